@@ -1,0 +1,123 @@
+// Package device is the seam between the protocol and whatever moves its
+// datagrams: AF_XDP rings, a kernel UDP socket, or a simulated network.
+//
+// A device carries UDP payloads in frames that it owns, and may lose, repeat or
+// reorder them. One goroutine at a time uses it, except as Sleep and Wake say.
+// In the steady state no method allocates.
+package device
+
+import (
+	"net/netip"
+	"time"
+)
+
+// A Device sends and receives batches of datagrams on one address and port.
+type Device interface {
+	Sender
+
+	// Receive returns some of what has arrived, and never blocks. The caller may
+	// overwrite the payloads, which are on loan until the next Receive or Close.
+	// now is any monotonic clock, by which the device spaces its housekeeping.
+	Receive(now time.Duration) []Datagram
+
+	// Flush starts the transmission of everything that Path.Send has queued, and
+	// never blocks. It reports whether the device needs another Flush soon, because
+	// the kernel has not taken or finished everything. With nothing to do it costs
+	// a few nanoseconds.
+	Flush() (again bool)
+
+	// Err returns nil until the device has failed for good, and then the cause.
+	Err() error
+
+	// Sleep parks the calling goroutine until Receive may have something, Wake is
+	// called or timeout passes. It may return early. One goroutine at a time may
+	// sleep, while another calls any method but Close.
+	Sleep(timeout time.Duration)
+
+	// Wake ends the present Sleep, or else the next. Any goroutine may call it
+	// at any time before Close.
+	Wake()
+
+	// Info describes the device. It does not change.
+	Info() Info
+
+	// Stats returns the counters. It may make system calls and allocate.
+	Stats() Stats
+
+	// Close releases everything. Its address can be opened again at once.
+	Close() error
+}
+
+// A Sender is the half of a device that the protocol calls.
+type Sender interface {
+	// Path returns the way to a peer. It may allocate and consult the kernel's
+	// tables. A path that is no longer needed is left to the garbage collector.
+	Path(to netip.AddrPort) Path
+
+	// SendTo sends a copy of payload at once and keeps no state about the
+	// destination. It serves handshakes and answers to strangers.
+	SendTo(to netip.AddrPort, payload []byte)
+}
+
+// A Path queues datagrams for one destination.
+type Path interface {
+	// Frame lends Info.MaxPayload bytes in which to build the next datagram, or
+	// returns nil if all frames are in use until a later Flush. The loan ends with
+	// the next call on the device or on any of its paths.
+	Frame() []byte
+
+	// Send queues the first n bytes of the frame just lent, for the next Flush.
+	Send(n int)
+
+	// Suspect says that the peer has not answered for a while, so that the device
+	// looks up the next hop afresh.
+	Suspect()
+}
+
+// A Datagram is a UDP payload that arrived, or one of ours that came back.
+type Datagram struct {
+	// Payload holds, for a bounce, as much of our datagram as the network quoted.
+	Payload []byte
+	// Peer is the source or, for a bounce, the destination that was not reached.
+	Peer   netip.AddrPort
+	Bounce Bounce
+}
+
+// A Bounce says why the network returned a datagram.
+type Bounce uint8
+
+// The reasons for a bounce. Other ICMP errors are not passed on.
+const (
+	NoBounce    Bounce = iota // an ordinary datagram from a peer
+	PortClosed                // the host is up, and nothing listens on the port
+	Unreachable               // there is no route to the host, or it does not answer ARP
+)
+
+// Info describes an open device.
+type Info struct {
+	Addr       netip.AddrPort // with the port that was picked, if none was asked for
+	Interface  string         // empty for a wildcard address
+	MaxPayload int            // the largest UDP payload that needs no IP fragments
+	Backlog    int            // how many full datagrams can wait for Receive without loss
+
+	// For AF_XDP only.
+	Queue       int
+	Attach      string // "native" or "generic"
+	ZeroCopy    bool   // as the kernel confirms it
+	WhyCopyMode string // empty in zero-copy mode
+}
+
+// Stats counts datagrams by the way that they took.
+type Stats struct {
+	XDPSent        uint64 `json:"xdp_sent"`
+	XDPReceived    uint64 `json:"xdp_received"`
+	KernelSent     uint64 `json:"kernel_sent"`
+	KernelReceived uint64 `json:"kernel_received"`
+	// Redirected and Missed are the steering program's counts of datagrams for this
+	// address and port: put on our ring, and left to the kernel on another queue.
+	Redirected uint64 `json:"redirected"`
+	Missed     uint64 `json:"missed"`
+	// SendDropped and ReceiveDropped count datagrams that this host is known to have lost.
+	SendDropped    uint64 `json:"send_dropped"`
+	ReceiveDropped uint64 `json:"receive_dropped"`
+}
