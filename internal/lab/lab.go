@@ -1,0 +1,126 @@
+// Package lab builds throw-away hosts for tests and benchmarks.
+//
+// A host is a network namespace with no name. Only descriptors and processes
+// hold it, so nothing outlives its creator, however that ends.
+package lab
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+)
+
+const (
+	hostInterface = "eth0"
+	subnetBits    = 16
+	maxHosts      = 1023 // the ports of a Linux bridge
+)
+
+// Config describes a lab. The zero value is two hosts on a veth pair.
+type Config struct {
+	Hosts  int  // default 2
+	Queues int  // of each interface, in each direction; default 1
+	MTU    int  // default 1500
+	Bridge bool // join the hosts by a bridge; implied unless there are two
+}
+
+// A Lab is a set of hosts on the subnet 10.77.0.0/16.
+type Lab struct {
+	Hosts []*Host
+
+	mtu    int
+	bridge *namespace // nil on a veth pair
+}
+
+// New builds a lab, and returns once its links carry traffic.
+// Without privileges the error matches os.ErrPermission.
+func New(cfg Config) (*Lab, error) {
+	cfg.Hosts, cfg.Queues, cfg.MTU = cmp.Or(cfg.Hosts, 2), cmp.Or(cfg.Queues, 1), cmp.Or(cfg.MTU, 1500)
+	if cfg.Hosts < 1 || cfg.Hosts > maxHosts {
+		return nil, fmt.Errorf("lab: %d hosts asked for, but a lab has 1 to %d", cfg.Hosts, maxHosts)
+	}
+	l := &Lab{mtu: cfg.MTU}
+	if err := l.build(cfg); err != nil {
+		l.Close()
+		return nil, fmt.Errorf("lab: %w", err)
+	}
+	return l, nil
+}
+
+// Close kills the processes started on the hosts and lets go of the namespaces.
+func (l *Lab) Close() error {
+	var err error
+	for _, h := range l.Hosts {
+		err = errors.Join(err, h.ns.close())
+	}
+	if l.bridge != nil {
+		err = errors.Join(err, l.bridge.close())
+	}
+	return err
+}
+
+func (l *Lab) build(cfg Config) error {
+	addr := netip.AddrFrom4([4]byte{10, 77, 0, 0})
+	for range cfg.Hosts {
+		ns, err := newNamespace()
+		if err != nil {
+			return err
+		}
+		addr = addr.Next()
+		mac := append(net.HardwareAddr{2, 0}, addr.AsSlice()...)
+		l.Hosts = append(l.Hosts, &Host{Addr: addr, Interface: hostInterface, MAC: mac, ns: ns})
+	}
+	wire := l.wirePair
+	if cfg.Bridge || cfg.Hosts != 2 {
+		wire = l.wireBridge
+	}
+	if err := wire(cfg); err != nil {
+		return err
+	}
+	for _, h := range l.Hosts {
+		if err := h.near().set(true); err != nil {
+			return err
+		}
+	}
+	for _, h := range l.Hosts {
+		if err := errors.Join(h.awaitLink(), h.assignAddr()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Lab) wirePair(cfg Config) error {
+	a, b := l.Hosts[0], l.Hosts[1]
+	a.far, b.far = b.near(), a.near()
+	return a.plug(cfg, b.MAC)
+}
+
+func (l *Lab) wireBridge(cfg Config) (err error) {
+	if l.bridge, err = newNamespace(); err != nil {
+		return err
+	}
+	// Snooping would have the bridge send reports of its own.
+	bridge := &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs(), MulticastSnooping: new(false)}
+	bridge.Name, bridge.Flags = "bridge", net.FlagUp
+	if err := l.bridge.netlink.LinkAdd(bridge); err != nil {
+		return fmt.Errorf("create a bridge: %w", err)
+	}
+	for i, h := range l.Hosts {
+		h.far = port{l.bridge, fmt.Sprint("port", i)}
+		if err := h.plug(cfg, nil); err != nil {
+			return err
+		}
+		if err := l.bridge.netlink.LinkSetMaster(h.far.link(), bridge); err != nil {
+			return fmt.Errorf("add %s to the bridge: %w", h.far.name, err)
+		}
+		if err := h.far.set(true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
