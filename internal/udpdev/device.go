@@ -1,0 +1,105 @@
+// Package udpdev is the device on a kernel UDP socket. It needs no privileges.
+//
+// The socket is not given to Go's poller: a waiter on its queue costs every
+// arriving packet a callback, so there is one only while somebody sleeps.
+package udpdev
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/xnic-net/xnic/device"
+)
+
+const (
+	sendBatch    = 64
+	receiveBatch = 32
+)
+
+// A Device is a device.Device on a non-blocking UDP socket.
+type Device struct {
+	fd      int // -1 once closed
+	info    device.Info
+	stats   device.Stats
+	sleeper *sleeper
+
+	out          batch
+	sent, queued int   // out[sent:queued] waits for Flush
+	single       batch // for SendTo
+
+	in       batch
+	received []device.Datagram
+	bounces  bounces
+}
+
+var _ device.Device = (*Device)(nil)
+
+// Open binds a socket in the calling thread's network namespace, after which any
+// goroutine may use the device. Port 0 picks a port, and [::] serves IPv4 too.
+func Open(addr netip.AddrPort) (*Device, error) {
+	addr = netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port())
+	fd, info, err := openSocket(addr)
+	if err != nil {
+		return nil, fmt.Errorf("open UDP %v: %w", addr, err)
+	}
+	s, err := newSleeper()
+	if err != nil {
+		unix.Close(fd)
+		return nil, fmt.Errorf("open UDP %v: %w", addr, explain(err))
+	}
+	s.watch(fd)
+	return &Device{
+		fd:       fd,
+		info:     info,
+		sleeper:  s,
+		out:      newBatch(sendBatch, info.MaxPayload),
+		single:   newBatch(1, 0),
+		in:       newBatch(receiveBatch, info.MaxPayload),
+		received: make([]device.Datagram, 0, receiveBatch),
+	}, nil
+}
+
+// Watch makes Sleep end also when fd is readable. It must not be called during a
+// Sleep, and fd must stay open until the last one has ended.
+func (d *Device) Watch(fd int) { d.sleeper.watch(fd) }
+
+// Sleep implements device.Device.
+func (d *Device) Sleep(timeout time.Duration) { d.sleeper.sleep(timeout) }
+
+// Wake implements device.Device.
+func (d *Device) Wake() { d.sleeper.wake() }
+
+// Info implements device.Device.
+func (d *Device) Info() device.Info { return d.info }
+
+// Stats implements device.Device.
+func (d *Device) Stats() device.Stats {
+	stats := d.stats
+	stats.ReceiveDropped += kernelDrops(d.fd)
+	return stats
+}
+
+// Err implements device.Device. A UDP socket outlives links, routes and addresses,
+// so only Close ends it.
+func (d *Device) Err() error {
+	if d.fd < 0 {
+		return net.ErrClosed
+	}
+	return nil
+}
+
+// Close implements device.Device.
+func (d *Device) Close() error {
+	if d.fd < 0 {
+		return nil
+	}
+	d.stats = d.Stats()
+	err := errors.Join(d.sleeper.close(), unix.Close(d.fd))
+	d.fd = -1
+	return err
+}

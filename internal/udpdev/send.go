@@ -1,0 +1,102 @@
+package udpdev
+
+import (
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/xnic-net/xnic/device"
+)
+
+// maxAttempts bounds the retries of one datagram. Unless it is itself at fault, each
+// further failure takes a new ICMP error in the instant between two system calls.
+const maxAttempts = 32
+
+type path struct {
+	device *Device
+	to     sockaddr
+}
+
+// Path implements device.Sender.
+func (d *Device) Path(to netip.AddrPort) device.Path { return &path{d, sockaddrOf(to)} }
+
+func (p *path) Frame() []byte {
+	d := p.device
+	if d.queued == sendBatch {
+		return nil
+	}
+	return d.out.messages[d.queued].buffer
+}
+
+func (p *path) Send(n int) {
+	d := p.device
+	m := &d.out.messages[d.queued]
+	m.peer = p.to
+	m.vector.SetLen(n)
+	d.queued++
+}
+
+// Suspect does nothing, because the kernel keeps its own neighbours fresh.
+func (p *path) Suspect() {}
+
+// Flush implements device.Device.
+func (d *Device) Flush() (again bool) {
+	if d.queued == 0 {
+		return false
+	}
+	if d.sent = d.transmit(d.out, d.sent, d.queued); d.sent < d.queued {
+		return true
+	}
+	d.sent, d.queued = 0, 0
+	return false
+}
+
+// SendTo implements device.Sender.
+func (d *Device) SendTo(to netip.AddrPort, payload []byte) {
+	m := &d.single.messages[0]
+	m.peer = sockaddrOf(to)
+	m.point(payload)
+	if d.transmit(d.single, 0, 1) == 0 {
+		d.stats.SendDropped++
+	}
+	m.point(nil)
+}
+
+// transmit sends or drops the messages from next to end, and returns where it
+// stopped, which is before end only if the socket's buffer is full.
+//
+// An ICMP error about any earlier datagram fails the next send, whoever that is for.
+// So a failure proves nothing about the datagram at hand until the route is checked.
+func (d *Device) transmit(b batch, next, end int) int {
+	for attempts := 0; next < end; {
+		n, errno := transfer(unix.SYS_SENDMMSG, d.fd, b.headers[next:end])
+		d.stats.KernelSent += uint64(n)
+		if next += n; next == end || errno == unix.EAGAIN {
+			break
+		}
+		// A short count hides the error that ended it, so look in either case.
+		d.bounces.inKernel = true
+		if n > 0 {
+			attempts = 0
+		} else if attempts++; d.hopeless(&b.messages[next], errno) || attempts == maxAttempts {
+			d.stats.SendDropped++
+			next, attempts = next+1, 0
+		}
+	}
+	return next
+}
+
+// hopeless reports whether m failed on its own account, and bounces it if it has no route.
+func (d *Device) hopeless(m *message, errno unix.Errno) bool {
+	if errno == unix.ENOBUFS || errno == unix.EPERM { // a full queue or a firewall: never ICMP
+		return true
+	}
+	if routable(d.fd, &m.peer) {
+		return false
+	}
+	if d.fd >= 0 {
+		d.bounces.addLocal(m)
+		d.Wake()
+	}
+	return true
+}

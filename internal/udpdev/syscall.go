@@ -1,0 +1,130 @@
+package udpdev
+
+// This file holds the kernel's structures and all use of unsafe. No call here can
+// block, so each is raw and spares the scheduler's bookkeeping.
+
+import (
+	"encoding/binary"
+	"net/netip"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// A sockaddr holds a sockaddr_in or a sockaddr_in6.
+type sockaddr struct {
+	family uint16
+	port   [2]byte
+	ipv4   [4]byte // the flow label, in IPv6
+	ipv6   [16]byte
+	_      uint32
+}
+
+func sockaddrOf(addr netip.AddrPort) (s sockaddr) {
+	binary.BigEndian.PutUint16(s.port[:], addr.Port())
+	if ip := addr.Addr().Unmap(); ip.Is4() {
+		s.family, s.ipv4 = unix.AF_INET, ip.As4()
+	} else {
+		s.family, s.ipv6 = unix.AF_INET6, ip.As16()
+	}
+	return s
+}
+
+func (s *sockaddr) addrPort() netip.AddrPort {
+	ip := netip.AddrFrom4(s.ipv4)
+	if s.family == unix.AF_INET6 {
+		ip = netip.AddrFrom16(s.ipv6).Unmap()
+	}
+	return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(s.port[:]))
+}
+
+// A header is the kernel's mmsghdr.
+type header struct {
+	unix.Msghdr
+	length uint32
+}
+
+// A message is what a header points to. It must not move after that.
+type message struct {
+	peer   sockaddr
+	vector unix.Iovec
+	buffer []byte
+}
+
+func (m *message) point(buffer []byte) {
+	m.buffer, m.vector.Base = buffer, unsafe.SliceData(buffer)
+	m.vector.SetLen(len(buffer))
+}
+
+// A batch is an array for sendmmsg or recvmmsg, with its buffers.
+type batch struct {
+	headers  []header
+	messages []message
+}
+
+func newBatch(n, size int) batch {
+	b := batch{make([]header, n), make([]message, n)}
+	for i := range n {
+		h, m := &b.headers[i], &b.messages[i]
+		m.point(make([]byte, size))
+		h.Name, h.Namelen = (*byte)(unsafe.Pointer(&m.peer)), unix.SizeofSockaddrInet6
+		h.Iov, h.Iovlen = &m.vector, 1
+	}
+	return b
+}
+
+// transfer calls sendmmsg or recvmmsg, and returns how many messages it moved.
+func transfer(call uintptr, fd int, headers []header) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&headers[0])), uintptr(len(headers)), 0, 0, 0)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), 0
+}
+
+// A report is the control message that comes with an entry of the error queue.
+type report struct {
+	_ unix.Cmsghdr
+	unix.SockExtendedErr
+	_ sockaddr // who complained
+}
+
+// readError takes one entry of the error queue, and returns the length of its quote.
+func readError(fd int, h *header, r *report) (int, unix.Errno) {
+	*r = report{}
+	h.Control = (*byte)(unsafe.Pointer(r))
+	h.SetControllen(int(unsafe.Sizeof(*r)))
+	n, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, uintptr(fd), uintptr(unsafe.Pointer(h)), unix.MSG_ERRQUEUE)
+	h.Control, h.Controllen = nil, 0
+	return int(n), errno
+}
+
+// routable asks the kernel to find the way to a peer without sending anything.
+// Unlike a send, this neither reports nor clears the socket's pending error.
+func routable(fd int, to *sockaddr) bool {
+	const msgProbe = 0x10
+	_, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), 0, 0, msgProbe, uintptr(unsafe.Pointer(to)), unsafe.Sizeof(*to))
+	return errno == 0
+}
+
+// bind binds the socket, and returns its address with the port that it got.
+func bind(fd int, addr netip.AddrPort) (netip.AddrPort, error) {
+	s, size := sockaddrOf(addr), uint32(unix.SizeofSockaddrInet6)
+	_, _, errno := unix.RawSyscall(unix.SYS_BIND, uintptr(fd), uintptr(unsafe.Pointer(&s)), uintptr(size))
+	if errno == 0 {
+		_, _, errno = unix.RawSyscall(unix.SYS_GETSOCKNAME, uintptr(fd), uintptr(unsafe.Pointer(&s)), uintptr(unsafe.Pointer(&size)))
+	}
+	if errno != 0 {
+		return netip.AddrPort{}, errno
+	}
+	return s.addrPort(), nil
+}
+
+// kernelDrops returns how many datagrams the socket had no room for, or found corrupt.
+func kernelDrops(fd int) uint64 {
+	var counters [unix.SK_MEMINFO_VARS]uint32
+	size := uint32(unsafe.Sizeof(counters))
+	_, _, _ = unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_MEMINFO,
+		uintptr(unsafe.Pointer(&counters)), uintptr(unsafe.Pointer(&size)), 0)
+	return uint64(counters[unix.SK_MEMINFO_DROPS])
+}
