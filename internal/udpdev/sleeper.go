@@ -25,6 +25,7 @@ type sleeper struct {
 	poller syscall.RawConn
 	ready  func(uintptr) bool // s.collect, bound once so that sleep does not allocate
 	events []unix.EpollEvent  // with room for every member
+	wakes  [8]byte
 }
 
 func newSleeper() (*sleeper, error) {
@@ -85,8 +86,7 @@ func (s *sleeper) collect(uintptr) bool {
 	n, _ := unix.EpollWait(s.epoll, s.events, 0)
 	for i := range n {
 		if int(s.events[i].Fd) == s.event {
-			var count [8]byte
-			_, _ = unix.Read(s.event, count[:])
+			_, _ = unix.Read(s.event, s.wakes[:])
 		}
 	}
 	return n != 0
