@@ -1,0 +1,114 @@
+package xdp
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// releaseDelay bounds the wait for what a closed socket held. The kernel frees its
+// queue and its locked memory from a work item, usually within milliseconds.
+const releaseDelay = time.Second
+
+// Config says where to bind a socket.
+type Config struct {
+	Interface int // an index, in the calling thread's network namespace
+	Queue     int
+	// ForceCopy skips zero-copy mode. Set it beside a program in generic mode,
+	// and for a driver whose zero-copy mode is not to be trusted.
+	ForceCopy bool
+}
+
+// Open binds a socket, in zero-copy mode if the driver can and else in copy mode.
+// It needs CAP_NET_RAW, and CAP_IPC_LOCK or 16 MiB of RLIMIT_MEMLOCK. If the queue
+// stays taken for a second, the error matches [unix.EBUSY].
+func Open(cfg Config) (*Socket, error) {
+	if cfg.Interface <= 0 || cfg.Queue < 0 {
+		return nil, fmt.Errorf("xdp: there is no queue %d of interface %d: %w", cfg.Queue, cfg.Interface, unix.EINVAL)
+	}
+	if cfg.ForceCopy {
+		return open(cfg, unix.XDP_COPY, "copy mode was asked for")
+	}
+	// With no mode named, the kernel would fall back by itself and hide the reason.
+	s, err := open(cfg, unix.XDP_ZEROCOPY, "the kernel did not confirm zero-copy mode")
+	var refusal *bindError
+	if !errors.As(err, &refusal) || errors.Is(err, unix.EBUSY) {
+		return s, err
+	}
+	// The refused socket's UMEM may count against the limit for a moment longer.
+	err = retry(unix.ENOBUFS, func() (err error) {
+		s, err = open(cfg, unix.XDP_COPY, fmt.Sprintf("the driver refused zero-copy mode: %v", refusal.cause))
+		return err
+	})
+	return s, err
+}
+
+func open(cfg Config, mode uint16, whyCopyMode string) (*Socket, error) {
+	s := new(Socket)
+	if err := s.umem.mmap(); err != nil {
+		return nil, err
+	}
+	fd, err := unix.Socket(unix.AF_XDP, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, errors.Join(explainSocket(err), s.umem.unmap())
+	}
+	s.fd, s.kernel = fd, descriptor(fd)
+	if err := s.setUp(cfg, mode); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	if !s.zeroCopy {
+		s.whyCopyMode = whyCopyMode
+		s.widenCopyMode()
+	}
+	return s, nil
+}
+
+func (s *Socket) setUp(cfg Config, mode uint16) error {
+	if err := registerUMEM(s.fd, s.umem.frames); err != nil {
+		return explainUMEM(err)
+	}
+	if err := s.mmap(s.fd); err != nil {
+		return err
+	}
+	s.stock() // zero-copy drivers take their buffers during bind
+	addr := &unix.SockaddrXDP{Flags: mode | unix.XDP_USE_NEED_WAKEUP, Ifindex: uint32(cfg.Interface), QueueID: uint32(cfg.Queue)}
+	if err := retry(unix.EBUSY, func() error { return unix.Bind(s.fd, addr) }); err != nil {
+		return &bindError{cfg, err}
+	}
+	options, err := unix.GetsockoptInt(s.fd, unix.SOL_XDP, unix.XDP_OPTIONS)
+	if err != nil {
+		return fmt.Errorf("xdp: confirm the mode: %w", err)
+	}
+	s.zeroCopy = options&unix.XDP_OPTIONS_ZEROCOPY != 0
+	return nil
+}
+
+// stock gives the kernel every receive frame.
+func (s *Socket) stock() {
+	for c := range chunk(ReceiveFrames) {
+		s.recycle(c)
+	}
+	s.fill.Publish()
+}
+
+// widenCopyMode lets one kick send everything queued. Older kernels and lesser
+// privileges refuse some of this, which costs only further kicks.
+func (s *Socket) widenCopyMode() {
+	_ = unix.SetsockoptInt(s.fd, unix.SOL_XDP, unix.XDP_MAX_TX_SKB_BUDGET, SendFrames)
+	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_SNDBUF, SendFrames*chunkSize)
+	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, SendFrames*chunkSize)
+}
+
+// retry repeats attempt, with back-off, while it fails with transient.
+func retry(transient unix.Errno, attempt func() error) error {
+	deadline := time.Now().Add(releaseDelay)
+	for pause := time.Millisecond; ; pause = min(2*pause, 32*time.Millisecond) {
+		late := time.Now().After(deadline)
+		if err := attempt(); late || !errors.Is(err, transient) {
+			return err
+		}
+		time.Sleep(pause)
+	}
+}

@@ -1,0 +1,84 @@
+package xdp
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// lazyBatch is how many slots the receive side lets gather before it tells the
+// kernel. Most frames then cost no atomic store between arrival and answer.
+const lazyBatch = 32
+
+// Receive fills frames with what has arrived, and returns how many that is.
+// The caller holds each until it calls Release or Send.
+func (s *Socket) Receive(frames []Frame) int {
+	if s.err != nil {
+		return 0
+	}
+	if s.rx.Unreleased() >= lazyBatch {
+		s.rx.Release()
+	}
+	if s.fill.Unpublished() >= lazyBatch {
+		s.fill.Publish()
+	}
+	n := 0
+	for n < len(frames) {
+		desc := s.rx.Next()
+		if desc == nil {
+			break
+		}
+		if f, ok := s.accept(*desc); ok {
+			frames[n] = f
+			n++
+		}
+	}
+	if n == 0 {
+		s.idle()
+	}
+	return n
+}
+
+// accept passes a frame from the kernel to the caller.
+func (s *Socket) accept(desc unix.XDPDesc) (Frame, bool) {
+	if !s.umem.owns(kernelReceiving, desc.Addr) {
+		s.stats.Invalid++
+		return Frame{}, false
+	}
+	f := Frame{addr: uint32(desc.Addr), size: desc.Len}
+	if f.size == 0 || f.size > f.room() {
+		s.stats.Invalid++
+		s.recycle(f.chunk())
+		return Frame{}, false
+	}
+	s.umem.owners[f.chunk()] = caller
+	s.stats.Received++
+	return f, true
+}
+
+// idle does what must not be put off when the caller may be about to sleep.
+func (s *Socket) idle() {
+	s.rx.Release() // or poll would go on reporting frames
+	if needsWakeup(s.fill.Flags()) {
+		s.fill.Publish()
+		s.kernel.wake()
+	}
+}
+
+// Wait blocks until Receive may have a frame, or timeout has passed.
+// It returns what Check does.
+func (s *Socket) Wait(timeout time.Duration) error {
+	if s.err != nil {
+		return s.err
+	}
+	s.fill.Publish()
+	s.idle()
+	limit := unix.NsecToTimespec(max(timeout, 0).Nanoseconds())
+	_, err := unix.Ppoll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLIN}}, &limit, nil)
+	if err != nil && !errors.Is(err, unix.EINTR) {
+		return fmt.Errorf("xdp: wait for frames: %w", err)
+	}
+	return s.Check()
+}

@@ -1,0 +1,101 @@
+// Package xdp sends and receives raw Ethernet frames through an AF_XDP socket.
+//
+// A socket is bound to one queue of one interface, and receives what an XDP
+// program redirects to it; package bpf has such a program. Attach the program
+// first, since drivers in zero-copy mode do not even send without one.
+//
+// Frames lie in memory shared with the kernel, the UMEM, and each has one owner:
+//
+//	free list --Alloc--> caller --Send--> kernel --completion--> free list
+//	kernel --Receive--> caller --Release--> kernel
+//
+// The caller may hold a frame for as long as it likes, may Send a received frame
+// and may Release one that it did not send. A socket is for one goroutine at a
+// time. Receive, Alloc, Send, Release and Flush neither block nor allocate.
+package xdp
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// ErrRemoved is the failure of a socket whose interface no longer exists.
+var ErrRemoved = errors.New("xdp: the interface was removed; open a new socket when it is back")
+
+var errClosed = fmt.Errorf("xdp: %w", os.ErrClosed)
+
+// A Socket is an AF_XDP socket with a UMEM of its own.
+type Socket struct {
+	rings
+	umem   umem
+	kernel kernel
+	fd     int
+	err    error
+
+	zeroCopy    bool
+	whyCopyMode string
+
+	inFlight    int // frames sent and not yet completed
+	futileKicks int // successive successful kicks after which the kernel had taken nothing
+	stats       Stats
+}
+
+// Stats holds a socket's counters.
+type Stats struct {
+	Sent     uint64 // frames queued by Send
+	Received uint64 // frames returned by Receive
+
+	SendDropped    uint64 // frames that the driver refused, as it does with no carrier
+	ReceiveDropped uint64 // frames that were too long, or found no buffer
+	// Invalid counts descriptors that either side rejected. It stays at zero
+	// unless this package or the driver has a bug.
+	Invalid uint64
+}
+
+// FD returns the descriptor, for an XSKMAP or for poll. The socket still owns it.
+// It is readable from the arrival of a frame until Receive has returned none.
+func (s *Socket) FD() int { return s.fd }
+
+// ZeroCopy reports whether the kernel confirmed zero-copy mode, and if not, why.
+func (s *Socket) ZeroCopy() (on bool, whyNot string) { return s.zeroCopy, s.whyCopyMode }
+
+// Err returns nil until the socket has failed for good, and then the cause.
+// A link that is down is no failure: what was sent waits for it to come back.
+func (s *Socket) Err() error { return s.err }
+
+// Check is like Err, but first asks the kernel. Only so does a socket that is not
+// sending learn that its interface is gone, for poll reports nothing.
+func (s *Socket) Check() error {
+	if s.err == nil && s.kernel.unbound() {
+		s.err = ErrRemoved
+	}
+	return s.err
+}
+
+// Stats returns the counters. It contends with transmission for a lock in the
+// kernel, so call it rarely. With an error come the counts kept in this process.
+func (s *Socket) Stats() (Stats, error) {
+	stats := s.stats
+	var counted unix.XDPStatistics
+	if err := getOption(s.fd, unix.XDP_STATISTICS, &counted); err != nil {
+		return stats, fmt.Errorf("xdp: read statistics: %w", err)
+	}
+	stats.ReceiveDropped += counted.Rx_dropped + counted.Rx_ring_full
+	stats.Invalid += counted.Rx_invalid_descs + counted.Tx_invalid_descs
+	return stats, nil
+}
+
+// Close releases the queue and unmaps all frames, those that the caller holds
+// included. Frames that the kernel has not yet taken are lost.
+func (s *Socket) Close() error {
+	if s.fd < 0 {
+		return errClosed
+	}
+	// A ring that stayed mapped would keep the socket, and so the queue, alive.
+	err := errors.Join(s.unmap(), unix.Close(s.fd), s.umem.unmap())
+	s.fd, s.err, s.inFlight = -1, errClosed, 0
+	return err
+}
