@@ -66,6 +66,9 @@ func (p *Program) Steer(flow Flow, to Target) error {
 	if flow.err != nil {
 		return flow.err
 	}
+	if flow.key == (steerFlow{}) {
+		return errors.New("bpf: cannot steer the zero Flow; make one with UDP or EtherType")
+	}
 	if queues := int(p.objects.Xnic1Owners.MaxEntries()); to.Queue < 0 || to.Queue >= queues {
 		return fmt.Errorf("bpf: cannot steer to queue %d; use one from 0 to %d", to.Queue, queues-1)
 	}

@@ -12,8 +12,13 @@ import (
 	"github.com/xnic-net/xnic/xdp"
 )
 
-// queue is the one that every interface has.
-const queue = 0
+const (
+	// queue is the one that every interface has.
+	queue = 0
+	// maxFrame fits the first buffer of a driver on a jumbo network, 3 KiB on Intel's.
+	// The steering program leaves a frame of several buffers to the kernel.
+	maxFrame = atIP + 3000
+)
 
 // Attach says where the steering program runs.
 type Attach string
@@ -60,7 +65,7 @@ func (d *Device) open(cfg Config) (err error) {
 		return err
 	}
 	d.info = d.kernel.Info()
-	d.info.MaxPayload = min(d.info.MaxPayload, xdp.MaxReceive-headerLen)
+	d.info.MaxPayload = min(d.info.MaxPayload, maxFrame-headerLen)
 	d.info.Backlog = min(d.info.Backlog, xdp.Backlog-receiveBatch) // a flow may take either way
 	d.info.Queue = queue
 	if err = d.attach(modes); err == nil {
