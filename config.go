@@ -1,0 +1,159 @@
+package xnic
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/xnic-net/xnic/proto/msg"
+)
+
+// A Device is a way of moving packets. Any two can talk to each other.
+type Device string
+
+// The devices.
+const (
+	// DeviceAuto takes the fastest that works. Info says which, and why.
+	DeviceAuto Device = "auto"
+	// DeviceXDP is AF_XDP. It needs privileges, and an IPv4 address of an Ethernet interface.
+	DeviceXDP Device = "xdp"
+	// DeviceUDP is a kernel UDP socket.
+	DeviceUDP Device = "udp"
+)
+
+// Protection says how packets are checked. Both ends must choose the same.
+type Protection string
+
+// The protections. Either way, connecting takes the key.
+const (
+	// Sealed encrypts and authenticates every packet with AES-256-GCM.
+	Sealed Protection = "sealed"
+	// Trusted sends packets in the clear, with a CRC32C against damage. Whoever can
+	// see the traffic can read and forge it.
+	Trusted Protection = "trusted"
+)
+
+// Attach says where the kernel runs the program that steers packets to AF_XDP.
+type Attach string
+
+// The ways to attach.
+const (
+	// AttachAuto is generic on veth, where that is faster, and otherwise native if
+	// the driver allows it.
+	AttachAuto Attach = "auto"
+	// AttachNative runs it in the driver, which zero-copy mode needs.
+	AttachNative Attach = "native"
+	// AttachGeneric runs it in the network stack, for any driver.
+	AttachGeneric Attach = "generic"
+)
+
+const (
+	keyFileVariable    = "XNIC_KEY_FILE"
+	deviceVariable     = "XNIC_DEVICE"
+	protectionVariable = "XNIC_PROTECTION"
+
+	defaultPeerTimeout = 30 * time.Second
+	minPeerTimeout     = 10 * time.Millisecond
+	defaultSpin        = 200 * time.Microsecond
+	defaultMaxPeers    = 1 << 16
+)
+
+// Config describes an endpoint. The zero value of each field is its default.
+type Config struct {
+	// Addr is the local address, such as "10.0.0.1:7400". Port 0 picks a port. With no
+	// host the endpoint listens on every IPv4 address, and cannot use AF_XDP.
+	Addr string
+	// Key is the KeySize bytes that peers share. The default is the content of the
+	// file that XNIC_KEY_FILE names.
+	Key []byte
+	// Device defaults to XNIC_DEVICE, or else DeviceAuto.
+	Device Device
+	// Protection defaults to XNIC_PROTECTION, or else Sealed.
+	Protection Protection
+	// Attach defaults to AttachAuto.
+	Attach Attach
+
+	// PeerTimeout is how long a peer may leave packets unanswered before it is lost.
+	// The default is 30 s.
+	PeerTimeout time.Duration
+	// Spin is how long a waiting goroutine polls an idle device before it sleeps. The
+	// default is 200 µs; a negative value is none.
+	Spin time.Duration
+
+	// MaxPeers is the number of connections at which further peers are refused. The
+	// default is 65,536.
+	MaxPeers int
+	// MaxMessageSize is the most that peers may send in a message: a larger send
+	// fails there with ErrLimit. The default is no limit.
+	MaxMessageSize int
+	// MaxUnexpected caps the memory for messages that arrive before their receive,
+	// for all peers together. Past it, payload waits at the sender. The default is 64 MiB.
+	MaxUnexpected int
+
+	// OnPeer is called for each peer's arrival and departure, in order, on a
+	// goroutine of its own. It may call the endpoint.
+	OnPeer func(PeerEvent)
+	// Logger is told which device was chosen and why, and of peers that come and go.
+	Logger *slog.Logger
+}
+
+// complete fills in the defaults, and checks the result.
+func (c *Config) complete() error {
+	c.Addr = cmp.Or(c.Addr, ":0")
+	c.Device = cmp.Or(c.Device, Device(os.Getenv(deviceVariable)), DeviceAuto)
+	c.Protection = cmp.Or(c.Protection, Protection(os.Getenv(protectionVariable)), Sealed)
+	c.Attach = cmp.Or(c.Attach, AttachAuto)
+	c.PeerTimeout = cmp.Or(c.PeerTimeout, defaultPeerTimeout)
+	c.Spin = cmp.Or(c.Spin, defaultSpin)
+	c.MaxPeers = cmp.Or(c.MaxPeers, defaultMaxPeers)
+	c.MaxMessageSize = cmp.Or(c.MaxMessageSize, msg.DefaultLimits().Message)
+	c.MaxUnexpected = cmp.Or(c.MaxUnexpected, msg.DefaultLimits().Unexpected)
+	return errors.Join(
+		oneOf("Device (or "+deviceVariable+")", c.Device, DeviceAuto, DeviceXDP, DeviceUDP),
+		oneOf("Protection (or "+protectionVariable+")", c.Protection, Sealed, Trusted),
+		oneOf("Attach", c.Attach, AttachAuto, AttachNative, AttachGeneric),
+		atLeast("PeerTimeout", c.PeerTimeout, minPeerTimeout),
+		atLeast("MaxPeers", c.MaxPeers, 1),
+		atLeast("MaxMessageSize", c.MaxMessageSize, 1),
+		atLeast("MaxUnexpected", c.MaxUnexpected, 1),
+		c.completeKey(),
+	)
+}
+
+func (c *Config) completeKey() (err error) {
+	switch path := os.Getenv(keyFileVariable); {
+	case len(c.Key) == KeySize:
+	case len(c.Key) > 0:
+		return fmt.Errorf("%w: Key has %d bytes and must have %d; NewKey and ReadKeyFile return one", ErrInvalid, len(c.Key), KeySize)
+	case path == "":
+		return ErrNoKey
+	default:
+		c.Key, err = ReadKeyFile(path)
+	}
+	return err
+}
+
+func oneOf[T ~string](name string, value T, choices ...T) error {
+	if slices.Contains(choices, value) {
+		return nil
+	}
+	return fmt.Errorf("%w: %s is %q and must be one of %q", ErrInvalid, name, value, choices)
+}
+
+func atLeast[T int | time.Duration](name string, value, least T) error {
+	if value >= least {
+		return nil
+	}
+	return fmt.Errorf("%w: %s is %v and must be at least %v, or zero for the default", ErrInvalid, name, value, least)
+}
+
+func (c *Config) limits() msg.Limits {
+	limits := msg.DefaultLimits()
+	// No host has more memory than this, and the arithmetic of credit cannot overflow below it.
+	limits.Message, limits.Unexpected = c.MaxMessageSize, min(c.MaxUnexpected, 1<<56)
+	return limits
+}

@@ -1,0 +1,159 @@
+package xnic
+
+import (
+	"fmt"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/internal/container/pool"
+	"github.com/xnic-net/xnic/proto"
+)
+
+// pollGap is how long a caller that only sends goes without looking for acknowledgements.
+const pollGap = 20 * time.Microsecond
+
+// A driver joins protocol, device and clock, on the goroutines of its callers.
+//
+// Of the goroutines that wait, at most one spins and at most one sleeps on the
+// device; the rest are parked. While any is parked, one spins or sleeps.
+type driver struct {
+	mu sync.Mutex // guards all below it, the stack and the device
+	// The spinner keeps mu from one poll to the next, and lets go while there are contenders.
+	contenders atomic.Int32
+
+	device    device.Device
+	stack     *proto.Stack
+	addr      netip.AddrPort
+	epoch     time.Time
+	polledAt  time.Duration
+	unflushed bool // the device wants another Flush
+	failed    bool
+	stopped   bool // the device may not be touched
+
+	spinner    *waiter
+	sleeper    *waiter
+	sleepUntil time.Duration
+	parked     list.List[waiter]
+	waiters    pool.Pool[waiter]
+	lastLeft   sync.Cond // once stopped
+	visits     uint64    // counts the times that callers have driven
+
+	spin       spinPolicy
+	background background
+}
+
+func (d *driver) start(dev device.Device, stack *proto.Stack, spin time.Duration) {
+	d.device, d.stack, d.addr, d.epoch, d.spin.limit = dev, stack, dev.Info().Addr, time.Now(), spin
+	d.lastLeft.L = &d.mu
+	d.startBackground()
+}
+
+// stop returns when no other goroutine will touch the device again.
+func (d *driver) stop() {
+	d.stopped = true
+	d.kickBackground()
+	if d.sleeper != nil {
+		d.device.Wake()
+	}
+	for d.waiters.Out > 0 || d.background.running {
+		d.lastLeft.Wait()
+	}
+}
+
+func (d *driver) now() time.Duration { return time.Since(d.epoch) }
+
+func (d *driver) lock() {
+	if !d.mu.TryLock() {
+		d.contend()
+	}
+}
+
+func (d *driver) contend() {
+	d.contenders.Add(1)
+	d.mu.Lock()
+	d.contenders.Add(-1)
+}
+
+// unlock first wakes a sleeper whose alarm the caller has made too late.
+func (d *driver) unlock() {
+	if d.sleeper != nil && d.spinner == nil && d.nextDuty(d.polledAt) < d.sleepUntil {
+		d.wakeSleeper()
+	}
+	d.mu.Unlock()
+}
+
+func (d *driver) wakeSleeper() {
+	if d.sleepUntil != 0 {
+		d.sleepUntil = 0
+		d.device.Wake()
+	}
+}
+
+// retryGap is how soon a device that would not take everything is tried again.
+const retryGap = 100 * time.Microsecond
+
+// nextDuty returns when the next step is due, if nothing arrives.
+func (d *driver) nextDuty(now time.Duration) time.Duration {
+	if d.unflushed || d.stack.Pending() {
+		return min(d.stack.Deadline(), now+retryGap)
+	}
+	return d.stack.Deadline()
+}
+
+// step takes in what has arrived and sends what is due, and reports whether there was any.
+func (d *driver) step(now time.Duration) (moved bool) {
+	d.polledAt = now
+	datagrams := d.device.Receive(now)
+	for i := range datagrams {
+		d.stack.Receive(now, &datagrams[i])
+	}
+	d.stack.Tick(now)
+	return d.transmit(now) || len(datagrams) > 0
+}
+
+func (d *driver) transmit(now time.Duration) (moved bool) {
+	if d.stack.Pending() {
+		moved = d.stack.Transmit(now)
+	} else if !d.unflushed {
+		return false
+	}
+	d.unflushed = d.device.Flush()
+	return moved
+}
+
+// push sends what the caller has just made ready.
+func (d *driver) push() {
+	if d.stack.Pending() && !d.stopped {
+		d.pushNow()
+	}
+}
+
+func (d *driver) pushNow() {
+	now := d.now()
+	d.transmit(now)
+	if now-d.polledAt > pollGap {
+		d.visits++
+		d.step(now)
+	}
+}
+
+// poll is one step, for a caller that does not wait.
+func (d *driver) poll() {
+	if !d.stopped {
+		d.visits++
+		d.stack.Waited()
+		d.step(d.now())
+		d.checkDevice()
+	}
+}
+
+func (d *driver) checkDevice() {
+	if err := d.device.Err(); err != nil && !d.failed {
+		d.failed = true
+		d.stack.Messages.Fail(fmt.Errorf("the device of %v has failed: %w", d.addr, err))
+	}
+}

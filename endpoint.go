@@ -1,0 +1,110 @@
+package xnic
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/proto"
+	"github.com/xnic-net/xnic/proto/link"
+	"github.com/xnic-net/xnic/proto/msg"
+)
+
+// An Endpoint sends and receives messages on one address. It is safe for
+// concurrent use, and must be closed.
+type Endpoint struct {
+	driver
+	messages    *msg.Engine
+	info        Info
+	events      *eventQueue
+	closing     bool
+	closeOnce   sync.Once
+	deviceStats device.Stats
+}
+
+// Open opens an endpoint, which accepts peers that hold its key from then on.
+func Open(config Config) (*Endpoint, error) {
+	if err := config.complete(); err != nil {
+		return nil, err
+	}
+	addrs, err := resolve(context.Background(), config.Addr)
+	if err != nil {
+		return nil, err
+	}
+	dev, info, err := openDevice(&config, addrs[0])
+	if err != nil {
+		return nil, fmt.Errorf("xnic: %w", err)
+	}
+	events := newEventQueue(&config)
+	stack, err := proto.New(dev.Info().Addr, dev, linkConfig(&config, dev.Info()), config.limits(), events.add)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("xnic: %w", err), dev.Close())
+	}
+	info.Protection, info.ShortLimit, info.EagerLimit = config.Protection, stack.ShortLimit(), config.limits().Eager
+	e := &Endpoint{messages: stack.Messages, info: info, events: events}
+	e.start(dev, stack, config.Spin)
+	if config.Logger != nil {
+		config.Logger.Info("xnic: opened " + info.String())
+	}
+	return e, nil
+}
+
+func linkConfig(config *Config, dev device.Info) link.Config {
+	// The host's name only tells apart endpoints on wildcard addresses; none will do.
+	host, _ := os.Hostname()
+	return link.Config{
+		Key: [KeySize]byte(config.Key), Trusted: config.Protection == Trusted, Name: host + " " + dev.Addr.String(),
+		MaxPayload: dev.MaxPayload, Backlog: dev.Backlog, MaxPeers: config.MaxPeers,
+		PeerTimeout: config.PeerTimeout, Random: fillRandom,
+	}
+}
+
+// Close fails the pending operations with ErrClosed, delivers every send that had
+// completed, says goodbye to the peers and releases the device. It gives up on a
+// peer after PeerTimeout without progress. It returns an error if a completed send
+// may not have been delivered, and no Flush has said so. Further calls return nil.
+func (e *Endpoint) Close() (err error) {
+	e.closeOnce.Do(func() { err = e.close() })
+	return err
+}
+
+func (e *Endpoint) close() error {
+	e.lock()
+	defer e.unlock()
+	e.closing = true
+	e.stack.Shutdown(e.now())
+	w := e.newWaiter()
+	w.until = e.stack.Finished
+	e.wait(w)
+	e.stop()
+	e.deviceStats = e.device.Stats()
+	return errors.Join(e.messages.Undelivered(), e.device.Close())
+}
+
+// Flush waits until every send started for peer, or with AnyPeer for all peers, has
+// reached the peer's endpoint. A message above Info.EagerLimit, or one for which the
+// peer has no room, gets there only once the peer receives it. Flush returns an
+// error if a send that had completed may not have been delivered.
+func (e *Endpoint) Flush(ctx context.Context, peer int) error {
+	e.lock()
+	defer e.unlock()
+	if peer != AnyPeer {
+		_, err := e.complete(ctx, e.messages.Flush(peer))
+		return err
+	}
+	var errs []error
+	for _, op := range e.messages.FlushAll(nil) {
+		_, err := e.complete(ctx, op)
+		if err != nil && (len(errs) == 0 || !errors.Is(errs[len(errs)-1], err)) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// never is the deadline of a wait that has none.
+const never time.Duration = link.Never

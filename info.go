@@ -1,0 +1,63 @@
+package xnic
+
+import (
+	"fmt"
+
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/proto/link"
+	"github.com/xnic-net/xnic/proto/msg"
+)
+
+// Info says how an endpoint reaches the network.
+type Info struct {
+	Addr       string     `json:"addr"`
+	Interface  string     `json:"interface,omitempty"`
+	Device     Device     `json:"device"` // never DeviceAuto
+	Protection Protection `json:"protection"`
+	// Reason says why nothing faster is in use: why not AF_XDP, or why not zero-copy.
+	Reason string `json:"reason,omitempty"`
+
+	// For DeviceXDP only.
+	Attach   Attach `json:"attach,omitempty"`
+	ZeroCopy bool   `json:"zero_copy"` // as the kernel confirms it
+	Queue    int    `json:"queue"`
+
+	// A message of up to ShortLimit bytes fits in one packet, if the peer's MTU is no
+	// smaller than ours. One of up to EagerLimit is sent without waiting for its receive.
+	ShortLimit int `json:"short_limit"`
+	EagerLimit int `json:"eager_limit"`
+}
+
+// String returns the description in one line.
+func (i Info) String() string {
+	switch {
+	case i.Device != DeviceXDP:
+		return fmt.Sprintf("%s on %s, %s (%s)", i.Device, i.Addr, i.Protection, i.Reason)
+	case i.ZeroCopy:
+		return fmt.Sprintf("xdp on %s, %s, %s queue %d, zero-copy", i.Addr, i.Protection, i.Interface, i.Queue)
+	}
+	return fmt.Sprintf("xdp on %s, %s, %s queue %d, %s attach, copy mode (%s)", i.Addr, i.Protection, i.Interface, i.Queue, i.Attach, i.Reason)
+}
+
+// Info describes the endpoint.
+func (e *Endpoint) Info() Info { return e.info }
+
+// Addr returns the endpoint's address, with the port that was picked if it was 0.
+func (e *Endpoint) Addr() string { return e.info.Addr }
+
+// Stats holds the counters of each layer, since Open.
+type Stats struct {
+	Messages msg.Stats    `json:"messages"`
+	Link     link.Stats   `json:"link"`
+	Device   device.Stats `json:"device"`
+}
+
+// Stats returns the counters. It makes system calls, and still works after Close.
+func (e *Endpoint) Stats() Stats {
+	e.lock()
+	defer e.unlock()
+	if !e.stopped {
+		e.deviceStats = e.device.Stats()
+	}
+	return Stats{e.messages.Stats(), e.stack.Link.Stats, e.deviceStats}
+}

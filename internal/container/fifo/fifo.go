@@ -1,0 +1,42 @@
+// Package fifo is a queue in a ring buffer that grows as needed.
+package fifo
+
+// A Queue is empty when zero.
+type Queue[T any] struct {
+	items     []T // its length is a power of two
+	head, len int
+}
+
+// Len returns the number of items.
+func (q *Queue[T]) Len() int { return q.len }
+
+// At returns the item i places from the front. The next Push may move it.
+func (q *Queue[T]) At(i int) *T { return &q.items[(q.head+i)&(len(q.items)-1)] }
+
+// Push adds an item at the back.
+func (q *Queue[T]) Push(item T) {
+	if q.len == len(q.items) {
+		q.grow()
+	}
+	*q.At(q.len) = item
+	q.len++
+}
+
+// Pop removes the front item of a queue that is not empty.
+func (q *Queue[T]) Pop() T {
+	var zero T
+	front := q.At(0)
+	item := *front
+	*front = zero
+	q.head++
+	q.len--
+	return item
+}
+
+func (q *Queue[T]) grow() {
+	items := make([]T, max(4, 2*len(q.items)))
+	for i := range q.len {
+		items[i] = *q.At(i)
+	}
+	q.items, q.head = items, 0
+}

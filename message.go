@@ -1,0 +1,120 @@
+package xnic
+
+import (
+	"context"
+
+	"github.com/xnic-net/xnic/proto/msg"
+)
+
+// AnyTag in a receive fits a message with any tag. No message may carry it.
+const AnyTag = msg.AnyTag
+
+// An Envelope addresses a message in full.
+type Envelope struct {
+	Peer int
+	Tag  uint64
+	// Space keeps libraries apart: only a receive for the same space fits the message.
+	// Send and Recv use space zero.
+	Space uint32
+	// Data travels with the message to Status.Data, and plays no part in matching.
+	Data uint32
+}
+
+// A Match says in full which messages a receive fits.
+type Match struct {
+	Peer   int    // or AnyPeer
+	Tag    uint64 // or AnyTag
+	Ignore uint64 // the bits of the tag that may differ
+	Space  uint32
+}
+
+// A Status describes the message of a finished operation.
+type Status struct {
+	Peer  int
+	Tag   uint64
+	Len   int // of the whole message, even if it was truncated
+	Space uint32
+	Data  uint32
+	Claim Claim // from StartClaim only
+}
+
+// A Claim stands for a message that no receive can match any more. It holds the
+// message until StartRecvClaimed, Drop, or the eviction of its peer.
+type Claim = msg.Claim
+
+// Send sends data to peer, and returns when data may be reused. If ctx ends first,
+// the send is canceled.
+func (e *Endpoint) Send(ctx context.Context, peer int, tag uint64, data []byte) error {
+	e.lock()
+	_, err := e.complete(ctx, e.messages.Send(msg.Envelope{Peer: peer, Tag: tag}, data))
+	e.unlock()
+	return err
+}
+
+// Recv receives the oldest message from peer with tag into buf. If ctx ends first,
+// the receive is canceled.
+func (e *Endpoint) Recv(ctx context.Context, peer int, tag uint64, buf []byte) (Status, error) {
+	e.lock()
+	status, err := e.complete(ctx, e.messages.Recv(msg.Match{Peer: peer, Tag: tag}, buf))
+	e.unlock()
+	return status, err
+}
+
+// StartSend starts sending data to peer, and never blocks. Any error comes from the
+// Request, which owns data until it has finished.
+//
+// A message that follows another to the same peer, with no wait between, may be held
+// back to share a packet with the next: until the packet is full, anyone waits,
+// tests or polls, or about a millisecond has passed.
+func (e *Endpoint) StartSend(peer int, tag uint64, data []byte) Request {
+	return e.StartSendTo(Envelope{Peer: peer, Tag: tag}, data)
+}
+
+// StartSendTo is StartSend with a full envelope.
+func (e *Endpoint) StartSendTo(to Envelope, data []byte) Request {
+	e.lock()
+	return e.started(e.messages.Send(msg.Envelope(to), data))
+}
+
+// StartRecv starts receiving into buf, and never blocks. Any error comes from the
+// Request, which owns buf until it has finished.
+func (e *Endpoint) StartRecv(peer int, tag uint64, buf []byte) Request {
+	return e.StartRecvMatch(Match{Peer: peer, Tag: tag}, buf)
+}
+
+// StartRecvMatch is StartRecv with a mask and a space.
+func (e *Endpoint) StartRecvMatch(m Match, buf []byte) Request {
+	e.lock()
+	return e.started(e.messages.Recv(msg.Match(m), buf))
+}
+
+// StartProbe starts waiting for a message that fits m. The Status describes the
+// message, which stays where it is.
+func (e *Endpoint) StartProbe(m Match) Request {
+	e.lock()
+	return e.started(e.messages.Probe(msg.Match(m)))
+}
+
+// StartClaim is StartProbe, but sets the message aside under Status.Claim. It lets
+// a server learn a message's length before it finds a buffer.
+func (e *Endpoint) StartClaim(m Match) Request {
+	e.lock()
+	return e.started(e.messages.Claim(msg.Match(m)))
+}
+
+// StartRecvClaimed starts receiving a claimed message into buf.
+func (e *Endpoint) StartRecvClaimed(claim Claim, buf []byte) Request {
+	e.lock()
+	return e.started(e.messages.RecvClaimed(claim, buf))
+}
+
+// Drop discards a claimed message. Its send succeeds, and moves no more payload.
+func (e *Endpoint) Drop(claim Claim) { e.StartRecvClaimed(claim, nil).Abandon() }
+
+// started ends a call that has started op under the lock.
+func (e *Endpoint) started(op *msg.Op) Request {
+	r := Request{e, op, op.Generation}
+	e.push()
+	e.unlock()
+	return r
+}

@@ -1,0 +1,107 @@
+package link
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// Windows count packets, as the queues of NICs and sockets do.
+	initialWindow = 32
+	maxWindow     = 1024
+
+	// The target for the round trip is a quarter above its base, plus queueTarget,
+	// plus crowdTarget/√window. The last term gives small windows more room than large
+	// ones, which draws competing flows together.
+	queueTarget = 200 * time.Microsecond
+	crowdTarget = 1500 * time.Microsecond
+	// baseLife is how long a low round trip is remembered, in case the route changes.
+	baseLife = 10 * time.Second
+
+	// Loss below toleratedLoss, averaged over lossMemory packets, is taken for noise.
+	toleratedLoss = 0.025
+	lossMemory    = 256
+	lossBackOff   = 0.7
+	// minLossWindow is how far loss alone shrinks the window.
+	minLossWindow = 2
+
+	// After so many rounds with no sign of a queue, the window grows ever faster.
+	calmRounds = 3
+)
+
+// congestion sizes the window once a round trip, by delay after the manner of
+// Swift (Kumar et al., SIGCOMM 2020). It goes by the shortest round trip of each
+// round, since a queue delays every packet and a busy peer only some. Where a queue
+// overflows before it shows as delay, the rate of loss takes over.
+type congestion struct {
+	window, limit float64
+	calm          int
+	loss          float64
+
+	base, nextBase time.Duration
+	baseExpires    time.Duration
+
+	// The present round.
+	started  time.Duration
+	shortest time.Duration
+	lossy    bool
+	limited  bool // the window has held something back
+}
+
+func newCongestion(peerBacklog int) congestion {
+	limit := float64(min(peerBacklog, maxWindow))
+	return congestion{
+		window: min(initialWindow, limit), limit: limit, calm: calmRounds + 4,
+		base: Never, nextBase: Never, shortest: Never,
+	}
+}
+
+func (c *congestion) packets() int { return int(c.window) }
+
+func (c *congestion) acked() {
+	if c.loss > 1e-6 { // stay clear of subnormal numbers, which are slow
+		c.loss -= c.loss / lossMemory
+	}
+}
+
+func (c *congestion) lost() {
+	c.loss += (1 - c.loss) / lossMemory
+	c.lossy = true
+}
+
+// sample takes the round trip of a packet that was sent at sentAt.
+func (c *congestion) sample(rtt, sentAt, now time.Duration) {
+	c.shortest = min(c.shortest, rtt)
+	if sentAt < c.started {
+		return
+	}
+	c.base, c.nextBase = min(c.base, c.shortest), min(c.nextBase, c.shortest)
+	if now >= c.baseExpires {
+		c.base, c.nextBase, c.baseExpires = c.nextBase, c.shortest, now+baseLife
+	}
+	// A window that was not used has caused no queue, and has not been tested.
+	if c.limited {
+		c.adjust(c.shortest)
+	}
+	c.started, c.shortest, c.lossy, c.limited = now, Never, false, false
+}
+
+func (c *congestion) adjust(delay time.Duration) {
+	allowance := c.base/4 + queueTarget + time.Duration(float64(crowdTarget)/math.Sqrt(c.window))
+	queued := delay - c.base
+	switch {
+	case queued > allowance:
+		c.window = max(1, c.window*max(0.5, 1-0.8*float64(queued-allowance)/float64(delay)))
+		c.calm = 0
+	case c.lossy && c.loss > toleratedLoss:
+		c.window = max(min(c.window, minLossWindow), c.window*lossBackOff)
+		c.calm = 0
+	case c.lossy || queued > allowance/2:
+		c.window += min(1, c.window/8)
+		c.calm = 0
+	default:
+		c.calm = min(c.calm+1, calmRounds+10)
+		c.window += min(c.window/2, float64(int(1)<<max(0, c.calm-calmRounds)))
+	}
+	c.window = min(c.window, c.limit)
+}

@@ -1,0 +1,164 @@
+package link
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+type state uint8
+
+const (
+	dormant state = iota // known, but nobody has needed it
+	dialing              // until the peer's first sealed packet
+	open
+	closing // the handler has gone; what is queued and owed is still sent
+	gone
+)
+
+// linger is how long a closing connection tries to deliver its last records.
+const linger = 250 * time.Millisecond
+
+// A Conn is a connection to one station, and the channel.Channel that it carries.
+type Conn struct {
+	station *Station
+	handler channel.Handler
+	state   state
+	id      wire.ConnID
+	addr    netip.AddrPort
+	path    device.Path
+	session *session
+
+	dial     *dial     // while dialing
+	answered *greeting // if the peer dialed
+
+	maxPayload int
+	out        outStream
+	in         inStream
+	bulk       transfers
+
+	flights    [wire.Lanes]flight
+	histories  [wire.Lanes]history
+	rtt        rtt
+	congestion congestion
+	lastLane   wire.Lane
+	ackDue     bool
+	ackAt      time.Duration
+	giveUpAt   time.Duration // while closing, from the first transmission on
+	liveness   liveness
+
+	node, readyNode, heldNode list.Node[Conn]
+	wakeAt                    time.Duration // its place in the station's timers
+	heapIndex                 int
+}
+
+func (c *Conn) init() {
+	c.out.end, c.in.next = firstOffset, firstOffset
+	for lane := range c.flights {
+		c.flights[lane] = flight{base: firstNumber, lossAt: Never}
+		c.histories[lane].floor = firstNumber
+	}
+}
+
+// Addr returns the peer's address.
+func (c *Conn) Addr() netip.AddrPort { return c.addr }
+
+// adopt takes the outcome of a handshake into use.
+func (c *Conn) adopt(session *session) {
+	c.session = session
+	c.maxPayload = min(c.station.config.MaxPayload, int(session.peer.MaxPayload))
+	c.congestion = newCongestion(int(session.peer.Backlog))
+	if c.path == nil {
+		c.path = c.station.network.Path(c.addr)
+	}
+}
+
+// establish is called for the first sealed packet, which proves that the peer is live.
+func (c *Conn) establish() {
+	c.state, c.dial, c.liveness = open, nil, liveness{}
+	c.handler.Opened()
+}
+
+// Open implements channel.Channel.
+func (c *Conn) Open() {
+	if c.state == dormant {
+		c.state = dialing
+		c.makeReady()
+	}
+}
+
+// MaxRecord implements channel.Channel. A record fits in a packet with one short acknowledgement.
+func (c *Conn) MaxRecord() int {
+	return MaxRecord(c.maxPayload)
+}
+
+// MaxRecord returns the size of the largest record in datagrams of maxPayload bytes.
+func MaxRecord(maxPayload int) int {
+	return maxPayload - wire.OrderedHeaderLen - wire.MinAckLen - wire.StreamHeaderLen - sealLen
+}
+
+// Close implements channel.Channel.
+func (c *Conn) Close(linger bool) {
+	if c.state != open {
+		c.remove()
+		return
+	}
+	c.state, c.handler = closing, nil
+	c.bulk.clear(c.station)
+	if !linger {
+		c.dropOutput()
+	}
+	c.ackDue = c.ackDue || c.owesAck()
+	c.out.push = true
+	c.makeReady()
+}
+
+// finishClosing removes a closing connection that has nothing left to say, or no time.
+func (c *Conn) finishClosing() {
+	now := c.station.now
+	if c.giveUpAt == 0 {
+		c.giveUpAt = now + linger
+		c.wakeBy(c.giveUpAt)
+	}
+	if c.out.segments.Len() == 0 && !c.ackDue || now >= c.giveUpAt {
+		c.remove()
+	}
+}
+
+// fail ends the connection and tells its handler why.
+func (c *Conn) fail(cause error) {
+	handler := c.handler
+	c.remove()
+	if handler != nil {
+		handler.Down(cause)
+	}
+}
+
+func (c *Conn) remove() {
+	if c.state == gone {
+		return
+	}
+	s := c.station
+	c.state, c.handler = gone, nil
+	c.dropOutput()
+	c.in.clear(s)
+	c.bulk.clear(s)
+	c.node.Unlink()
+	c.readyNode.Unlink()
+	c.heldNode.Unlink()
+	s.timers.cancel(c)
+	delete(s.byID, c.id)
+	if s.byAddr[c.addr] == c {
+		delete(s.byAddr, c.addr)
+	}
+}
+
+func (c *Conn) makeReady() {
+	if !c.readyNode.Linked() {
+		c.station.ready.PushBack(&c.readyNode, c)
+	}
+}

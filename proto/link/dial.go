@@ -1,0 +1,94 @@
+package link
+
+import (
+	"crypto/subtle"
+	"net/netip"
+	"time"
+
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+const (
+	firstHelloRetry = 10 * time.Millisecond
+	lastHelloRetry  = 250 * time.Millisecond
+)
+
+// A dial is the initiator's side of a handshake. The hello is repeated until a
+// sealed packet arrives, not just a welcome: the peer may have forgotten its offer
+// by the time that we answer, and then makes another.
+type dial struct {
+	ephemeral secret
+	hello     []byte
+	echo      wire.Token // of the hello
+	welcomed  wire.Token // the start of the welcome that the session came from
+	retry     time.Duration
+	retryAt   time.Duration
+}
+
+func (c *Conn) startDial() {
+	s := c.station
+	// Whatever the peer began is void. If it is dialing too, yields decides who goes on.
+	s.offers.remove(s.offers.byAddr[c.addr])
+	d := &dial{retry: firstHelloRetry}
+	s.config.Random(d.ephemeral[:])
+	c.id, c.dial = s.newID(), d
+	s.byID[c.id] = c
+	var err error
+	if d.hello, _, err = s.writeHello(c.id, &d.ephemeral); err != nil {
+		c.fail(err)
+		return
+	}
+	var hello wire.Hello
+	hello.Parse(d.hello)
+	d.echo = hello.Echo()
+	c.sendHello()
+}
+
+func (c *Conn) sendHello() {
+	d := c.dial
+	c.station.network.SendTo(c.addr, d.hello)
+	d.retryAt, d.retry = c.station.now+d.retry, min(2*d.retry, lastHelloRetry)
+	c.wakeBy(d.retryAt)
+}
+
+// yields reports whether we answer a peer that we are dialing too. The station with
+// the greater incarnation stays the initiator.
+func (s *Station) yields(peer *wire.Params) bool { return s.incarnation < peer.Incarnation }
+
+func (s *Station) receiveReply(packet []byte, from netip.AddrPort) {
+	var reply wire.Reply
+	if !reply.Parse(packet) {
+		s.Stats.Malformed++
+		return
+	}
+	if reply.Kind == wire.KindReset {
+		s.receiveReset(&reply, from)
+		return
+	}
+	switch c := s.byID[reply.Conn]; {
+	case c == nil || c.dial == nil:
+		s.Stats.Unknown++
+	case reply.Kind == wire.KindWelcome:
+		c.receiveWelcome(reply.Noise)
+	case sameToken(reply.Token, c.dial.echo):
+		c.fail(refusalError(reply.Reason))
+	default:
+		s.Stats.Forged++
+	}
+}
+
+func (c *Conn) receiveWelcome(message []byte) {
+	s, d := c.station, c.dial
+	if c.session == nil || d.welcomed != wire.Token(message) {
+		peer, keys, ok := s.readWelcome(c.id, &d.ephemeral, message)
+		if !ok {
+			s.Stats.Forged++
+			return
+		}
+		d.welcomed = wire.Token(message)
+		c.adopt(newSession(peer, keys, s.config.Trusted))
+	}
+	c.ping()
+}
+
+func sameToken(a, b wire.Token) bool { return subtle.ConstantTimeCompare(a[:], b[:]) == 1 }

@@ -1,0 +1,41 @@
+package link
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+// Causes that Handler.Down is given, for errors.Is.
+var (
+	ErrRefused  = errors.New("connection refused")
+	ErrWrongKey = errors.New("wrong key")
+)
+
+var (
+	errNoListener  = fmt.Errorf("%w: nobody listens on that port; check the address, and start the peer first", ErrRefused)
+	errUnreachable = errors.New("host unreachable: check the address, the route to it, and that the host is up")
+	errPortClosed  = errors.New("its port is closed: the process has ended without closing its endpoint")
+	errReset       = errors.New("it no longer knows this connection: it has restarted, or given up on us; connect again")
+	errReplaced    = errors.New("a new connection has come from its address: it has restarted, or given up on us")
+	errHoarding    = errors.New("it keeps asking for answers without acknowledging them")
+)
+
+func refusalError(reason wire.Refusal) error {
+	switch reason {
+	case wire.RefusedKey:
+		return fmt.Errorf("%w: the peer holds another; give both ends the same key", ErrWrongKey)
+	case wire.RefusedVersion:
+		return fmt.Errorf("%w: the peer does not speak wire version %d; run the same release on both ends", ErrRefused, wire.Version)
+	case wire.RefusedProtection:
+		return fmt.Errorf("%w: one end is sealed and the other trusted; set the same Protection on both", ErrRefused)
+	case wire.RefusedFull:
+		return fmt.Errorf("%w: the peer has reached its MaxPeers; try again later, or raise it", ErrRefused)
+	case wire.RefusedClosing:
+		return fmt.Errorf("%w: the peer is closing", ErrRefused)
+	case wire.RefusedSelf:
+		return fmt.Errorf("%w: that address leads back to this endpoint; send to Self instead", ErrRefused)
+	}
+	return fmt.Errorf("%w: for reason %d, which this release does not know", ErrRefused, reason)
+}

@@ -1,0 +1,162 @@
+package link
+
+import (
+	"time"
+
+	"github.com/xnic-net/xnic/internal/container/fifo"
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+const (
+	// reorderThreshold is how many later packets may arrive before one is lost
+	// (RFC 9002, section 6.1.1).
+	reorderThreshold = 3
+	// suspectAfter is the number of unanswered probes that casts doubt on the path.
+	suspectAfter = 8
+)
+
+// A flight is the packets of one lane whose fate is not known.
+type flight struct {
+	packets    fifo.Queue[sentPacket] // from base on; the first is always in flight
+	base       packetNumber
+	ackedBelow packetNumber // the number after the largest acknowledged
+	inFlight   int
+	lastSentAt time.Duration
+	lossAt     time.Duration // when the first packet will count as lost
+	probes     int           // since the last acknowledgement
+	probeDue   bool          // send one packet, whatever the window says
+}
+
+// A sentPacket owns its cargo until it is acknowledged, or hands it on to be resent.
+type sentPacket struct {
+	sentAt   time.Duration
+	inFlight bool
+	segment  *segment
+	piece    piece
+}
+
+func (f *flight) next() packetNumber { return f.base + uint64(f.packets.Len()) }
+
+func (f *flight) add(p sentPacket) {
+	switch {
+	case p.inFlight:
+		f.inFlight++
+		f.lastSentAt = p.sentAt
+	case f.packets.Len() == 0:
+		f.base++
+		return
+	}
+	f.packets.Push(p)
+}
+
+// deadline returns when to look for loss, or to probe.
+func (f *flight) deadline(r *rtt) time.Duration {
+	if f.inFlight == 0 || f.probeDue {
+		return Never
+	}
+	return min(f.lossAt, f.lastSentAt+r.probeTimeout(f.probes))
+}
+
+func (c *Conn) inFlight() int {
+	return c.flights[wire.Ordered].inFlight + c.flights[wire.Bulk].inFlight
+}
+
+func (c *Conn) receiveAck(f *flight, ack wire.Ack) {
+	end := wire.Expand(ack.Largest(), f.next()) + 1
+	if end > f.next() || end <= f.base {
+		return
+	}
+	if largest := f.packets.At(int(end - 1 - f.base)); largest.inFlight {
+		c.sampleRTT(largest.sentAt, ack.Delay())
+	}
+	f.ackedBelow = max(f.ackedBelow, end)
+	for i := 0; i < ack.Runs() && end > f.base; i++ {
+		gap, length := ack.Run(i)
+		end -= gap
+		for number := max(end-length, f.base); number < end; number++ {
+			c.settle(f, f.packets.At(int(number-f.base)))
+		}
+		end -= length
+	}
+	c.detectLoss(f)
+}
+
+func (c *Conn) sampleRTT(sentAt, delay time.Duration) {
+	now := c.station.now
+	if sample := now - sentAt - delay; sample > 0 && delay < wire.LongAckDelay {
+		c.rtt.sample(sample)
+		c.congestion.sample(sample, sentAt, now)
+	}
+}
+
+func (c *Conn) settle(f *flight, p *sentPacket) {
+	if !p.inFlight {
+		return
+	}
+	if p.segment != nil {
+		c.out.release(c.station, p.segment)
+	}
+	*p = sentPacket{}
+	f.inFlight--
+	f.probes = 0
+	c.congestion.acked()
+	c.liveness.acked = true
+}
+
+// detectLoss takes settled and lost packets off the front of the flight.
+func (c *Conn) detectLoss(f *flight) {
+	f.lossAt = Never
+	for ; f.packets.Len() > 0; f.base++ {
+		if p := f.packets.At(0); p.inFlight {
+			if f.base >= f.ackedBelow {
+				break
+			}
+			if lossAt := p.sentAt + c.rtt.lossDelay(); f.ackedBelow-f.base <= reorderThreshold && c.station.now < lossAt {
+				f.lossAt = lossAt
+				break
+			}
+			c.resend(p)
+			f.inFlight--
+			c.congestion.lost()
+			c.station.Stats.Lost++
+		}
+		f.packets.Pop()
+	}
+	c.wakeBy(f.deadline(&c.rtt))
+}
+
+// resend queues a packet's cargo for a new packet, and reports whether it had any.
+func (c *Conn) resend(p *sentPacket) bool {
+	segment, piece := p.segment, p.piece
+	p.segment, p.piece.transfer = nil, 0
+	if segment != nil {
+		c.out.lost.Push(segment)
+		return true
+	}
+	return c.bulk.resend(piece)
+}
+
+// flightTimeout handles the deadline of a flight. A probe repeats the oldest cargo:
+// if that was the only loss it mends it, and its acknowledgement reveals any other.
+func (c *Conn) flightTimeout(f *flight) {
+	c.makeReady()
+	if f.lossAt != Never {
+		c.detectLoss(f)
+		return
+	}
+	for i := 0; i < f.packets.Len() && !c.resend(f.packets.At(i)); {
+		i++
+	}
+	f.probeDue = true
+	f.probes++
+	c.station.Stats.Probes++
+	if f.probes%suspectAfter == 0 {
+		c.path.Suspect()
+	}
+}
+
+// ping has the peer acknowledge a packet at once.
+func (c *Conn) ping() {
+	c.flights[wire.Ordered].probeDue = true
+	c.makeReady()
+}

@@ -1,0 +1,123 @@
+package link
+
+import (
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+// maxSweepGap is how often connections are checked for signs of life. A peer that an
+// operation waits on is pinged within two sweeps of falling silent.
+const maxSweepGap = 200 * time.Millisecond
+
+// liveness is measured in the time between sweeps, each gap capped, so that time
+// for which we ourselves were frozen does not count against the peer.
+type liveness struct {
+	heard, acked bool          // since the last sweep: any packet; a new acknowledgement
+	awaiting     bool          // the last sweep found packets unacknowledged
+	unanswered   time.Duration // how long they have been
+	quiet        time.Duration // since the last packet
+}
+
+func (s *Station) sweepGap() time.Duration { return min(maxSweepGap, s.config.PeerTimeout/8) }
+
+func (s *Station) startSweeping() {
+	if s.sweepAt == Never {
+		s.sweepAt, s.sweptAt = s.now+s.sweepGap(), s.now
+		s.deadline = min(s.deadline, s.sweepAt)
+	}
+}
+
+func (s *Station) sweep() {
+	elapsed := min(s.now-s.sweptAt, 2*s.sweepGap())
+	s.offers.expire(s.now)
+	for c := s.conns.Front(); c != nil; {
+		next := c.node.Next()
+		if c.state == dialing || c.state == open {
+			c.checkLiveness(elapsed)
+		}
+		c = next
+	}
+	s.sweepAt = Never
+	if s.conns.Len() > 0 || s.offers.byAge.Len() > 0 {
+		s.startSweeping()
+	}
+}
+
+func (c *Conn) checkLiveness(elapsed time.Duration) {
+	l, timeout := &c.liveness, c.station.config.PeerTimeout
+	if l.quiet += elapsed; l.heard {
+		l.quiet = 0
+	}
+	if l.unanswered += elapsed; l.acked || !l.awaiting {
+		l.unanswered = 0
+	}
+	l.heard, l.acked = false, false
+	// A ping that stays due means a device that takes no packets.
+	l.awaiting = c.state == dialing || c.inFlight() > 0 || c.flights[wire.Ordered].probeDue
+	switch {
+	case l.awaiting && l.unanswered >= timeout:
+		c.fail(c.timeoutError())
+	case !l.awaiting && l.quiet > 0 && (l.quiet >= timeout/4 || c.handler.Waiting()):
+		l.awaiting = true
+		c.ping()
+	}
+}
+
+func (c *Conn) timeoutError() error {
+	timeout := c.station.config.PeerTimeout
+	switch {
+	case c.state == dialing:
+		return fmt.Errorf("no answer for %v: check the address, and that no firewall drops UDP to or from it", timeout)
+	case c.liveness.quiet < timeout/2:
+		return fmt.Errorf("it is heard, but has acknowledged nothing for %v: check that the path to it carries UDP payloads of %d bytes", timeout, c.maxPayload)
+	}
+	return fmt.Errorf("silent for %v: its host or the network is down; if it was only paused, raise PeerTimeout", timeout)
+}
+
+// receiveBounce believes an ICMP error only if it quotes a packet of this connection.
+func (s *Station) receiveBounce(d *device.Datagram) {
+	var hello wire.Hello
+	var header wire.Header
+	switch c := s.byAddr[d.Peer]; {
+	case c == nil:
+		s.Stats.Unknown++
+	case c.dial != nil && hello.Parse(d.Payload) && sameToken(hello.Echo(), c.dial.echo):
+		if d.Bounce == device.PortClosed {
+			c.fail(errNoListener)
+		} else {
+			c.fail(errUnreachable)
+		}
+	case d.Bounce == device.PortClosed && header.Parse(d.Payload) && c.sentLately(&header):
+		c.fail(errPortClosed)
+	default:
+		s.Stats.Unknown++
+	}
+}
+
+func (c *Conn) sentLately(header *wire.Header) bool {
+	next := c.flights[header.Lane].next()
+	number := wire.Expand(header.Number, next)
+	return c.session != nil && header.Conn == c.session.peer.Conn &&
+		number >= firstNumber && number < next && next-number <= 2*maxWindow
+}
+
+// sendReset tells a peer that we do not know the connection that it uses.
+func (s *Station) sendReset(id wire.ConnID, to netip.AddrPort) {
+	reset := wire.Reply{Kind: wire.KindReset, Conn: id, Token: s.tokens.token(id)}
+	s.answerStranger(to, reset.Append(s.scratch[:0]))
+}
+
+func (s *Station) receiveReset(reset *wire.Reply, from netip.AddrPort) {
+	switch c := s.byAddr[from]; {
+	case c == nil || c.state < open || c.session.peer.Conn != reset.Conn:
+		s.Stats.Unknown++
+	case sameToken(reset.Token, c.session.peer.ResetToken):
+		c.fail(errReset)
+	default:
+		s.Stats.Forged++
+	}
+}

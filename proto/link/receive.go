@@ -1,0 +1,159 @@
+package link
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+// Receive handles one datagram, and may overwrite it. A bad one is counted and dropped.
+func (s *Station) Receive(now time.Duration, d *device.Datagram) {
+	s.now = now
+	if d.Bounce != device.NoBounce {
+		s.receiveBounce(d)
+		return
+	}
+	switch wire.KindOf(d.Payload) {
+	case wire.KindOrdered, wire.KindBulk:
+		s.receivePacket(d.Payload, d.Peer)
+	case wire.KindHello:
+		s.receiveHello(d.Payload, d.Peer)
+	default:
+		s.receiveReply(d.Payload, d.Peer)
+	}
+}
+
+func (s *Station) receivePacket(packet []byte, from netip.AddrPort) {
+	var header wire.Header
+	if !header.Parse(packet) || len(packet) > s.config.MaxPayload {
+		s.Stats.Malformed++
+		return
+	}
+	c := s.byID[header.Conn]
+	if c == nil || c.session == nil {
+		s.receiveStray(&header, packet, from)
+		return
+	}
+	payload, ok := c.session.payloadOf(&header, packet)
+	if !ok {
+		s.Stats.Malformed++
+		return
+	}
+	number, fresh := c.histories[header.Lane].expand(header.Number)
+	switch {
+	case !fresh:
+		s.Stats.Repeated++
+	case header.Lane == wire.Bulk:
+		c.receiveBulk(&header, number, packet, payload)
+	case c.session.opener.open(payload, packet, wire.OrderedHeaderLen, wire.Ordered, number):
+		c.receiveOrdered(&header, number, payload)
+	default:
+		s.Stats.Forged++
+	}
+}
+
+// payloadOf returns what lies between a packet's header and trailer.
+func (s *session) payloadOf(header *wire.Header, packet []byte) ([]byte, bool) {
+	end := len(packet) - s.opener.trailerLen()
+	if end < header.Len() {
+		return nil, false
+	}
+	return packet[header.Len():end], true
+}
+
+// receiveStray handles a packet for no connection, which may confirm an offer.
+func (s *Station) receiveStray(header *wire.Header, packet []byte, from netip.AddrPort) {
+	o := s.offers.byID[header.Conn]
+	if o == nil {
+		s.Stats.Unknown++
+		if s.byID[header.Conn] == nil {
+			s.sendReset(header.Conn, from)
+		}
+		return
+	}
+	first := history{floor: firstNumber}
+	number, fresh := first.expand(header.Number)
+	payload, ok := o.session.payloadOf(header, packet)
+	if !ok || !fresh || header.Lane != wire.Ordered ||
+		!o.session.opener.open(payload, packet, wire.OrderedHeaderLen, wire.Ordered, number) {
+		s.Stats.Forged++
+		return
+	}
+	if c := s.confirm(o); c != nil {
+		c.establish()
+		c.receiveOrdered(header, number, payload)
+	}
+}
+
+func (c *Conn) receiveOrdered(header *wire.Header, number packetNumber, payload []byte) {
+	s := c.station
+	var frames wire.Frames
+	if !frames.Parse(payload) {
+		s.Stats.Malformed++
+		return
+	}
+	if c.state == dialing {
+		c.establish()
+	}
+	s.Stats.PacketsReceived++
+	c.liveness.heard = true
+	for lane, ack := range frames.Acks {
+		if ack != nil {
+			c.receiveAck(&c.flights[lane], ack)
+		}
+	}
+	if frames.Data == nil || c.receiveStream(wire.Expand(frames.Offset, c.in.next), frames.Data) {
+		c.record(header, number, frames.Eliciting)
+	} else {
+		s.Stats.Deferred++
+	}
+	c.resume()
+}
+
+// resume acts on the room that acknowledgements have made.
+func (c *Conn) resume() {
+	o := &c.out
+	if o.end-o.confirmed() > maxBacklog {
+		c.fail(errHoarding)
+		return
+	}
+	if o.wasFull && c.handler != nil && !c.Full() {
+		o.wasFull = false
+		c.handler.Writable()
+	}
+	if o.ready() || c.bulk.ready() || c.state == closing {
+		c.makeReady()
+	}
+}
+
+// receiveBulk opens a piece straight into the receive buffer where it can.
+func (c *Conn) receiveBulk(header *wire.Header, number packetNumber, packet, payload []byte) {
+	s := c.station
+	place, verdict := []byte(nil), channel.Discard
+	if c.state == open && len(payload) > 0 {
+		place, verdict = c.handler.Landing(header.Transfer, header.Offset, len(payload))
+	}
+	if verdict == channel.Later {
+		s.Stats.Deferred++
+		return
+	}
+	if verdict == channel.Direct {
+		payload = place
+	}
+	if !c.session.opener.open(payload, packet, wire.BulkHeaderLen, wire.Bulk, number) {
+		s.Stats.Forged++
+		return
+	}
+	if verdict == channel.Verified {
+		copy(place, payload)
+	}
+	s.Stats.PacketsReceived++
+	c.liveness.heard = true
+	c.record(header, number, true)
+	if verdict != channel.Discard {
+		c.handler.Landed(header.Transfer, header.Offset, len(payload))
+	}
+}

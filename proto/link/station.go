@@ -1,0 +1,168 @@
+// Package link turns datagrams into reliable, sealed channels: handshake, packet
+// numbers, acknowledgement, loss recovery and congestion control.
+//
+// It has no sockets, goroutines, clock or randomness of its own. Packets and time
+// go in; packets, calls to handlers and one deadline come out.
+package link
+
+import (
+	"encoding/binary"
+	"math"
+	"net/netip"
+	"time"
+
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/internal/container/pool"
+	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+// Never is the deadline when there is none. Times count from any fixed moment.
+const Never = time.Duration(math.MaxInt64)
+
+// Config describes a station. Every field must be set.
+type Config struct {
+	Key     [32]byte
+	Trusted bool // check packets with a CRC instead of sealing them
+	// Name differs between stations that share a key, and is the same after a restart.
+	Name string
+	// MaxPayload and Backlog are the device's.
+	MaxPayload, Backlog int
+	// MaxPeers is the number of connections at which new ones are refused.
+	MaxPeers    int
+	PeerTimeout time.Duration
+	// Random fills its argument with secret random bytes.
+	Random func([]byte)
+	// Accept returns the handler for a connection that a peer has made.
+	Accept func(*Conn) channel.Handler
+}
+
+// A Station holds the connections of one address and key.
+//
+// Its owner repeats: Receive for each datagram that has arrived, Tick, Transmit.
+// It may pause until Deadline while nothing arrives and nothing is Pending.
+type Station struct {
+	Stats Stats
+
+	config      Config
+	network     device.Sender
+	keyID       wire.KeyID
+	incarnation uint64
+	tokens      tokenMaker
+	shut        bool
+	now         time.Duration
+
+	conns  list.List[Conn]
+	byID   map[wire.ConnID]*Conn
+	byAddr map[netip.AddrPort]*Conn
+	offers offers
+
+	ready list.List[Conn] // those that may have something to send
+	held  list.List[Conn] // those whose last records wait for company
+
+	timers               timerHeap
+	deadline             time.Duration // no later than any timer, releaseAt or sweepAt
+	releaseAt            time.Duration
+	sweepAt, sweptAt     time.Duration
+	strangersAnsweredTil time.Duration
+
+	// Segments are held by outgoing streams (sendSegments in all, but at least
+	// minSegments each, plus answers) and by stashes of early arrivals (stashSegments).
+	segments  pool.Pool[segment]
+	stashed   int
+	transfers pool.Pool[transfer]
+	scratch   [32]byte // for refusals and resets
+}
+
+// NewStation returns a station that sends through network.
+func NewStation(config Config, network device.Sender) (*Station, error) {
+	tokens, err := newTokenMaker(&config)
+	if err != nil {
+		return nil, err
+	}
+	s := &Station{
+		config: config, network: network, keyID: keyIDOf(&config.Key), tokens: tokens,
+		byID: map[wire.ConnID]*Conn{}, byAddr: map[netip.AddrPort]*Conn{}, offers: newOffers(),
+		deadline: Never, releaseAt: Never, sweepAt: Never,
+	}
+	s.incarnation = s.random()
+	return s, nil
+}
+
+// Find returns the handler of the live connection to addr, or nil.
+func (s *Station) Find(addr netip.AddrPort) channel.Handler {
+	if c := s.live(addr); c != nil {
+		return c.handler
+	}
+	return nil
+}
+
+func (s *Station) live(addr netip.AddrPort) *Conn {
+	if c := s.byAddr[addr]; c != nil && c.state < closing {
+		return c
+	}
+	return nil
+}
+
+// Add returns a connection to addr, for which Find found none, with the handler
+// that attach returns. It lies dormant until it is opened, from either end.
+func (s *Station) Add(addr netip.AddrPort, attach func(*Conn) channel.Handler) *Conn {
+	c := &Conn{station: s, addr: addr, wakeAt: Never, ackAt: Never}
+	c.init()
+	s.conns.PushBack(&c.node, c)
+	s.byAddr[addr] = c
+	s.startSweeping()
+	c.handler = attach(c)
+	return c
+}
+
+// Len returns the number of connections, those that linger included.
+func (s *Station) Len() int { return s.conns.Len() }
+
+// Buffers returns the number of segments and transfers in use.
+func (s *Station) Buffers() int { return s.segments.Out + s.transfers.Out }
+
+// Shut makes the station refuse new connections.
+func (s *Station) Shut() {
+	s.shut = true
+	s.offers = newOffers()
+}
+
+func (s *Station) random() uint64 {
+	var b [8]byte
+	s.config.Random(b[:])
+	return binary.LittleEndian.Uint64(b[:])
+}
+
+// newID returns an id that is not in use. Zero is left for "none".
+func (s *Station) newID() wire.ConnID {
+	for {
+		if id := wire.ConnID(s.random()); id != 0 && s.byID[id] == nil && s.offers.byID[id] == nil {
+			return id
+		}
+	}
+}
+
+// Stats counts a station's packets.
+type Stats struct {
+	PacketsSent     uint64 `json:"packets_sent"`
+	PacketsReceived uint64 `json:"packets_received"`
+	// BulkSent and AcksSent count those of PacketsSent that were on the bulk lane,
+	// and that held only acknowledgements.
+	BulkSent uint64 `json:"bulk_sent"`
+	AcksSent uint64 `json:"acks_sent"`
+	// Resent counts packets whose content had been sent before, Lost those that were
+	// found to be missing, and Probes those sent because an answer was overdue.
+	Resent uint64 `json:"resent"`
+	Lost   uint64 `json:"lost"`
+	Probes uint64 `json:"probes"`
+
+	// The rest count datagrams that were dropped.
+	Malformed uint64 `json:"malformed"` // junk, or cut short
+	Unknown   uint64 `json:"unknown"`   // for no connection of ours
+	Forged    uint64 `json:"forged"`    // failed its seal or checksum
+	Repeated  uint64 `json:"repeated"`  // a duplicate or a replay
+	Refused   uint64 `json:"refused"`   // a hello that was turned down
+	Deferred  uint64 `json:"deferred"`  // came early and found no room, so it will be sent again
+}

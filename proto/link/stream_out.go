@@ -1,0 +1,150 @@
+package link
+
+import (
+	"github.com/xnic-net/xnic/internal/container/fifo"
+	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+const (
+	// streamWindow is how far the stream may be sent beyond its first missing byte.
+	streamWindow = 1 << 20
+
+	// A stream is full at connSegments or at half the window, and at minSegments once
+	// the station has sendSegments in use. No peer can thus keep another from sending.
+	connSegments = 256
+	minSegments  = 4
+	sendSegments = 16384
+
+	// maxBacklog is more than the answers to all the operations that a peer may have
+	// outstanding. Only a peer that breaks the rules gets a stream this long.
+	maxBacklog = 128 << 20
+)
+
+// A segment is one packet's worth of the stream.
+type segment struct {
+	offset uint64
+	data   []byte
+	node   list.Node[segment]
+}
+
+func (s *Station) newSegment(offset uint64) *segment {
+	g := s.segments.Get()
+	if g.data == nil {
+		g.data = make([]byte, s.config.MaxPayload)
+	}
+	g.offset, g.data = offset, g.data[:0]
+	return g
+}
+
+// An outStream holds records until they are acknowledged. A segment is in exactly
+// one place besides segments: from unsent on, in a sentPacket, or in lost.
+type outStream struct {
+	segments list.List[segment] // by offset
+	unsent   *segment
+	tail     *segment // the last, while it is unsent and so can grow
+	lost     fifo.Queue[*segment]
+	end      uint64
+	push     bool // the tail is not to wait for more records
+	wasFull  bool // the handler is owed a call to Writable
+}
+
+func (o *outStream) confirmed() uint64 {
+	if first := o.segments.Front(); first != nil {
+		return first.offset
+	}
+	return o.end
+}
+
+// ready reports whether take has a segment to give.
+func (o *outStream) ready() bool {
+	g := o.unsent
+	return o.lost.Len() > 0 ||
+		g != nil && (g != o.tail || o.push) && g.offset+uint64(len(g.data)) <= o.confirmed()+streamWindow
+}
+
+// peek returns the segment that take would.
+func (o *outStream) peek() *segment {
+	if o.lost.Len() > 0 {
+		return *o.lost.At(0)
+	}
+	return o.unsent
+}
+
+func (o *outStream) take() (again bool) {
+	if o.lost.Len() > 0 {
+		o.lost.Pop()
+		return true
+	}
+	if o.unsent = o.unsent.node.Next(); o.unsent == nil {
+		o.tail, o.push = nil, false
+	}
+	return false
+}
+
+func (o *outStream) release(s *Station, g *segment) {
+	g.node.Unlink()
+	s.segments.Put(g)
+}
+
+// dropOutput forgets all that is queued or in flight.
+func (c *Conn) dropOutput() {
+	o := &c.out
+	end := o.confirmed()
+	for g := o.segments.Front(); g != nil; g = o.segments.Front() {
+		o.release(c.station, g)
+	}
+	*o = outStream{end: end}
+	for lane := range wire.Lanes {
+		c.flights[lane] = flight{base: c.flights[lane].next(), lossAt: Never}
+	}
+}
+
+// Full implements channel.Channel.
+func (c *Conn) Full() bool {
+	o, s := &c.out, c.station
+	n := o.segments.Len()
+	full := n >= connSegments || o.end-o.confirmed() >= streamWindow/2 ||
+		n >= minSegments && s.segments.Out-s.stashed >= sendSegments
+	o.wasFull = o.wasFull || full
+	return full
+}
+
+// Reserve implements channel.Channel.
+func (c *Conn) Reserve(size int) []byte {
+	o := &c.out
+	if o.tail == nil || len(o.tail.data)+size > c.MaxRecord() {
+		c.startSegment()
+	}
+	return o.tail.data[len(o.tail.data):c.MaxRecord()]
+}
+
+func (c *Conn) startSegment() {
+	o := &c.out
+	g := c.station.newSegment(o.end)
+	o.segments.PushBack(&g.node, g)
+	if o.tail == nil {
+		o.unsent = g
+	} else {
+		c.makeReady()
+	}
+	o.tail, o.push = g, false
+}
+
+// Commit implements channel.Channel.
+func (c *Conn) Commit(n int, when channel.Urgency) channel.Position {
+	o := &c.out
+	o.tail.data = o.tail.data[:len(o.tail.data)+n]
+	o.end += uint64(n)
+	if when == channel.Now {
+		o.push = true
+		c.makeReady()
+	} else if !c.heldNode.Linked() {
+		c.station.hold(c)
+	}
+	return channel.Position(o.end)
+}
+
+// Confirmed implements channel.Channel.
+func (c *Conn) Confirmed() channel.Position { return channel.Position(c.out.confirmed()) }

@@ -1,0 +1,193 @@
+package link
+
+import (
+	"crypto/aes"
+	"time"
+
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+const (
+	// Batch is the most packets that one Transmit sends, so that receiving goes on meanwhile.
+	Batch = 32
+	// HoldDelay is how long a record may wait for others to share its packet.
+	HoldDelay = 100 * time.Microsecond
+)
+
+// Pending reports whether Transmit has something to do.
+func (s *Station) Pending() bool { return s.ready.Len() > 0 }
+
+func (s *Station) hold(c *Conn) {
+	s.held.PushBack(&c.heldNode, c)
+	if s.releaseAt == Never {
+		s.releaseAt = s.now + HoldDelay
+		s.deadline = min(s.deadline, s.releaseAt)
+	}
+}
+
+// Release lets the records go that were waiting for company.
+func (s *Station) Release() {
+	s.releaseAt = Never
+	for c := s.held.Front(); c != nil; c = s.held.Front() {
+		c.heldNode.Unlink()
+		if c.out.tail != nil {
+			c.out.push = true
+			c.makeReady()
+		}
+	}
+}
+
+// Transmit queues a batch of packets on the device, from the connections in turn,
+// and returns their number.
+func (s *Station) Transmit(now time.Duration) (sent int) {
+	s.now = now
+	for turns := s.ready.Len(); turns > 0 && sent < Batch; turns-- {
+		c := s.ready.Front()
+		if c == nil {
+			break
+		}
+		n, more := c.transmit(Batch - sent)
+		sent += n
+		if more {
+			s.ready.PushBack(&c.readyNode, c)
+		} else {
+			c.readyNode.Unlink()
+		}
+		if c.state == closing {
+			c.finishClosing()
+		}
+	}
+	return sent
+}
+
+// transmit sends up to budget packets, and reports whether it could send more.
+func (c *Conn) transmit(budget int) (sent int, more bool) {
+	if c.state == dialing && c.dial == nil {
+		c.startDial()
+	}
+	if c.session == nil {
+		return 0, false
+	}
+	for ; ; sent++ {
+		lane, ok := c.nextLane()
+		if !ok || sent == budget {
+			return sent, ok
+		}
+		frame := c.path.Frame()
+		if frame == nil {
+			return sent, true
+		}
+		if lane == wire.Bulk {
+			c.sendBulk(frame)
+		} else {
+			c.sendOrdered(frame)
+		}
+	}
+}
+
+// maySendStream lets the ordered lane have one packet in flight even when bulk fills
+// the window, so that a short message waits only for what is already on its way.
+func (c *Conn) maySendStream() bool {
+	f := &c.flights[wire.Ordered]
+	return f.inFlight == 0 || f.probeDue || c.inFlight() < c.congestion.packets()
+}
+
+// nextLane picks the lane of the next packet. When both have data they alternate.
+func (c *Conn) nextLane() (lane wire.Lane, ok bool) {
+	switch {
+	case c.ackDue || c.flights[wire.Ordered].probeDue:
+		return wire.Ordered, true
+	case c.flights[wire.Bulk].probeDue:
+		return wire.Bulk, true
+	}
+	stream, bulk := c.out.ready(), c.bulk.ready()
+	switch {
+	case !stream && !bulk:
+		return 0, false
+	case c.inFlight() >= c.congestion.packets():
+		c.congestion.limited = true
+		return wire.Ordered, stream && c.maySendStream()
+	case stream && (!bulk || c.lastLane == wire.Bulk):
+		return wire.Ordered, true
+	}
+	return wire.Bulk, true
+}
+
+func (c *Conn) sendOrdered(frame []byte) {
+	var packet sentPacket
+	body := frame[wire.OrderedHeaderLen : c.maxPayload-sealLen]
+	if c.out.ready() && c.maySendStream() {
+		packet.segment = c.out.peek()
+	}
+	n := c.putAcks(body)
+	switch g := packet.segment; {
+	case g != nil && n+wire.StreamHeaderLen+len(g.data) <= len(body):
+		n += wire.PutStream(body[n:], uint32(g.offset), g.data)
+		packet.inFlight = true
+		if c.out.take() {
+			c.station.Stats.Resent++
+		}
+	case g == nil && c.flights[wire.Ordered].probeDue:
+		n += wire.PutPing(body[n:])
+		packet.inFlight = true
+	default: // any segment follows in a packet of its own
+		packet.segment = nil
+		c.station.Stats.AcksSent++
+	}
+	c.send(frame, &wire.Header{Lane: wire.Ordered}, body[:n], &packet)
+}
+
+// putAcks writes the acknowledgements that are owed. Both fit in the smallest packet.
+func (c *Conn) putAcks(body []byte) int {
+	acks := body[:0]
+	for lane := range wire.Lane(wire.Lanes) {
+		if h := &c.histories[lane]; h.unacked > 0 {
+			acks = h.appendAck(acks, lane, c.station.now)
+			h.acknowledged()
+		}
+	}
+	c.ackDue, c.ackAt = false, Never
+	return len(acks)
+}
+
+// sendBulk sends a piece or, as a probe with nothing to repeat, an empty packet.
+func (c *Conn) sendBulk(frame []byte) {
+	header, packet := wire.Header{Lane: wire.Bulk}, sentPacket{inFlight: true}
+	var payload []byte
+	if c.bulk.ready() {
+		// Whole cipher blocks seal faster than the few more bytes that would fit.
+		size := (c.maxPayload - wire.BulkHeaderLen - c.session.sealer.trailerLen()) &^ (aes.BlockSize - 1)
+		t, p, again := c.bulk.take(size)
+		header.Transfer, header.Offset = t.id, uint64(p.offset)
+		packet.piece, payload = p, t.data[p.offset:][:p.size]
+		if again {
+			c.station.Stats.Resent++
+		}
+	}
+	c.station.Stats.BulkSent++
+	c.send(frame, &header, payload, &packet)
+}
+
+func (c *Conn) send(frame []byte, header *wire.Header, payload []byte, packet *sentPacket) {
+	f := &c.flights[header.Lane]
+	number := f.next()
+	packet.sentAt = c.station.now
+	f.add(*packet)
+	if packet.inFlight {
+		header.AckNow = f.probeDue || c.wantsAck()
+		f.probeDue, c.lastLane = false, header.Lane
+		c.wakeBy(f.deadline(&c.rtt))
+	}
+	header.Conn, header.Number = c.session.peer.Conn, uint32(number)
+	header.Put(frame)
+	c.path.Send(c.session.sealer.seal(frame, header.Len(), payload, header.Lane, number))
+	c.station.Stats.PacketsSent++
+}
+
+// wantsAck reports whether the sender would stall if the acknowledgement of the
+// packet just added were delayed.
+func (c *Conn) wantsAck() bool {
+	inFlight, window := c.inFlight(), c.congestion.packets()
+	return c.state == closing ||
+		(inFlight >= window || inFlight == window/2) && (c.out.ready() || c.bulk.ready())
+}

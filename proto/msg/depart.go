@@ -1,0 +1,129 @@
+package msg
+
+import (
+	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+// rememberedPeers is how many departed peers are kept to say why they left.
+const rememberedPeers = 1024
+
+// Down implements channel.Handler.
+func (p *Peer) Down(cause error) {
+	p.depart(p.errorf(ErrPeerLost, cause), p.sentUpTo <= p.channel.Confirmed())
+}
+
+func (p *Peer) onBye(taken, reason uint64) {
+	err := p.errorf(ErrPeerClosed, errGoodbye)
+	switch reason {
+	case wire.ReasonEvicted:
+		err = p.errorf(ErrPeerClosed, errEvictedUs)
+	case wire.ReasonViolation:
+		err = p.errorf(ErrPeerLost, errAccused)
+	}
+	p.channel.Close(false)
+	p.depart(err, taken == p.sent)
+}
+
+// goodbye ends the channel from our side.
+func (p *Peer) goodbye(reason uint64, cause error) {
+	if p.gone != nil {
+		return
+	}
+	delivered := p.sentUpTo <= p.channel.Confirmed()
+	if p.writable {
+		p.control(wire.RecordBye, p.taken, reason)
+	}
+	p.channel.Close(true)
+	p.depart(cause, delivered)
+}
+
+// Evict ends the connection to a peer, and drops its messages.
+func (e *Engine) Evict(peer int) error {
+	p := e.peers[peer]
+	switch {
+	case e.closed:
+		return ErrClosed
+	case p == nil && (peer < 0 || peer >= e.nextPeer):
+		return e.noSuchPeer(peer)
+	case p != nil:
+		p.goodbye(wire.ReasonEvicted, p.errorf(ErrPeerClosed, errEvicted))
+		p.purge()
+		p.failure = nil // whoever evicts a peer has given up on what it was sent
+	}
+	return nil
+}
+
+func (p *Peer) purge() {
+	for m := p.messages.Front(); m != nil; {
+		next := m.node.Next()
+		if m != p.partial {
+			p.discard(m)
+		}
+		m = next
+	}
+}
+
+// depart fails all that needs the peer. Its whole messages stay, to be received.
+func (p *Peer) depart(cause error, delivered bool) {
+	e := p.engine
+	p.gone, p.channel = cause, nil
+	e.stats.Peers--
+	if !delivered {
+		p.undelivered(cause)
+	}
+	p.failAll(cause)
+	if p.partial != nil {
+		e.free(p.partial)
+	}
+	for m := p.messages.Front(); m != nil; {
+		next := m.node.Next()
+		if m.sendID != 0 {
+			p.breakOffer(m, cause)
+		}
+		m = next
+	}
+	p.partial, p.offers = nil, nil
+	p.closeAccount()
+	if p.writable {
+		e.onEvent(Event{Peer: p.number, Addr: p.addr, Err: cause})
+	}
+	e.remember(p)
+}
+
+func (p *Peer) failAll(cause error) {
+	unsent, cutShort := notSent(cause), false
+	for _, ops := range []*list.List[Op]{&p.active, &p.queue, &p.passive} {
+		for op := ops.Front(); op != nil; op = ops.Front() {
+			err := cause
+			switch {
+			case op.kind == kindFlush && (!cutShort || p.failure != nil):
+				err = p.lastWord()
+			case op.unsent():
+				err = unsent
+			}
+			cutShort = cutShort || err != nil
+			p.engine.finish(op, err)
+		}
+	}
+}
+
+func (e *Engine) remember(p *Peer) {
+	e.departed.Push(p)
+	if e.departed.Len() > rememberedPeers {
+		oldest := e.departed.Pop()
+		oldest.expired = true
+		oldest.forgetIfSpent()
+	}
+}
+
+// forgetIfSpent drops a peer that left long ago, once its last message is read.
+func (p *Peer) forgetIfSpent() {
+	if e := p.engine; p.expired && p.messages.Len() == 0 {
+		if e.unreported == nil {
+			e.unreported = p.failure
+		}
+		delete(e.peers, p.number)
+		p.node.Unlink()
+	}
+}

@@ -1,0 +1,150 @@
+// Package msg is the message layer: short, eager and rendezvous messages, tag
+// matching and credits, over any channel.Channel.
+//
+// It has no goroutines and no clock. Operations start with a call on the Engine, and
+// finish in that call or in a later one from a channel. Nothing here is safe for
+// concurrent use.
+package msg
+
+import (
+	"math"
+
+	"github.com/xnic-net/xnic/internal/container/fifo"
+	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/internal/container/pool"
+	"github.com/xnic-net/xnic/internal/container/slot"
+	"github.com/xnic-net/xnic/proto/match"
+)
+
+// Special peer numbers and tags.
+const (
+	AnyPeer = math.MinInt
+	NoPeer  = math.MinInt + 1
+	AnyTag  = ^uint64(0)
+)
+
+// Limits bounds what an engine holds.
+type Limits struct {
+	Unexpected int // bytes for messages that have no receive yet, and credit for more
+	Message    int // the size of the largest message that peers may send us
+	Eager      int // the size of the largest message that is sent unasked
+	Sends      int // sends that have not completed
+	Held       int // short messages that found no credit, and were copied here
+	Envelopes  int // announced messages that have no receive yet
+}
+
+// DefaultLimits returns the limits that the manual states.
+func DefaultLimits() Limits {
+	return Limits{
+		Unexpected: 64 << 20, Message: math.MaxInt, Eager: 32 << 10,
+		Sends: 1 << 20, Held: 4096, Envelopes: 1 << 21,
+	}
+}
+
+// An Envelope addresses a message.
+type Envelope struct {
+	Peer  int
+	Tag   uint64
+	Space uint32
+	Data  uint32
+}
+
+// A Match selects messages.
+type Match struct {
+	Peer   int
+	Tag    uint64
+	Ignore uint64
+	Space  uint32
+}
+
+// A Status describes a message.
+type Status struct {
+	Peer  int
+	Tag   uint64
+	Len   int
+	Space uint32
+	Data  uint32
+	Claim Claim
+}
+
+// A Claim stands for a message that has been taken out of matching. Zero is none.
+type Claim uint64
+
+// An Event is a peer's arrival or, if Err is set, its departure.
+type Event struct {
+	Peer int
+	Addr string
+	Err  error
+}
+
+// An Engine is the message layer of one endpoint.
+type Engine struct {
+	stats   Stats
+	limits  Limits
+	onEvent func(Event)
+	closed  bool
+	failure error // of the device
+	waits   uint64
+
+	peers      map[int]*Peer
+	known      list.List[Peer] // the same, in order
+	nextPeer   int
+	departed   fifo.Queue[*Peer]
+	unreported error // the first undelivered message of a peer that has been forgotten
+
+	posted      match.Receives[Op]
+	unexpected  match.Messages[message]
+	anyReceives list.List[Op] // those posted for AnyPeer
+	completed   list.List[Op] // those for NextCompleted
+	named       slot.Table[Op]
+	claims      slot.Table[message]
+
+	creditors list.List[Peer] // those that hold credit, the longest unchecked first
+	starved   list.List[Peer] // those that were told that there is none
+
+	ops      pool.Pool[Op]
+	messages pool.Pool[message]
+	cells    pool.Pool[cell]
+	copies   pool.Pool[[]byte]
+}
+
+// New returns an engine. onEvent must not call it.
+func New(limits Limits, onEvent func(Event)) *Engine {
+	return &Engine{limits: limits, onEvent: onEvent, peers: map[int]*Peer{}, waits: 1}
+}
+
+// Waited says that somebody has waited, which ends any burst of sends: the next
+// message to each peer is not held back to share a packet.
+func (e *Engine) Waited() { e.waits++ }
+
+// Stats counts an engine's messages.
+type Stats struct {
+	ShortSent          uint64 `json:"short_sent"`
+	EagerSent          uint64 `json:"eager_sent"`
+	RendezvousSent     uint64 `json:"rendezvous_sent"`
+	ShortReceived      uint64 `json:"short_received"`
+	EagerReceived      uint64 `json:"eager_received"`
+	RendezvousReceived uint64 `json:"rendezvous_received"`
+	// Unexpected counts messages that arrived before their receive.
+	Unexpected uint64 `json:"unexpected"`
+	// CreditStalls counts the times that a sender had to ask for credit, and
+	// Demoted the messages that went by rendezvous for lack of it.
+	CreditStalls uint64 `json:"credit_stalls"`
+	Demoted      uint64 `json:"demoted"`
+
+	// The rest are present amounts.
+	Peers           int `json:"peers"`
+	Requests        int `json:"requests"`         // operations, until their results are collected
+	Sends           int `json:"sends"`            // sends that have not completed
+	Queued          int `json:"queued"`           // messages that wait for a receive
+	Envelopes       int `json:"envelopes"`        // those whose payload is still at the sender
+	UnexpectedBytes int `json:"unexpected_bytes"` // the charge of the others
+	PromisedBytes   int `json:"promised_bytes"`   // credit that peers hold
+}
+
+// Stats returns the counters.
+func (e *Engine) Stats() Stats {
+	stats := e.stats
+	stats.Requests, stats.Queued = e.ops.Out, e.messages.Out
+	return stats
+}

@@ -1,0 +1,112 @@
+package msg
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+// Flush starts waiting until all that was started for a peer has reached its
+// message layer. It fails if a send that had completed may not have.
+func (e *Engine) Flush(peer int) *Op {
+	op := e.newOp(kindFlush, nil)
+	op.status.Peer = peer
+	switch p := e.peers[peer]; {
+	case e.closed:
+	case peer == NoPeer:
+		return e.finish(op, nil)
+	case p != nil && p.gone != nil:
+		return e.finish(op, p.lastWord())
+	}
+	return e.ask(op)
+}
+
+// Ping starts waiting for an answer from a peer, after connecting if need be.
+func (e *Engine) Ping(peer int) *Op {
+	op := e.newOp(kindPing, nil)
+	op.status.Peer = peer
+	return e.ask(op)
+}
+
+func (e *Engine) ask(op *Op) *Op {
+	p, err := e.reach(op.status.Peer)
+	if err != nil {
+		return e.finish(op, err)
+	}
+	p.submit(op)
+	return op
+}
+
+func (p *Peer) askFlush(op *Op) {
+	p.activate(op)
+	if op.kind == kindPing {
+		p.passive.PushBack(&op.node, op)
+	}
+	p.control(wire.RecordFlush, uint64(op.name))
+}
+
+func (p *Peer) onFlushed(name uint64) {
+	switch op := p.lookUp(name); {
+	case op == nil:
+	case op.kind == kindPing:
+		p.engine.finish(op, nil)
+	case op.kind == kindFlush || op.kind == kindFarewell:
+		op.stage = answered
+		if op.kind == kindFarewell {
+			p.sentUpTo = 0 // the peer has everything, whatever the channel has heard so far
+		}
+		p.finishFlushes()
+	}
+}
+
+// finishFlushes finishes the answered flushes that have nothing left before them.
+func (p *Peer) finishFlushes() {
+	for op := p.active.Front(); op != nil && op.stage == answered; op = p.active.Front() {
+		var err error
+		if op.kind == kindFlush {
+			err, p.failure = p.failure, nil
+		}
+		p.engine.finish(op, err)
+	}
+}
+
+// undelivered keeps, for a flush, the first failure of a send that had completed.
+func (p *Peer) undelivered(cause error) {
+	if p.failure == nil {
+		p.failure = fmt.Errorf("%w; %w", cause, errUndelivered)
+	}
+}
+
+// lastWord returns the result of flushing a peer that has gone. One that said
+// goodbye after it had received everything has nothing to be flushed.
+func (p *Peer) lastWord() error {
+	err := p.failure
+	if p.failure = nil; err == nil && !errors.Is(p.gone, ErrPeerClosed) {
+		return p.gone
+	}
+	return err
+}
+
+// unsettled reports whether a flush would have anything to wait for, or to report.
+func (p *Peer) unsettled() bool {
+	return p.failure != nil ||
+		p.gone == nil && (p.queue.Len()+p.active.Len() > 0 || p.sentUpTo > p.channel.Confirmed())
+}
+
+// FlushAll starts a flush for each peer that needs one, and appends them to ops.
+func (e *Engine) FlushAll(ops []*Op) []*Op {
+	if e.closed {
+		return append(ops, e.Flush(NoPeer))
+	}
+	if e.unreported != nil {
+		ops = append(ops, e.finish(e.newOp(kindFlush, nil), e.unreported))
+		e.unreported = nil
+	}
+	for p := e.known.Front(); p != nil; p = p.node.Next() {
+		if p.unsettled() {
+			ops = append(ops, e.Flush(p.number))
+		}
+	}
+	return ops
+}

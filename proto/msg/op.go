@@ -1,0 +1,221 @@
+package msg
+
+import (
+	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/internal/container/ranges"
+	"github.com/xnic-net/xnic/internal/container/slot"
+	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/match"
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+type kind uint8
+
+const (
+	kindSend kind = iota
+	kindHeld      // a copy of a short message whose send has completed
+	kindRecv
+	kindProbe
+	kindClaim
+	kindFlush
+	kindFarewell // the flush before a goodbye
+	kindPing
+)
+
+type stage uint8
+
+const (
+	queued    stage = iota // in Peer.queue: nothing has been written
+	announced              // in Peer.active: the peer knows of it, and has no payload
+	sending                // in Peer.active: payload is on its way
+	answered               // in Peer.active: a flush that waits for what is before it
+	posted                 // in Peer.passive or Engine.anyReceives
+	landing                // in Peer.passive: matched, and waiting for payload
+	done
+)
+
+// A Waiter is told when its operation finishes.
+type Waiter interface{ Wake() }
+
+// An Op is an operation. It belongs to the caller until Release, Notify or Abandon.
+type Op struct {
+	// Generation changes when the Op leaves its caller, so that a stale reference can tell.
+	Generation uint64
+	Waiter     Waiter
+
+	kind     kind
+	stage    stage
+	orphan   bool // nobody wants its result
+	notify   bool
+	peer     *Peer
+	status   Status
+	buf      []byte
+	err      error
+	cookie   uint64
+	name     slot.ID // by which the peer refers to it
+	node     list.Node[Op]
+	turn     list.Node[Op] // in Peer.unpaid or Peer.granted
+	transfer channel.Transfer
+	copy     *[]byte
+	entry    *match.Receive[Op]
+	message  *message
+	filled   ranges.Set
+}
+
+// Done reports whether the operation has finished.
+func (op *Op) Done() bool { return op.stage == done }
+
+// Result returns the outcome of a finished operation.
+func (op *Op) Result() (Status, error) { return op.status, op.err }
+
+func (e *Engine) newOp(k kind, buf []byte) *Op {
+	op := e.ops.Get()
+	op.kind, op.buf = k, buf
+	if k == kindSend {
+		e.stats.Sends++
+	}
+	return op
+}
+
+// Release recycles a finished operation.
+func (e *Engine) Release(op *Op) {
+	*op = Op{Generation: op.Generation + 1, filled: op.filled[:0]}
+	e.ops.Put(op)
+}
+
+// finish ends an operation at any stage, and lets go of its buffer.
+func (e *Engine) finish(op *Op, err error) *Op {
+	op.node.Unlink()
+	if op.entry != nil {
+		e.unpost(op)
+	}
+	if op.name != 0 {
+		e.unname(op)
+	}
+	if op.kind == kindSend {
+		e.stats.Sends--
+	}
+	op.stage, op.err, op.buf = done, err, nil
+	switch {
+	case op.orphan:
+		e.finishOrphan(op)
+	case op.notify:
+		e.completed.PushBack(&op.node, op)
+	case op.Waiter != nil:
+		op.Waiter.Wake()
+	}
+	return op
+}
+
+// unname cuts the ties of an operation that the peer knows of.
+func (e *Engine) unname(op *Op) {
+	e.named.Remove(op.name)
+	op.turn.Unlink()
+	if op.transfer != 0 && op.peer.channel != nil {
+		op.peer.channel.StopTransfer(op.transfer)
+	}
+	if op.message != nil {
+		e.free(op.message)
+	}
+}
+
+func (e *Engine) finishOrphan(op *Op) {
+	k, p, claim, err := op.kind, op.peer, op.status.Claim, op.err
+	if op.copy != nil {
+		e.copies.Put(op.copy)
+	}
+	e.Release(op)
+	switch {
+	case k == kindHeld && err != nil:
+		p.undelivered(err)
+	case k == kindFarewell:
+		p.goodbye(wire.ReasonClosed, ErrClosed)
+	case claim != 0:
+		e.Abandon(e.RecvClaimed(claim, nil))
+	}
+}
+
+// disown takes an operation from its caller, and wakes a waiter to find that out.
+func (op *Op) disown() {
+	op.Generation++
+	if op.Waiter != nil {
+		op.Waiter.Wake()
+		op.Waiter = nil
+	}
+}
+
+// Notify has NextCompleted return the operation's result, with cookie. The caller
+// may still Cancel or Abandon it until then.
+func (e *Engine) Notify(op *Op, cookie uint64) {
+	op.notify, op.cookie = true, cookie
+	if op.Done() {
+		e.completed.PushBack(&op.node, op)
+	}
+}
+
+// Notified reports whether the result goes to NextCompleted.
+func (op *Op) Notified() bool { return op.notify }
+
+// NextCompleted returns a finished operation that was given to Notify, for the
+// caller to Release, or nil.
+func (e *Engine) NextCompleted() (op *Op, cookie uint64) {
+	if op = e.completed.Front(); op == nil {
+		return nil, 0
+	}
+	op.node.Unlink()
+	return op, op.cookie
+}
+
+// Cancel finishes an operation now, unless it has finished.
+func (e *Engine) Cancel(op *Op) {
+	switch {
+	case op.Done():
+	case op.stage == landing:
+		e.interrupt(op, ErrAborted, wire.ReasonCanceled)
+	case op.kind != kindSend:
+		e.interrupt(op, ErrCanceled, wire.ReasonCanceled)
+	case op.unsent():
+		e.interrupt(op, errCanceledUnsent, wire.ReasonCanceled)
+	default:
+		e.interrupt(op, ErrAborted, wire.ReasonCanceled)
+	}
+}
+
+// unsent reports whether a send is sure not to be delivered if it stops here. An
+// empty message needs nothing but its announcement.
+func (op *Op) unsent() bool {
+	return op.kind == kindSend && (op.stage == queued || op.stage == announced && len(op.buf) > 0)
+}
+
+// interrupt fails a pending operation, and tells the peer if it knows of it.
+func (e *Engine) interrupt(op *Op, err error, reason uint64) {
+	p := op.peer
+	switch {
+	case op.stage == landing:
+		p.control(wire.RecordAbort, op.message.sendID, reason)
+	case op.kind == kindSend && op.stage != queued:
+		p.control(wire.RecordWithdraw, uint64(op.name))
+	}
+	e.finish(op, err)
+	if p != nil {
+		p.pump()
+	}
+}
+
+// Abandon takes an operation and its buffer off the caller's hands. A receive
+// stays posted, to take its message and drop it. Anything else is canceled.
+func (e *Engine) Abandon(op *Op) {
+	op.disown()
+	op.orphan = true
+	switch {
+	case op.Done():
+		op.node.Unlink()
+		e.finishOrphan(op)
+	case op.stage == landing:
+		op.peer.received(op)
+	case op.kind == kindRecv || op.kind == kindClaim:
+		op.kind, op.buf = kindRecv, nil
+	default:
+		e.Cancel(op)
+	}
+}

@@ -1,0 +1,182 @@
+package msg
+
+import (
+	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+// A Peer is the other end of one channel, and that channel's channel.Handler.
+type Peer struct {
+	engine  *Engine
+	number  int
+	addr    string
+	channel channel.Channel // nil once it has departed
+	gone    error           // why it has
+	expired bool            // it departed before the last rememberedPeers did
+	node    list.Node[Peer]
+
+	writable   bool // the channel has opened
+	introduced bool // its open record has come
+	maxRecord  int
+	maxMessage int
+
+	// Every pending operation that names the peer is in one of these.
+	queue   list.List[Op] // waiting, in order, for the channel or for credit
+	active  list.List[Op] // waiting, in order, for the peer's answer
+	passive list.List[Op] // receives, and all else that a flush does not wait for
+	// Those of active that have a payload record to write.
+	granted, unpaid list.List[Op]
+
+	burst uint64 // Engine.waits at the last send
+
+	// Short and eager messages, by which both sides tell whether all have arrived.
+	sent, taken uint64
+	sentUpTo    channel.Position
+	failure     error // of a completed send, until a flush reports it
+	progress    progress
+	stalls      int // checks of progress that have found none
+
+	messages list.List[message]
+	offers   map[uint64]*message // the announced ones, by the sender's name for them
+	partial  *message            // an eager message that is still arriving
+
+	wallet  wallet
+	account account
+}
+
+// AddPeer gives the far end of a channel a new number.
+func (e *Engine) AddPeer(ch channel.Channel, addr string) *Peer {
+	p := &Peer{engine: e, number: e.nextPeer, addr: addr, channel: ch}
+	e.nextPeer++
+	e.peers[p.number] = p
+	e.known.PushBack(&p.node, p)
+	e.stats.Peers++
+	return p
+}
+
+// Number returns the peer's number.
+func (p *Peer) Number() int { return p.number }
+
+// Addr returns the address of a peer, or "" if the number names none.
+func (e *Engine) Addr(peer int) string {
+	if p := e.peers[peer]; p != nil {
+		return p.addr
+	}
+	return ""
+}
+
+// reach returns a live peer, and starts connecting to it if need be.
+func (e *Engine) reach(number int) (*Peer, error) {
+	p := e.peers[number]
+	switch {
+	case e.closed:
+		return nil, ErrClosed
+	case p == nil:
+		return nil, e.noSuchPeer(number)
+	case p.gone != nil:
+		return nil, p.gone
+	case e.failure != nil:
+		return nil, e.failure
+	case !p.writable:
+		p.channel.Open()
+	}
+	return p, nil
+}
+
+// Opened implements channel.Handler.
+func (p *Peer) Opened() {
+	p.writable, p.maxRecord = true, p.channel.MaxRecord()
+	p.control(wire.RecordOpen, uint64(p.engine.limits.Message), uint64(p.openAccount()))
+	p.engine.onEvent(Event{Peer: p.number, Addr: p.addr})
+}
+
+// Writable implements channel.Handler.
+func (p *Peer) Writable() { p.pump() }
+
+// Waiting implements channel.Handler.
+func (p *Peer) Waiting() bool { return p.queue.Len()+p.active.Len()+p.passive.Len() > 0 }
+
+// Consume implements channel.Handler.
+func (p *Peer) Consume(b []byte) int {
+	var r wire.Record
+	for rest := b; p.gone == nil; {
+		size, ok := r.Parse(rest)
+		if ok && size == 0 {
+			return len(b) - len(rest)
+		}
+		fault := violation("a malformed record")
+		if ok {
+			fault = p.handle(&r)
+		}
+		if fault != "" {
+			p.goodbye(wire.ReasonViolation, p.errorf(ErrPeerLost, fault))
+		}
+		rest = rest[size:]
+	}
+	return len(b)
+}
+
+// handle acts on a record. One that names an unknown operation is ignored, since it
+// may have crossed with our cancellation.
+func (p *Peer) handle(r *wire.Record) violation {
+	if r.Source|r.Destination != 0 {
+		return "a record for an endpoint that is not here"
+	}
+	if p.introduced == (r.Kind == wire.RecordOpen) {
+		return "an open record must come first, and once"
+	}
+	switch r.Kind {
+	case wire.RecordShort:
+		return p.onShort(r)
+	case wire.RecordEager:
+		return p.onEager(r)
+	case wire.RecordMore:
+		return p.onMore(r.Payload)
+	case wire.RecordAnnounce:
+		return p.onAnnounce(r)
+	case wire.RecordGrant:
+		return p.onGrant(r.Words[0], r.Words[1], r.Words[2])
+	case wire.RecordPayload:
+		return p.onPayload(r.Words[0], r.Payload)
+	case wire.RecordPush:
+		return p.onPush(r.Words[0], r.Payload)
+	case wire.RecordDone:
+		p.onDone(r.Words[0])
+	case wire.RecordAbort:
+		p.onAbort(r.Words[0], r.Words[1])
+	case wire.RecordWithdraw:
+		p.onWithdraw(r.Words[0])
+	case wire.RecordOpen:
+		p.introduced, p.maxMessage = true, int(min(r.Words[0], maxInt))
+		return p.onCredit(r.Words[1], false)
+	case wire.RecordCredit:
+		return p.onCredit(r.Words[0], r.Words[1] != 0)
+	case wire.RecordWant:
+		p.onWant(r.Words[0])
+	case wire.RecordRecall:
+		p.onRecall()
+	case wire.RecordReturn:
+		return p.onReturn(r.Words[0])
+	case wire.RecordFlush:
+		p.control(wire.RecordFlushed, r.Words[0])
+	case wire.RecordFlushed:
+		p.onFlushed(r.Words[0])
+	case wire.RecordBye:
+		p.onBye(r.Words[0], r.Words[1])
+	}
+	return ""
+}
+
+const maxInt = uint64(^uint(0) >> 1)
+
+func (p *Peer) write(r *wire.Record, when channel.Urgency) channel.Position {
+	return p.channel.Commit(r.Put(p.channel.Reserve(r.HeadLen()+len(r.Payload))), when)
+}
+
+// control writes a record without payload. It needs neither credit nor room.
+func (p *Peer) control(kind wire.RecordKind, words ...uint64) {
+	r := wire.Record{Kind: kind}
+	copy(r.Words[:], words)
+	p.write(&r, channel.Now)
+}

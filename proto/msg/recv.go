@@ -1,0 +1,144 @@
+package msg
+
+import (
+	"github.com/xnic-net/xnic/internal/container/slot"
+	"github.com/xnic-net/xnic/proto/match"
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+// Recv starts receiving the oldest message that fits m into buf.
+func (e *Engine) Recv(m Match, buf []byte) *Op { return e.post(e.newOp(kindRecv, buf), m) }
+
+// Probe starts waiting for a message that fits m, and leaves it where it is.
+func (e *Engine) Probe(m Match) *Op { return e.post(e.newOp(kindProbe, nil), m) }
+
+// Claim starts waiting for a message that fits m, and sets it aside for RecvClaimed.
+func (e *Engine) Claim(m Match) *Op { return e.post(e.newOp(kindClaim, nil), m) }
+
+// RecvClaimed starts receiving a claimed message into buf.
+func (e *Engine) RecvClaimed(claim Claim, buf []byte) *Op {
+	op := e.newOp(kindRecv, buf)
+	m := e.claims.Get(slot.ID(claim))
+	switch {
+	case e.closed:
+		return e.finish(op, ErrClosed)
+	case m == nil:
+		return e.finish(op, errStaleClaim)
+	}
+	e.claims.Remove(m.claim)
+	e.take(op, m)
+	return op
+}
+
+func (m Match) pattern() match.Pattern {
+	if m.Tag == AnyTag {
+		m.Ignore = AnyTag
+	}
+	return match.Pattern{
+		Key:   match.Key{Peer: m.Peer, Tag: m.Tag, Space: m.Space},
+		Shape: match.Shape{Ignore: m.Ignore, AnyPeer: m.Peer == AnyPeer},
+	}
+}
+
+func (s *Status) key() match.Key { return match.Key{Peer: s.Peer, Tag: s.Tag, Space: s.Space} }
+
+func (e *Engine) post(op *Op, want Match) *Op {
+	op.status.Peer, op.status.Tag = want.Peer, want.Tag
+	switch {
+	case e.closed:
+		return e.finish(op, ErrClosed)
+	case want.Peer == NoPeer:
+		return e.finish(op, nil)
+	}
+	pattern := want.pattern()
+	if m := e.unexpected.Find(&pattern); m != nil {
+		e.meet(op, m)
+		return op
+	}
+	waiting := &e.anyReceives
+	if want.Peer != AnyPeer {
+		p, err := e.reach(want.Peer)
+		if err != nil {
+			return e.finish(op, err)
+		}
+		op.peer, waiting = p, &p.passive
+	} else if e.failure != nil {
+		return e.finish(op, e.failure)
+	}
+	op.stage, op.entry = posted, e.posted.Add(pattern, op)
+	waiting.PushBack(&op.node, op)
+	return op
+}
+
+func (e *Engine) unpost(op *Op) {
+	e.posted.Remove(op.entry)
+	op.entry = nil
+}
+
+// arrive offers a message to the receives that are posted, or queues it.
+func (e *Engine) arrive(m *message) {
+	key := m.status.key()
+	for op := e.posted.Find(key); op != nil; op = e.posted.Find(key) {
+		e.unpost(op)
+		if e.meet(op, m) {
+			return
+		}
+	}
+	if e.closed {
+		m.peer.discard(m)
+		return
+	}
+	m.entry = e.unexpected.Add(key, m)
+	e.stats.Unexpected++
+}
+
+// meet gives a message to an operation, and reports whether that has taken it.
+func (e *Engine) meet(op *Op, m *message) (taken bool) {
+	k := op.kind
+	if k != kindProbe && m.entry != nil {
+		e.unexpected.Remove(m.entry)
+		m.entry = nil
+	}
+	if k == kindRecv {
+		e.take(op, m)
+		return true
+	}
+	op.status = m.status
+	if k == kindClaim {
+		m.claim = e.claims.Add(m)
+		op.status.Claim = Claim(m.claim)
+	}
+	e.finish(op, nil)
+	return k == kindClaim
+}
+
+// take reads a message into a receive, or asks for its payload.
+func (e *Engine) take(op *Op, m *message) {
+	p, size := m.peer, min(len(op.buf), m.status.Len)
+	op.status, op.peer, op.buf = m.status, p, op.buf[:size]
+	if m.sendID == 0 {
+		err := m.broken
+		if err == nil {
+			m.payload.read(op.buf)
+			err = op.truncation()
+		}
+		e.free(m)
+		e.finish(op, err)
+		return
+	}
+	op.stage, op.name, op.message, m.taker = landing, e.named.Add(op), m, op
+	p.passive.PushBack(&op.node, op)
+	if size == 0 {
+		p.received(op)
+		return
+	}
+	p.control(wire.RecordGrant, m.sendID, uint64(op.name), uint64(size))
+}
+
+// truncation returns the error of a receive that has all that its buffer holds.
+func (op *Op) truncation() error {
+	if op.status.Len > len(op.buf) {
+		return ErrTruncated
+	}
+	return nil
+}

@@ -1,0 +1,222 @@
+package msg
+
+import (
+	"github.com/xnic-net/xnic/internal/container/slot"
+	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+// minFragment is the least payload worth a record of its own at the end of a packet.
+const minFragment = 64
+
+// ShortLimit returns the size of the largest short message on a channel.
+func ShortLimit(maxRecord int) int { return maxRecord - wire.ShortOverhead }
+
+// Send starts sending data.
+func (e *Engine) Send(to Envelope, data []byte) *Op {
+	op := e.newOp(kindSend, data)
+	op.status = Status{Peer: to.Peer, Tag: to.Tag, Len: len(data), Space: to.Space, Data: to.Data}
+	if to.Peer == NoPeer && !e.closed {
+		return e.finish(op, nil)
+	}
+	p, err := e.reach(to.Peer)
+	switch {
+	case err != nil:
+		return e.finish(op, notSent(err))
+	case to.Tag == AnyTag:
+		return e.finish(op, errSendAnyTag)
+	case e.stats.Sends > e.limits.Sends:
+		return e.finish(op, p.limitError("the number of outstanding sends", e.limits.Sends, "wait for some first"))
+	}
+	p.submit(op)
+	return op
+}
+
+// submit writes an operation after those before it.
+func (p *Peer) submit(op *Op) {
+	op.peer = p
+	if p.queue.Len() > 0 || !p.introduced || !p.start(op) {
+		p.queue.PushBack(&op.node, op)
+	}
+}
+
+// pump writes what was waiting for room or credit, and finishes the flushes whose
+// turn has come.
+func (p *Peer) pump() {
+	if p.gone != nil || !p.introduced {
+		return
+	}
+	for op := p.granted.Front(); op != nil && !p.channel.Full(); op = p.granted.Front() {
+		p.writePayload(op, wire.RecordPayload)
+	}
+	for op := p.unpaid.Front(); op != nil && !p.channel.Full() && p.wallet.pay(len(op.buf)); op = p.unpaid.Front() {
+		p.writePayload(op, wire.RecordPush)
+	}
+	for op := p.queue.Front(); op != nil && p.start(op); {
+		op = p.queue.Front()
+	}
+	p.finishFlushes()
+}
+
+// start writes an operation's first record, or reports that it must wait.
+func (p *Peer) start(op *Op) bool {
+	switch {
+	case p.channel.Full():
+		return false
+	case op.kind != kindSend:
+		p.askFlush(op)
+		return true
+	}
+	e, size := p.engine, len(op.buf)
+	switch {
+	case size > p.maxMessage:
+		e.finish(op, p.limitError("the size of a message to it", p.maxMessage, "send less, or raise its MaxMessageSize"))
+	case size > max(e.limits.Eager, ShortLimit(p.maxRecord)):
+		p.announce(op)
+	case p.wallet.pay(size):
+		p.writeWhole(op)
+	case p.wallet.dry:
+		p.demote(op)
+	default:
+		p.askCredit(size)
+		return false
+	}
+	return true
+}
+
+// urgency lets a message wait for company if it follows another with no wait between.
+func (p *Peer) urgency() channel.Urgency {
+	if p.burst == p.engine.waits {
+		return channel.Soon
+	}
+	p.burst = p.engine.waits
+	return channel.Now
+}
+
+// writeWhole copies a message that is paid for into the channel, which completes it.
+func (p *Peer) writeWhole(op *Op) {
+	e := p.engine
+	r := wire.Record{Kind: wire.RecordShort, Space: op.status.Space, Data: op.status.Data, Payload: op.buf}
+	r.Words[0] = op.status.Tag
+	if len(op.buf) <= ShortLimit(p.maxRecord) {
+		p.sentUpTo = p.write(&r, p.urgency())
+		e.stats.ShortSent++
+	} else {
+		r.Kind, r.Words[1] = wire.RecordEager, uint64(len(op.buf))
+		p.writeFragments(&r, op.buf)
+		e.stats.EagerSent++
+	}
+	p.sent++
+	e.finish(op, nil)
+}
+
+// writeFragments fills packets with data, first in r and then in more records.
+func (p *Peer) writeFragments(r *wire.Record, data []byte) {
+	for when := p.urgency(); len(data) > 0; *r = (wire.Record{Kind: wire.RecordMore}) {
+		room := p.channel.Reserve(r.HeadLen() + min(len(data), minFragment))
+		n := min(len(data), len(room)-r.HeadLen())
+		r.Payload, data = data[:n], data[n:]
+		p.sentUpTo = p.channel.Commit(r.Put(room), when)
+	}
+}
+
+// demote sends a message that found no credit by rendezvous, so that it blocks none
+// behind it. A short one still completes now if there is room for a copy, and goes
+// out unasked when credit comes back.
+func (p *Peer) demote(op *Op) {
+	e := p.engine
+	e.stats.Demoted++
+	if len(op.buf) > ShortLimit(p.maxRecord) {
+		p.announce(op)
+		return
+	}
+	if e.copies.Out < e.limits.Held {
+		copied := e.copies.Get()
+		*copied = append((*copied)[:0], op.buf...)
+		held := e.newOp(kindHeld, *copied)
+		held.peer, held.status, held.copy, held.orphan = p, op.status, copied, true
+		e.finish(op, nil)
+		op = held
+	}
+	p.announce(op)
+	p.unpaid.PushBack(&op.turn, op)
+}
+
+func (p *Peer) announce(op *Op) {
+	p.activate(op)
+	r := wire.Record{Kind: wire.RecordAnnounce, Space: op.status.Space, Data: op.status.Data}
+	r.Words[0], r.Words[1], r.Words[2] = op.status.Tag, uint64(len(op.buf)), uint64(op.name)
+	p.write(&r, p.urgency())
+	p.engine.stats.RendezvousSent++
+}
+
+// activate names an operation, which now waits for the peer's answer.
+func (p *Peer) activate(op *Op) {
+	op.stage, op.name = announced, p.engine.named.Add(op)
+	p.active.PushBack(&op.node, op)
+}
+
+// lookUp returns the operation that the peer names, if it is the peer's business.
+func (p *Peer) lookUp(name uint64) *Op {
+	if op := p.engine.named.Get(slot.ID(name)); op != nil && op.peer == p {
+		return op
+	}
+	return nil
+}
+
+// source returns the announced message that the peer names, or nil.
+func (p *Peer) source(name uint64) *Op {
+	if op := p.lookUp(name); op != nil && (op.kind == kindSend || op.kind == kindHeld) {
+		return op
+	}
+	return nil
+}
+
+func (p *Peer) onGrant(name, transfer, length uint64) violation {
+	op := p.source(name)
+	switch {
+	case op == nil || op.stage != announced: // canceled, or pushed meanwhile
+		return ""
+	case length == 0 || length > uint64(len(op.buf)):
+		return "a grant for bytes that the message does not have"
+	}
+	op.stage, op.buf = sending, op.buf[:length]
+	if len(op.buf) <= ShortLimit(p.maxRecord) {
+		p.granted.PushBack(&op.turn, op)
+		p.pump()
+	} else {
+		op.transfer = p.channel.StartTransfer(transfer, op.buf)
+	}
+	return ""
+}
+
+func (p *Peer) writePayload(op *Op, kind wire.RecordKind) {
+	op.turn.Unlink()
+	op.stage = sending
+	r := wire.Record{Kind: kind, Payload: op.buf}
+	r.Words[0] = uint64(op.name)
+	p.write(&r, channel.Now)
+}
+
+func (p *Peer) onDone(name uint64) {
+	if op := p.source(name); op != nil {
+		p.engine.finish(op, nil)
+		p.finishFlushes()
+	}
+}
+
+func (p *Peer) onAbort(name, reason uint64) {
+	op := p.source(name)
+	if op == nil {
+		return
+	}
+	err := ErrAborted
+	switch reason {
+	case wire.ReasonLimit:
+		err = p.limitError("the number of messages that wait there", p.engine.limits.Envelopes, "have it receive some first")
+	case wire.ReasonClosed:
+		err = p.errorf(ErrPeerClosed, errGoodbye)
+	}
+	p.engine.finish(op, err)
+	p.finishFlushes()
+}

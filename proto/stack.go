@@ -1,0 +1,117 @@
+// Package proto is xnic's protocol: the message layer of package msg on the
+// connections of package link. It has no sockets, goroutines, clock or randomness
+// of its own, so the same code runs on a NIC and in a simulation.
+package proto
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/link"
+	"github.com/xnic-net/xnic/proto/msg"
+)
+
+// A Stack is the protocol of one endpoint.
+//
+// Its owner starts operations on Messages, and repeats: Receive for each datagram
+// that has arrived, Tick, Transmit. It calls Waited whenever somebody waits, and may
+// pause until Deadline while nothing arrives and nothing is Pending. To end, it calls
+// Shutdown, and goes on until Finished.
+type Stack struct {
+	Messages *msg.Engine
+	Link     *link.Station
+
+	addr       netip.AddrPort
+	maxRecord  int
+	self       *msg.Peer
+	selfPipe   channel.Pipe
+	checkAt    time.Duration // during a shutdown
+	checkEvery time.Duration
+}
+
+// selfBurst is how much of a message to itself an endpoint copies at a time.
+const selfBurst = 256 << 10
+
+// New returns the stack for the address addr of a device. It sets config.Accept.
+func New(addr netip.AddrPort, network device.Sender, config link.Config, limits msg.Limits, onEvent func(msg.Event)) (*Stack, error) {
+	s := &Stack{
+		Messages: msg.New(limits, onEvent), addr: addr, maxRecord: link.MaxRecord(config.MaxPayload),
+		checkAt: link.Never, checkEvery: config.PeerTimeout / msg.Patience,
+	}
+	config.Accept = s.attach
+	var err error
+	s.Link, err = link.NewStation(config, network)
+	return s, err
+}
+
+func (s *Stack) attach(c *link.Conn) channel.Handler { return s.Messages.AddPeer(c, c.Addr().String()) }
+
+// Peer returns the number of the peer at addr, and whether that is a new number.
+// The connection is made when it is first needed.
+func (s *Stack) Peer(addr netip.AddrPort) (number int, added bool) {
+	if addr == s.addr {
+		return s.Self(), false
+	}
+	if added = s.Link.Find(addr) == nil; added {
+		s.Link.Add(addr, s.attach)
+	}
+	return s.Link.Find(addr).(*msg.Peer).Number(), added
+}
+
+// Self returns the number under which the endpoint is its own peer.
+func (s *Stack) Self() int {
+	if s.self == nil {
+		s.self = s.Messages.AddPeer(&s.selfPipe, s.addr.String())
+		s.selfPipe = channel.Pipe{Near: s.self, Far: s.self, Record: s.maxRecord, Room: selfBurst, Burst: selfBurst}
+		s.self.Opened()
+		s.selfPipe.Deliver()
+	}
+	return s.self.Number()
+}
+
+// ShortLimit returns the size of the largest message that fits one of our packets.
+func (s *Stack) ShortLimit() int { return msg.ShortLimit(s.maxRecord) }
+
+// Receive handles a datagram, and may overwrite it.
+func (s *Stack) Receive(now time.Duration, d *device.Datagram) { s.Link.Receive(now, d) }
+
+// Waited lets go of the messages that were held back to share a packet.
+func (s *Stack) Waited() {
+	s.Messages.Waited()
+	s.Link.Release()
+}
+
+// Tick runs the timers that are due.
+func (s *Stack) Tick(now time.Duration) {
+	s.Link.Tick(now)
+	if now >= s.checkAt {
+		s.checkAt = now + s.checkEvery
+		s.Messages.CheckProgress()
+	}
+}
+
+// Deadline returns when Tick must next be called.
+func (s *Stack) Deadline() time.Duration { return min(s.Link.Deadline(), s.checkAt) }
+
+// Pending reports whether Transmit has something to do.
+func (s *Stack) Pending() bool { return s.Link.Pending() || s.selfPipe.Pending() }
+
+// Transmit queues a batch of packets on the device, and reports whether anything moved.
+func (s *Stack) Transmit(now time.Duration) (moved bool) {
+	if moved = s.selfPipe.Pending(); moved {
+		s.selfPipe.Deliver()
+	}
+	return s.Link.Transmit(now) > 0 || moved
+}
+
+// Shutdown starts closing.
+func (s *Stack) Shutdown(now time.Duration) {
+	s.Link.Shut()
+	s.Messages.Shutdown()
+	s.checkAt = now
+}
+
+// Finished reports whether a shutdown has nothing left to do.
+func (s *Stack) Finished() bool { return s.Link.Len() == 0 && s.Messages.Stats().Peers == 0 }

@@ -1,0 +1,109 @@
+package wire
+
+import (
+	"math"
+	"time"
+)
+
+// The first byte of a frame. An ordered packet holds at most one acknowledgement
+// for each lane, and then at most one ping or stream frame.
+const (
+	framePing   = 0x01
+	frameStream = 0x02
+	frameAck    = 0x80 // with the lane in bit 6 and the number of further runs below it
+)
+
+// Sizes of frames.
+const (
+	PingLen         = 1
+	StreamHeaderLen = 5
+	MinAckLen       = 8
+	ackRunLen       = 4
+	// MaxAckRuns bounds the runs of one acknowledgement, the first included.
+	MaxAckRuns = 64
+	// MaxRun bounds the length of a run, and of the gap before it.
+	MaxRun = math.MaxUint16
+)
+
+const (
+	ackDelayUnit = 4 * time.Microsecond
+	// LongAckDelay stands for itself and anything longer.
+	LongAckDelay = math.MaxUint8 * ackDelayUnit
+)
+
+// An Ack is a view of an acknowledgement frame: runs of received packet numbers,
+// from the largest downwards.
+type Ack []byte
+
+// AppendAck starts an acknowledgement of the length numbers that end with largest,
+// which arrived delay ago.
+func AppendAck(b []byte, lane Lane, largest uint32, length uint16, delay time.Duration) Ack {
+	b = le.AppendUint32(append(b, frameAck|byte(lane)<<6), largest)
+	return le.AppendUint16(append(b, byte(min(delay, LongAckDelay)/ackDelayUnit)), length)
+}
+
+// AppendRun adds length received numbers, below gap missing ones.
+func (a Ack) AppendRun(gap, length uint16) Ack {
+	a[0]++
+	return le.AppendUint16(le.AppendUint16(a, gap), length)
+}
+
+// Largest returns the low bits of the largest number received.
+func (a Ack) Largest() uint32 { return le.Uint32(a[1:]) }
+
+// Delay returns how long the receiver held the largest packet before answering.
+func (a Ack) Delay() time.Duration { return time.Duration(a[5]) * ackDelayUnit }
+
+// Runs returns the number of runs.
+func (a Ack) Runs() int { return int(a[0]&(MaxAckRuns-1)) + 1 }
+
+// Run returns the length of run i, and the gap above it.
+func (a Ack) Run(i int) (gap, length uint64) {
+	end := MinAckLen + i*ackRunLen
+	if i > 0 {
+		gap = uint64(le.Uint16(a[end-4:]))
+	}
+	return gap, uint64(le.Uint16(a[end-2:]))
+}
+
+// PutPing writes a frame that only asks to be acknowledged.
+func PutPing(b []byte) int {
+	b[0] = framePing
+	return PingLen
+}
+
+// PutStream writes a frame with the stream's bytes from offset on. It must come last.
+func PutStream(b []byte, offset uint32, data []byte) int {
+	b[0] = frameStream
+	le.PutUint32(b[1:], offset)
+	return StreamHeaderLen + copy(b[StreamHeaderLen:], data)
+}
+
+// Frames is the content of an ordered packet.
+type Frames struct {
+	Acks      [Lanes]Ack // nil where there is none
+	Eliciting bool       // it holds a ping or stream frame, which must be acknowledged
+	Offset    uint32
+	Data      []byte
+}
+
+// Parse reads the opened payload of an ordered packet into a zero Frames.
+func (f *Frames) Parse(b []byte) bool {
+	for len(b) > 0 && b[0]&frameAck != 0 {
+		lane, size := b[0]>>6&1, MinAckLen+(Ack(b).Runs()-1)*ackRunLen
+		if len(b) < size || f.Acks[lane] != nil {
+			return false
+		}
+		f.Acks[lane], b = Ack(b[:size]), b[size:]
+	}
+	switch {
+	case len(b) == 0:
+		return true
+	case b[0] == frameStream && len(b) > StreamHeaderLen:
+		f.Offset, f.Data = le.Uint32(b[1:]), b[StreamHeaderLen:]
+	case b[0] != framePing: // what follows a ping is padding
+		return false
+	}
+	f.Eliciting = true
+	return true
+}

@@ -1,0 +1,133 @@
+package wire
+
+// A KeyID names a key without revealing it.
+type KeyID [8]byte
+
+// A Token is a value that a stranger cannot guess.
+type Token [16]byte
+
+const (
+	helloHeaderLen = 14
+	replyHeaderLen = 5
+	paramsLen      = 35
+	// noiseLen is an ephemeral key, the parameters and their tag.
+	noiseLen = 32 + paramsLen + 16
+)
+
+// A Hello asks for a connection. Its header, and the 16 bytes that follow, keep
+// their places in every version, so that any version can refuse any other.
+type Hello struct {
+	Version uint8
+	Key     KeyID
+	Conn    ConnID // the sender's
+	Noise   []byte // the first message of the handshake
+}
+
+// AppendHeader appends all but Noise. These bytes are the handshake's prologue.
+func (h *Hello) AppendHeader(b []byte) []byte {
+	b = append(append(b, byte(KindHello), h.Version), h.Key[:]...)
+	return le.AppendUint32(b, uint32(h.Conn))
+}
+
+// Parse reads a hello of any version, or as much of one as an ICMP error quotes.
+func (h *Hello) Parse(b []byte) bool {
+	if KindOf(b) != KindHello || len(b) < helloHeaderLen+len(Token{}) {
+		return false
+	}
+	*h = Hello{b[1], KeyID(b[2:]), ConnID(le.Uint32(b[10:])), b[helloHeaderLen:]}
+	return true
+}
+
+// Whole reports whether Noise has the length that this version gives it.
+func (h *Hello) Whole() bool { return len(h.Noise) == noiseLen }
+
+// Echo returns the start of the ephemeral key, which tells one hello from another.
+func (h *Hello) Echo() Token { return Token(h.Noise) }
+
+// A Reply is a welcome, a refusal or a reset.
+type Reply struct {
+	Kind Kind
+	// Conn is the id from the hello or, in a reset, the id that is unknown.
+	Conn   ConnID
+	Noise  []byte  // in a welcome: the second message of the handshake
+	Token  Token   // in a refusal: the hello's Echo; in a reset: the Params' ResetToken
+	Reason Refusal // in a refusal
+}
+
+// A Refusal says why a hello was turned down.
+type Refusal uint8
+
+// The reasons for a refusal.
+const (
+	RefusedVersion Refusal = iota + 1
+	RefusedKey
+	RefusedProtection
+	RefusedFull
+	RefusedClosing
+	RefusedSelf
+)
+
+// Append appends the encoded reply.
+func (r *Reply) Append(b []byte) []byte {
+	b = le.AppendUint32(append(b, byte(r.Kind)), uint32(r.Conn))
+	switch r.Kind {
+	case KindWelcome:
+		return append(b, r.Noise...)
+	case KindRefusal:
+		return append(append(b, r.Token[:]...), byte(r.Reason))
+	default:
+		return append(b, r.Token[:]...)
+	}
+}
+
+// Parse reads a reply into a zero Reply.
+func (r *Reply) Parse(b []byte) bool {
+	if len(b) < replyHeaderLen {
+		return false
+	}
+	r.Kind, r.Conn = KindOf(b), ConnID(le.Uint32(b[1:]))
+	switch body := b[replyHeaderLen:]; {
+	case r.Kind == KindWelcome && len(body) == noiseLen:
+		r.Noise = body
+	case r.Kind == KindRefusal && len(body) == len(r.Token)+1:
+		r.Token, r.Reason = Token(body), Refusal(body[len(r.Token)])
+	case r.Kind == KindReset && len(body) == len(r.Token):
+		r.Token = Token(body)
+	default:
+		return false
+	}
+	return true
+}
+
+// MinPayload is the smallest datagram size that a station may name as its largest.
+const MinPayload = 548
+
+// Params is what each side says of itself inside the handshake.
+type Params struct {
+	Conn        ConnID
+	Incarnation uint64 // random, for the life of the station
+	Trusted     bool
+	MaxPayload  uint16 // the largest datagram that it takes
+	Backlog     uint32 // how many packets may be in flight to it
+	ResetToken  Token
+}
+
+// Append appends the encoded parameters.
+func (p *Params) Append(b []byte) []byte {
+	b = le.AppendUint64(le.AppendUint32(b, uint32(p.Conn)), p.Incarnation)
+	protection := byte(0)
+	if p.Trusted {
+		protection = 1
+	}
+	b = le.AppendUint32(le.AppendUint16(append(b, protection), p.MaxPayload), p.Backlog)
+	return append(b, p.ResetToken[:]...)
+}
+
+// Parse reads parameters, and checks that a connection could work with them.
+func (p *Params) Parse(b []byte) bool {
+	if len(b) != paramsLen || b[12] > 1 {
+		return false
+	}
+	*p = Params{ConnID(le.Uint32(b)), le.Uint64(b[4:]), b[12] == 1, le.Uint16(b[13:]), le.Uint32(b[15:]), Token(b[19:])}
+	return p.MaxPayload >= MinPayload && p.Backlog > 0
+}

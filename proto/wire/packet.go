@@ -1,0 +1,118 @@
+// Package wire encodes and decodes what xnic puts in UDP datagrams: packets, the
+// frames inside a packet, and the records inside a connection's ordered stream.
+// docs/wire.md is the specification. All integers are little-endian.
+//
+// Parsers accept any input and return views into it. Encoders need a buffer that
+// is large enough.
+package wire
+
+import "encoding/binary"
+
+// Version is the wire version that a hello names.
+const Version = 1
+
+var le = binary.LittleEndian
+
+// A Kind is the low three bits of a datagram's first byte.
+type Kind uint8
+
+// The kinds of packet.
+const (
+	KindInvalid Kind = iota
+	KindOrdered
+	KindBulk
+	KindHello
+	KindWelcome
+	KindRefusal
+	KindReset
+)
+
+// The other bits of the first byte.
+const (
+	kindMask = 0x07
+	// FlagAckNow asks for an acknowledgement without delay.
+	FlagAckNow = 0x10
+	// FlagViaKernel has the steering program leave the packet to the kernel.
+	FlagViaKernel = 0x20
+	knownBits     = kindMask | FlagAckNow | FlagViaKernel
+)
+
+// KindOf returns the kind of a datagram.
+func KindOf(datagram []byte) Kind {
+	if len(datagram) == 0 || datagram[0]&^knownBits != 0 {
+		return KindInvalid
+	}
+	return Kind(datagram[0] & kindMask)
+}
+
+// A ConnID names a connection at the station that chose it.
+type ConnID uint32
+
+// A Lane is a sequence of packet numbers with its own loss detection and keys.
+type Lane uint8
+
+// The lanes.
+const (
+	Ordered Lane = iota
+	Bulk
+	Lanes = 2
+)
+
+// Sizes of the clear headers.
+const (
+	OrderedHeaderLen = 9
+	BulkHeaderLen    = 25
+)
+
+// A Header is the clear start of a packet on either lane.
+type Header struct {
+	Lane   Lane
+	AckNow bool
+	Conn   ConnID // the receiver's
+	Number uint32 // the low bits of the packet number
+	// On the bulk lane, where the payload belongs.
+	Transfer, Offset uint64
+}
+
+// Len returns the size of the encoded header.
+func (h *Header) Len() int {
+	if h.Lane == Bulk {
+		return BulkHeaderLen
+	}
+	return OrderedHeaderLen
+}
+
+// Put writes the header at the start of b.
+func (h *Header) Put(b []byte) {
+	b[0] = byte(KindOrdered) + byte(h.Lane)
+	if h.AckNow {
+		b[0] |= FlagAckNow
+	}
+	le.PutUint32(b[1:], uint32(h.Conn))
+	le.PutUint32(b[5:], h.Number)
+	if h.Lane == Bulk {
+		le.PutUint64(b[9:], h.Transfer)
+		le.PutUint64(b[17:], h.Offset)
+	}
+}
+
+// Parse reads the header of an ordered or bulk packet.
+func (h *Header) Parse(b []byte) bool {
+	switch kind := KindOf(b); {
+	case kind == KindOrdered && len(b) >= OrderedHeaderLen:
+		h.Lane, h.Transfer, h.Offset = Ordered, 0, 0
+	case kind == KindBulk && len(b) >= BulkHeaderLen:
+		h.Lane, h.Transfer, h.Offset = Bulk, le.Uint64(b[9:]), le.Uint64(b[17:])
+	default:
+		return false
+	}
+	h.AckNow = b[0]&FlagAckNow != 0
+	h.Conn, h.Number = ConnID(le.Uint32(b[1:])), le.Uint32(b[5:])
+	return true
+}
+
+// Expand returns the number nearest to near whose low 32 bits are low. Packet
+// numbers and stream offsets travel in that form.
+func Expand(low uint32, near uint64) uint64 {
+	return near + uint64(int32(low-uint32(near)))
+}

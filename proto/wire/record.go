@@ -1,0 +1,160 @@
+package wire
+
+// A RecordKind says what a record means. docs/wire.md gives each kind's fields.
+type RecordKind uint8
+
+// The kinds of record.
+const (
+	RecordShort RecordKind = iota + 1 // a whole message
+	RecordEager                       // the start of a message that More records finish
+	RecordMore
+	RecordAnnounce // a message without its payload
+	RecordGrant    // the receive is posted: send the payload
+	RecordPayload  // a short announced message's payload, as granted
+	RecordPush     // the same, unasked and against credit
+	RecordDone     // the announced message has arrived
+	RecordAbort    // it will not, by the receiver's doing
+	RecordWithdraw // it will not, by the sender's
+	RecordOpen     // the first record of a channel
+	RecordCredit   // room for unexpected messages
+	RecordWant     // credit has run out
+	RecordRecall   // give unused credit back
+	RecordReturn   // the answer to a recall
+	RecordFlush    // answer once all before this has arrived
+	RecordFlushed  // the answer to a flush
+	RecordBye      // the last record of a channel
+	recordKinds
+)
+
+// The first byte of a record holds its kind and two flags.
+const (
+	recordKindMask = 0x3f
+	// flagContext adds Space and Data, which are otherwise zero.
+	flagContext = 0x40
+	// flagAddressed adds Source and Destination, which are otherwise zero.
+	flagAddressed = 0x80
+)
+
+// RecordHeaderLen is the kind and the length of what follows.
+const RecordHeaderLen = 3
+
+// MaxWords is the most 64-bit fields that a record has.
+const MaxWords = 5
+
+// ShortOverhead is the most that a record adds to a short message's payload.
+const ShortOverhead = RecordHeaderLen + 8 + 8
+
+// A layout says how many 64-bit fields a kind has, and whether bytes may follow them.
+type layout struct {
+	words   uint8
+	payload bool
+}
+
+var layouts = [recordKinds]layout{
+	RecordShort:    {1, true}, // tag
+	RecordEager:    {2, true}, // tag, size
+	RecordMore:     {0, true},
+	RecordAnnounce: {3, false}, // tag, size, send id
+	RecordGrant:    {3, false}, // send id, transfer, length
+	RecordPayload:  {1, true},  // send id
+	RecordPush:     {1, true},  // send id
+	RecordDone:     {1, false}, // send id
+	RecordAbort:    {2, false}, // send id, reason
+	RecordWithdraw: {1, false}, // send id
+	RecordOpen:     {2, false}, // largest message, credit
+	RecordCredit:   {2, false}, // amount, 1 if no more is to be had
+	RecordWant:     {1, false}, // the charge that could not be paid
+	RecordRecall:   {0, false},
+	RecordReturn:   {1, false}, // amount
+	RecordFlush:    {1, false}, // id
+	RecordFlushed:  {1, false}, // id
+	RecordBye:      {2, false}, // messages received, reason
+}
+
+// Reasons in abort and bye records.
+const (
+	ReasonCanceled = iota + 1
+	ReasonLimit
+	ReasonClosed
+	ReasonEvicted
+	ReasonViolation
+)
+
+// A Record is the unit of a connection's ordered stream.
+type Record struct {
+	Kind RecordKind
+	// Source and Destination tell apart the endpoints that share a connection. An
+	// endpoint with a connection of its own is number zero.
+	Source, Destination uint32
+	// Space and Data complete a message's envelope.
+	Space, Data uint32
+	Words       [MaxWords]uint64
+	Payload     []byte
+}
+
+// HeadLen returns the size of the record without its payload.
+func (r *Record) HeadLen() int {
+	n := RecordHeaderLen + 8*int(layouts[r.Kind].words)
+	if r.Source|r.Destination != 0 {
+		n += 8
+	}
+	if r.Space|r.Data != 0 {
+		n += 8
+	}
+	return n
+}
+
+// Put writes the record at the start of b, and returns its size.
+func (r *Record) Put(b []byte) int {
+	first, n := byte(r.Kind), RecordHeaderLen
+	if r.Source|r.Destination != 0 {
+		le.PutUint64(b[n:], uint64(r.Source)|uint64(r.Destination)<<32)
+		first, n = first|flagAddressed, n+8
+	}
+	if r.Space|r.Data != 0 {
+		le.PutUint64(b[n:], uint64(r.Space)|uint64(r.Data)<<32)
+		first, n = first|flagContext, n+8
+	}
+	for _, word := range r.Words[:layouts[r.Kind].words] {
+		le.PutUint64(b[n:], word)
+		n += 8
+	}
+	n += copy(b[n:], r.Payload)
+	b[0] = first
+	le.PutUint16(b[1:], uint16(n-RecordHeaderLen))
+	return n
+}
+
+// Parse reads the record at the start of b and returns its size, which is zero if
+// b ends before the record does. Words that the kind lacks are left as they were.
+func (r *Record) Parse(b []byte) (size int, ok bool) {
+	if len(b) < RecordHeaderLen {
+		return 0, true
+	}
+	size = RecordHeaderLen + int(le.Uint16(b[1:]))
+	if len(b) < size {
+		return 0, true
+	}
+	first, body := b[0], b[RecordHeaderLen:size]
+	r.Kind = RecordKind(first & recordKindMask)
+	if r.Kind == 0 || r.Kind >= recordKinds {
+		return 0, false
+	}
+	shape := layouts[r.Kind]
+	head := 8 * int(shape.words+first>>7+first>>6&1)
+	if len(body) < head || len(body) > head && !shape.payload {
+		return 0, false
+	}
+	r.Source, r.Destination, r.Space, r.Data = 0, 0, 0, 0
+	if first&flagAddressed != 0 {
+		r.Source, r.Destination, body = le.Uint32(body), le.Uint32(body[4:]), body[8:]
+	}
+	if first&flagContext != 0 {
+		r.Space, r.Data, body = le.Uint32(body), le.Uint32(body[4:]), body[8:]
+	}
+	for i := range shape.words {
+		r.Words[i], body = le.Uint64(body), body[8:]
+	}
+	r.Payload = body
+	return size, true
+}

@@ -1,0 +1,146 @@
+package xnic
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/xnic-net/xnic/proto/msg"
+)
+
+// A Request is an operation that has been started. It is a value. The zero Request
+// is done. A result can be collected once, by Wait, WaitUntil or Test; after that
+// every copy gives ErrStale, and never another operation's result.
+type Request struct {
+	endpoint   *Endpoint
+	op         *msg.Op
+	generation uint64
+}
+
+// current reports whether r still stands for its operation. The lock is held.
+func (r Request) current() bool { return r.op.Generation == r.generation }
+
+// collectable reports whether r's result is the caller's to wait for.
+func (r Request) collectable() bool { return r.current() && !r.op.Notified() && r.op.Waiter == nil }
+
+// Wait returns the result, once there is one. If ctx ends first it returns ctx.Err(),
+// and the request stays pending, still owning its buffer.
+func (r Request) Wait(ctx context.Context) (Status, error) {
+	status, done, err := r.await(ctx.Done(), never)
+	if !done {
+		return status, ctx.Err()
+	}
+	return status, err
+}
+
+// WaitUntil is Wait with a deadline, for which it allocates nothing. When that has
+// passed it returns context.DeadlineExceeded.
+func (r Request) WaitUntil(deadline time.Time) (Status, error) {
+	if r.endpoint == nil {
+		return Status{}, nil
+	}
+	status, done, err := r.await(nil, deadline.Sub(r.endpoint.epoch))
+	if !done {
+		return status, context.DeadlineExceeded
+	}
+	return status, err
+}
+
+// Test drives the endpoint once, never sleeps, and returns the result if there is one.
+func (r Request) Test() (st Status, done bool, err error) { return r.await(nil, 0) }
+
+func (r Request) await(cancel <-chan struct{}, deadline time.Duration) (status Status, done bool, err error) {
+	e := r.endpoint
+	if e == nil {
+		return status, true, nil
+	}
+	e.lock()
+	status, done, err = e.await(r, cancel, deadline)
+	e.unlock()
+	return status, done, err
+}
+
+// await drives the endpoint until r has a result, which it collects, or the wait ends.
+func (e *Endpoint) await(r Request, cancel <-chan struct{}, deadline time.Duration) (Status, bool, error) {
+	if !r.collectable() {
+		return Status{}, true, ErrStale
+	}
+	// Whoever pushes may complete r, but nobody else can collect it under the lock.
+	e.stack.Waited()
+	e.push()
+	if !r.op.Done() {
+		w := e.newWaiter()
+		w.cancel, w.deadline, r.op.Waiter = cancel, deadline, w
+		e.wait(w)
+		if !r.current() {
+			return Status{}, true, ErrStale
+		}
+		if r.op.Waiter = nil; !r.op.Done() {
+			return Status{}, false, nil
+		}
+	}
+	status, err := e.collect(r.op)
+	return status, true, err
+}
+
+func (e *Endpoint) collect(op *msg.Op) (Status, error) {
+	status, err := op.Result()
+	e.messages.Release(op)
+	return Status(status), err
+}
+
+// complete waits for an operation that no Request stands for, and cancels it if ctx ends.
+func (e *Endpoint) complete(ctx context.Context, op *msg.Op) (Status, error) {
+	status, done, err := e.await(Request{e, op, op.Generation}, ctx.Done(), never)
+	if done {
+		return status, err
+	}
+	e.messages.Cancel(op)
+	e.push()
+	status, err = e.collect(op)
+	switch {
+	case errors.Is(err, ErrNotSent):
+		return status, fmt.Errorf("%w; %w", ctx.Err(), ErrNotSent)
+	case errors.Is(err, ErrAborted):
+		return status, fmt.Errorf("%w: %w", ctx.Err(), ErrAborted)
+	}
+	return status, ctx.Err()
+}
+
+// Cancel finishes the request now, unless it has finished, and frees its buffer. Wait
+// then tells what happened: the ordinary result; ErrCanceled, if no message was
+// consumed; or ErrAborted, which the other side gets too, if one had been matched.
+func (r Request) Cancel() {
+	r.change(func(e *Endpoint) { e.messages.Cancel(r.op) })
+}
+
+// Abandon gives up the request, its result and its buffer. A receive or claim stays
+// posted to swallow its message, so that a call that has timed out leaks no late
+// reply. It lasts until that message comes or its peer goes. A send is canceled.
+func (r Request) Abandon() {
+	r.change(func(e *Endpoint) { e.messages.Abandon(r.op) })
+}
+
+// Notify has [Endpoint.Poll] return the request's result, with cookie, in place of
+// Wait. The request can still be canceled or abandoned until then.
+func (r Request) Notify(cookie uint64) {
+	r.change(func(e *Endpoint) {
+		if r.collectable() {
+			e.messages.Notify(r.op, cookie)
+		}
+	})
+}
+
+func (r Request) change(apply func(*Endpoint)) {
+	e := r.endpoint
+	if e == nil {
+		return
+	}
+	e.lock()
+	if r.current() {
+		apply(e)
+		e.push()
+	}
+	e.unlock()
+}

@@ -1,0 +1,97 @@
+package xnic
+
+import (
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// yieldAfter is longer than a round trip, so a peer on another core answers first.
+	yieldAfter = 25 * time.Microsecond
+	// After crowdedStreak waits in a row that had to yield, the peer may well need our
+	// core, so waits yield at once. Every recheckEvery-th finds out if that still holds.
+	crowdedStreak = 4
+	recheckEvery  = 128
+	// A yield that lasts longer than hoggedYield went to something that does not give
+	// the core back. A sleeper gets it back sooner, so for hoggedFor waits sleep instead.
+	hoggedYield = time.Millisecond
+	hoggedFor   = 20 * time.Millisecond
+	// pollsPerClock is how many idle polls share one reading of the clock.
+	pollsPerClock = 8
+)
+
+// A spinPolicy decides how long an idle spinner keeps its core.
+type spinPolicy struct {
+	limit       time.Duration
+	streak      int
+	hoggedUntil time.Duration
+}
+
+// patience returns the idle time after which to start yielding, and to stop spinning.
+func (p *spinPolicy) patience(now time.Duration) (yield, stop time.Duration) {
+	if yield = yieldAfter; p.streak >= crowdedStreak && p.streak%recheckEvery != 0 {
+		yield = 0
+	}
+	if now < p.hoggedUntil {
+		return yield, min(yield, p.limit)
+	}
+	return yield, p.limit
+}
+
+// spinFor polls until w is over, the device has been idle for long enough, or another
+// waiter takes over. Unless eager, it stops at once if the first poll finds nothing.
+func (d *driver) spinFor(w *waiter, eager bool) {
+	d.spinner = w
+	now := d.now()
+	yieldAt, stopAt := d.spin.patience(now)
+	if w == d.background.waiter {
+		stopAt = min(stopAt, yieldAfter) // the core is the program's
+	}
+	movedAt, stalled := now, false
+	for polls := 0; d.spinner == w; polls++ {
+		d.stack.Waited()
+		moved := d.step(now)
+		if w.woken {
+			break
+		}
+		if !moved && polls%pollsPerClock != 0 {
+			continue
+		}
+		if now = d.now(); moved {
+			movedAt, eager = now, true
+		}
+		idle := now - movedAt
+		stalled = stalled || !moved && idle >= yieldAt
+		if w.over(now) || !moved && (!eager || idle >= stopAt) {
+			break
+		}
+		if giveWay := !moved && idle >= yieldAt; giveWay || d.contenders.Load() > 0 {
+			now, polls = d.yield(now, giveWay), -1
+			if w.woken || d.stopped {
+				break
+			}
+		}
+	}
+	if d.spinner == w {
+		d.spinner = nil
+	}
+	if d.spin.streak++; !stalled {
+		d.spin.streak = 0
+	}
+}
+
+// yield lets other goroutines have the lock and, with core, other processes the core.
+func (d *driver) yield(before time.Duration, core bool) (now time.Duration) {
+	d.mu.Unlock()
+	runtime.Gosched()
+	if core {
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // it cannot fail
+	}
+	d.lock()
+	if now = d.now(); core && now-before > hoggedYield {
+		d.spin.hoggedUntil = now + hoggedFor
+	}
+	return now
+}
