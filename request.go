@@ -66,9 +66,13 @@ func (e *Endpoint) await(r Request, cancel <-chan struct{}, deadline time.Durati
 	if !r.collectable() {
 		return Status{}, true, ErrStale
 	}
-	// Whoever pushes may complete r, but nobody else can collect it under the lock.
 	e.stack.Waited()
 	e.push()
+	if !r.op.Done() && deadline <= 0 {
+		if e.poll(); !r.op.Done() {
+			return Status{}, false, nil
+		}
+	}
 	if !r.op.Done() {
 		w := e.newWaiter()
 		w.cancel, w.deadline, r.op.Waiter = cancel, deadline, w

@@ -72,6 +72,9 @@ func (d *driver) spinFor(w *waiter, eager bool) {
 			if w.woken || d.stopped {
 				break
 			}
+			if d.spinner == nil { // a newcomer has come and gone
+				d.spinner = w
+			}
 		}
 	}
 	if d.spinner == w {
