@@ -1,0 +1,142 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/xnic-net/xnic"
+)
+
+const (
+	helloTag uint64 = iota + 1 // a client asks for its turn, and the server grants it
+	dataTag
+	readyTag // a window of receives is posted, or the stream is complete
+)
+
+// An endpointTransport is xnic as any program would use it.
+type endpointTransport struct {
+	endpoint *xnic.Endpoint
+	peer     int
+	before   Traffic
+
+	session context.Context
+	ctx     context.Context
+	cancel  context.CancelFunc
+
+	requests [windowMessages]xnic.Request
+	ready    [1]byte
+}
+
+func (c Config) open(addr string, key []byte) (*xnic.Endpoint, error) {
+	return xnic.Open(xnic.Config{Addr: addr, Key: key, Device: c.Device, Protection: c.Protection, Attach: c.Attach})
+}
+
+// greet connects to a server, and waits until that is free.
+func greet(ctx context.Context, e *xnic.Endpoint, addr string) (*endpointTransport, error) {
+	peer, err := e.Connect(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.Send(ctx, peer, helloTag, nil); err != nil {
+		return nil, err
+	}
+	if _, err := e.Recv(ctx, peer, helloTag, nil); err != nil {
+		return nil, err
+	}
+	return newEndpointTransport(ctx, e, peer), nil
+}
+
+// admit waits for the next client that is still there.
+func admit(ctx context.Context, e *xnic.Endpoint) (*endpointTransport, error) {
+	for {
+		status, err := e.Recv(ctx, xnic.AnyPeer, helloTag, nil)
+		if errors.Is(err, xnic.ErrTruncated) {
+			continue // not a client of ours
+		}
+		if err != nil {
+			return nil, err
+		}
+		if e.Send(ctx, status.Peer, helloTag, nil) == nil {
+			return newEndpointTransport(ctx, e, status.Peer), nil
+		}
+	}
+}
+
+func newEndpointTransport(ctx context.Context, e *xnic.Endpoint, peer int) *endpointTransport {
+	t := &endpointTransport{endpoint: e, peer: peer, session: ctx, ctx: ctx, cancel: func() {}}
+	t.before = t.traffic()
+	return t
+}
+
+// Close ends the session, and leaves the endpoint open.
+func (t *endpointTransport) Close() error {
+	t.cancel()
+	return nil
+}
+
+// evict drops the peer of a failed session, so that its messages hold no memory and
+// the endpoint's Close does not wait for it.
+func (t *endpointTransport) evict() { _ = t.endpoint.Evict(t.peer) }
+
+func (t *endpointTransport) allow(limit time.Duration) {
+	t.cancel()
+	t.ctx, t.cancel = context.WithTimeout(t.session, limit)
+}
+
+func (t *endpointTransport) traffic() Traffic {
+	s := t.endpoint.Stats().Device
+	return Traffic{XDP: s.XDPSent + s.XDPReceived - t.before.XDP, Kernel: s.KernelSent + s.KernelReceived - t.before.Kernel}
+}
+
+func (t *endpointTransport) send(message []byte) error {
+	return t.endpoint.Send(t.ctx, t.peer, dataTag, message)
+}
+
+func (t *endpointTransport) receive(message []byte) error {
+	status, err := t.endpoint.Recv(t.ctx, t.peer, dataTag, message)
+	if err == nil && status.Len != len(message) {
+		return fmt.Errorf("got %d bytes where %d were due", status.Len, len(message))
+	}
+	return err
+}
+
+func (t *endpointTransport) sendStream(window [][]byte, times int) error {
+	for ; ; times-- {
+		if _, err := t.endpoint.Recv(t.ctx, t.peer, readyTag, t.ready[:]); err != nil || times == 0 {
+			return err
+		}
+		for i, message := range window {
+			t.requests[i] = t.endpoint.StartSend(t.peer, dataTag, message)
+		}
+		if err := xnic.WaitAll(t.ctx, t.requests[:len(window)]...); err != nil {
+			return t.abandon(err)
+		}
+	}
+}
+
+func (t *endpointTransport) receiveStream(window [][]byte, times int) error {
+	for range times {
+		for i, message := range window {
+			t.requests[i] = t.endpoint.StartRecv(t.peer, dataTag, message)
+		}
+		err := t.endpoint.Send(t.ctx, t.peer, readyTag, t.ready[:])
+		if err == nil {
+			err = xnic.WaitAll(t.ctx, t.requests[:len(window)]...)
+		}
+		if err != nil {
+			return t.abandon(err)
+		}
+	}
+	return t.endpoint.Send(t.ctx, t.peer, readyTag, t.ready[:])
+}
+
+// abandon takes back the window's buffers after a failure.
+func (t *endpointTransport) abandon(err error) error {
+	for _, r := range t.requests {
+		r.Cancel()
+		_, _, _ = r.Test() // Collecting the result frees the request.
+	}
+	return err
+}

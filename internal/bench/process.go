@@ -1,0 +1,121 @@
+package bench
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os/exec"
+	"runtime"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/xnic-net/xnic/internal/lab"
+)
+
+// labPort is free in any lab. With raw frames, each end must know the other's beforehand.
+const labPort = 7400
+
+// A seat is where a worker runs.
+type seat struct {
+	cpu   int
+	addr  netip.AddrPort
+	mac   net.HardwareAddr
+	enter func(func() error) error
+}
+
+func labSeat(h *lab.Host, cpu int) seat {
+	return seat{cpu, netip.AddrPortFrom(h.Addr, labPort), h.MAC, h.Do}
+}
+
+func loopbackSeat(cpu int) seat {
+	return seat{cpu, netip.MustParseAddrPort("127.0.0.1:0"), nil, func(f func() error) error { return f() }}
+}
+
+// twoCPUs returns the first two that this process may use, or its only one twice.
+func twoCPUs() ([]int, error) {
+	var allowed unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		return nil, fmt.Errorf("read the CPU affinity: %w", err)
+	}
+	var cpus []int
+	for cpu := 0; len(cpus) < min(allowed.Count(), 2); cpu++ {
+		if allowed.IsSet(cpu) {
+			cpus = append(cpus, cpu)
+		}
+	}
+	return []int{cpus[0], cpus[len(cpus)-1]}, nil
+}
+
+// startPinned has cmd inherit its CPU, so that its runtime sees no other from the start.
+func startPinned(cmd *exec.Cmd, cpu int) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var before, pinned unix.CPUSet
+	pinned.Set(cpu)
+	if err := cmp.Or(unix.SchedGetaffinity(0, &before), unix.SchedSetaffinity(0, &pinned)); err != nil {
+		return fmt.Errorf("pin a worker to CPU %d: %w", cpu, err)
+	}
+	err := cmd.Start()
+	return cmp.Or(err, unix.SchedSetaffinity(0, &before))
+}
+
+// runPair runs a server and a client, and returns the client's result once both are gone.
+func runPair(ctx context.Context, command []string, j job, client, server seat) (result, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	listening, served := make(chan netip.AddrPort, 1), make(chan struct{})
+	go func(j job) {
+		defer close(served)
+		j.Serve, j.Addr, j.Peer, j.PeerMAC = true, server.addr, client.addr, client.mac
+		if err := server.work(ctx, command, j, func(r result) { listening <- r.Listening }); err != nil {
+			stop(fmt.Errorf("server: %w", err))
+		}
+	}(j)
+
+	var measured result
+	select {
+	case j.Peer = <-listening:
+		j.Addr, j.PeerMAC = client.addr, server.mac
+		if err := client.work(ctx, command, j, func(r result) { measured = r }); err != nil {
+			stop(fmt.Errorf("client: %w", err))
+		}
+	case <-ctx.Done():
+	}
+	<-served
+	return measured, context.Cause(ctx)
+}
+
+// work runs a worker to its end, and passes on its one result as soon as that comes.
+func (s seat) work(ctx context.Context, command []string, j job, deliver func(result)) error {
+	input, err := json.Marshal(j)
+	if err != nil {
+		return err
+	}
+	var complaint strings.Builder
+	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &complaint
+	// In a group of its own, a worker is spared Ctrl-C, and ends when we say or die.
+	cmd.SysProcAttr = &unix.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
+	output, err := cmd.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := s.enter(func() error { return startPinned(cmd, s.cpu) }); err != nil {
+		return err
+	}
+	var r result
+	unreadable := json.NewDecoder(output).Decode(&r)
+	if unreadable == nil {
+		deliver(r)
+	}
+	if err := cmd.Wait(); err != nil {
+		return errors.New(cmp.Or(strings.TrimSpace(complaint.String()), err.Error()))
+	}
+	return unreadable
+}

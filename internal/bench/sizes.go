@@ -1,0 +1,53 @@
+package bench
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// MaxSize is the largest message that a client may ask a server to make room for.
+const MaxSize = 256 << 20
+
+// Sizes is a list of message sizes in bytes, and a flag value such as "8,1K,4MiB".
+type Sizes []int
+
+var unitShifts = map[string]int{"": 0, "b": 0, "k": 10, "kib": 10, "m": 20, "mib": 20}
+
+// Set replaces the list with the one in text.
+func (s *Sizes) Set(text string) error {
+	var sizes Sizes
+	for field := range strings.SplitSeq(text, ",") {
+		field = strings.TrimSpace(field)
+		unit := strings.TrimLeft(field, "0123456789")
+		n, err := strconv.Atoi(strings.TrimSuffix(field, unit))
+		shift, known := unitShifts[strings.ToLower(strings.TrimSpace(unit))]
+		if err != nil || !known || n < 1 || n > MaxSize>>shift {
+			return fmt.Errorf("%q is not a size from 1 B to %s, such as 8, 64K or 1M", field, formatSize(MaxSize))
+		}
+		sizes = append(sizes, n<<shift)
+	}
+	*s = sizes
+	return nil
+}
+
+func (s Sizes) String() string {
+	fields := make([]string, len(s))
+	for i, size := range s {
+		fields[i] = strings.ReplaceAll(formatSize(size), " ", "")
+	}
+	return strings.Join(fields, ",")
+}
+
+// Type names the value in help text.
+func (Sizes) Type() string { return "sizes" }
+
+func formatSize(size int) string {
+	switch {
+	case size%(1<<20) == 0:
+		return fmt.Sprint(size>>20, " MiB")
+	case size%(1<<10) == 0:
+		return fmt.Sprint(size>>10, " KiB")
+	}
+	return fmt.Sprint(size, " B")
+}

@@ -1,0 +1,70 @@
+package bench
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+)
+
+const (
+	columnGroups = "                         half round trip, µs            stream          xnic ÷ baseline\n"
+	rowFormat    = "%8s  %-10s %7s %7s %7s  %8s %7s  %7s %7s %7s"
+)
+
+// String returns the report as a table, with the facts needed to read it.
+func (r Report) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s\nEndpoint: %s\n\n%s", r.where(), r.Endpoint, columnGroups)
+	fmt.Fprintf(&b, rowFormat+"\n", "size", "", "p50", "p99", "p99.9", "kmsg/s", "MB/s", "p50", "p99", "stream")
+	for _, row := range r.Rows {
+		b.WriteString(row.line() + "\n")
+	}
+	fmt.Fprintf(&b, "\nRounds: %d. Figures are medians, a dash marks too few samples, and contents were checked.\n", r.Rounds)
+	fmt.Fprintf(&b, "xnic's datagrams at the client: %s; at the server: %s.\n", r.Traffic.Client, r.Traffic.Server)
+	return b.String()
+}
+
+func (r Report) where() string {
+	if r.Setting == BetweenHosts {
+		return "Between this host and " + r.Server + "."
+	}
+	cpus := fmt.Sprintf("on CPUs %d and %d", r.CPUs[0], r.CPUs[1])
+	if r.CPUs[0] == r.CPUs[1] {
+		cpus = fmt.Sprintf("sharing CPU %d", r.CPUs[0])
+	}
+	if r.Setting == InLab {
+		return "Two hosts on a veth pair, MTU 1500, " + cpus + "."
+	}
+	return "Two processes over UDP on loopback, " + cpus + ".\n" +
+		"AF_XDP and the two-host lab need privileges: run sudo xnic bench."
+}
+
+func (r Row) line() string {
+	size, p50, p99, throughput := formatSize(r.Size), "", "", ""
+	if r.Contender != Xnic {
+		size, p50, p99, throughput = "", number(r.Ratios.P50, "×"), number(r.Ratios.P99, "×"), number(r.Ratios.Throughput, "×")
+	}
+	line := fmt.Sprintf(rowFormat, size, r.Contender, number(r.P50, ""), number(r.P99, ""), number(r.P999, ""),
+		number(r.MessageRate/1e3, ""), number(r.Bandwidth/1e6, ""), p50, p99, throughput)
+	return strings.TrimRight(line, " ")
+}
+
+// number shows three digits of a figure, or all its whole ones.
+func number(v float64, unit string) string {
+	if v == 0 {
+		return "-"
+	}
+	decimals := min(max(2-int(math.Floor(math.Log10(v))), 0), 2)
+	return strconv.FormatFloat(v, 'f', decimals, 64) + unit
+}
+
+func (t Traffic) String() string {
+	switch {
+	case t.XDP == 0:
+		return fmt.Sprintf("%d by kernel UDP", t.Kernel)
+	case t.Kernel == 0:
+		return fmt.Sprintf("%d by AF_XDP", t.XDP)
+	}
+	return fmt.Sprintf("%d by AF_XDP and %d by kernel UDP", t.XDP, t.Kernel)
+}

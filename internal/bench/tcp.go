@@ -1,0 +1,130 @@
+package bench
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// directRead is the size from which a copy costs more than the call that it saves.
+const directRead = 8 << 10
+
+// A tcpTransport is kernel TCP at its quickest: no delay, one write a message, and
+// raw system calls spinning on a socket that no poller watches.
+type tcpTransport struct {
+	spinner
+	fd int
+
+	// Reads go through buffer, so that a run of short messages costs one call.
+	buffer [64 << 10]byte
+	unread []byte
+}
+
+// openTCP accepts one connection or, given a peer, makes one.
+func openTCP(j job, listening func(netip.AddrPort)) (*tcpTransport, error) {
+	conn, err := connectTCP(j, listening)
+	if err != nil {
+		return nil, err
+	}
+	// Go's poller forgets the socket when conn closes, and the duplicate lives on.
+	// It is non-blocking and has TCP_NODELAY, as all of Go's connections do.
+	defer conn.Close()
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	t := &tcpTransport{spinner: spinner{sharedCPU: j.SharedCPU}}
+	if failed := raw.Control(func(fd uintptr) { t.fd, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }); failed != nil {
+		return nil, failed
+	}
+	return t, os.NewSyscallError("dup", err)
+}
+
+func connectTCP(j job, listening func(netip.AddrPort)) (*net.TCPConn, error) {
+	if !j.Serve {
+		return net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(j.Peer))
+	}
+	// Go would listen with multipath TCP, which is not what is being measured.
+	var config net.ListenConfig
+	config.SetMultipathTCP(false)
+	listener, err := config.Listen(context.Background(), "tcp", netip.AddrPortFrom(j.Addr.Addr(), 0).String())
+	if err != nil {
+		return nil, err
+	}
+	defer listener.Close()
+	listening(listener.Addr().(*net.TCPAddr).AddrPort())
+	return listener.(*net.TCPListener).AcceptTCP()
+}
+
+func (t *tcpTransport) Close() error { return unix.Close(t.fd) }
+
+func (t *tcpTransport) traffic() Traffic { return Traffic{} }
+
+func (t *tcpTransport) send(message []byte) error {
+	for len(message) > 0 {
+		n, err := t.move(unix.SYS_SENDTO, message)
+		if err != nil {
+			return err
+		}
+		message = message[n:]
+	}
+	return nil
+}
+
+func (t *tcpTransport) receive(message []byte) error {
+	for {
+		n := copy(message, t.unread)
+		if message, t.unread = message[n:], t.unread[n:]; len(message) == 0 {
+			return nil
+		}
+		var err error
+		if len(message) >= directRead {
+			n, err = t.move(unix.SYS_RECVFROM, message)
+			message = message[n:]
+		} else {
+			n, err = t.move(unix.SYS_RECVFROM, t.buffer[:])
+			t.unread = t.buffer[:n]
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// sendStream waits for no reply until the end, since TCP has its own window.
+func (t *tcpTransport) sendStream(window [][]byte, times int) error {
+	if err := each(window, times, t.send); err != nil {
+		return err
+	}
+	return t.receive(make([]byte, 1))
+}
+
+func (t *tcpTransport) receiveStream(window [][]byte, times int) error {
+	if err := each(window, times, t.receive); err != nil {
+		return err
+	}
+	return t.send(make([]byte, 1))
+}
+
+// move spins on sendto or recvfrom until that moves some bytes.
+func (t *tcpTransport) move(call uintptr, p []byte) (int, error) {
+	for {
+		n, _, errno := unix.RawSyscall6(call, uintptr(t.fd), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), unix.MSG_NOSIGNAL, 0, 0)
+		switch {
+		case errno == 0 && n == 0:
+			return 0, io.ErrUnexpectedEOF
+		case errno == 0:
+			return int(n), nil
+		case errno != unix.EAGAIN:
+			return 0, errno
+		}
+		if err := t.spin(); err != nil {
+			return 0, err
+		}
+	}
+}

@@ -1,0 +1,67 @@
+package bench
+
+import (
+	"errors"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A transport is one end of a contender. Both ends know the size of every message.
+type transport interface {
+	send(message []byte) error
+	receive(message []byte) error
+
+	// sendStream sends the window's messages so many times over, and returns
+	// when the peer's receiveStream has them all.
+	sendStream(window [][]byte, times int) error
+	receiveStream(window [][]byte, times int) error
+
+	// allow makes calls fail once limit has passed, counted from now.
+	allow(limit time.Duration)
+
+	// traffic counts the datagrams since the session began.
+	traffic() Traffic
+}
+
+// Traffic counts the datagrams that one end sent and received, by their way.
+type Traffic struct {
+	XDP    uint64 `json:"xdp"`
+	Kernel uint64 `json:"kernel"`
+}
+
+func (t *Traffic) add(more Traffic) { t.XDP, t.Kernel = t.XDP+more.XDP, t.Kernel+more.Kernel }
+
+var errStalled = errors.New("the peer stopped answering")
+
+// A spinner is what a baseline does when it finds nothing to do.
+type spinner struct {
+	sharedCPU bool
+	deadline  time.Time
+	turns     uint
+}
+
+func (s *spinner) allow(limit time.Duration) { s.deadline = time.Now().Add(limit) }
+
+// spin seldom reads the clock, which would slow the baseline.
+func (s *spinner) spin() error {
+	if s.sharedCPU {
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	}
+	if s.turns++; s.turns%(1<<14) == 0 && time.Now().After(s.deadline) {
+		return errStalled
+	}
+	return nil
+}
+
+// each calls f for the window's messages, so many times over.
+func each(window [][]byte, times int, f func([]byte) error) error {
+	for range times {
+		for _, message := range window {
+			if err := f(message); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
