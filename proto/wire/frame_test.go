@@ -1,0 +1,118 @@
+package wire
+
+import (
+	"reflect"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+const (
+	goldenAck     = "80 04030201 05 0300"
+	goldenBulkAck = "c2 09000000 ff 0100 0200 0300 ffff 0400"
+	goldenStream  = "02 00fcffff 6869"
+)
+
+var goldenFrames = map[string]Frames{
+	"":            {},
+	"01":          {Eliciting: true},
+	"01 0000 ff":  {Eliciting: true},
+	goldenStream:  {Eliciting: true, Offset: 0xfffffc00, Data: []byte("hi")},
+	goldenAck:     {Acks: [Lanes]Ack{Ordered: unhex(goldenAck)}},
+	goldenBulkAck: {Acks: [Lanes]Ack{Bulk: unhex(goldenBulkAck)}},
+	goldenBulkAck + goldenAck + goldenStream: {
+		Acks: [Lanes]Ack{unhex(goldenAck), unhex(goldenBulkAck)}, Eliciting: true, Offset: 0xfffffc00, Data: []byte("hi"),
+	},
+}
+
+func TestGoldenFrames(t *testing.T) {
+	b := make([]byte, 16)
+	wantBytes(t, b[:PutPing(b)], unhex("01"))
+	wantBytes(t, b[:PutStream(b, 0xfffffc00, []byte("hi"))], unhex(goldenStream))
+	wantBytes(t, AppendAck(nil, Ordered, 0x01020304, 3, 23*time.Microsecond), unhex(goldenAck))
+	wantBytes(t, AppendAck(nil, Bulk, 9, 1, time.Hour).AppendRun(2, 3).AppendRun(MaxRun, 4), unhex(goldenBulkAck))
+	for text, want := range goldenFrames {
+		var got Frames
+		if !got.Parse(unhex(text)) || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s parses as %+v, want %+v", text, got, want)
+		}
+	}
+}
+
+func TestMalformedFrames(t *testing.T) {
+	for why, text := range map[string]string{
+		"an unknown frame":             "03",
+		"padding without a ping":       goldenAck + "00",
+		"a stream frame without bytes": "02 00fcffff",
+		"a short acknowledgement":      "80 04030201 05 03",
+		"a missing run":                "81 04030201 05 0300",
+		"one lane acknowledged twice":  goldenAck + goldenAck,
+	} {
+		if new(Frames).Parse(unhex(text)) {
+			t.Errorf("%s parses", why)
+		}
+	}
+}
+
+func TestAckRoundTrip(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		lane, largest := Lane(rapid.IntRange(0, Lanes-1).Draw(t, "lane")), rapid.Uint32().Draw(t, "largest")
+		delay := time.Duration(rapid.Int64Range(0, int64(2*LongAckDelay)).Draw(t, "delay"))
+		runs := rapid.SampledFrom([]int{1, 2, 7, MaxAckRuns}).Draw(t, "runs")
+		gaps := append([]uint16{0}, rapid.SliceOfN(rapid.Uint16(), runs-1, runs-1).Draw(t, "gaps")...)
+		lengths := rapid.SliceOfN(rapid.Uint16(), runs, runs).Draw(t, "lengths")
+		ack := AppendAck(nil, lane, largest, lengths[0], delay)
+		for i := 1; i < runs; i++ {
+			ack = ack.AppendRun(gaps[i], lengths[i])
+		}
+		var frames Frames
+		if !frames.Parse(ack) || frames.Acks[lane] == nil {
+			t.Fatalf("%x does not parse for lane %d", ack, lane)
+		}
+		got := frames.Acks[lane]
+		if got.Largest() != largest || got.Runs() != runs || got.Delay() != min(delay, LongAckDelay).Truncate(ackDelayUnit) {
+			t.Fatalf("largest %d, %d runs, delay %v", got.Largest(), got.Runs(), got.Delay())
+		}
+		for i := range runs {
+			if gap, length := got.Run(i); gap != uint64(gaps[i]) || length != uint64(lengths[i]) {
+				t.Fatalf("run %d has gap %d and length %d", i, gap, length)
+			}
+		}
+	})
+}
+
+func reencodeAck(ack Ack, lane Lane) Ack {
+	_, length := ack.Run(0)
+	again := AppendAck(nil, lane, ack.Largest(), uint16(length), ack.Delay())
+	for i := 1; i < ack.Runs(); i++ {
+		gap, length := ack.Run(i)
+		again = again.AppendRun(uint16(gap), uint16(length))
+	}
+	return again
+}
+
+func FuzzFrames(f *testing.F) {
+	for text := range goldenFrames {
+		f.Add(unhex(text))
+	}
+	f.Fuzz(func(t *testing.T, b []byte) {
+		var frames Frames
+		if !frames.Parse(b) {
+			return
+		}
+		for lane, ack := range frames.Acks {
+			if ack != nil {
+				wantBytes(t, reencodeAck(ack, Lane(lane)), ack)
+				b = b[len(ack):]
+			}
+		}
+		if frames.Eliciting != (len(b) > 0) {
+			t.Errorf("eliciting is %v, with %x after the acknowledgements", frames.Eliciting, b)
+		}
+		if frames.Data != nil {
+			again := make([]byte, len(b))
+			wantBytes(t, again[:PutStream(again, frames.Offset, frames.Data)], b)
+		}
+	})
+}
