@@ -54,7 +54,10 @@ func (f *flight) deadline(r *rtt) time.Duration {
 	if f.inFlight == 0 || f.probeDue {
 		return Never
 	}
-	return min(f.lossAt, f.lastSentAt+r.probeTimeout(f.probes))
+	if f.lossAt != Never {
+		return f.lossAt
+	}
+	return f.lastSentAt + r.probeTimeout(f.probes)
 }
 
 func (c *Conn) inFlight() int {
