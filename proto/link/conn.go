@@ -80,6 +80,8 @@ func (c *Conn) adopt(session *session) {
 // establish is called for the first sealed packet, which proves that the peer is live.
 func (c *Conn) establish() {
 	c.state, c.dial, c.liveness = open, nil, liveness{}
+	// An offer left from dialing at once could be confirmed late, and replace us.
+	c.station.offers.remove(c.station.offers.byAddr[c.addr])
 	c.handler.Opened()
 }
 
