@@ -80,7 +80,7 @@ func (c *Conn) deliver(offset uint64, data []byte) {
 		return
 	}
 	if len(in.partial) > 0 {
-		data = append(in.partial, data...) //nolint:gocritic // in.partial is set below
+		data = append(in.partial, data...)
 	}
 	if rest := data[c.handler.Consume(data):]; len(rest) > 0 || len(in.partial) > 0 {
 		in.partial = append(in.partial[:0], rest...)
