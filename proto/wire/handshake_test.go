@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"crypto/sha256"
 	"reflect"
 	"slices"
 	"strings"
@@ -33,6 +34,8 @@ func TestGoldenHello(t *testing.T) {
 	golden := unhex(goldenHello)
 	want := Hello{Version: Version, Key: KeyID(unhex("a0a1a2a3a4a5a6a7")), Conn: 0x01020304, Noise: unhex(goldenNoise)}
 	wantBytes(t, append(want.AppendHeader(nil), want.Noise...), golden)
+	sum := sha256.Sum256(golden[:30])
+	echo := Token(sum[:])
 	var got Hello
 	if !got.Parse(golden) || !reflect.DeepEqual(got, want) || !got.Whole() {
 		t.Errorf("parsed as %+v, want %+v", got, want)
@@ -41,7 +44,7 @@ func TestGoldenHello(t *testing.T) {
 		switch ok := got.Parse(golden[:n]); {
 		case ok != (n >= helloHeaderLen+len(token)):
 			t.Errorf("a quotation of %d bytes: Parse returns %v", n, ok)
-		case ok && (got.Whole() || got.Echo() != token):
+		case ok && (got.Whole() || got.Echo() != echo):
 			t.Errorf("a quotation of %d bytes is whole, or has the echo %x", n, got.Echo())
 		}
 	}
@@ -91,8 +94,10 @@ func FuzzHello(f *testing.F) {
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var h Hello
 		if h.Parse(b) {
-			echo := h.Echo()
-			wantBytes(t, slices.Concat(h.AppendHeader(nil), echo[:], h.Noise[len(echo):])[1:], b[1:])
+			again := append(h.AppendHeader(nil), h.Noise...)
+			wantBytes(t, again[1:], b[1:])
+			echo, sum := h.Echo(), sha256.Sum256(again[:30])
+			wantBytes(t, echo[:], sum[:len(echo)])
 		}
 	})
 }

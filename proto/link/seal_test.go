@@ -1,0 +1,160 @@
+package link
+
+import (
+	"bytes"
+	"fmt"
+	"testing"
+
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+// snapshot returns all that a packet could change, but for keys and counts of drops.
+func snapshot(p *peer) string {
+	return fmt.Sprint(p.state, p.histories, p.flights, p.in, p.out.confirmed(), p.rtt, p.congestion, p.liveness,
+		p.ackDue, p.ackAt, string(p.stream), p.station.Stats.PacketsReceived, p.station.Buffers(), p.station.Pending())
+}
+
+func dropped(s *Stats) uint64 { return s.Malformed + s.Unknown + s.Forged + s.Repeated + s.Refused }
+
+// wantAllDamageRejected hands the node every truncation of p, and p with each bit flipped.
+func wantAllDamageRejected(t *testing.T, n *node, p packet, unchanged func() bool) {
+	t.Helper()
+	state, drops := snapshot(n.peer()), dropped(&n.Stats)
+	try := func(what string, damaged packet) {
+		t.Helper()
+		n.receive(damaged)
+		if drops++; dropped(&n.Stats) != drops || snapshot(n.peer()) != state || !unchanged() {
+			t.Fatalf("%s was not counted as dropped, or had an effect: %+v", what, n.Stats)
+		}
+	}
+	for bit := range 8 * len(p.data) {
+		try(fmt.Sprint("flipping bit ", bit), p.flipped(bit))
+	}
+	for size := range len(p.data) {
+		try(fmt.Sprint("cutting to ", size), packet{from: p.from, data: p.data[:size]})
+	}
+}
+
+func TestADamagedOrderedPacketChangesNothing(t *testing.T) {
+	eachProtection(t, func(t *testing.T, protection option) {
+		_, a, b := connected(t, protection)
+		b.peer().write("question")
+		a.receive(b.sendsOne("it asks", "stream"))
+		a.peer().write("answer")
+		answer := a.sendsOne("it answers", "ack+stream")
+		wantAllDamageRejected(t, b, answer, func() bool { return b.peer().down == nil })
+		b.receive(answer)
+		b.peer().wantStream("answer")
+	})
+}
+
+func TestADamagedBulkPacketChangesNoFilledByte(t *testing.T) {
+	eachProtection(t, func(t *testing.T, protection option) {
+		_, a, b := connected(t, protection)
+		data, buf := pattern(128), &buffer{data: make([]byte, 128)}
+		b.peer().buffers[1] = buf
+		piece := func(start, end uint64) packet {
+			return a.peer().craft(wire.Header{Lane: wire.Bulk, Transfer: 1, Offset: start}, data[start:end])
+		}
+		b.receive(piece(0, 40), piece(96, 128))
+		unchanged := func() bool {
+			return bytes.Equal(buf.data[:40], data[:40]) && bytes.Equal(buf.data[96:], data[96:]) && len(buf.filled) == 2
+		}
+		unfilled, overlapping := piece(64, 96), piece(32, 64)
+		wantAllDamageRejected(t, b, unfilled, unchanged)
+		wantAllDamageRejected(t, b, overlapping, unchanged)
+		b.receive(unfilled, overlapping)
+		b.peer().wantTransfer(1)
+	})
+}
+
+func TestOnlyASealHidesThePayload(t *testing.T) {
+	eachProtection(t, func(t *testing.T, protection option) {
+		_, a, _ := connected(t, protection)
+		a.peer().write("a secret record")
+		want(t, "readable on the wire", bytes.Contains(a.output()[0].data, []byte("secret")), a.config.Trusted)
+	})
+}
+
+func TestEachDirectionLaneAndEpochHasItsOwnKey(t *testing.T) {
+	eachProtection(t, func(t *testing.T, protection option) {
+		trailers := map[string]bool{}
+		w, a, b := connected(t, protection)
+		c := w.start(address(3), protection)
+		c.dial(b.addr)
+		w.settle()
+		for _, p := range []*peer{a.peer(), b.peers[0], c.peer()} {
+			for lane := range wire.Lane(wire.Lanes) {
+				for epoch := range uint64(3) {
+					keys, frame := p.session.sealer, make([]byte, 1+sealLen)
+					key := keys.prepare(lane, firstNumber+epoch<<epochBits)
+					if key.aead != nil {
+						frame = key.aead.Seal(nil, make([]byte, len(keys.nonce)), nil, nil)
+					}
+					trailers[fmt.Sprintf("%x %x", frame, key.seed)] = true
+				}
+			}
+		}
+		want(t, "distinct keys", len(trailers), 3*wire.Lanes*3)
+	})
+}
+
+func TestPacketsCrossTheWrapAndTheChangeOfKeyInAnyOrder(t *testing.T) {
+	eachProtection(t, func(t *testing.T, protection option) {
+		_, a, b := connected(t, protection)
+		var packets []packet
+		data, start := pattern(40), b.peer().in.next
+		for i := range data {
+			packets = append(packets, a.peer().craftStream(start+uint64(i), data[i:i+1]))
+		}
+		first, last := packets[0], packets[len(packets)-1]
+		if last.Number > first.Number || first.number>>epochBits == last.number>>epochBits {
+			t.Fatalf("numbers %#x to %#x neither wrap nor change the key", first.number, last.number)
+		}
+		for i := range len(packets) / 2 {
+			b.receive(packets[len(packets)-1-i], packets[i])
+		}
+		b.peer().wantStream(string(data))
+		want(t, "packets dropped", dropped(&b.Stats), 0)
+	})
+}
+
+func TestKeysFollowTheNumbersThroughManyEpochs(t *testing.T) {
+	_, a, b := connected(t)
+	for range 12 {
+		a.peer().flights[wire.Ordered].base += maxLeap - 1
+		b.receive(a.peer().craftStream(b.peer().in.next, []byte("leap")))
+		b.peer().wantStream("leap")
+	}
+	a.peer().flights[wire.Ordered].base += maxLeap
+	b.receive(a.peer().craftStream(b.peer().in.next, []byte("too far")))
+	b.peer().wantStream("")
+}
+
+func TestReplaysAreDropped(t *testing.T) {
+	eachProtection(t, func(t *testing.T, protection option) {
+		w, a, b := connected(t, protection)
+		a.peer().write("once")
+		a.peer().transfer(b.peer(), 1, 1)
+		packets := a.output()
+		b.receive(packets...)
+		w.run(2 * ackDelay)
+		state := snapshot(b.peer())
+		b.receive(packets...)
+		want(t, "replays", b.Stats.Repeated, 2)
+		want(t, "the state", snapshot(b.peer()), state)
+	})
+}
+
+func TestAForgottenGapStaysClosedToReplays(t *testing.T) {
+	_, a, b := connected(t)
+	var packets []packet
+	for range 2 * wire.MaxAckRuns {
+		a.peer().craft(wire.Header{}, nil) // lost
+		packets = append(packets, a.peer().craft(wire.Header{}, nil))
+	}
+	b.receive(packets...)
+	want(t, "runs kept", len(b.peer().histories[wire.Ordered].received), wire.MaxAckRuns)
+	b.receive(packets...)
+	want(t, "replays", b.Stats.Repeated, uint64(len(packets)))
+}

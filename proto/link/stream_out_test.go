@@ -1,0 +1,107 @@
+package link
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+func TestHeldRecordsShareAPacket(t *testing.T) {
+	for name, release := range map[string]func(*network, *node){
+		"the delay ends":   func(w *network, _ *node) { w.advance(1) },
+		"somebody waits":   func(_ *network, a *node) { a.Release() },
+		"one is urgent":    func(_ *network, a *node) { a.peer().write("") },
+		"the channel ends": func(_ *network, a *node) { a.peer().Close(true) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, a, b := connected(t)
+			a.peer().commit("one ", channel.Soon)
+			w.advance(HoldDelay - 1)
+			a.peer().commit("two", channel.Soon)
+			a.sendsNothing("more may follow")
+			release(w, a)
+			b.receive(a.sendsOne(name, "stream"))
+			b.peer().wantStream("one two")
+		})
+	}
+}
+
+func TestAFullPacketIsNotHeld(t *testing.T) {
+	w, a, b := connected(t)
+	record := strings.Repeat("x", a.peer().MaxRecord()/2)
+	for range 3 {
+		a.peer().commit(record, channel.Soon)
+	}
+	b.receive(a.sendsOne("two records fill it", "stream"))
+	b.peer().wantStream(record + record)
+	w.run(HoldDelay)
+	b.peer().wantStream(record)
+}
+
+func TestAnAcknowledgementDoesNotWaitForHeldRecords(t *testing.T) {
+	_, a, b := connected(t)
+	a.peer().commit("held", channel.Soon)
+	a.receive(b.peer().craft(wire.Header{AckNow: true}, pingFrame))
+	a.sendsOne("it is asked for", "ack")
+}
+
+func TestAFullChannelSaysWhenItHasRoom(t *testing.T) {
+	w, a, b := connected(t)
+	p, written := a.peer(), ""
+	for !p.Full() {
+		written += p.writePackets(1)
+	}
+	if a.Buffers() > connSegments {
+		t.Errorf("full only at %d segments", a.Buffers())
+	}
+	end := p.write("an answer needs no room")
+	want(t, "calls of Writable", p.writable, 0)
+	w.run(2 * ackDelay)
+	want(t, "calls of Writable", p.writable, 1)
+	want(t, "confirmed", p.Confirmed(), end)
+	b.peer().wantStream(written + "an answer needs no room")
+}
+
+func TestTheStreamStopsAWindowBeyondItsFirstMissingByte(t *testing.T) {
+	w, a, b := connected(t)
+	start := uint32(a.peer().out.end)
+	written := a.peer().writePackets(streamWindow/a.peer().MaxRecord() + 10)
+	w.loses = func(p packet) bool { return p.from == a.addr && p.frames.Offset == start }
+	w.run(maxProbeGap)
+	want(t, "stashed", b.stashed, streamWindow/a.peer().MaxRecord()-1)
+	want(t, "sent in vain", b.Stats.Deferred, 0)
+	w.loses = nil
+	w.run(maxProbeGap)
+	b.peer().wantStream(written)
+}
+
+func TestAJammedDeviceLosesNothing(t *testing.T) {
+	w, a, b := connected(t)
+	a.jammed = true
+	a.peer().write("patient")
+	a.sendsNothing("there is no frame")
+	want(t, "pending", a.Pending(), true)
+	a.jammed = false
+	w.settle()
+	b.peer().wantStream("patient")
+}
+
+func TestConnectionsTakeTurnsAtTheDevice(t *testing.T) {
+	w, a, b := connected(t)
+	c := w.start(address(3))
+	a.dial(c.addr)
+	w.settle()
+	a.peers[0].transfer(b.peer(), 1, 4*Batch)
+	a.peers[1].write("me too")
+	for range 2 {
+		if sent := a.Transmit(w.now); sent > Batch {
+			t.Errorf("a batch of %d", sent)
+		}
+	}
+	for _, p := range a.outbox {
+		w.deliver(p)
+	}
+	c.peer().wantStream("me too")
+}
