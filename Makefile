@@ -1,0 +1,95 @@
+# Everything is built as the user. Only what needs root runs under sudo.
+
+MODULE := github.com/xnic-net/xnic
+LINT_VERSION := 2.15.0
+LINT := build/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+# Each of these can be set on the command line: make test PACKAGES=./xdp TESTFLAGS=-v
+PACKAGES = ./...
+RACE_PACKAGES = . ./ring ./xdp ./internal/lab ./internal/udpdev ./internal/xdpdev
+TESTFLAGS =
+BENCHFLAGS =
+FUZZTIME = 5s
+# The seed of the property tests. Zero picks a new one, which a failure prints.
+export RAPID_SEED ?= 1
+
+USER_ID := $(shell id -u)
+SYSTEM_PATH := /usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+# sudo clears the environment, so the project's variables are passed on by name.
+KEPT := $(shell echo CI $(filter XNIC_% RAPID_%,$(.VARIABLES)) | tr ' ' ,)
+SUDO := $(if $(filter 0,$(USER_ID)),,sudo -H --preserve-env=$(KEPT))
+
+# Some tests build programs. As root they read the user's modules, write only to
+# root's own build cache, and leave no files in the checkout.
+GO_AS_ROOT = 'PATH=$(shell go env GOROOT)/bin:$(SYSTEM_PATH)' 'GOMODCACHE=$(shell go env GOMODCACHE)' GOPROXY=off
+AS_ROOT = $(SUDO) env $(if $(SUDO),$(GO_AS_ROOT)) RAPID_NOFAILFILE=true
+# The tests spin, so packages run one at a time.
+GO_TEST = go test -p 1 -count 1 -exec "$(AS_ROOT)" $(TESTFLAGS)
+
+.PHONY: build demo test race fuzz lint generate check-generated test-tools bpf-tools clean
+.NOTPARALLEL:
+
+build:
+	CGO_ENABLED=0 go build -o build/xnic ./cmd/xnic
+
+demo: build
+	$(SUDO) build/xnic bench $(BENCHFLAGS)
+
+test: test-tools
+	CGO_ENABLED=0 $(GO_TEST) $(PACKAGES)
+
+race: test-tools
+	@$(call need,gcc,gcc libc6-dev,gcc)
+	CGO_ENABLED=1 $(GO_TEST) -race $(RACE_PACKAGES)
+
+fuzz:
+	@set -e; dirs=$$(go list -f '{{.Dir}}' $(PACKAGES)); for dir in $$dirs; do \
+		for target in $$(grep -hos '^func Fuzz[[:alnum:]_]*' $$dir/*_test.go | cut -c6-); do \
+			echo "$$target in $$dir"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $$dir; \
+		done; \
+	done
+
+lint: $(LINT)
+	$(LINT) run --allow-parallel-runners $(PACKAGES)
+	go vet $(PACKAGES)
+	CGO_ENABLED=0 GOARCH=arm64 go build $(PACKAGES)
+	go mod tidy -diff
+	@deps=$$(go list -deps $(MODULE)) && \
+	if echo "$$deps" | grep -E '^testing$$|spf13/|pgregory\.net/|gopacket/|asavie/|/internal/(lab|bench|sim)$$'; then \
+		echo "package xnic must not link these: they belong to the command or the tests" >&2; exit 1; \
+	fi
+
+$(LINT):
+	GOBIN='$(abspath $(@D))' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+
+generate: bpf-tools
+	go generate ./bpf
+
+check-generated: generate
+	git diff --exit-code -- 'bpf/*_bpfel.*'
+
+test-tools:
+	@$(call need,nft,nftables,nftables)
+	@$(call need,ping,iputils-ping,iputils)
+	@$(call need,taskset,util-linux,util-linux)
+	go mod download
+
+# Another version of clang gives other bytes, so this is for Debian and its kin.
+bpf-tools:
+	@dpkg -s clang-14 llvm-14 libbpf-dev >/dev/null 2>&1 || { $(call apt,clang-14 llvm-14 libbpf-dev); }
+
+clean:
+	rm -rf build
+
+apt = $(SUDO) apt-get update -q && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $(1)
+
+# $(call need,COMMAND,its packages for apt,its package elsewhere)
+need = has() { PATH="$$PATH:$(SYSTEM_PATH)" command -v $$1 >/dev/null; }; \
+	if has $(1); then :; \
+	elif has apt-get; then $(call apt,$(2)); \
+	elif has dnf; then $(SUDO) dnf install -y $(3); \
+	elif has zypper; then $(SUDO) zypper --non-interactive install $(3); \
+	elif has pacman; then $(SUDO) pacman -S --noconfirm --needed $(3); \
+	elif has apk; then $(SUDO) apk add $(3); \
+	else echo "the tests need $(1): install it, and run make again" >&2; exit 1; fi
