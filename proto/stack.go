@@ -114,4 +114,4 @@ func (s *Stack) Shutdown(now time.Duration) {
 }
 
 // Finished reports whether a shutdown has nothing left to do.
-func (s *Stack) Finished() bool { return s.Link.Len() == 0 && s.Messages.Stats().Peers == 0 }
+func (s *Stack) Finished() bool { return s.Link.Len() == 0 && s.Messages.Peers() == 0 }

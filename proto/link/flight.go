@@ -57,7 +57,12 @@ func (f *flight) deadline(r *rtt) time.Duration {
 	if f.lossAt != Never {
 		return f.lossAt
 	}
-	return f.lastSentAt + r.probeTimeout(f.probes)
+	timeout := r.probeTimeout(f.probes)
+	if timeout == maxProbeGap {
+		// At an even beat, our probes could meet the same full queue every time.
+		timeout -= time.Duration(f.next() * 0x9e3779b97f4a7c15 % uint64(maxProbeGap/4))
+	}
+	return f.lastSentAt + timeout
 }
 
 func (c *Conn) inFlight() int {

@@ -8,6 +8,8 @@ const (
 	minRTTSlack = 250 * time.Microsecond
 	// maxProbeGap bounds the back-off, and so how late a link's return is noticed.
 	maxProbeGap = 200 * time.Millisecond
+	// outlier is how many times the average a sample may count for.
+	outlier = 4
 	// minLossDelay is the least time that a packet may arrive behind a later one.
 	minLossDelay = 20 * time.Microsecond
 )
@@ -18,11 +20,13 @@ type rtt struct {
 }
 
 func (r *rtt) sample(d time.Duration) {
-	r.latest = d
+	r.latest = min(d, maxProbeGap)
 	if r.smoothed == 0 {
-		r.smoothed, r.variation = d, d/2
+		r.smoothed, r.variation = r.latest, r.latest/2
 		return
 	}
+	// A peer that was stopped gives one huge sample, which says nothing of the path.
+	d = min(r.latest, outlier*r.smoothed+minRTTSlack)
 	r.variation += ((r.smoothed - d).Abs() - r.variation) / 4
 	r.smoothed += (d - r.smoothed) / 8
 }
@@ -34,10 +38,7 @@ func (r *rtt) probeTimeout(probes int) time.Duration {
 	if r.smoothed != 0 {
 		timeout = r.smoothed + max(4*r.variation, minRTTSlack) + ackDelay
 	}
-	if probes == 0 {
-		return timeout
-	}
-	return max(timeout, min(timeout<<min(probes, 16), maxProbeGap))
+	return min(timeout<<min(probes, 16), maxProbeGap)
 }
 
 // lossDelay returns the age at which a packet is lost, once a later one has arrived.

@@ -208,6 +208,7 @@ func (e *Engine) feedStarved() {
 
 // closeAccount takes back the credit of a peer that has gone.
 func (p *Peer) closeAccount() {
+	p.wallet = wallet{}
 	p.promise(-p.account.promised)
 	p.account.creditorNode.Unlink()
 	p.account.starvedNode.Unlink()

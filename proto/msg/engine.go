@@ -140,11 +140,18 @@ type Stats struct {
 	Envelopes       int `json:"envelopes"`        // those whose payload is still at the sender
 	UnexpectedBytes int `json:"unexpected_bytes"` // the charge of the others
 	PromisedBytes   int `json:"promised_bytes"`   // credit that peers hold
+	CreditBytes     int `json:"credit_bytes"`     // credit that we hold
 }
 
 // Stats returns the counters.
 func (e *Engine) Stats() Stats {
 	stats := e.stats
 	stats.Requests, stats.Queued = e.ops.Out, e.messages.Out
+	for p := e.known.Front(); p != nil; p = p.node.Next() {
+		stats.CreditBytes += p.wallet.credit
+	}
 	return stats
 }
+
+// Peers returns the number of peers that have not departed.
+func (e *Engine) Peers() int { return e.stats.Peers }

@@ -181,11 +181,8 @@ func (e *Engine) Cancel(op *Op) {
 	}
 }
 
-// unsent reports whether a send is sure not to be delivered if it stops here. An
-// empty message needs nothing but its announcement.
-func (op *Op) unsent() bool {
-	return op.kind == kindSend && (op.stage == queued || op.stage == announced && len(op.buf) > 0)
-}
+// unsent reports whether a send is sure not to be delivered if it stops here.
+func (op *Op) unsent() bool { return op.kind == kindSend && op.stage <= announced }
 
 // interrupt fails a pending operation, and tells the peer if it knows of it.
 func (e *Engine) interrupt(op *Op, err error, reason uint64) {

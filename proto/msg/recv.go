@@ -128,7 +128,8 @@ func (e *Engine) take(op *Op, m *message) {
 	}
 	op.stage, op.name, op.message, m.taker = landing, e.named.Add(op), m, op
 	p.passive.PushBack(&op.node, op)
-	if size == 0 {
+	// Even an empty payload is asked for, so that the sender may still withdraw it.
+	if op.orphan {
 		p.received(op)
 		return
 	}

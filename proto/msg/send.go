@@ -177,7 +177,7 @@ func (p *Peer) onGrant(name, transfer, length uint64) violation {
 	switch {
 	case op == nil || op.stage != announced: // canceled, or pushed meanwhile
 		return ""
-	case length == 0 || length > uint64(len(op.buf)):
+	case length > uint64(len(op.buf)):
 		return "a grant for bytes that the message does not have"
 	}
 	op.stage, op.buf = sending, op.buf[:length]

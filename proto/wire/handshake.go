@@ -1,5 +1,7 @@
 package wire
 
+import "crypto/sha256"
+
 // A KeyID names a key without revealing it.
 type KeyID [8]byte
 
@@ -41,8 +43,13 @@ func (h *Hello) Parse(b []byte) bool {
 // Whole reports whether Noise has the length that this version gives it.
 func (h *Hello) Whole() bool { return len(h.Noise) == noiseLen }
 
-// Echo returns the start of the ephemeral key, which tells one hello from another.
-func (h *Hello) Echo() Token { return Token(h.Noise) }
+// Echo tells one hello from another. It covers the header too, so that the refusal
+// of a hello that was damaged on its way is not taken for the refusal of ours.
+func (h *Hello) Echo() Token {
+	start := h.AppendHeader(make([]byte, 0, helloHeaderLen+len(Token{})))
+	sum := sha256.Sum256(append(start, h.Noise[:len(Token{})]...))
+	return Token(sum[:])
+}
 
 // A Reply is a welcome, a refusal or a reset.
 type Reply struct {

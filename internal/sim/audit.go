@@ -1,0 +1,115 @@
+package sim
+
+import (
+	"errors"
+
+	"github.com/xnic-net/xnic/proto/msg"
+)
+
+// checkFlushed checks that a flush has outlasted the sends that came before it.
+func (p *process) checkFlushed(peer, before int) {
+	for _, l := range p.scenario.letters[:before] {
+		if l.from == p && l.envelope.Peer == peer && l.send.op != nil {
+			p.scenario.failf("%v: a flush has passed message %d", p.Addr, l.envelope.Data)
+		}
+	}
+}
+
+// auditAtRest checks, when all has been sent and received, that nothing is held.
+func (s *scenario) auditAtRest() {
+	promised, held, reliable := 0, 0, true
+	for _, p := range s.processes {
+		reliable = reliable && !p.host.unreliable
+		if p.Ended() {
+			continue
+		}
+		stats := p.Messages.Stats()
+		promised, held = promised+stats.PromisedBytes, held+stats.CreditBytes
+		// What a dead peer left half sent stays until that is noticed.
+		if stats.Sends != 0 || !p.knowsUnreliable() && stats.Queued+stats.Envelopes+stats.UnexpectedBytes+p.Link.Buffers() != 0 {
+			s.failf("%v at rest holds %d buffers and %+v", p.Addr, p.Link.Buffers(), stats)
+		}
+	}
+	if reliable && promised != held {
+		s.failf("receivers have promised %d bytes of credit, and senders hold %d", promised, held)
+	}
+}
+
+func (p *process) knowsUnreliable() bool {
+	for peer := 0; p.hostOf(peer) != nil; peer++ {
+		if p.hostOf(peer).unreliable {
+			return true
+		}
+	}
+	return false
+}
+
+// audit checks the ledger when every process has ended.
+func (s *scenario) audit() {
+	for _, p := range s.processes {
+		p.audit()
+	}
+	for _, l := range s.letters {
+		s.auditLetter(l)
+	}
+}
+
+func (p *process) audit() {
+	s := p.scenario
+	p.collect()
+	for _, r := range p.receives {
+		if r.task.op == nil && !isSpoiled(r.buf) {
+			s.failf("%v: a buffer was written after its receive had finished", p.Addr)
+		}
+		if r.letter != nil {
+			s.auditOrder(r)
+		}
+	}
+	stats, link := p.Messages.Stats(), p.Link.Stats
+	for name, n := range map[string]uint64{
+		"short": stats.ShortReceived, "eager": stats.EagerReceived, "rendezvous": stats.RendezvousReceived,
+		"demoted": stats.Demoted, "resent": link.Resent, "forged": link.Forged, "repeated": link.Repeated,
+	} {
+		s.tally[name] += n
+	}
+	if !p.closing || !p.Finished() {
+		return // it was killed
+	}
+	left := stats.Requests + stats.Sends + stats.Queued + stats.Envelopes + stats.UnexpectedBytes + stats.PromisedBytes
+	if left+p.Link.Buffers() != 0 {
+		s.failf("%v has closed, and holds %d buffers and %+v", p.Addr, p.Link.Buffers(), stats)
+	}
+	if err := p.Messages.Undelivered(); err != nil && !p.host.unreliable {
+		s.failf("%v had flushed, and its close says: %v", p.Addr, err)
+	}
+}
+
+// auditOrder checks that a receive did not pass over an earlier message that fitted.
+func (s *scenario) auditOrder(r *receipt) {
+	got := r.letter
+	for _, l := range s.letters[:got.envelope.Data] {
+		sameWay := l.from == got.from && l.envelope.Peer == got.envelope.Peer
+		if !sameWay || !l.sent || !fits(r.want, r.want.Peer, l.envelope) || l.from.warned[l.to] || l.from.host.unreliable {
+			continue
+		}
+		// A receive that was pending when its process ended has not told what it matched.
+		if l.receipt == nil && !l.to.unreliable || l.receipt != nil && l.receipt.order > r.order {
+			s.failf("%v: message %d has overtaken message %d", r.by.Addr, got.envelope.Data, l.envelope.Data)
+		}
+	}
+}
+
+func (s *scenario) auditLetter(l *letter) {
+	arrived := l.receipt != nil && l.receipt.whole
+	// A sender vouches for its completed sends if it has closed, and was told nothing.
+	vouched := l.sent && l.from.closing && l.from.Finished() && !l.from.warned[l.to] && l.from.Messages.Undelivered() == nil
+	switch serial := l.envelope.Data; {
+	case arrived && errors.Is(l.failure, msg.ErrNotSent):
+		s.failf("message %d arrived, and its sender was told: %v", serial, l.failure)
+	case l.to.unreliable || l.envelope.Space == callSpace:
+	case vouched && !arrived:
+		s.failf("message %d of %d bytes from %v was lost without a word", serial, l.size, l.from.Addr)
+	case errors.Is(l.failure, msg.ErrAborted) && !l.send.canceled && (l.receipt == nil || !l.receipt.task.canceled):
+		s.failf("message %d was aborted by neither side", serial)
+	}
+}

@@ -1,0 +1,162 @@
+package sim
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/proto"
+	"github.com/xnic-net/xnic/proto/link"
+	"github.com/xnic-net/xnic/proto/msg"
+)
+
+// stepTime is how long a node takes between two steps when it has more to send.
+const stepTime = time.Microsecond
+
+// A NodeConfig describes a process.
+type NodeConfig struct {
+	Limits      msg.Limits
+	Trusted     bool
+	MaxPayload  int
+	Backlog     int
+	Frames      int // how many packets its device takes in one step
+	PeerTimeout time.Duration
+}
+
+// DefaultNode returns the settings of an ordinary endpoint.
+func DefaultNode() NodeConfig {
+	return NodeConfig{Limits: msg.DefaultLimits(), MaxPayload: 1472, Backlog: 1024, Frames: link.Batch, PeerTimeout: 30 * time.Second}
+}
+
+// A Node is a process with one endpoint, and that endpoint's device.
+type Node struct {
+	*proto.Stack
+	Addr netip.AddrPort
+	// Program runs in every step, between receiving and transmitting.
+	Program func()
+
+	network     *Network
+	config      NodeConfig
+	inbox       []device.Datagram
+	frame       []byte
+	framesLeft  int
+	stepAt      time.Duration
+	pausedUntil time.Duration
+	closing     bool
+	ended       bool
+}
+
+// Start starts a process on a host that has none.
+func (n *Network) Start(addr netip.AddrPort, config NodeConfig) (*Node, error) {
+	node := &Node{Addr: addr, network: n, config: config, frame: make([]byte, config.MaxPayload), stepAt: link.Never}
+	var err error
+	node.Stack, err = proto.New(addr, node, link.Config{
+		Trusted: config.Trusted, Name: addr.String(), MaxPayload: config.MaxPayload, Backlog: config.Backlog,
+		MaxPeers: 1 << 16, PeerTimeout: config.PeerTimeout, Random: n.fillRandom,
+	}, config.Limits, func(msg.Event) {})
+	n.nodes[addr] = node
+	return node, err
+}
+
+func (n *Network) fillRandom(b []byte) {
+	for i := range b {
+		b[i] = byte(n.random.Uint32())
+	}
+}
+
+// PeerAt returns the node's number for the process at addr.
+func (p *Node) PeerAt(addr netip.AddrPort) int {
+	number, _ := p.Peer(addr)
+	return number
+}
+
+// Poke has the node make a step, as it must after its stack has been called.
+func (p *Node) Poke() { p.stepBy(p.network.Now) }
+
+// Pause freezes the process, as SIGSTOP does.
+func (p *Node) Pause(d time.Duration) { p.pausedUntil = max(p.pausedUntil, p.network.Now+d) }
+
+// Kill ends the process without a word.
+func (p *Node) Kill() {
+	if !p.ended {
+		p.ended = true
+		delete(p.network.nodes, p.Addr)
+	}
+}
+
+// Close starts closing the endpoint. The process ends when that has finished.
+func (p *Node) Close() {
+	p.closing = true
+	p.Shutdown(p.network.Now)
+	p.Poke()
+}
+
+// Ended reports whether the process has been killed, or has finished closing.
+func (p *Node) Ended() bool { return p.ended }
+
+func (p *Node) enqueue(d device.Datagram) {
+	if len(p.inbox) < p.config.Backlog {
+		p.inbox = append(p.inbox, d)
+		p.Poke()
+	}
+}
+
+func (p *Node) stepBy(at time.Duration) {
+	if at = max(at, p.pausedUntil, p.network.Now); at < p.stepAt {
+		p.stepAt = at
+		p.network.At(at, p.step)
+	}
+}
+
+func (p *Node) step() {
+	now := p.network.Now
+	if p.ended || now != p.stepAt {
+		return
+	}
+	if p.stepAt = link.Never; now < p.pausedUntil {
+		p.Poke()
+		return
+	}
+	for i := range p.inbox {
+		p.Receive(now, &p.inbox[i])
+	}
+	p.inbox = p.inbox[:0]
+	p.Tick(now)
+	if p.Program != nil {
+		p.Program()
+	}
+	p.framesLeft = p.config.Frames
+	switch moved := p.Transmit(now); {
+	case p.closing && p.Finished():
+		p.Kill()
+	case moved || p.Pending():
+		p.stepBy(now + stepTime)
+	default:
+		p.stepBy(p.Deadline())
+	}
+}
+
+// SendTo implements device.Sender.
+func (p *Node) SendTo(to netip.AddrPort, payload []byte) { p.network.send(p.Addr, to, payload) }
+
+// Path implements device.Sender.
+func (p *Node) Path(to netip.AddrPort) device.Path { return path{p, to} }
+
+type path struct {
+	node *Node
+	to   netip.AddrPort
+}
+
+func (p path) Frame() []byte {
+	if p.node.framesLeft == 0 {
+		return nil
+	}
+	return p.node.frame
+}
+
+func (p path) Send(n int) {
+	p.node.framesLeft--
+	p.node.SendTo(p.to, p.node.frame[:n])
+}
+
+func (p path) Suspect() {}

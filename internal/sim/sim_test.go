@@ -1,0 +1,50 @@
+package sim_test
+
+import (
+	"flag"
+	"testing"
+
+	"github.com/xnic-net/xnic/internal/sim"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed")
+	seeds     = flag.Uint64("seeds", 1000, "how many seeds to run")
+)
+
+func TestSeeds(t *testing.T) {
+	tally, failures := sim.Tally{}, 0
+	for seed := *firstSeed; seed < *firstSeed+*seeds && failures < 3; seed++ {
+		if err := sim.Run(seed, tally); err != nil {
+			failures++
+			t.Errorf("%v\nreplay: go test ./internal/sim -run TestSeeds -seed %d -seeds 1", err, seed)
+		}
+	}
+	t.Log(tally)
+	if *seeds < 1000 || failures > 0 {
+		return
+	}
+	for _, event := range []string{
+		"short", "eager", "rendezvous", "demoted", "truncated", "canceled", "aborted", "abandoned", "limits",
+		"resent", "forged", "repeated", "number wraps", "pauses", "partitions", "crashes", "restarts",
+		"early closes", "peer lost", "peer closed",
+	} {
+		if tally[event] == 0 {
+			t.Errorf("no run had any %q", event)
+		}
+	}
+}
+
+func TestSeedReplays(t *testing.T) {
+	for seed := range uint64(20) {
+		first, second := sim.Tally{}, sim.Tally{}
+		if sim.Run(seed, first) != nil || sim.Run(seed, second) != nil {
+			continue // TestSeeds reports it
+		}
+		for event, n := range first {
+			if second[event] != n {
+				t.Errorf("seed %d: %d %s, and %d in the replay", seed, n, event, second[event])
+			}
+		}
+	}
+}
