@@ -19,7 +19,7 @@ func trustedNode() sim.NodeConfig {
 }
 
 func TestEightSendersShareABottleneck(t *testing.T) {
-	for _, link := range []struct{ gigabits, queueKiB float64 }{{0.2, 32}, {1, 32}, {1, 128}, {10, 64}, {10, 1024}} {
+	for _, link := range []struct{ gigabits, queueKiB float64 }{{0.2, 32}, {1, 32}, {1, 128}, {10, 64}, {10, 1024}, {100, 256}} {
 		t.Run(fmt.Sprintf("%v Gbit/s, %v KiB", link.gigabits, link.queueKiB), func(t *testing.T) {
 			c := newCluster(t, 9, trustedNode())
 			c.Faults.Reordering, c.Faults.Jitter = 1, time.Microsecond/4 // no two hosts keep in step
@@ -33,6 +33,9 @@ func TestEightSendersShareABottleneck(t *testing.T) {
 				c.RunFor(length / 100) // latecomers must get their share too
 			}
 			clear(received)
+			for _, n := range c.nodes {
+				n.Link.Stats.PacketsSent, n.Link.Stats.Resent = 0, 0
+			}
 			c.RunFor(length)
 			var sum, squares, sent, resent float64
 			for i, n := range c.nodes[1:] {

@@ -22,8 +22,12 @@ const (
 	toleratedLoss = 0.025
 	lossMemory    = 256
 	lossBackOff   = 0.7
-	// minLossWindow is how far loss alone shrinks the window.
-	minLossWindow = 2
+	// minLossWindow is how far loss shrinks the window when there is no sign of a queue.
+	minLossWindow = 4
+
+	// Growth in packets a round, above toleratedLoss and near it. It is the same for
+	// every window, since only additive growth makes flows converge.
+	creepUnderLoss, creepNearLoss = 0.1, 0.5
 
 	// After so many rounds with no sign of a queue, the window grows ever faster.
 	calmRounds = 3
@@ -44,6 +48,7 @@ type congestion struct {
 	// The present round.
 	started  time.Duration
 	shortest time.Duration
+	peak     int // packets in flight
 	lossy    bool
 	limited  bool // the window has held something back
 }
@@ -79,29 +84,39 @@ func (c *congestion) sample(rtt, sentAt, now time.Duration) {
 	if now >= c.baseExpires {
 		c.base, c.nextBase, c.baseExpires = c.nextBase, c.shortest, now+baseLife
 	}
-	// A window that was not used has caused no queue, and has not been tested.
-	if c.limited {
-		c.adjust(c.shortest)
-	}
-	c.started, c.shortest, c.lossy, c.limited = now, Never, false, false
+	c.adjust(c.shortest)
+	c.started, c.shortest, c.lossy, c.limited, c.peak = now, Never, false, false, 0
 }
 
 func (c *congestion) adjust(delay time.Duration) {
-	allowance := c.base/4 + queueTarget + time.Duration(float64(crowdTarget)/math.Sqrt(c.window))
+	used := min(c.window, float64(max(c.peak, 1)))
+	if c.limited {
+		used = c.window
+	}
 	queued := delay - c.base
+	allowance := c.base/4 + queueTarget + time.Duration(float64(crowdTarget)/math.Sqrt(used))
 	switch {
-	case queued > allowance:
-		c.window = max(1, c.window*max(0.5, 1-0.8*float64(queued-allowance)/float64(delay)))
-		c.calm = 0
+	// A few packets make no queue: the delay is that of a peer that is busy.
+	case queued > allowance && (c.limited || used > initialWindow):
+		c.shrink(used*max(0.5, 1-0.8*float64(queued-allowance)/float64(delay)), 1)
+	case c.lossy && c.loss > toleratedLoss && queued > c.base:
+		c.shrink(used*lossBackOff, 1)
 	case c.lossy && c.loss > toleratedLoss:
-		c.window = max(min(c.window, minLossWindow), c.window*lossBackOff)
-		c.calm = 0
+		c.shrink(used*lossBackOff, minLossWindow)
+	case !c.limited: // a window that was not filled has not been tested
+	case c.loss > toleratedLoss:
+		c.window += creepUnderLoss
+	case c.loss > toleratedLoss/2:
+		c.window, c.calm = c.window+creepNearLoss, 0
 	case c.lossy || queued > allowance/2:
-		c.window += min(1, c.window/8)
-		c.calm = 0
+		c.window, c.calm = c.window+min(1, c.window/8), 0
 	default:
 		c.calm = min(c.calm+1, calmRounds+10)
 		c.window += min(c.window/2, float64(int(1)<<max(0, c.calm-calmRounds)))
 	}
 	c.window = min(c.window, c.limit)
+}
+
+func (c *congestion) shrink(window, floor float64) {
+	c.window, c.calm = max(window, min(c.window, floor)), 0
 }

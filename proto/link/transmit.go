@@ -176,6 +176,7 @@ func (c *Conn) send(frame []byte, header *wire.Header, payload []byte, packet *s
 	if packet.inFlight {
 		header.AckNow = f.probeDue || c.wantsAck()
 		f.probeDue, c.lastLane = false, header.Lane
+		c.congestion.peak = max(c.congestion.peak, c.inFlight())
 		c.wakeBy(f.deadline(&c.rtt))
 	}
 	header.Conn, header.Number = c.session.peer.Conn, uint32(number)
