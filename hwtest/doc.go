@@ -1,0 +1,33 @@
+// Package hwtest tests xnic as real processes on real sockets.
+//
+// By default each test builds a lab of two network namespaces on a veth pair, which
+// needs root, ping, nft, nsenter and taskset:
+//
+//	sudo go test ./hwtest
+//
+// With -short, the message of more than 4 GiB is left out.
+//
+// # On your own machines
+//
+// Three variables replace the lab with this machine and a peer. Each address picks
+// its interface. The command starts the test binary on the peer as root, with the
+// argument "agent", and must pass standard input and output through:
+//
+//	CGO_ENABLED=0 go test -c ./hwtest
+//	scp hwtest.test root@peer:
+//	sudo XNIC_HWTEST_ADDR=10.0.0.1:7400 XNIC_HWTEST_PEER=10.0.0.2:7400 \
+//		XNIC_HWTEST_PEER_COMMAND='ssh root@peer ./hwtest.test agent' ./hwtest.test -test.v
+//
+// The tests attach an XDP program to both interfaces, in native mode too, for which
+// some drivers reset the link; let ssh take another way if there is one. An endpoint
+// listens on queue 0 and the tests insist that AF_XDP carried their traffic, so steer
+// the port there with "ethtool -N", or use "ethtool -L IFACE combined 1". Tests that
+// need a lab, to lose packets for instance, are skipped.
+//
+// # Adding a test
+//
+// A test takes two hosts from twoHosts or labHosts, spawns an agent process on each,
+// and has the agents play roles. A role is a function that runs in the agent, declared
+// in one statement with newRole; its argument, result and error cross as JSON. An
+// agent can play several at once.
+package hwtest

@@ -1,0 +1,96 @@
+package hwtest
+
+import (
+	"cmp"
+	"testing"
+	"time"
+
+	"github.com/xnic-net/xnic"
+)
+
+var testKey = xnic.NewKey()
+
+// settings is the part of xnic.Config that tests choose.
+type settings struct {
+	Addr        string
+	Key         []byte
+	Device      xnic.Device
+	Protection  xnic.Protection
+	Attach      xnic.Attach
+	PeerTimeout time.Duration
+}
+
+var (
+	overXDP = settings{Device: xnic.DeviceXDP}
+	overUDP = settings{Device: xnic.DeviceUDP}
+)
+
+var (
+	openEndpoint = newRole("open", func(a *agent, s settings) (info xnic.Info, err error) {
+		a.Endpoint, err = xnic.Open(xnic.Config{
+			Addr: s.Addr, Key: s.Key, Device: s.Device, Protection: s.Protection, Attach: s.Attach, PeerTimeout: s.PeerTimeout,
+		})
+		if err != nil {
+			return info, err
+		}
+		return a.Info(), nil
+	})
+	closeEndpoint = newRole("close", func(a *agent, _ none) (none, error) { return none{}, a.Close() })
+	connect       = newRole("connect", func(a *agent, addr string) (int, error) { return a.Connect(a.ctx, addr) })
+	readStats     = newRole("stats", func(a *agent, _ none) (xnic.Stats, error) { return a.Stats(), nil })
+)
+
+// An end is an agent with an open endpoint.
+type end struct {
+	*process
+	info xnic.Info
+	peer int // the end that it was last joined to
+}
+
+// tryOpen opens the agent's endpoint, by default at its host's address.
+func (p *process) tryOpen(s settings) (*end, error) {
+	s.Addr, s.Key = cmp.Or(s.Addr, p.host.addr.String()), testKey
+	info, err := openEndpoint.try(p, s)
+	return &end{process: p, info: info}, err
+}
+
+func (p *process) open(s settings) *end {
+	p.t.Helper()
+	e, err := p.tryOpen(s)
+	check(p.t, err)
+	return e
+}
+
+// join connects two ends.
+func join(a, b *end) {
+	a.t.Helper()
+	a.peer, b.peer = connect.must(a.process, b.info.Addr), connect.must(b.process, a.info.Addr)
+}
+
+// pair returns joined ends on two hosts.
+func pair(t *testing.T, first, second settings) (a, b *end) {
+	t.Helper()
+	hostA, hostB := twoHosts(t)
+	a, b = hostA.spawn(t).open(first), hostB.spawn(t).open(second)
+	join(a, b)
+	return a, b
+}
+
+func (e *end) stats() xnic.Stats {
+	e.t.Helper()
+	return readStats.must(e.process, none{})
+}
+
+// wantCarriedBy checks from the counters which device the packets took. An AF_XDP
+// endpoint sends through the kernel until it knows the next hop.
+func (e *end) wantCarriedBy(device xnic.Device) {
+	e.t.Helper()
+	s := e.stats().Device
+	carried := s.XDPSent > 9*s.KernelSent && s.XDPReceived > 9*s.KernelReceived && s.Redirected >= s.XDPReceived
+	if device == xnic.DeviceUDP {
+		carried = s.KernelSent > 0 && s.KernelReceived > 0 && s.XDPSent+s.XDPReceived == 0
+	}
+	if !carried || e.info.Device != device {
+		e.t.Errorf("%s did not carry the traffic of %v: %+v", device, e.info, s)
+	}
+}

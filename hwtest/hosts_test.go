@@ -1,0 +1,83 @@
+package hwtest
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/xnic-net/xnic/internal/lab"
+	"github.com/xnic-net/xnic/internal/lab/labtest"
+)
+
+const (
+	addrVariable    = "XNIC_HWTEST_ADDR"
+	peerVariable    = "XNIC_HWTEST_PEER"
+	commandVariable = "XNIC_HWTEST_PEER_COMMAND"
+	labPort         = 7400
+)
+
+// A host is a place to run agents: a namespace of a lab, or a machine that the user named.
+type host struct {
+	addr  netip.AddrPort // for its endpoint
+	agent []string       // the command that starts an agent
+	start func(*exec.Cmd) error
+}
+
+func hostsAreNamed() bool {
+	return os.Getenv(addrVariable)+os.Getenv(peerVariable)+os.Getenv(commandVariable) != ""
+}
+
+// twoHosts returns the machines that the user named, or else a new lab's.
+func twoHosts(t *testing.T) (a, b *host) {
+	t.Helper()
+	if !hostsAreNamed() {
+		_, hosts := labHosts(t, lab.Config{})
+		return hosts[0], hosts[1]
+	}
+	local, localErr := netip.ParseAddrPort(os.Getenv(addrVariable))
+	peer, peerErr := netip.ParseAddrPort(os.Getenv(peerVariable))
+	command := os.Getenv(commandVariable)
+	if localErr != nil || peerErr != nil || command == "" {
+		t.Fatalf("set %s and %s to IP:port, and %s to what starts the peer; see go doc ./hwtest", addrVariable, peerVariable, commandVariable)
+	}
+	return &host{local, localAgent(t), (*exec.Cmd).Start}, &host{peer, []string{"sh", "-c", command}, (*exec.Cmd).Start}
+}
+
+// labHosts builds a lab, and skips the test if the user has named machines.
+func labHosts(t *testing.T, config lab.Config) (l *lab.Lab, hosts []*host) {
+	t.Helper()
+	if hostsAreNamed() {
+		t.Skip("this test needs a lab")
+	}
+	l = labtest.New(t, config)
+	for _, h := range l.Hosts {
+		hosts = append(hosts, &host{netip.AddrPortFrom(h.Addr, labPort), localAgent(t), h.Start})
+	}
+	return l, hosts
+}
+
+func localAgent(t *testing.T) []string {
+	self, err := os.Executable()
+	check(t, err)
+	return []string{self, agentArgument}
+}
+
+// TestNamedHosts follows the package's instructions, with a lab for the machines
+// and nsenter for ssh.
+func TestNamedHosts(t *testing.T) {
+	l, hosts := labHosts(t, lab.Config{})
+	self, resident := hosts[0].agent[0], hosts[1].spawn(t)
+	cmd := exec.Command(self, "-test.v", "-test.run=^Test(DevicesTalkToEachOther|KillLeavesNothingBehind|Loss)$")
+	cmd.Env = append(os.Environ(),
+		fmt.Sprintf("%s=%v", addrVariable, hosts[0].addr), fmt.Sprintf("%s=%v", peerVariable, hosts[1].addr),
+		fmt.Sprintf("%s=nsenter --net=/proc/%d/ns/net '%s' %s", commandVariable, resident.cmd.Process.Pid, self, agentArgument))
+	var output strings.Builder
+	cmd.Stdout, cmd.Stderr = &output, &output
+	if err := l.Hosts[0].Run(cmd); err != nil {
+		t.Fatalf("%v\n%s", err, &output)
+	}
+	wantMention(t, output.String(), "--- PASS: TestDevicesTalkToEachOther", "--- PASS: TestKillLeavesNothingBehind", "--- SKIP: TestLoss")
+}

@@ -1,0 +1,129 @@
+package hwtest
+
+import (
+	"errors"
+	"fmt"
+	"net/rpc"
+	"net/rpc/jsonrpc"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// patience bounds one role, the largest message on a busy machine included.
+const patience = 3 * time.Minute
+
+// A process is a test's handle on an agent.
+type process struct {
+	t      *testing.T
+	host   *host
+	cmd    *exec.Cmd
+	client *rpc.Client
+}
+
+// spawn starts an agent, through the wrapper command if there is one. It ends with the test.
+func (h *host) spawn(t *testing.T, wrapper ...string) *process {
+	t.Helper()
+	words := slices.Concat(wrapper, h.agent)
+	cmd := exec.Command(words[0], words[1:]...)
+	cmd.Stderr, cmd.WaitDelay = t.Output(), time.Second
+	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", "XNIC_DEVICE=", "XNIC_PROTECTION=")
+	calls, callsErr := cmd.StdinPipe()
+	results, resultsErr := cmd.StdoutPipe()
+	check(t, errors.Join(callsErr, resultsErr))
+	check(t, h.start(cmd))
+	p := &process{t, h, cmd, jsonrpc.NewClient(duplex{results, calls})}
+	t.Cleanup(func() {
+		if cmd.ProcessState != nil {
+			return
+		}
+		if err := p.hangUp(); err != nil {
+			t.Errorf("the agent on %v: %v", h.addr, err)
+		}
+	})
+	return p
+}
+
+// hangUp ends the agent. One that is stuck prints its goroutines.
+func (p *process) hangUp() error {
+	p.client.Close()
+	stuck := time.AfterFunc(10*time.Second, func() { _ = p.cmd.Process.Signal(syscall.SIGQUIT) }) // it may just have ended
+	defer stuck.Stop()
+	return p.cmd.Wait()
+}
+
+// The agent sends the signal, which from here would only reach ssh.
+var die = newRole("die", func(*agent, none) (none, error) {
+	return none{}, syscall.Kill(os.Getpid(), syscall.SIGKILL)
+})
+
+// kill is kill -9, and returns when the process has gone.
+func (p *process) kill() {
+	p.t.Helper()
+	_, _ = die.try(p, none{}) // no answer comes
+	if p.hangUp() == nil {
+		p.t.Fatal("the agent outlived SIGKILL")
+	}
+}
+
+// start has p play the role, and returns a function that waits for the result.
+func (r role[A, R]) start(p *process, argument A) (wait func() (R, error)) {
+	var result Parcel[R]
+	call := p.client.Go(r.name+".Play", Parcel[A]{Value: argument}, &result, nil)
+	return func() (value R, err error) {
+		select {
+		case <-call.Done:
+			if value, err = result.Value, call.Error; result.Err != nil {
+				err = result.Err
+			}
+		case <-time.After(patience):
+			err = fmt.Errorf("no result after %v", patience)
+		}
+		if err != nil {
+			err = fmt.Errorf("%s on %v: %w", r.name, p.host.addr.Addr(), err)
+		}
+		return value, err
+	}
+}
+
+// try has p play the role to its end.
+func (r role[A, R]) try(p *process, argument A) (R, error) { return r.start(p, argument)() }
+
+// must is try, and ends the test on an error.
+func (r role[A, R]) must(p *process, argument A) R {
+	p.t.Helper()
+	result, err := r.try(p, argument)
+	check(p.t, err)
+	return result
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+// wantError checks that err matches target, and mentions each phrase.
+func wantError(t *testing.T, err, target error, phrases ...string) {
+	t.Helper()
+	if !errors.Is(err, target) {
+		t.Fatalf("the error is %q; want it to match %q", err, target)
+	}
+	wantMention(t, err.Error(), phrases...)
+}
+
+func wantMention(t *testing.T, text string, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(text, phrase) {
+			t.Errorf("%q does not mention %q", text, phrase)
+		}
+	}
+}
