@@ -73,6 +73,7 @@ test-tools:
 	@$(call need,nft,nftables,nftables)
 	@$(call need,ping,iputils-ping,iputils)
 	@$(call need,taskset,util-linux,util-linux)
+	@$(call need,nsenter,util-linux,util-linux)
 	go mod download
 
 # Another version of clang gives other bytes, so this is for Debian and its kin.

@@ -2,6 +2,7 @@ package xnic
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -22,20 +23,18 @@ func WaitAll(ctx context.Context, requests ...Request) error {
 			_, done, err := e.await(requests[i], ctx.Done(), never)
 			if !done {
 				e.unlock()
-				return firstOf(first, ctx.Err())
+				if first == nil {
+					return ctx.Err()
+				}
+				return errors.Join(first, ctx.Err())
 			}
-			requests[i], first = Request{}, firstOf(first, err)
+			if requests[i] = (Request{}); first == nil {
+				first = err
+			}
 		}
 		e.unlock()
 	}
 	return first
-}
-
-func firstOf(first, second error) error {
-	if first != nil {
-		return first
-	}
-	return second
 }
 
 // WaitAny waits for one of the requests, which belong to one endpoint, sets it to the
