@@ -93,12 +93,11 @@ func (e *Endpoint) Flush(ctx context.Context, peer int) error {
 	e.lock()
 	defer e.unlock()
 	if peer != AnyPeer {
-		_, err := e.complete(ctx, e.messages.Flush(peer))
-		return err
+		return e.complete(ctx, e.messages.Flush(peer), nil)
 	}
 	var errs []error
 	for _, op := range e.messages.FlushAll(nil) {
-		_, err := e.complete(ctx, op)
+		err := e.complete(ctx, op, nil)
 		if err != nil && (len(errs) == 0 || !errors.Is(errs[len(errs)-1], err)) {
 			errs = append(errs, err)
 		}

@@ -44,18 +44,24 @@ type Claim = msg.Claim
 
 // Send sends data to peer, and returns when data may be reused. If ctx ends first,
 // the send is canceled.
-func (e *Endpoint) Send(ctx context.Context, peer int, tag uint64, data []byte) error {
+func (e *Endpoint) Send(ctx context.Context, peer int, tag uint64, data []byte) (err error) {
+	to := msg.Envelope{Peer: peer, Tag: tag}
 	e.lock()
-	_, err := e.complete(ctx, e.messages.Send(msg.Envelope{Peer: peer, Tag: tag}, data))
+	if e.messages.SendNow(to, data) {
+		e.stack.Waited()
+		e.push()
+	} else {
+		err = e.complete(ctx, e.messages.Send(to, data), nil)
+	}
 	e.unlock()
 	return err
 }
 
 // Recv receives the oldest message from peer with tag into buf. If ctx ends first,
 // the receive is canceled.
-func (e *Endpoint) Recv(ctx context.Context, peer int, tag uint64, buf []byte) (Status, error) {
+func (e *Endpoint) Recv(ctx context.Context, peer int, tag uint64, buf []byte) (status Status, err error) {
 	e.lock()
-	status, err := e.complete(ctx, e.messages.Recv(msg.Match{Peer: peer, Tag: tag}, buf))
+	err = e.complete(ctx, e.messages.Recv(msg.Match{Peer: peer, Tag: tag}, buf), &status)
 	e.unlock()
 	return status, err
 }

@@ -47,8 +47,7 @@ func (e *Endpoint) connect(ctx context.Context, to netip.AddrPort) (peer int, ad
 		return unknownPeer, false, ErrClosed
 	}
 	peer, added = e.stack.Peer(to)
-	_, err = e.complete(ctx, e.messages.Ping(peer))
-	return peer, added, err
+	return peer, added, e.complete(ctx, e.messages.Ping(peer), nil)
 }
 
 // AddPeer returns the number of the peer at addr without connecting. The first

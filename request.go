@@ -56,60 +56,61 @@ func (r Request) await(cancel <-chan struct{}, deadline time.Duration) (status S
 		return status, true, nil
 	}
 	e.lock()
-	status, done, err = e.await(r, cancel, deadline)
+	done, err = e.await(r, cancel, deadline, &status)
 	e.unlock()
 	return status, done, err
 }
 
-// await drives the endpoint until r has a result, which it collects, or the wait ends.
-func (e *Endpoint) await(r Request, cancel <-chan struct{}, deadline time.Duration) (Status, bool, error) {
+// await drives the endpoint until r has a result, which it collects, or the wait
+// ends. status may be nil.
+func (e *Endpoint) await(r Request, cancel <-chan struct{}, deadline time.Duration, status *Status) (done bool, err error) {
 	if !r.collectable() {
-		return Status{}, true, ErrStale
+		return true, ErrStale
 	}
 	e.stack.Waited()
 	e.push()
-	if !r.op.Done() && deadline <= 0 {
-		if e.poll(); !r.op.Done() {
-			return Status{}, false, nil
-		}
-	}
-	if !r.op.Done() {
+	switch {
+	case r.op.Done():
+	case deadline <= 0:
+		e.poll()
+	default:
 		w := e.newWaiter()
 		w.cancel, w.deadline, r.op.Waiter = cancel, deadline, w
-		e.wait(w)
-		if !r.current() {
-			return Status{}, true, ErrStale
+		if e.wait(w); !r.current() {
+			return true, ErrStale
 		}
-		if r.op.Waiter = nil; !r.op.Done() {
-			return Status{}, false, nil
-		}
+		r.op.Waiter = nil
 	}
-	status, err := e.collect(r.op)
-	return status, true, err
+	if !r.op.Done() {
+		return false, nil
+	}
+	return true, e.collect(r.op, status)
 }
 
-func (e *Endpoint) collect(op *msg.Op) (Status, error) {
-	status, err := op.Result()
+func (e *Endpoint) collect(op *msg.Op, status *Status) error {
+	result, err := op.Result()
+	if status != nil {
+		*status = Status(*result)
+	}
 	e.messages.Release(op)
-	return Status(status), err
+	return err
 }
 
 // complete waits for an operation that no Request stands for, and cancels it if ctx ends.
-func (e *Endpoint) complete(ctx context.Context, op *msg.Op) (Status, error) {
-	status, done, err := e.await(Request{e, op, op.Generation}, ctx.Done(), never)
+func (e *Endpoint) complete(ctx context.Context, op *msg.Op, status *Status) error {
+	done, err := e.await(Request{e, op, op.Generation}, ctx.Done(), never, status)
 	if done {
-		return status, err
+		return err
 	}
 	e.messages.Cancel(op)
 	e.push()
-	status, err = e.collect(op)
-	switch {
+	switch err := e.collect(op, status); {
 	case errors.Is(err, ErrNotSent):
-		return status, fmt.Errorf("%w; %w", ctx.Err(), ErrNotSent)
+		return fmt.Errorf("%w; %w", ctx.Err(), ErrNotSent)
 	case errors.Is(err, ErrAborted):
-		return status, fmt.Errorf("%w: %w", ctx.Err(), ErrAborted)
+		return fmt.Errorf("%w: %w", ctx.Err(), ErrAborted)
 	}
-	return status, ctx.Err()
+	return ctx.Err()
 }
 
 // Cancel finishes the request now, unless it has finished, and frees its buffer. Wait

@@ -18,8 +18,6 @@ const (
 	// the core back. A sleeper gets it back sooner, so for hoggedFor waits sleep instead.
 	hoggedYield = time.Millisecond
 	hoggedFor   = 20 * time.Millisecond
-	// pollsPerClock is how many idle polls share one reading of the clock.
-	pollsPerClock = 8
 )
 
 // A spinPolicy decides how long an idle spinner keeps its core.
@@ -50,31 +48,26 @@ func (d *driver) spinFor(w *waiter, eager bool) {
 		stopAt = min(stopAt, yieldAfter) // the core is the program's
 	}
 	movedAt, stalled := now, false
-	for polls := 0; d.spinner == w; polls++ {
+	for d.spinner == w {
 		d.stack.Waited()
 		moved := d.step(now)
 		if w.woken {
 			break
 		}
-		if !moved && polls%pollsPerClock != 0 {
-			continue
-		}
 		if now = d.now(); moved {
 			movedAt, eager = now, true
 		}
-		idle := now - movedAt
-		stalled = stalled || !moved && idle >= yieldAt
-		if w.over(now) || !moved && (!eager || idle >= stopAt) {
+		giveWay := !moved && now-movedAt >= yieldAt
+		stalled = stalled || giveWay
+		if w.over(now) || !moved && (!eager || now-movedAt >= stopAt) {
 			break
 		}
-		if giveWay := !moved && idle >= yieldAt; giveWay || d.contenders.Load() > 0 {
-			now, polls = d.yield(now, giveWay), -1
-			if w.woken || d.stopped {
+		if giveWay || d.contenders.Load() > 0 {
+			if now = d.yield(w, now, giveWay); w.woken || d.stopped {
 				break
 			}
-			if d.spinner == nil { // a newcomer has come and gone
-				d.spinner = w
-			}
+		} else if !moved {
+			d.device.Spin()
 		}
 	}
 	if d.spinner == w {
@@ -86,13 +79,16 @@ func (d *driver) spinFor(w *waiter, eager bool) {
 }
 
 // yield lets other goroutines have the lock and, with core, other processes the core.
-func (d *driver) yield(before time.Duration, core bool) (now time.Duration) {
+func (d *driver) yield(w *waiter, before time.Duration, core bool) (now time.Duration) {
 	d.mu.Unlock()
 	runtime.Gosched()
 	if core {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // it cannot fail
 	}
 	d.lock()
+	if d.spinner == nil { // a newcomer has come and gone
+		d.spinner = w
+	}
 	if now = d.now(); core && now-before > hoggedYield {
 		d.spin.hoggedUntil = now + hoggedFor
 	}

@@ -12,6 +12,7 @@ import (
 // ends first, which it reports, the slice holds those that remain.
 func WaitAll(ctx context.Context, requests ...Request) error {
 	var first error
+	cancel := ctx.Done()
 	for i := 0; i < len(requests); {
 		e := requests[i].endpoint
 		if e == nil {
@@ -20,7 +21,7 @@ func WaitAll(ctx context.Context, requests ...Request) error {
 		}
 		e.lock()
 		for ; i < len(requests) && requests[i].endpoint == e; i++ {
-			_, done, err := e.await(requests[i], ctx.Done(), never)
+			done, err := e.await(requests[i], cancel, never, nil)
 			if !done {
 				e.unlock()
 				if first == nil {
@@ -57,7 +58,7 @@ func WaitAny(ctx context.Context, requests ...Request) (index int, st Status, er
 			return -1, st, ctx.Err()
 		}
 	}
-	st, _, err = e.await(requests[index], nil, 0)
+	_, err = e.await(requests[index], nil, 0, &st)
 	requests[index] = Request{}
 	return index, st, err
 }
@@ -99,8 +100,8 @@ func (e *Endpoint) Poll(completions []Completion) (n int) {
 		if op == nil {
 			break
 		}
-		status, err := e.collect(op)
-		completions[n] = Completion{cookie, status, err}
+		c := &completions[n]
+		c.Cookie, c.Err = cookie, e.collect(op, &c.Status)
 	}
 	return n
 }

@@ -20,11 +20,9 @@ type Device interface {
 	// now is any monotonic clock, by which the device spaces its housekeeping.
 	Receive(now time.Duration) []Datagram
 
-	// Flush starts the transmission of everything that Path.Send has queued, and
-	// never blocks. It reports whether the device needs another Flush soon, because
-	// the kernel has not taken or finished everything. With nothing to do it costs
-	// a few nanoseconds.
-	Flush() (again bool)
+	// Spin returns as soon as Receive may have something, and within a microsecond
+	// anyway. It notices an arrival sooner than a loop around Receive does.
+	Spin()
 
 	// Err returns nil until the device has failed for good, and then the cause.
 	Err() error
@@ -57,6 +55,12 @@ type Sender interface {
 	// SendTo sends a copy of payload at once and keeps no state about the
 	// destination. It serves handshakes and answers to strangers.
 	SendTo(to netip.AddrPort, payload []byte)
+
+	// Flush starts the transmission of everything that Path.Send has queued, and
+	// never blocks. It reports whether the device needs another Flush soon, because
+	// the kernel has not taken or finished everything. With nothing to do it costs
+	// a few nanoseconds.
+	Flush() (again bool)
 }
 
 // A Path queues datagrams for one destination.

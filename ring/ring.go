@@ -58,6 +58,9 @@ func (p *Producer[T]) Reserve() *T {
 	return &p.slots[(p.next-1)&p.mask]
 }
 
+// Written returns what was last written to the slot of a position in the sequence.
+func (p *Producer[T]) Written(position uint32) T { return p.slots[position&p.mask] }
+
 // Publish hands all reserved slots to the consumer. With none, it stores nothing.
 func (p *Producer[T]) Publish() {
 	if p.published != p.next {
@@ -101,6 +104,18 @@ func (c *Consumer[T]) Next() *T {
 	c.next++
 	return &c.slots[(c.next-1)&c.mask]
 }
+
+// Ready reports whether Next has a slot to give.
+func (c *Consumer[T]) Ready() bool {
+	if c.next == c.limit {
+		c.limit = c.producer.Load()
+	}
+	return c.next != c.limit
+}
+
+// Upcoming returns the slot that Next will give, and its position in the sequence.
+// The producer may be writing it, so it is only good for warming the cache.
+func (c *Consumer[T]) Upcoming() (slot *T, position uint32) { return &c.slots[c.next&c.mask], c.next }
 
 // Release gives all slots read so far back to the producer. With none, it stores nothing.
 func (c *Consumer[T]) Release() {

@@ -8,6 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const cacheLine = 64
+
 // lazyBatch is how many slots the receive side lets gather before it tells the
 // kernel. Most frames then cost no atomic store between arrival and answer.
 const lazyBatch = 32
@@ -39,6 +41,25 @@ func (s *Socket) Receive(frames []Frame) int {
 		s.idle()
 	}
 	return n
+}
+
+// Spin looks at the ring up to polls times, and returns once Receive may have a frame.
+//
+// The kernel writes a frame, then its descriptor, then the ring's index, and each
+// costs the reader a miss to the writer's cache. Frames mostly come back in the order
+// of the fill ring, so Spin also reads where the next should land: by the time that
+// the index moves, the other misses are over. What it reads there is never used.
+func (s *Socket) Spin(polls int) {
+	if s.err != nil {
+		return
+	}
+	desc, position := s.rx.Upcoming()
+	frame := (*[2 * cacheLine]byte)(s.umem.frames[s.fill.Written(position)%umemSize&^(chunkSize-1)+unix.XDP_PACKET_HEADROOM:])
+	var sum byte
+	for ; polls > 0 && !s.rx.Ready(); polls-- {
+		sum += frame[0] + frame[cacheLine] + byte(desc.Len)
+	}
+	s.touched = sum + frame[0] + frame[cacheLine]
 }
 
 // accept passes a frame from the kernel to the caller.

@@ -41,6 +41,7 @@ type Socket struct {
 	inFlight    int // frames sent and not yet completed
 	futileKicks int // successive successful kicks after which the kernel had taken nothing
 	stats       Stats
+	touched     byte // keeps the compiler from dropping the reads of Spin
 }
 
 // Stats holds a socket's counters.

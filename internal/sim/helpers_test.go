@@ -46,7 +46,7 @@ func (n *node) collect() {
 		n.Messages.Release(op)
 		then := n.then[cookie]
 		delete(n.then, cookie)
-		then(status, err)
+		then(*status, err)
 	}
 	n.Waited()
 }

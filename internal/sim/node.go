@@ -139,6 +139,9 @@ func (p *Node) step() {
 // SendTo implements device.Sender.
 func (p *Node) SendTo(to netip.AddrPort, payload []byte) { p.network.send(p.Addr, to, payload) }
 
+// Flush implements device.Sender.
+func (p *Node) Flush() bool { return false }
+
 // Path implements device.Sender.
 func (p *Node) Path(to netip.AddrPort) device.Path { return path{p, to} }
 

@@ -92,7 +92,7 @@ func (p *process) collect() {
 		status, err := op.Result()
 		p.Messages.Release(op)
 		t.op = nil
-		t.finish(status, err)
+		t.finish(*status, err)
 	}
 }
 

@@ -71,6 +71,9 @@ func (d *Device) Watch(fd int) { d.sleeper.watch(fd) }
 // Sleep implements device.Device.
 func (d *Device) Sleep(timeout time.Duration) { d.sleeper.sleep(timeout) }
 
+// Spin implements device.Device. Only Receive can tell what the socket holds.
+func (d *Device) Spin() {}
+
 // Wake implements device.Device.
 func (d *Device) Wake() { d.sleeper.wake() }
 

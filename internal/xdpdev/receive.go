@@ -9,9 +9,10 @@ import (
 
 const (
 	receiveBatch = 64
+	spinPolls    = 512
 
 	// kernelInterval spaces the system calls on a quiet kernel socket.
-	kernelInterval = 50 * time.Microsecond
+	kernelInterval = 250 * time.Microsecond
 	// kernelLinger is how long after its last datagram every Receive asks that socket.
 	kernelLinger = time.Millisecond
 	// removalInterval spaces the checks that the interface still exists.
@@ -57,6 +58,13 @@ func (d *Device) Receive(now time.Duration) []device.Datagram {
 	batch := d.waiting
 	d.waiting = nil
 	return batch
+}
+
+// Spin implements device.Device.
+func (d *Device) Spin() {
+	if len(d.waiting) == 0 && !d.kernelDue() {
+		d.socket.Spin(spinPolls)
+	}
 }
 
 func (d *Device) kernelDue() bool {

@@ -19,9 +19,9 @@ const (
 	baseLife = 10 * time.Second
 
 	// Loss below toleratedLoss, averaged over lossMemory packets, is taken for noise.
-	toleratedLoss = 0.025
+	toleratedLoss = 0.02
 	lossMemory    = 256
-	lossBackOff   = 0.7
+	lossBackOff   = 0.6
 	// minLossWindow is how far loss shrinks the window when there is no sign of a queue.
 	minLossWindow = 4
 
@@ -31,6 +31,8 @@ const (
 
 	// After so many rounds with no sign of a queue, the window grows ever faster.
 	calmRounds = 3
+	// A queue that has overflowed gives no such sign, so then it takes this many more.
+	waryRounds = 64
 )
 
 // congestion sizes the window once a round trip, by delay after the manner of
@@ -99,17 +101,20 @@ func (c *congestion) adjust(delay time.Duration) {
 	// A few packets make no queue: the delay is that of a peer that is busy.
 	case queued > allowance && (c.limited || used > initialWindow):
 		c.shrink(used*max(0.5, 1-0.8*float64(queued-allowance)/float64(delay)), 1)
-	case c.lossy && c.loss > toleratedLoss && queued > c.base:
-		c.shrink(used*lossBackOff, 1)
 	case c.lossy && c.loss > toleratedLoss:
-		c.shrink(used*lossBackOff, minLossWindow)
+		floor := float64(minLossWindow)
+		if queued > c.base {
+			floor = 1
+		}
+		c.shrink(used*lossBackOff, floor)
+		c.calm = -waryRounds
 	case !c.limited: // a window that was not filled has not been tested
 	case c.loss > toleratedLoss:
 		c.window += creepUnderLoss
 	case c.loss > toleratedLoss/2:
-		c.window, c.calm = c.window+creepNearLoss, 0
+		c.window, c.calm = c.window+creepNearLoss, min(c.calm, 0)
 	case c.lossy || queued > allowance/2:
-		c.window, c.calm = c.window+min(1, c.window/8), 0
+		c.window, c.calm = c.window+min(1, c.window/8), min(c.calm, 0)
 	default:
 		c.calm = min(c.calm+1, calmRounds+10)
 		c.window += min(c.window/2, float64(int(1)<<max(0, c.calm-calmRounds)))
@@ -118,5 +123,5 @@ func (c *congestion) adjust(delay time.Duration) {
 }
 
 func (c *congestion) shrink(window, floor float64) {
-	c.window, c.calm = max(window, min(c.window, floor)), 0
+	c.window, c.calm = max(window, min(c.window, floor)), min(c.calm, 0)
 }

@@ -94,3 +94,5 @@ func (p packet) comingFrom(addr netip.AddrPort) packet {
 	p.from = addr
 	return p
 }
+
+func (n *node) Flush() bool { return false }

@@ -65,16 +65,19 @@ func (h *history) add(number packetNumber, now time.Duration) (inOrder bool) {
 
 // appendAck appends an acknowledgement of the runs that hold recent arrivals.
 func (h *history) appendAck(b []byte, lane wire.Lane, now time.Duration) []byte {
+	i := len(h.received) - 1
+	run := h.received[i]
+	length := min(run.End-run.Start, wire.MaxRun)
+	ack := wire.AppendAck(b[len(b):], lane, uint32(run.End-1), uint16(length), max(0, now-h.largestAt))
+	if i == 0 {
+		return b[:len(b)+len(ack)]
+	}
 	recent := h.next()
 	for _, number := range h.lowest {
 		if number != 0 {
 			recent = min(recent, number)
 		}
 	}
-	i := len(h.received) - 1
-	run := h.received[i]
-	length := min(run.End-run.Start, wire.MaxRun)
-	ack := wire.AppendAck(b[len(b):], lane, uint32(run.End-1), uint16(length), max(0, now-h.largestAt))
 	for start := run.End - length; i > 0; start = run.End - length {
 		i--
 		if run = h.received[i]; run.End <= recent || start != h.received[i+1].Start || start-run.End > wire.MaxRun {
@@ -90,6 +93,28 @@ func (h *history) appendAck(b []byte, lane wire.Lane, now time.Duration) []byte 
 func (h *history) acknowledged() {
 	h.unacked = 0
 	h.lowest = [ackRepeats]packetNumber{0, h.lowest[0], h.lowest[1], h.lowest[2]}
+}
+
+// putAcks writes the acknowledgements that are owed. Both fit in the smallest packet.
+func (c *Conn) putAcks(body []byte) int {
+	acks := body[:0]
+	if h := &c.histories[wire.Ordered]; h.unacked > 0 {
+		acks = h.appendAck(acks, wire.Ordered, c.station.now)
+	}
+	if h := &c.histories[wire.Bulk]; h.unacked > 0 {
+		acks = h.appendAck(acks, wire.Bulk, c.station.now)
+	}
+	return len(acks)
+}
+
+// acknowledged notes that what putAcks wrote has been sent.
+func (c *Conn) acknowledged() {
+	for lane := range c.histories {
+		if h := &c.histories[lane]; h.unacked > 0 {
+			h.acknowledged()
+		}
+	}
+	c.ackDue, c.ackAt = false, Never
 }
 
 func (c *Conn) owesAck() bool {

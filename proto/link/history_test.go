@@ -37,6 +37,7 @@ func TestAnAcknowledgementRidesOnTheReply(t *testing.T) {
 	b.sendsNothing("a reply may come")
 	b.peer().writePackets(1)
 	a.receive(b.sendsOne("even the largest record leaves room", "ack+stream"))
+	w.advance(1) // the message goes first, and the acknowledgement in the next step
 	want(t, "confirmed", a.peer().Confirmed(), position)
 	w.advance(2 * ackDelay)
 	b.sendsNothing("it owes nothing")

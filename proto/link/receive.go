@@ -11,6 +11,7 @@ import (
 
 // Receive handles one datagram, and may overwrite it. A bad one is counted and dropped.
 func (s *Station) Receive(now time.Duration, d *device.Datagram) {
+	s.catchUp()
 	s.now = now
 	if d.Bounce != device.NoBounce {
 		s.receiveBounce(d)
@@ -48,10 +49,16 @@ func (s *Station) receivePacket(packet []byte, from netip.AddrPort) {
 		s.Stats.Repeated++
 	case header.Lane == wire.Bulk:
 		c.receiveBulk(&header, number, packet, payload)
-	case c.session.opener.open(payload, packet, wire.OrderedHeaderLen, wire.Ordered, number):
-		c.receiveOrdered(&header, number, payload)
 	default:
-		s.Stats.Forged++
+		// Writing to the frame would take its cache lines from the core that filled it.
+		if !s.config.Trusted {
+			payload = s.opened[:len(payload)]
+		}
+		if c.session.opener.open(payload, packet, wire.OrderedHeaderLen, wire.Ordered, number) {
+			c.receiveOrdered(&header, number, payload)
+		} else {
+			s.Stats.Forged++
+		}
 	}
 }
 
@@ -100,8 +107,9 @@ func (c *Conn) receiveOrdered(header *wire.Header, number packetNumber, payload 
 	}
 	s.Stats.PacketsReceived++
 	c.liveness.heard = true
+	late := c.putOff(&frames)
 	for lane, ack := range frames.Acks {
-		if ack != nil {
+		if ack != nil && !late {
 			c.receiveAck(&c.flights[lane], ack)
 		}
 	}
@@ -110,6 +118,40 @@ func (c *Conn) receiveOrdered(header *wire.Header, number packetNumber, payload 
 	} else {
 		s.Stats.Deferred++
 	}
+	if !late {
+		c.resume()
+	}
+}
+
+// A lateAck is an acknowledgement that came with a message, and that nothing waits
+// for. It is dealt with after the step, by which time the reply may be on its way.
+type lateAck struct {
+	conn *Conn
+	ack  [wire.MinAckLen]byte
+	at   time.Duration
+}
+
+func (c *Conn) putOff(frames *wire.Frames) bool {
+	ack := frames.Acks[wire.Ordered]
+	if len(ack) != wire.MinAckLen || frames.Acks[wire.Bulk] != nil || frames.Data == nil ||
+		c.inFlight() != 1 || c.out.segments.Len() != 1 || c.out.wasFull || c.congestion.window < 2 {
+		return false
+	}
+	c.station.late = lateAck{c, [wire.MinAckLen]byte(ack), c.station.now}
+	return true
+}
+
+func (s *Station) catchUp() {
+	if s.late.conn != nil {
+		s.receiveLateAck()
+	}
+}
+
+func (s *Station) receiveLateAck() {
+	c, now := s.late.conn, s.now
+	s.late.conn, s.now = nil, s.late.at
+	c.receiveAck(&c.flights[wire.Ordered], s.late.ack[:])
+	s.now = now
 	c.resume()
 }
 

@@ -61,9 +61,8 @@ func (p *protector) trailerLen() int {
 	return sealLen
 }
 
-// prepare sets the nonce for a packet, and returns its key.
+// prepare returns a packet's key.
 func (p *protector) prepare(lane wire.Lane, number packetNumber) *packetKey {
-	binary.LittleEndian.PutUint64(p.nonce[:], number)
 	epoch := number >> epochBits
 	key := &p.keys[lane&1][epoch&1]
 	if key.epoch != epoch {
@@ -84,6 +83,14 @@ func (p *protector) deriveKey(lane wire.Lane, epoch uint64) packetKey {
 	return packetKey{epoch: epoch, aead: aead}
 }
 
+// nonceFor puts the number and the first byte in the nonce. The key stands for the
+// connection's id, so only what a bulk header adds is left as associated data.
+func (p *protector) nonceFor(packet []byte, number packetNumber) []byte {
+	binary.LittleEndian.PutUint64(p.nonce[:], number)
+	binary.LittleEndian.PutUint32(p.nonce[8:], uint32(packet[0]))
+	return p.nonce[:]
+}
+
 // seal completes a packet whose header fills frame[:headerLen], and returns its
 // size. payload lies either just behind the header or outside the frame.
 func (p *protector) seal(frame []byte, headerLen int, payload []byte, lane wire.Lane, number packetNumber) int {
@@ -93,7 +100,7 @@ func (p *protector) seal(frame []byte, headerLen int, payload []byte, lane wire.
 		binary.LittleEndian.PutUint32(frame[end:], crc32.Update(key.seed, castagnoli, frame[:end]))
 		return end + crcLen
 	}
-	key.aead.Seal(frame[headerLen:headerLen], p.nonce[:], payload, frame[:headerLen])
+	key.aead.Seal(frame[headerLen:headerLen], p.nonceFor(frame, number), payload, frame[wire.OrderedHeaderLen:headerLen])
 	return end + sealLen
 }
 
@@ -106,10 +113,10 @@ func (p *protector) open(place, packet []byte, headerLen int, lane wire.Lane, nu
 		if crc32.Update(key.seed, castagnoli, packet[:end]) != binary.LittleEndian.Uint32(packet[end:]) {
 			return false
 		}
-		copy(place, packet[headerLen:end])
+		copy(place, packet[headerLen:end]) // which does nothing in place
 		return true
 	}
-	_, err := key.aead.Open(place[:0], p.nonce[:], packet[headerLen:], packet[:headerLen])
+	_, err := key.aead.Open(place[:0], p.nonceFor(packet, number), packet[headerLen:], packet[wire.OrderedHeaderLen:headerLen])
 	return err == nil
 }
 

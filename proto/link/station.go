@@ -58,6 +58,9 @@ type Station struct {
 	byAddr map[netip.AddrPort]*Conn
 	offers offers
 
+	opened []byte // the payload of the ordered packet at hand
+	late   lateAck
+
 	ready list.List[Conn] // those that may have something to send
 	held  list.List[Conn] // those whose last records wait for company
 
@@ -84,7 +87,7 @@ func NewStation(config Config, network device.Sender) (*Station, error) {
 	s := &Station{
 		config: config, network: network, keyID: keyIDOf(&config.Key), tokens: tokens,
 		byID: map[wire.ConnID]*Conn{}, byAddr: map[netip.AddrPort]*Conn{}, offers: newOffers(),
-		deadline: Never, releaseAt: Never, sweepAt: Never,
+		opened: make([]byte, config.MaxPayload), deadline: Never, releaseAt: Never, sweepAt: Never,
 	}
 	s.incarnation = s.random()
 	return s, nil

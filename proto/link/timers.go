@@ -54,15 +54,18 @@ func (s *Station) Deadline() time.Duration { return s.deadline }
 
 // Tick runs the timers that are due.
 func (s *Station) Tick(now time.Duration) {
-	s.now = now
+	if s.now = now; now > s.late.at {
+		s.catchUp()
+	}
 	if now >= s.deadline {
 		s.runTimers()
 	}
 }
 
 func (s *Station) runTimers() {
+	s.catchUp()
 	if s.now >= s.releaseAt {
-		s.Release()
+		s.release()
 	}
 	if s.now >= s.sweepAt {
 		s.sweep()

@@ -27,6 +27,12 @@ func (s *Station) hold(c *Conn) {
 
 // Release lets the records go that were waiting for company.
 func (s *Station) Release() {
+	if s.releaseAt != Never {
+		s.release()
+	}
+}
+
+func (s *Station) release() {
 	s.releaseAt = Never
 	for c := s.held.Front(); c != nil; c = s.held.Front() {
 		c.heldNode.Unlink()
@@ -113,41 +119,34 @@ func (c *Conn) nextLane() (lane wire.Lane, ok bool) {
 	return wire.Bulk, true
 }
 
+// sendOrdered sends what is due on the ordered lane. All that the packet does not
+// need is done after it has left, since a reply's latency ends there.
 func (c *Conn) sendOrdered(frame []byte) {
-	var packet sentPacket
+	s, f := c.station, &c.flights[wire.Ordered]
 	body := frame[wire.OrderedHeaderLen : c.maxPayload-sealLen]
+	n, g, eliciting := c.putAcks(body), (*segment)(nil), true
 	if c.out.ready() && c.maySendStream() {
-		packet.segment = c.out.peek()
+		g = c.out.peek()
 	}
-	n := c.putAcks(body)
-	switch g := packet.segment; {
+	switch {
 	case g != nil && n+wire.StreamHeaderLen+len(g.data) <= len(body):
 		n += wire.PutStream(body[n:], uint32(g.offset), g.data)
-		packet.inFlight = true
-		if c.out.take() {
-			c.station.Stats.Resent++
-		}
-	case g == nil && c.flights[wire.Ordered].probeDue:
+	case g == nil && f.probeDue:
 		n += wire.PutPing(body[n:])
-		packet.inFlight = true
 	default: // any segment follows in a packet of its own
-		packet.segment = nil
-		c.station.Stats.AcksSent++
+		g, eliciting = nil, false
+		s.Stats.AcksSent++
 	}
-	c.send(frame, &wire.Header{Lane: wire.Ordered}, body[:n], &packet)
-}
-
-// putAcks writes the acknowledgements that are owed. Both fit in the smallest packet.
-func (c *Conn) putAcks(body []byte) int {
-	acks := body[:0]
-	for lane := range wire.Lane(wire.Lanes) {
-		if h := &c.histories[lane]; h.unacked > 0 {
-			acks = h.appendAck(acks, lane, c.station.now)
-			h.acknowledged()
-		}
+	more := g != c.out.tail || c.bulk.unsent.Len() > 0
+	c.send(frame, &wire.Header{Lane: wire.Ordered, AckNow: eliciting && c.wantsAck(f, more)}, body[:n])
+	if !more && s.ready.Len() == 1 {
+		s.network.Flush()
 	}
-	c.ackDue, c.ackAt = false, Never
-	return len(acks)
+	c.acknowledged()
+	if g != nil && c.out.take() {
+		s.Stats.Resent++
+	}
+	c.track(wire.Ordered, sentPacket{inFlight: eliciting, segment: g})
 }
 
 // sendBulk sends a piece or, as a probe with nothing to repeat, an empty packet.
@@ -165,30 +164,34 @@ func (c *Conn) sendBulk(frame []byte) {
 		}
 	}
 	c.station.Stats.BulkSent++
-	c.send(frame, &header, payload, &packet)
+	header.AckNow = c.wantsAck(&c.flights[wire.Bulk], c.bulk.ready() || c.out.ready())
+	c.send(frame, &header, payload)
+	c.track(wire.Bulk, packet)
 }
 
-func (c *Conn) send(frame []byte, header *wire.Header, payload []byte, packet *sentPacket) {
-	f := &c.flights[header.Lane]
-	number := f.next()
-	packet.sentAt = c.station.now
-	f.add(*packet)
-	if packet.inFlight {
-		header.AckNow = f.probeDue || c.wantsAck()
-		f.probeDue, c.lastLane = false, header.Lane
-		c.congestion.peak = max(c.congestion.peak, c.inFlight())
-		c.wakeBy(f.deadline(&c.rtt))
-	}
+// wantsAck reports whether the sender would stall if the acknowledgement of its next
+// packet were delayed. more says that others wait behind that packet.
+func (c *Conn) wantsAck(f *flight, more bool) bool {
+	inFlight, window := c.inFlight()+1, c.congestion.packets()
+	return f.probeDue || c.state == closing || more && (inFlight >= window || inFlight == window/2)
+}
+
+// send queues a packet under the lane's next number, which track must then use up.
+func (c *Conn) send(frame []byte, header *wire.Header, payload []byte) {
+	number := c.flights[header.Lane].next()
 	header.Conn, header.Number = c.session.peer.Conn, uint32(number)
 	header.Put(frame)
 	c.path.Send(c.session.sealer.seal(frame, header.Len(), payload, header.Lane, number))
-	c.station.Stats.PacketsSent++
 }
 
-// wantsAck reports whether the sender would stall if the acknowledgement of the
-// packet just added were delayed.
-func (c *Conn) wantsAck() bool {
-	inFlight, window := c.inFlight(), c.congestion.packets()
-	return c.state == closing ||
-		(inFlight >= window || inFlight == window/2) && (c.out.ready() || c.bulk.ready())
+func (c *Conn) track(lane wire.Lane, packet sentPacket) {
+	f := &c.flights[lane]
+	packet.sentAt = c.station.now
+	f.add(packet)
+	if packet.inFlight {
+		f.probeDue, c.lastLane = false, lane
+		c.congestion.peak = max(c.congestion.peak, c.inFlight())
+		c.wakeBy(f.deadline(&c.rtt))
+	}
+	c.station.Stats.PacketsSent++
 }

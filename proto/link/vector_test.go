@@ -149,7 +149,7 @@ func TestTheSpecificationGivesTheVector(t *testing.T) {
 		return mac(secret, []byte("xnic packet"), le.AppendUint64([]byte{lane}, 0xff))
 	}
 	seal := func(key, header, payload []byte) []byte {
-		return gcm(key).Seal(slices.Clone(header), slices.Concat(number, make([]byte, 8)), payload, header)
+		return gcm(key).Seal(slices.Clone(header), slices.Concat(number, make([]byte, 4), header[:1], make([]byte, 3)), payload, header[9:])
 	}
 	key, header := keyOf(fromInitiator, 0), slices.Concat([]byte{0x11}, v["responder id"], number)
 	v.check(t, "key of ping", key)

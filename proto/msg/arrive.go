@@ -41,9 +41,8 @@ func (p *Peer) onShort(r *wire.Record) violation {
 	}
 	e.stats.ShortReceived++
 	p.taken++
-	status := p.statusOf(r, size)
-	if op := e.posted.Find(status.key()); op != nil && op.kind == kindRecv {
-		op.status = status
+	if op := e.posted.Find(p.keyOf(r)); op != nil && op.kind == kindRecv {
+		p.describe(&op.status, r, size)
 		copy(op.buf, r.Payload)
 		e.finish(op, op.truncation())
 		p.replenish()
@@ -98,8 +97,7 @@ func (p *Peer) onAnnounce(r *wire.Record) violation {
 	if sendID == 0 || p.offers[sendID] != nil {
 		return "an announcement whose name is taken"
 	}
-	status := p.statusOf(r, int(size))
-	if e.stats.Envelopes >= e.limits.Envelopes && len(p.offers) >= ownEnvelopes && e.posted.Find(status.key()) == nil {
+	if e.stats.Envelopes >= e.limits.Envelopes && len(p.offers) >= ownEnvelopes && e.posted.Find(p.keyOf(r)) == nil {
 		p.control(wire.RecordAbort, sendID, wire.ReasonLimit)
 		return ""
 	}

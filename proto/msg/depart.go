@@ -67,7 +67,7 @@ func (p *Peer) purge() {
 // depart fails all that needs the peer. Its whole messages stay, to be received.
 func (p *Peer) depart(cause error, delivered bool) {
 	e := p.engine
-	p.gone, p.channel = cause, nil
+	p.gone, p.channel, p.directBelow = cause, nil, 0
 	e.stats.Peers--
 	if !delivered {
 		p.undelivered(cause)

@@ -24,13 +24,18 @@ type message struct {
 
 func (p *Peer) newMessage(r *wire.Record, size int) *message {
 	m := p.engine.messages.Get()
-	m.peer, m.status = p, p.statusOf(r, size)
+	m.peer = p
+	p.describe(&m.status, r, size)
 	p.messages.PushBack(&m.node, m)
 	return m
 }
 
-func (p *Peer) statusOf(r *wire.Record, size int) Status {
-	return Status{Peer: p.number, Tag: r.Words[0], Len: size, Space: r.Space, Data: r.Data}
+func (p *Peer) describe(s *Status, r *wire.Record, size int) {
+	s.Peer, s.Tag, s.Len, s.Space, s.Data = p.number, r.Words[0], size, r.Space, r.Data
+}
+
+func (p *Peer) keyOf(r *wire.Record) match.Key {
+	return match.Key{Peer: p.number, Tag: r.Words[0], Space: r.Space}
 }
 
 // free forgets a message, wherever it is.

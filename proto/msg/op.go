@@ -66,20 +66,21 @@ type Op struct {
 func (op *Op) Done() bool { return op.stage == done }
 
 // Result returns the outcome of a finished operation.
-func (op *Op) Result() (Status, error) { return op.status, op.err }
+// The status is good until the next call on the engine but Release.
+func (op *Op) Result() (*Status, error) { return &op.status, op.err }
 
 func (e *Engine) newOp(k kind, buf []byte) *Op {
 	op := e.ops.Get()
-	op.kind, op.buf = k, buf
-	if k == kindSend {
-		e.stats.Sends++
-	}
+	op.kind, op.buf, op.status = k, buf, Status{}
 	return op
 }
 
 // Release recycles a finished operation.
 func (e *Engine) Release(op *Op) {
-	*op = Op{Generation: op.Generation + 1, filled: op.filled[:0]}
+	// finish has cleared the rest, where it was used.
+	op.Generation++
+	op.Waiter, op.peer, op.err = nil, nil, nil
+	op.stage, op.orphan, op.notify = queued, false, false
 	e.ops.Put(op)
 }
 
@@ -117,12 +118,14 @@ func (e *Engine) unname(op *Op) {
 	if op.message != nil {
 		e.free(op.message)
 	}
+	op.name, op.transfer, op.message, op.filled = 0, 0, nil, op.filled[:0]
 }
 
 func (e *Engine) finishOrphan(op *Op) {
 	k, p, claim, err := op.kind, op.peer, op.status.Claim, op.err
 	if op.copy != nil {
 		e.copies.Put(op.copy)
+		op.copy = nil
 	}
 	e.Release(op)
 	switch {

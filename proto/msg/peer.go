@@ -16,10 +16,11 @@ type Peer struct {
 	expired bool            // it departed before the last rememberedPeers did
 	node    list.Node[Peer]
 
-	writable   bool // the channel has opened
-	introduced bool // its open record has come
-	maxRecord  int
-	maxMessage int
+	writable    bool // the channel has opened
+	introduced  bool // its open record has come
+	maxRecord   int
+	maxMessage  int
+	directBelow int // the sizes that SendNow may send: none, unless all is well
 
 	// Every pending operation that names the peer is in one of these.
 	queue   list.List[Op] // waiting, in order, for the channel or for credit
@@ -148,8 +149,7 @@ func (p *Peer) handle(r *wire.Record) violation {
 	case wire.RecordWithdraw:
 		p.onWithdraw(r.Words[0])
 	case wire.RecordOpen:
-		p.introduced, p.maxMessage = true, int(min(r.Words[0], maxInt))
-		return p.onCredit(r.Words[1], false)
+		return p.onOpen(r.Words[0], r.Words[1])
 	case wire.RecordCredit:
 		return p.onCredit(r.Words[0], r.Words[1] != 0)
 	case wire.RecordWant:
@@ -166,6 +166,12 @@ func (p *Peer) handle(r *wire.Record) violation {
 		p.onBye(r.Words[0], r.Words[1])
 	}
 	return ""
+}
+
+func (p *Peer) onOpen(maxMessage, credit uint64) violation {
+	p.introduced, p.maxMessage = true, int(min(maxMessage, maxInt))
+	p.directBelow = min(p.maxMessage, ShortLimit(p.maxRecord)) + 1
+	return p.onCredit(credit, false)
 }
 
 const maxInt = uint64(^uint(0) >> 1)

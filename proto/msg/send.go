@@ -12,13 +12,28 @@ const minFragment = 64
 // ShortLimit returns the size of the largest short message on a channel.
 func ShortLimit(maxRecord int) int { return maxRecord - wire.ShortOverhead }
 
+// SendNow sends a short message if nothing stands in its way, which takes no Op.
+// Otherwise it does nothing, and Send knows what to do.
+func (e *Engine) SendNow(to Envelope, data []byte) (sent bool) {
+	p := e.peers[to.Peer]
+	if p == nil || len(data) >= p.directBelow || p.queue.Len() > 0 || to.Tag == AnyTag ||
+		e.stats.Sends >= e.limits.Sends || p.channel.Full() || !p.wallet.pay(len(data)) {
+		return false
+	}
+	p.writeShort(&to, data)
+	return true
+}
+
 // Send starts sending data.
 func (e *Engine) Send(to Envelope, data []byte) *Op {
 	op := e.newOp(kindSend, data)
-	op.status = Status{Peer: to.Peer, Tag: to.Tag, Len: len(data), Space: to.Space, Data: to.Data}
-	if to.Peer == NoPeer && !e.closed {
-		return e.finish(op, nil)
+	s := &op.status
+	s.Peer, s.Tag, s.Len, s.Space, s.Data = to.Peer, to.Tag, len(data), to.Space, to.Data
+	if e.SendNow(to, data) || to.Peer == NoPeer && !e.closed {
+		op.stage, op.buf = done, nil
+		return op
 	}
+	e.stats.Sends++
 	p, err := e.reach(to.Peer)
 	switch {
 	case err != nil:
@@ -95,24 +110,30 @@ func (p *Peer) urgency() channel.Urgency {
 
 // writeWhole copies a message that is paid for into the channel, which completes it.
 func (p *Peer) writeWhole(op *Op) {
-	e := p.engine
-	r := wire.Record{Kind: wire.RecordShort, Space: op.status.Space, Data: op.status.Data, Payload: op.buf}
-	r.Words[0] = op.status.Tag
+	to := Envelope{Tag: op.status.Tag, Space: op.status.Space, Data: op.status.Data}
 	if len(op.buf) <= ShortLimit(p.maxRecord) {
-		p.sentUpTo = p.write(&r, p.urgency())
-		e.stats.ShortSent++
+		p.writeShort(&to, op.buf)
 	} else {
-		r.Kind, r.Words[1] = wire.RecordEager, uint64(len(op.buf))
-		p.writeFragments(&r, op.buf)
-		e.stats.EagerSent++
+		p.writeEager(&to, op.buf)
 	}
-	p.sent++
-	e.finish(op, nil)
+	p.engine.finish(op, nil)
 }
 
-// writeFragments fills packets with data, first in r and then in more records.
-func (p *Peer) writeFragments(r *wire.Record, data []byte) {
-	for when := p.urgency(); len(data) > 0; *r = (wire.Record{Kind: wire.RecordMore}) {
+func (p *Peer) writeShort(to *Envelope, data []byte) {
+	room := p.channel.Reserve(wire.ShortLen(to.Space, to.Data, len(data)))
+	n := wire.PutShortHead(room, to.Tag, to.Space, to.Data, len(data))
+	p.sentUpTo = p.channel.Commit(n+copy(room[n:], data), p.urgency())
+	p.sent++
+	p.engine.stats.ShortSent++
+}
+
+// writeEager fills packets with data, in an eager record and then in more records.
+func (p *Peer) writeEager(to *Envelope, data []byte) {
+	p.sent++
+	p.engine.stats.EagerSent++
+	r := wire.Record{Kind: wire.RecordEager, Space: to.Space, Data: to.Data}
+	r.Words[0], r.Words[1] = to.Tag, uint64(len(data))
+	for when := p.urgency(); len(data) > 0; r = (wire.Record{Kind: wire.RecordMore}) {
 		room := p.channel.Reserve(r.HeadLen() + min(len(data), minFragment))
 		n := min(len(data), len(room)-r.HeadLen())
 		r.Payload, data = data[:n], data[n:]

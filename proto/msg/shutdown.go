@@ -24,6 +24,7 @@ func (e *Engine) Shutdown() {
 	e.closed = true
 	e.interruptAll(&e.anyReceives)
 	for _, p := range e.allPeers() {
+		p.directBelow = 0
 		e.interruptAll(&p.queue)
 		e.interruptAll(&p.passive)
 		e.interruptAll(&p.active)

@@ -125,6 +125,28 @@ func (r *Record) Put(b []byte) int {
 	return n
 }
 
+// ShortLen returns the size of a short record with size bytes of payload.
+func ShortLen(space, data uint32, size int) int {
+	if space|data == 0 {
+		return RecordHeaderLen + 8 + size
+	}
+	return ShortOverhead + size
+}
+
+// PutShortHead writes what Put would before the size bytes of a short record's
+// payload, and returns how much that is. Most records are short ones.
+func PutShortHead(b []byte, tag uint64, space, data uint32, size int) int {
+	first, n := byte(RecordShort), RecordHeaderLen
+	if space|data != 0 {
+		le.PutUint64(b[n:], uint64(space)|uint64(data)<<32)
+		first, n = first|flagContext, n+8
+	}
+	le.PutUint64(b[n:], tag)
+	b[0] = first
+	le.PutUint16(b[1:], uint16(n+8+size-RecordHeaderLen))
+	return n + 8
+}
+
 // Parse reads the record at the start of b and returns its size, which is zero if
 // b ends before the record does. Words that the kind lacks are left as they were.
 func (r *Record) Parse(b []byte) (size int, ok bool) {
@@ -137,6 +159,11 @@ func (r *Record) Parse(b []byte) (size int, ok bool) {
 	}
 	first, body := b[0], b[RecordHeaderLen:size]
 	r.Kind = RecordKind(first & recordKindMask)
+	r.Source, r.Destination, r.Space, r.Data = 0, 0, 0, 0
+	if first == byte(RecordShort) && len(body) >= 8 { // most records are
+		r.Words[0], r.Payload = le.Uint64(body), body[8:]
+		return size, true
+	}
 	if r.Kind == 0 || r.Kind >= recordKinds {
 		return 0, false
 	}
@@ -145,7 +172,6 @@ func (r *Record) Parse(b []byte) (size int, ok bool) {
 	if len(body) < head || len(body) > head && !shape.payload {
 		return 0, false
 	}
-	r.Source, r.Destination, r.Space, r.Data = 0, 0, 0, 0
 	if first&flagAddressed != 0 {
 		r.Source, r.Destination, body = le.Uint32(body), le.Uint32(body[4:]), body[8:]
 	}
