@@ -133,6 +133,7 @@ func (d *driver) push() {
 }
 
 func (d *driver) pushNow() {
+	d.stack.Link.Hurry()
 	now := d.now()
 	d.transmit(now)
 	if now-d.polledAt > pollGap {

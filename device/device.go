@@ -20,7 +20,7 @@ type Device interface {
 	// now is any monotonic clock, by which the device spaces its housekeeping.
 	Receive(now time.Duration) []Datagram
 
-	// Spin returns as soon as Receive may have something, and within a microsecond
+	// Spin returns as soon as Receive may have something, and within microseconds
 	// anyway. It notices an arrival sooner than a loop around Receive does.
 	Spin()
 

@@ -26,7 +26,7 @@ func TestEightSendersShareABottleneck(t *testing.T) {
 			rate := link.gigabits * 1e9 / 8
 			c.Bottlenecks[c.nodes[0].Addr] = &sim.Bottleneck{BytesPerSecond: rate, QueueBytes: link.queueKiB * 1024}
 			c.connect()
-			length := time.Duration(120e6 / rate * float64(time.Second))
+			length := max(time.Duration(120e6/rate*float64(time.Second)), 50*time.Millisecond)
 			received := make([]int, 8)
 			for i, n := range c.nodes[1:] {
 				stream(n, c.nodes[0], 128<<10, 4, &received[i])

@@ -126,6 +126,9 @@ func (p *Node) step() {
 		p.Program()
 	}
 	p.framesLeft = p.config.Frames
+	if p.network.chance(0.5) {
+		p.Link.Hurry()
+	}
 	switch moved := p.Transmit(now); {
 	case p.closing && p.Finished():
 		p.Kill()

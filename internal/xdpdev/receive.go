@@ -9,7 +9,7 @@ import (
 
 const (
 	receiveBatch = 64
-	spinPolls    = 512
+	spinPolls    = 1536
 
 	// kernelInterval spaces the system calls on a quiet kernel socket.
 	kernelInterval = 250 * time.Microsecond

@@ -146,6 +146,9 @@ func (c *Conn) remove() {
 	}
 	s := c.station
 	c.state, c.handler = gone, nil
+	if s.recent == c {
+		s.recent = nil
+	}
 	if s.late.conn == c {
 		s.late.conn = nil
 	}

@@ -49,6 +49,13 @@ func (f *flight) add(p sentPacket) {
 	f.packets.Push(p)
 }
 
+// dateLast corrects the time of the packet just added.
+func (f *flight) dateLast(now time.Duration) {
+	if n := f.packets.Len(); n > 0 && f.packets.At(n-1).inFlight {
+		f.packets.At(n-1).sentAt, f.lastSentAt = now, now
+	}
+}
+
 // deadline returns when to look for loss, or to probe.
 func (f *flight) deadline(r *rtt) time.Duration {
 	if f.inFlight == 0 || f.probeDue {

@@ -33,10 +33,13 @@ func (s *Station) receivePacket(packet []byte, from netip.AddrPort) {
 		s.Stats.Malformed++
 		return
 	}
-	c := s.byID[header.Conn]
-	if c == nil || c.session == nil {
-		s.receiveStray(&header, packet, from)
-		return
+	c := s.recent
+	if c == nil || c.id != header.Conn {
+		if c = s.byID[header.Conn]; c == nil || c.session == nil {
+			s.receiveStray(&header, packet, from)
+			return
+		}
+		s.recent = c
 	}
 	payload, ok := c.session.payloadOf(&header, packet)
 	if !ok {

@@ -55,11 +55,13 @@ type Station struct {
 
 	conns  list.List[Conn]
 	byID   map[wire.ConnID]*Conn
+	recent *Conn // the last found in byID
 	byAddr map[netip.AddrPort]*Conn
 	offers offers
 
-	opened []byte // the payload of the ordered packet at hand
-	late   lateAck
+	opened  []byte // the payload of the ordered packet at hand
+	late    lateAck
+	hurried *flight // whose last packet has no date yet
 
 	ready list.List[Conn] // those that may have something to send
 	held  list.List[Conn] // those whose last records wait for company

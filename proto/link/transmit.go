@@ -43,10 +43,27 @@ func (s *Station) release() {
 	}
 }
 
+// Hurry sends a lone packet of records, if that is all there is to send, without
+// waiting to be told the time. Transmit must follow at once, and dates the packet.
+func (s *Station) Hurry() {
+	c := s.ready.Front()
+	if s.ready.Len() != 1 || c.state != open || c.out.segments.Len() > 2 || !c.out.ready() || !c.maySendStream() {
+		return
+	}
+	if frame := c.path.Frame(); frame != nil {
+		c.sendOrdered(frame)
+		s.hurried = &c.flights[wire.Ordered]
+	}
+}
+
 // Transmit queues a batch of packets on the device, from the connections in turn,
 // and returns their number.
 func (s *Station) Transmit(now time.Duration) (sent int) {
 	s.now = now
+	if s.hurried != nil {
+		s.hurried.dateLast(now)
+		s.hurried = nil
+	}
 	for turns := s.ready.Len(); turns > 0 && sent < Batch; turns-- {
 		c := s.ready.Front()
 		if c == nil {

@@ -88,6 +88,7 @@ type Engine struct {
 
 	peers      map[int]*Peer
 	known      list.List[Peer] // the same, in order
+	recent     *Peer           // the last that SendNow looked up
 	nextPeer   int
 	departed   fifo.Queue[*Peer]
 	unreported error // the first undelivered message of a peer that has been forgotten

@@ -176,8 +176,8 @@ func (p *Peer) onOpen(maxMessage, credit uint64) violation {
 
 const maxInt = uint64(^uint(0) >> 1)
 
-func (p *Peer) write(r *wire.Record, when channel.Urgency) channel.Position {
-	return p.channel.Commit(r.Put(p.channel.Reserve(r.HeadLen()+len(r.Payload))), when)
+func (p *Peer) write(r *wire.Record, when channel.Urgency) {
+	p.channel.Commit(r.Put(p.channel.Reserve(r.HeadLen()+len(r.Payload))), when)
 }
 
 // control writes a record without payload. It needs neither credit nor room.

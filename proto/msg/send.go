@@ -15,7 +15,11 @@ func ShortLimit(maxRecord int) int { return maxRecord - wire.ShortOverhead }
 // SendNow sends a short message if nothing stands in its way, which takes no Op.
 // Otherwise it does nothing, and Send knows what to do.
 func (e *Engine) SendNow(to Envelope, data []byte) (sent bool) {
-	p := e.peers[to.Peer]
+	p := e.recent
+	if p == nil || p.number != to.Peer {
+		p = e.peers[to.Peer]
+		e.recent = p
+	}
 	if p == nil || len(data) >= p.directBelow || p.queue.Len() > 0 || to.Tag == AnyTag ||
 		e.stats.Sends >= e.limits.Sends || p.channel.Full() || !p.wallet.pay(len(data)) {
 		return false
