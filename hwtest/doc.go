@@ -5,7 +5,10 @@
 //
 //	sudo go test ./hwtest
 //
-// With -short, the message of more than 4 GiB is left out.
+// With -short, the message of more than 4 GiB and the outages of 10 s are left out.
+// The soak runs for a few seconds, or for as many messages as it is told:
+//
+//	sudo XNIC_HWTEST_SOAK_MESSAGES=100000000 go test ./hwtest -run TestSoak -v -timeout 0
 //
 // # On your own machines
 //

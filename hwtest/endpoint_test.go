@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic"
+	"github.com/xnic-net/xnic/internal/lab"
 )
 
 var testKey = xnic.NewKey()
@@ -20,6 +21,10 @@ type settings struct {
 	PeerTimeout time.Duration
 }
 
+func (s settings) config() xnic.Config {
+	return xnic.Config{Addr: s.Addr, Key: s.Key, Device: s.Device, Protection: s.Protection, Attach: s.Attach, PeerTimeout: s.PeerTimeout}
+}
+
 var (
 	overXDP = settings{Device: xnic.DeviceXDP}
 	overUDP = settings{Device: xnic.DeviceUDP}
@@ -27,9 +32,7 @@ var (
 
 var (
 	openEndpoint = newRole("open", func(a *agent, s settings) (info xnic.Info, err error) {
-		a.Endpoint, err = xnic.Open(xnic.Config{
-			Addr: s.Addr, Key: s.Key, Device: s.Device, Protection: s.Protection, Attach: s.Attach, PeerTimeout: s.PeerTimeout,
-		})
+		a.Endpoint, err = xnic.Open(s.config())
 		if err != nil {
 			return info, err
 		}
@@ -74,6 +77,21 @@ func pair(t *testing.T, first, second settings) (a, b *end) {
 	a, b = hostA.spawn(t).open(first), hostB.spawn(t).open(second)
 	join(a, b)
 	return a, b
+}
+
+// bridgedPair returns joined ends in a lab that can lose packets.
+func bridgedPair(t *testing.T, first, second settings) (l *lab.Lab, a, b *end) {
+	t.Helper()
+	l, hosts := labHosts(t, lab.Config{Bridge: true})
+	a, b = hosts[0].spawn(t).open(first), hosts[1].spawn(t).open(second)
+	join(a, b)
+	return l, a, b
+}
+
+// awaitRequests returns once the end has started that many operations.
+func (e *end) awaitRequests(count int) {
+	e.t.Helper()
+	eventually(e.t, "the operations have started", func() bool { return e.stats().Messages.Requests >= count })
 }
 
 func (e *end) stats() xnic.Stats {

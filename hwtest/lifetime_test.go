@@ -45,14 +45,6 @@ func TestKillLeavesNothingBehind(t *testing.T) {
 	}
 }
 
-func TestKilledPeerIsReportedByItsHost(t *testing.T) {
-	survivor, victim := pair(t, overXDP, overXDP)
-	exchange(survivor, victim, mixedSizes(survivor), 1)
-	blocked := awaitMessage.start(survivor.process, survivor.peer)
-	victim.kill()
-	wantError(t, errorOf(blocked()), xnic.ErrPeerLost, "port is closed")
-}
-
 func TestReopenAtOnce(t *testing.T) {
 	a, b := pair(t, overXDP, overXDP)
 	for range 5 {

@@ -70,6 +70,13 @@ func (p *process) kill() {
 	}
 }
 
+// pause stops an agent of a lab for a while.
+func (p *process) pause(span time.Duration) error {
+	err := p.cmd.Process.Signal(syscall.SIGSTOP)
+	time.Sleep(span)
+	return errors.Join(err, p.cmd.Process.Signal(syscall.SIGCONT))
+}
+
 // start has p play the role, and returns a function that waits for the result.
 func (r role[A, R]) start(p *process, argument A) (wait func() (R, error)) {
 	var result Parcel[R]
@@ -105,6 +112,15 @@ func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
 	}
 }
 

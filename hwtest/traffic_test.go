@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"testing"
 
 	"golang.org/x/sys/unix"
 
@@ -29,7 +30,9 @@ type script struct {
 	Steps  []step
 }
 
-var follow = newRole("follow", func(a *agent, s script) (none, error) {
+var follow = newRole("follow", (*agent).follow)
+
+func (a *agent) follow(s script) (none, error) {
 	window, room := cmp.Or(s.Window, 1), slices.Max(s.Sizes)+1
 	// Mapped memory has no shadow under the race detector, which the largest message could not afford.
 	memory, err := unix.Mmap(-1, 0, window*room, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_POPULATE)
@@ -50,7 +53,7 @@ var follow = newRole("follow", func(a *agent, s script) (none, error) {
 		}
 	}
 	return none{}, errors.Join(a.Flush(a.ctx, s.Peer), unix.Munmap(memory))
-})
+}
 
 func (a *agent) sendWindow(peer int, firstTag uint64, sizes []int, buffers [][]byte) error {
 	requests := make([]xnic.Request, len(sizes))
@@ -70,14 +73,24 @@ func (a *agent) receiveWindow(peer int, firstTag uint64, sizes []int, buffers []
 	}
 	for i, size := range sizes {
 		tag := firstTag + uint64(i)
-		switch status, err := requests[i].Wait(a.ctx); {
-		case err != nil:
+		status, err := requests[i].Wait(a.ctx)
+		if err != nil {
 			return fmt.Errorf("message %d, of %d bytes: %w", tag, size, err)
-		case status.Tag != tag || status.Len != size:
-			return fmt.Errorf("message %d, of %d bytes, came as %+v", tag, size, status)
-		case !intact(buffers[i][:size], tag):
-			return fmt.Errorf("message %d, of %d bytes, is damaged", tag, size)
 		}
+		if err := verify(status, buffers[i], tag, size); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// verify checks that what was received into buf is the message with tag and size.
+func verify(status xnic.Status, buf []byte, tag uint64, size int) error {
+	switch {
+	case status.Tag != tag || status.Len != size:
+		return fmt.Errorf("message %d, of %d bytes, came as %+v", tag, size, status)
+	case !intact(buf[:size], tag):
+		return fmt.Errorf("message %d, of %d bytes, is damaged", tag, size)
 	}
 	return nil
 }
@@ -111,14 +124,20 @@ func intact(data []byte, tag uint64) bool {
 	return difference == 0
 }
 
-// together has each end follow its script, and ends the test as soon as either fails.
+// both waits for two roles, and ends the test as soon as either fails.
+func both(t *testing.T, first, second func() (none, error)) {
+	t.Helper()
+	results := make(chan error, 2)
+	go func() { results <- errorOf(first()) }()
+	go func() { results <- errorOf(second()) }()
+	check(t, <-results)
+	check(t, <-results)
+}
+
+// together has each end follow its script.
 func together(a *end, first script, b *end, second script) {
 	a.t.Helper()
-	results := make(chan error, 2)
-	go func() { results <- errorOf(follow.try(a.process, first)) }()
-	go func() { results <- errorOf(follow.try(b.process, second)) }()
-	check(a.t, <-results)
-	check(a.t, <-results)
+	both(a.t, follow.start(a.process, first), follow.start(b.process, second))
 }
 
 // exchange sends a message of each size each way, window at a time, and checks every byte.

@@ -1,0 +1,66 @@
+package hwtest
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"runtime"
+	"testing"
+
+	"github.com/xnic-net/xnic"
+)
+
+// holdings is what a process could leak.
+type holdings struct{ Descriptors, Mappings, Goroutines, Heap int }
+
+var readHoldings = newRole("holdings", func(*agent, none) (holdings, error) {
+	descriptors, descriptorsErr := os.ReadDir("/proc/self/fd")
+	maps, mapsErr := os.ReadFile("/proc/self/maps")
+	mappings := bytes.Count(maps, []byte("\n"))
+	var memory runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&memory)
+	return holdings{len(descriptors), mappings, runtime.NumGoroutine(), int(memory.HeapAlloc)}, errors.Join(descriptorsErr, mapsErr)
+})
+
+// A round is a number of endpoints, each of which connects to a peer and closes.
+type round struct {
+	Config settings
+	Peer   string
+	Count  int
+}
+
+var openAndClose = newRole("openAndClose", func(a *agent, r round) (none, error) {
+	for range r.Count {
+		e, err := xnic.Open(r.Config.config())
+		if err != nil {
+			return none{}, err
+		}
+		if err := errors.Join(errorOf(e.Connect(a.ctx, r.Peer)), e.Close()); err != nil {
+			return none{}, err
+		}
+	}
+	return none{}, nil
+})
+
+func TestOpeningAndClosingLeaksNothing(t *testing.T) {
+	// The runtime maps a little more as it goes, though far less than once a cycle.
+	const spareMappings, spareHeap = 20, 512 << 10
+	for device, count := range map[xnic.Device]int{xnic.DeviceUDP: 1000, xnic.DeviceXDP: 40} {
+		t.Run(string(device), func(t *testing.T) {
+			hostA, hostB := twoHosts(t)
+			p, server := hostA.spawn(t), hostB.spawn(t).open(overXDP)
+			config := settings{Addr: hostA.addr.String(), Key: testKey, Device: device}
+			openAndClose.must(p, round{config, server.info.Addr, 3})
+			before := readHoldings.must(p, none{})
+			openAndClose.must(p, round{config, server.info.Addr, count})
+			after := readHoldings.must(p, none{})
+			t.Logf("%+v, and after %d cycles %+v", before, count, after)
+			if after.Descriptors > before.Descriptors || after.Mappings > before.Mappings+spareMappings || after.Heap > before.Heap+spareHeap {
+				t.Error("something has leaked")
+			}
+			eventually(t, "the goroutines have ended", func() bool { return readHoldings.must(p, none{}).Goroutines <= before.Goroutines })
+			p.wantNoProgram()
+		})
+	}
+}
