@@ -22,9 +22,23 @@ type background struct {
 	quietTicks int
 }
 
-func (d *driver) startBackground() {
+// startBackground starts the goroutine, on a thread of its own if it is given CPUs.
+func (d *driver) startBackground(cpus []int) error {
 	d.background = background{running: true, kick: make(chan struct{}, 1)}
-	go d.runBackground()
+	started := make(chan error)
+	go func() {
+		if len(cpus) > 0 {
+			undo, err := dedicate(cpus)
+			if err != nil {
+				started <- err
+				return
+			}
+			defer undo()
+		}
+		close(started)
+		d.runBackground()
+	}()
+	return <-started
 }
 
 func (d *driver) kickBackground() {
@@ -36,7 +50,7 @@ func (d *driver) runBackground() {
 	b := &d.background
 	timer := time.NewTimer(tick)
 	defer timer.Stop()
-	displaced := func() bool { return d.visits != b.visits || d.parked.Len() > 0 || d.stopped }
+	displaced := func() bool { return !d.dedicated && (d.visits != b.visits || d.parked.Len() > 0 || d.stopped) }
 	for d.lock(); !d.stopped; {
 		d.standIn(displaced)
 		idle, watching := b.idle, b.watching
@@ -60,8 +74,8 @@ func (d *driver) standIn(displaced func() bool) {
 		d.wakeSleeper()
 	case s != nil:
 		b.idle, b.watching = b.quietTicks >= idleTicks, s.cancel
-	case d.waiters.Out > 0: // a caller is driving
-	case b.quietTicks == 0:
+	case d.waiters.Out > 0 && !d.dedicated: // a caller is driving
+	case b.quietTicks == 0 && !d.dedicated:
 		d.stack.Waited()
 		d.step(d.now())
 	default:

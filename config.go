@@ -83,6 +83,10 @@ type Config struct {
 	// Spin is how long a waiting goroutine polls an idle device before it sleeps. The
 	// default is 200 µs; a negative value is none.
 	Spin time.Duration
+	// EngineCPUs gives the engine a thread of its own on these CPUs. It then does all
+	// the driving, so that transfers go on at full speed while the program computes.
+	// Each call pays for crossing cores. It needs GOMAXPROCS of 2 or more.
+	EngineCPUs []int
 
 	// MaxPeers is the number of connections at which further peers are refused. The
 	// default is 65,536.
@@ -120,6 +124,7 @@ func (c *Config) complete() error {
 		atLeast("MaxPeers", c.MaxPeers, 1),
 		atLeast("MaxMessageSize", c.MaxMessageSize, 1),
 		atLeast("MaxUnexpected", c.MaxUnexpected, 1),
+		checkEngineCPUs(c.EngineCPUs),
 		c.completeKey(),
 	)
 }

@@ -42,14 +42,15 @@ type driver struct {
 	lastLeft   sync.Cond // once stopped
 	visits     uint64    // counts the times that callers have driven
 
+	dedicated  bool // the background goroutine has a core, and callers never drive
 	spin       spinPolicy
 	background background
 }
 
-func (d *driver) start(dev device.Device, stack *proto.Stack, spin time.Duration) {
-	d.device, d.stack, d.addr, d.epoch, d.spin.limit = dev, stack, dev.Info().Addr, time.Now(), spin
-	d.lastLeft.L = &d.mu
-	d.startBackground()
+func (d *driver) start(dev device.Device, stack *proto.Stack, config *Config) error {
+	d.device, d.stack, d.addr, d.epoch = dev, stack, dev.Info().Addr, time.Now()
+	d.spin.limit, d.dedicated, d.lastLeft.L = config.Spin, len(config.EngineCPUs) > 0, &d.mu
+	return d.startBackground(config.EngineCPUs)
 }
 
 // stop returns when no other goroutine will touch the device again.
@@ -136,7 +137,7 @@ func (d *driver) pushNow() {
 	d.stack.Link.Hurry()
 	now := d.now()
 	d.transmit(now)
-	if now-d.polledAt > pollGap {
+	if now-d.polledAt > pollGap && !d.dedicated {
 		d.visits++
 		d.step(now)
 	}
@@ -144,9 +145,10 @@ func (d *driver) pushNow() {
 
 // poll is one step, for a caller that does not wait.
 func (d *driver) poll() {
-	if !d.stopped {
+	if d.stack.Waited(); d.dedicated {
+		d.push()
+	} else if !d.stopped {
 		d.visits++
-		d.stack.Waited()
 		d.step(d.now())
 		d.checkDevice()
 	}

@@ -46,7 +46,10 @@ func Open(config Config) (*Endpoint, error) {
 	}
 	info.Protection, info.ShortLimit, info.EagerLimit = config.Protection, stack.ShortLimit(), config.limits().Eager
 	e := &Endpoint{messages: stack.Messages, info: info, events: events}
-	e.start(dev, stack, config.Spin)
+	stack.Keep = dev.Keep
+	if err := e.start(dev, stack, &config); err != nil {
+		return nil, errors.Join(err, dev.Close())
+	}
 	if config.Logger != nil {
 		config.Logger.Info("xnic: opened " + info.String())
 	}
@@ -75,7 +78,7 @@ func (e *Endpoint) Close() (err error) {
 func (e *Endpoint) close() error {
 	e.lock()
 	defer e.unlock()
-	e.closing = true
+	e.closing, e.dedicated = true, false
 	e.stack.Shutdown(e.now())
 	w := e.newWaiter()
 	w.until = e.stack.Finished
@@ -85,7 +88,7 @@ func (e *Endpoint) close() error {
 	return errors.Join(e.messages.Undelivered(), e.device.Close())
 }
 
-// Flush waits until every send started for peer, or with AnyPeer for all peers, has
+// Flush waits until every send and remote access started for peer, or with AnyPeer for all peers, has
 // reached the peer's endpoint. A message above Info.EagerLimit, or one for which the
 // peer has no room, gets there only once the peer receives it. Flush returns an
 // error if a send that had completed may not have been delivered.

@@ -34,6 +34,8 @@ var (
 	ErrAborted = msg.ErrAborted
 	// ErrLimit means that a send would pass a limit, which the error names.
 	ErrLimit = msg.ErrLimit
+	// ErrAccess means that a peer refused an access to its memory.
+	ErrAccess = msg.ErrAccess
 	// ErrInvalid means that an argument or a setting makes no sense.
 	ErrInvalid = msg.ErrInvalid
 	// ErrStale means that a Request was used after its result had been collected.

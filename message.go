@@ -35,7 +35,9 @@ type Status struct {
 	Len   int // of the whole message, even if it was truncated
 	Space uint32
 	Data  uint32
-	Claim Claim // from StartClaim only
+	Claim Claim  // from StartClaim only
+	Loan  Loan   // from StartRecvLoan only
+	Value uint64 // from a remote atomic only: what the word held
 }
 
 // A Claim stands for a message that no receive can match any more. It holds the

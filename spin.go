@@ -44,7 +44,7 @@ func (d *driver) spinFor(w *waiter, eager bool) {
 	d.spinner = w
 	now := d.now()
 	yieldAt, stopAt := d.spin.patience(now)
-	if w == d.background.waiter {
+	if w == d.background.waiter && !d.dedicated {
 		stopAt = min(stopAt, yieldAfter) // the core is the program's
 	}
 	movedAt, stalled := now, false
@@ -80,9 +80,12 @@ func (d *driver) spinFor(w *waiter, eager bool) {
 
 // yield lets other goroutines have the lock and, with core, other processes the core.
 func (d *driver) yield(w *waiter, before time.Duration, core bool) (now time.Duration) {
+	dedicated := d.dedicated
 	d.mu.Unlock()
-	runtime.Gosched()
-	if core {
+	if !dedicated { // for a thread that is locked to its goroutine, this is slow
+		runtime.Gosched()
+	}
+	for again := core; again || dedicated && d.contenders.Load() > 0; again = false {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // it cannot fail
 	}
 	d.lock()

@@ -1,6 +1,7 @@
 package xnic
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/xnic-net/xnic/internal/container/list"
@@ -73,9 +74,10 @@ func closed(c <-chan struct{}) bool {
 func (d *driver) wait(w *waiter) {
 	if w != d.background.waiter {
 		d.visits++
+		d.follow(w)
 	}
 	// A newcomer takes over the spinning, so that its reply needs no hand-off.
-	for eager := true; ; eager = false {
+	for eager := true; !w.woken && (!d.dedicated || w == d.background.waiter); eager = false {
 		if eager || d.spinner == nil {
 			d.spinFor(w, eager)
 		}
@@ -85,9 +87,9 @@ func (d *driver) wait(w *waiter) {
 		if d.spinner == nil && d.sleeper == nil {
 			d.sleep(w)
 		} else {
-			d.park(w)
+			d.park(w, 0)
 		}
-		if w.woken || d.stopped {
+		if d.stopped {
 			break
 		}
 	}
@@ -129,8 +131,9 @@ func (d *driver) sleep(w *waiter) {
 }
 
 // park waits for another goroutine to finish w's operation, or to hand over the device.
-func (d *driver) park(w *waiter) {
-	if d.sleeper != nil && d.sleeper == d.background.waiter {
+// It spins until spinUntil first.
+func (d *driver) park(w *waiter, spinUntil time.Duration) {
+	if d.sleeper != nil && d.sleeper == d.background.waiter && !d.dedicated {
 		d.wakeSleeper() // it makes way for a caller
 	}
 	d.parked.PushBack(&w.node, w)
@@ -138,6 +141,9 @@ func (d *driver) park(w *waiter) {
 		w.timer.Reset(w.deadline - d.now())
 	}
 	d.unlock()
+	for spinUntil > 0 && len(w.signal) == 0 && d.now() < spinUntil {
+		runtime.Gosched()
+	}
 	select {
 	case <-w.signal:
 	case <-w.cancel:

@@ -20,6 +20,10 @@ type Device interface {
 	// now is any monotonic clock, by which the device spaces its housekeeping.
 	Receive(now time.Duration) []Datagram
 
+	// Keep extends the loan of a datagram from the last Receive until the hold is
+	// released, beyond Close too. It returns nil while MaxHolds frames are held.
+	Keep(*Datagram) Hold
+
 	// Spin returns as soon as Receive may have something, and within microseconds
 	// anyway. It notices an arrival sooner than a loop around Receive does.
 	Spin()
@@ -44,6 +48,15 @@ type Device interface {
 
 	// Close releases everything. Its address can be opened again at once.
 	Close() error
+}
+
+// MaxHolds is how many frames Keep holds at a time. A device's Backlog allows for them.
+const MaxHolds = 512
+
+// A Hold keeps a received frame out of the device's use.
+type Hold interface {
+	// Release undoes one Keep. It counts as a use of the device.
+	Release()
 }
 
 // A Sender is the half of a device that the protocol calls.

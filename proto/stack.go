@@ -22,9 +22,12 @@ import (
 type Stack struct {
 	Messages *msg.Engine
 	Link     *link.Station
+	// Keep is the device's, if it has frames to lend.
+	Keep func(*device.Datagram) device.Hold
 
 	addr       netip.AddrPort
 	maxRecord  int
+	lendable   *device.Datagram // the one at hand, if a receive wants it
 	self       *msg.Peer
 	selfPipe   channel.Pipe
 	checkAt    time.Duration // during a shutdown
@@ -37,9 +40,10 @@ const selfBurst = 256 << 10
 // New returns the stack for the address addr of a device. It sets config.Accept.
 func New(addr netip.AddrPort, network device.Sender, config link.Config, limits msg.Limits, onEvent func(msg.Event)) (*Stack, error) {
 	s := &Stack{
-		Messages: msg.New(limits, onEvent), addr: addr, maxRecord: link.MaxRecord(config.MaxPayload),
+		addr: addr, maxRecord: link.MaxRecord(config.MaxPayload),
 		checkAt: link.Never, checkEvery: config.PeerTimeout / msg.Patience,
 	}
+	s.Messages = msg.New(limits, msg.Packets{Buffer: link.BufferSize(config.MaxPayload), Short: s.ShortLimit(), Keep: s.keep}, onEvent)
 	config.Accept = s.attach
 	var err error
 	s.Link, err = link.NewStation(config, network)
@@ -75,7 +79,26 @@ func (s *Stack) Self() int {
 func (s *Stack) ShortLimit() int { return msg.ShortLimit(s.maxRecord) }
 
 // Receive handles a datagram, and may overwrite it.
-func (s *Stack) Receive(now time.Duration, d *device.Datagram) { s.Link.Receive(now, d) }
+func (s *Stack) Receive(now time.Duration, d *device.Datagram) {
+	if s.Keep == nil || !s.Messages.WantsFrames() {
+		s.Link.Receive(now, d)
+		return
+	}
+	s.Link.InPlace, s.lendable = true, d
+	s.Link.Receive(now, d)
+	s.Link.InPlace, s.lendable = false, nil
+}
+
+// keep holds the datagram at hand, unless payload came from a stash or a pipe instead.
+func (s *Stack) keep(payload []byte) device.Hold {
+	if d := s.lendable; d != nil && cap(payload) > 0 && lastOf(payload) == lastOf(d.Payload) {
+		return s.Keep(d)
+	}
+	return nil
+}
+
+// lastOf returns what all slices of one array have in common.
+func lastOf(b []byte) *byte { return &b[:cap(b)][cap(b)-1] }
 
 // Waited lets go of the messages that were held back to share a packet.
 func (s *Stack) Waited() {

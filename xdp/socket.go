@@ -92,11 +92,18 @@ func (s *Socket) Stats() (Stats, error) {
 // Close releases the queue and unmaps all frames, those that the caller holds
 // included. Frames that the kernel has not yet taken are lost.
 func (s *Socket) Close() error {
+	unmap, err := s.Detach()
+	return errors.Join(err, unmap())
+}
+
+// Detach is Close, but what Bytes has returned stays readable until unmap is called.
+func (s *Socket) Detach() (unmap func() error, err error) {
 	if s.fd < 0 {
-		return errClosed
+		return func() error { return nil }, errClosed
 	}
 	// A ring that stayed mapped would keep the socket, and so the queue, alive.
-	err := errors.Join(s.unmap(), unix.Close(s.fd), s.umem.unmap())
-	s.fd, s.err, s.inFlight = -1, errClosed, 0
-	return err
+	err = errors.Join(s.unmap(), unix.Close(s.fd))
+	mapping := s.umem.mapping
+	s.fd, s.err, s.inFlight, s.umem = -1, errClosed, 0, umem{}
+	return func() error { return unix.Munmap(mapping) }, err
 }

@@ -105,7 +105,7 @@ func (s *scenario) drawNode() NodeConfig {
 	config.Frames = pick(s, 1, 5, config.Frames)
 	config.Limits.Unexpected = pick(s, 1, 1024, 20_000, 300_000, config.Limits.Unexpected)
 	config.Limits.Eager = pick(s, 0, 4000, config.Limits.Eager)
-	config.Limits.Held = pick(s, 0, 1, config.Limits.Held)
+	config.Limits.Held = pick(s, 0, 4000, config.Limits.Held)
 	config.Limits.Message = pick(s, 50_000, config.Limits.Message, config.Limits.Message)
 	config.Limits.Sends = pick(s, 10, config.Limits.Sends, config.Limits.Sends)
 	return config

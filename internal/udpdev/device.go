@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/container/pool"
 )
 
 const (
@@ -35,6 +36,8 @@ type Device struct {
 	in       batch
 	received []device.Datagram
 	bounces  bounces
+	holds    pool.Pool[hold]
+	lastHold *hold // for the next message in the same datagram
 }
 
 var _ device.Device = (*Device)(nil)

@@ -34,6 +34,7 @@ type Device struct {
 	spareBytes []byte // nil if there is none
 
 	inbox
+	holds
 	slept atomic.Bool // set by Sleep, cleared by Receive
 
 	stats device.Stats // the counters that are not the kernel socket's, as last read
@@ -105,7 +106,7 @@ func (d *Device) Close() error {
 // gets it next finds the hook free too.
 func (d *Device) release() (err error) {
 	if d.socket != nil {
-		err = d.socket.Close()
+		err = d.closeSocket()
 	}
 	if d.program != nil {
 		err = errors.Join(err, d.program.Close())

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/xnic-net/xnic/bpf"
+	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/route"
 	"github.com/xnic-net/xnic/internal/udpdev"
 	"github.com/xnic-net/xnic/xdp"
@@ -66,7 +67,7 @@ func (d *Device) open(cfg Config) (err error) {
 	}
 	d.info = d.kernel.Info()
 	d.info.MaxPayload = min(d.info.MaxPayload, maxFrame-headerLen)
-	d.info.Backlog = min(d.info.Backlog, xdp.Backlog-receiveBatch) // a flow may take either way
+	d.info.Backlog = min(d.info.Backlog, xdp.Backlog-receiveBatch-device.MaxHolds) // a flow may take either way
 	d.info.Queue = queue
 	if err = d.attach(modes); err == nil {
 		err = d.bind(cfg.ForceCopy)

@@ -37,10 +37,7 @@ type inbox struct {
 // socket, and neither can starve the other.
 func (d *Device) Receive(now time.Duration) []device.Datagram {
 	d.now = now
-	for _, f := range d.frames[:d.lent] {
-		d.socket.Release(f)
-	}
-	d.lent = 0
+	d.takeBack()
 	if len(d.waiting) == 0 {
 		if d.kernelDue() {
 			d.askKernel()
@@ -90,14 +87,14 @@ func (d *Device) askKernel() {
 }
 
 func (d *Device) receiveRing() []device.Datagram {
-	d.lent = d.socket.Receive(d.frames[:])
-	n := 0
-	for _, f := range d.frames[:d.lent] {
-		if parse(d.socket.Bytes(f), &d.datagrams[n]) {
-			n++
+	for _, f := range d.frames[:d.socket.Receive(d.frames[:])] {
+		if parse(d.socket.Bytes(f), &d.datagrams[d.lent]) {
+			d.frames[d.lent] = f
+			d.lent++
 		} else {
+			d.socket.Release(f)
 			d.malformed++
 		}
 	}
-	return d.datagrams[:n]
+	return d.datagrams[:d.lent]
 }

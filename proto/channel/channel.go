@@ -24,6 +24,10 @@ type Channel interface {
 	// Commit queues the first n bytes of the room, and returns the position after them.
 	Commit(n int, when Urgency) Position
 
+	// Adopt is Reserve and Commit for a record that is already in buffer[start:end],
+	// with start at least Headroom. It keeps buffer, and returns another of that size.
+	Adopt(buffer []byte, start, end int, when Urgency) ([]byte, Position)
+
 	// Confirmed returns the position up to which the far handler has consumed the records.
 	Confirmed() Position
 
@@ -38,6 +42,9 @@ type Channel interface {
 	// for a short while to deliver the records that are queued.
 	Close(linger bool)
 }
+
+// Headroom is how much a channel may put before a record that it adopts.
+const Headroom = 64
 
 // A Position counts the bytes of records. It only grows.
 type Position uint64

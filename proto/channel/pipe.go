@@ -45,6 +45,11 @@ func (p *Pipe) Commit(n int, _ Urgency) Position {
 	return p.confirmed + Position(len(p.queued))
 }
 
+// Adopt implements Channel. A pipe has no packets, so it takes a copy.
+func (p *Pipe) Adopt(buffer []byte, start, end int, when Urgency) ([]byte, Position) {
+	return buffer, p.Commit(copy(p.Reserve(end-start), buffer[start:end]), when)
+}
+
 // Confirmed implements Channel.
 func (p *Pipe) Confirmed() Position { return p.confirmed }
 

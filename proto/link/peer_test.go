@@ -103,7 +103,8 @@ func (p *peer) craft(header wire.Header, payload []byte) packet {
 
 func (p *peer) craftStream(offset uint64, data []byte) packet {
 	frame := make([]byte, wire.StreamHeaderLen+len(data))
-	wire.PutStream(frame, uint32(offset), data)
+	wire.PutStreamHeader(frame, uint32(offset))
+	copy(frame[wire.StreamHeaderLen:], data)
 	return p.craft(wire.Header{}, frame)
 }
 

@@ -54,7 +54,7 @@ func (s *Station) receivePacket(packet []byte, from netip.AddrPort) {
 		c.receiveBulk(&header, number, packet, payload)
 	default:
 		// Writing to the frame would take its cache lines from the core that filled it.
-		if !s.config.Trusted {
+		if !s.config.Trusted && !s.InPlace {
 			payload = s.opened[:len(payload)]
 		}
 		if c.session.opener.open(payload, packet, wire.OrderedHeaderLen, wire.Ordered, number) {

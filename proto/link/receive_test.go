@@ -56,7 +56,8 @@ func FuzzReceiveSealed(f *testing.F) {
 	const bulk, ackNow, skip, pause = 1, 2, 4, 8
 	step := func(flags byte, payload []byte) []byte { return append([]byte{flags, byte(len(payload))}, payload...) }
 	stream := make([]byte, wire.StreamHeaderLen+4)
-	wire.PutStream(stream, uint32(firstOffset)+7, []byte("data"))
+	wire.PutStreamHeader(stream, uint32(firstOffset)+7)
+	copy(stream[wire.StreamHeaderLen:], "data")
 	f.Add(append(step(ackNow, pingFrame), step(skip, stream)...), uint64(0), false)
 	f.Add(step(pause, wire.AppendAck(nil, wire.Ordered, uint32(firstNumber)+6, 1, 0).AppendRun(1, 2)), uint64(0), true)
 	f.Add(step(pause, wire.AppendAck(nil, wire.Bulk, uint32(firstNumber)+3, 1, 0)), uint64(0), false)

@@ -44,6 +44,8 @@ type Config struct {
 // It may pause until Deadline while nothing arrives and nothing is Pending.
 type Station struct {
 	Stats Stats
+	// InPlace has Receive leave the records of a packet in the datagram that brought them.
+	InPlace bool
 
 	config      Config
 	network     device.Sender

@@ -25,17 +25,29 @@ const (
 // A segment is one packet's worth of the stream.
 type segment struct {
 	offset uint64
-	data   []byte
+	data   []byte // in buffer, after at least channel.Headroom
+	buffer []byte
 	node   list.Node[segment]
 }
 
 func (s *Station) newSegment(offset uint64) *segment {
 	g := s.segments.Get()
-	if g.data == nil {
-		g.data = make([]byte, s.config.MaxPayload)
+	if g.buffer == nil {
+		g.buffer = make([]byte, BufferSize(s.config.MaxPayload))
 	}
-	g.offset, g.data = offset, g.data[:0]
+	g.offset, g.data = offset, g.buffer[channel.Headroom:channel.Headroom]
 	return g
+}
+
+// BufferSize returns the size of the buffers that Conn.Adopt takes.
+func BufferSize(maxPayload int) int { return channel.Headroom + maxPayload }
+
+// framed returns a packet's payload: acks, which fit the headroom, and then the segment.
+func (g *segment) framed(acks []byte) []byte {
+	start := cap(g.buffer) - cap(g.data)
+	payload := g.buffer[start-wire.StreamHeaderLen-len(acks) : start+len(g.data)]
+	wire.PutStreamHeader(payload[copy(payload, acks):], uint32(g.offset))
+	return payload
 }
 
 // An outStream holds records until they are acknowledged. A segment is in exactly
@@ -144,6 +156,15 @@ func (c *Conn) Commit(n int, when channel.Urgency) channel.Position {
 		c.station.hold(c)
 	}
 	return channel.Position(o.end)
+}
+
+// Adopt implements channel.Channel.
+func (c *Conn) Adopt(buffer []byte, start, end int, when channel.Urgency) ([]byte, channel.Position) {
+	c.startSegment()
+	g := c.out.tail
+	spare := g.buffer
+	g.buffer, g.data = buffer, buffer[start:start]
+	return spare, c.Commit(end-start, when)
 }
 
 // Confirmed implements channel.Channel.

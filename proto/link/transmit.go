@@ -4,6 +4,7 @@ import (
 	"crypto/aes"
 	"time"
 
+	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -145,17 +146,17 @@ func (c *Conn) sendOrdered(frame []byte) {
 	if c.out.ready() && c.maySendStream() {
 		g = c.out.peek()
 	}
-	switch {
-	case g != nil && n+wire.StreamHeaderLen+len(g.data) <= len(body):
-		n += wire.PutStream(body[n:], uint32(g.offset), g.data)
+	switch head := n + wire.StreamHeaderLen; {
+	case g != nil && head <= channel.Headroom && head+len(g.data) <= len(body):
+		body = g.framed(body[:n])
 	case g == nil && f.probeDue:
-		n += wire.PutPing(body[n:])
+		body = body[:n+wire.PutPing(body[n:])]
 	default: // any segment follows in a packet of its own
-		g, eliciting = nil, false
+		body, g, eliciting = body[:n], nil, false
 		s.Stats.AcksSent++
 	}
 	more := g != c.out.tail || c.bulk.unsent.Len() > 0
-	c.send(frame, &wire.Header{Lane: wire.Ordered, AckNow: eliciting && c.wantsAck(f, more)}, body[:n])
+	c.send(frame, &wire.Header{Lane: wire.Ordered, AckNow: eliciting && c.wantsAck(f, more)}, body)
 	if !more && s.ready.Len() == 1 {
 		s.network.Flush()
 	}

@@ -41,10 +41,14 @@ func (p *Peer) onShort(r *wire.Record) violation {
 	}
 	e.stats.ShortReceived++
 	p.taken++
-	if op := e.posted.Find(p.keyOf(r)); op != nil && op.kind == kindRecv {
+	op := e.posted.Find(p.keyOf(r))
+	if op != nil && (op.kind == kindRecv || op.kind == kindLend && e.lendFrame(op, r.Payload)) {
 		p.describe(&op.status, r, size)
-		copy(op.buf, r.Payload)
-		e.finish(op, op.truncation())
+		var err error
+		if op.kind == kindRecv && copy(op.buf, r.Payload) < size {
+			err = ErrTruncated
+		}
+		e.finish(op, err)
 		p.replenish()
 		return ""
 	}
@@ -130,7 +134,7 @@ func (p *Peer) onPayload(sendID uint64, data []byte) violation {
 	m := p.offers[sendID]
 	switch {
 	case m == nil:
-	case m.taker == nil || len(data) != len(m.taker.buf):
+	case m.taker == nil || m.taker.stage != landing || len(data) != len(m.taker.buf):
 		return "a payload that was not granted"
 	default:
 		copy(m.taker.buf, data)
@@ -146,8 +150,8 @@ func (p *Peer) onPush(sendID uint64, data []byte) violation {
 	m := p.offers[sendID]
 	switch {
 	case m == nil:
-	case len(data) != m.status.Len:
-		return "a payload of another size than announced"
+	case len(data) != m.status.Len || m.taker != nil && !m.taker.kind.isReceive():
+		return "a push of something other than was announced"
 	case m.taker != nil:
 		copy(m.taker.buf, data)
 		p.received(m.taker)
@@ -189,11 +193,11 @@ func (p *Peer) breakOffer(m *message, cause error) {
 func (p *Peer) Landing(name, offset uint64, size int) ([]byte, channel.Landing) {
 	op, end := p.lookUp(name), offset+uint64(size)
 	switch {
-	case op == nil || op.stage != landing || end < offset || end > uint64(len(op.buf)) || op.filled.Covers(offset, end):
+	case op == nil || op.stage != landing && op.stage != fetching || end < offset || end > uint64(len(op.buf)) || op.filled.Covers(offset, end):
 		return nil, channel.Discard
 	case len(op.filled) >= maxGaps && !op.filled.Overlaps(max(offset, 1)-1, end+1) && offset > 0:
 		return nil, channel.Later
-	case op.filled.Overlaps(offset, end):
+	case op.kind == kindWritten || op.filled.Overlaps(offset, end):
 		return op.buf[offset:end:end], channel.Verified
 	}
 	return op.buf[offset:end:end], channel.Direct
@@ -203,7 +207,11 @@ func (p *Peer) Landing(name, offset uint64, size int) ([]byte, channel.Landing) 
 func (p *Peer) Landed(name, offset uint64, size int) {
 	op := p.lookUp(name)
 	op.filled.Add(offset, offset+uint64(size))
-	if op.filled.Covers(0, uint64(len(op.buf))) {
+	switch {
+	case !op.filled.Covers(0, uint64(len(op.buf))):
+	case op.stage == fetching:
+		p.fetched(op)
+	default:
 		p.received(op)
 	}
 }

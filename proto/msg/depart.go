@@ -93,7 +93,7 @@ func (p *Peer) depart(cause error, delivered bool) {
 
 func (p *Peer) failAll(cause error) {
 	unsent, cutShort := notSent(cause), false
-	for _, ops := range []*list.List[Op]{&p.active, &p.queue, &p.passive} {
+	for _, ops := range []*list.List[Op]{&p.active, &p.queue, &p.passive, &p.served} {
 		for op := ops.Front(); op != nil; op = ops.Front() {
 			err := cause
 			switch {

@@ -29,7 +29,7 @@ type Limits struct {
 	Message    int // the size of the largest message that peers may send us
 	Eager      int // the size of the largest message that is sent unasked
 	Sends      int // sends that have not completed
-	Held       int // short messages that found no credit, and were copied here
+	Held       int // bytes of buffers for short messages that found no credit
 	Envelopes  int // announced messages that have no receive yet
 }
 
@@ -37,7 +37,7 @@ type Limits struct {
 func DefaultLimits() Limits {
 	return Limits{
 		Unexpected: 64 << 20, Message: math.MaxInt, Eager: 32 << 10,
-		Sends: 1 << 20, Held: 4096, Envelopes: 1 << 21,
+		Sends: 1 << 20, Held: 6 << 20, Envelopes: 1 << 21,
 	}
 }
 
@@ -65,6 +65,8 @@ type Status struct {
 	Space uint32
 	Data  uint32
 	Claim Claim
+	Loan  Loan
+	Value uint64
 }
 
 // A Claim stands for a message that has been taken out of matching. Zero is none.
@@ -81,6 +83,7 @@ type Event struct {
 type Engine struct {
 	stats   Stats
 	limits  Limits
+	packets Packets
 	onEvent func(Event)
 	closed  bool
 	failure error // of the device
@@ -99,6 +102,10 @@ type Engine struct {
 	completed   list.List[Op] // those for NextCompleted
 	named       slot.Table[Op]
 	claims      slot.Table[message]
+	regions     slot.Table[region]
+	loans       slot.Table[buffer]
+	borrowers   int // posted receives that want a loan
+	held        int
 
 	creditors list.List[Peer] // those that hold credit, the longest unchecked first
 	starved   list.List[Peer] // those that were told that there is none
@@ -106,12 +113,12 @@ type Engine struct {
 	ops      pool.Pool[Op]
 	messages pool.Pool[message]
 	cells    pool.Pool[cell]
-	copies   pool.Pool[[]byte]
+	buffers  pool.Pool[buffer]
 }
 
 // New returns an engine. onEvent must not call it.
-func New(limits Limits, onEvent func(Event)) *Engine {
-	return &Engine{limits: limits, onEvent: onEvent, peers: map[int]*Peer{}, waits: 1}
+func New(limits Limits, packets Packets, onEvent func(Event)) *Engine {
+	return &Engine{limits: limits, packets: packets, onEvent: onEvent, peers: map[int]*Peer{}, waits: 1}
 }
 
 // Waited says that somebody has waited, which ends any burst of sends: the next
@@ -132,11 +139,19 @@ type Stats struct {
 	// Demoted the messages that went by rendezvous for lack of it.
 	CreditStalls uint64 `json:"credit_stalls"`
 	Demoted      uint64 `json:"demoted"`
+	// Accesses counts the operations on remote memory that we started, and
+	// AccessesServed those that peers made on ours.
+	Accesses       uint64 `json:"accesses"`
+	AccessesServed uint64 `json:"accesses_served"`
+	// SentInPlace and ReceivedInPlace count the loans that needed no copy.
+	SentInPlace     uint64 `json:"sent_in_place"`
+	ReceivedInPlace uint64 `json:"received_in_place"`
 
 	// The rest are present amounts.
 	Peers           int `json:"peers"`
 	Requests        int `json:"requests"`         // operations, until their results are collected
-	Sends           int `json:"sends"`            // sends that have not completed
+	Sends           int `json:"sends"`            // sends and accesses that have not completed
+	Buffers         int `json:"buffers"`          // loans, and copies of messages that wait for credit
 	Queued          int `json:"queued"`           // messages that wait for a receive
 	Envelopes       int `json:"envelopes"`        // those whose payload is still at the sender
 	UnexpectedBytes int `json:"unexpected_bytes"` // the charge of the others
@@ -147,7 +162,7 @@ type Stats struct {
 // Stats returns the counters.
 func (e *Engine) Stats() Stats {
 	stats := e.stats
-	stats.Requests, stats.Queued = e.ops.Out, e.messages.Out
+	stats.Requests, stats.Queued, stats.Buffers = e.ops.Out, e.messages.Out, e.buffers.Out
 	for p := e.known.Front(); p != nil; p = p.node.Next() {
 		stats.CreditBytes += p.wallet.credit
 	}

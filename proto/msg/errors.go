@@ -16,6 +16,7 @@ var (
 	ErrTruncated   = errors.New("xnic: message truncated: it is longer than the buffer; Status.Len has its size")
 	ErrAborted     = errors.New("xnic: transfer aborted: one side canceled it after the match")
 	ErrLimit       = errors.New("xnic: limit reached")
+	ErrAccess      = errors.New("xnic: remote access refused")
 	ErrInvalid     = errors.New("xnic: invalid argument")
 	ErrCanceled    = fmt.Errorf("xnic: request canceled: %w", context.Canceled)
 )

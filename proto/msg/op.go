@@ -13,14 +13,28 @@ type kind uint8
 
 const (
 	kindSend kind = iota
-	kindHeld      // a copy of a short message whose send has completed
+	kindPut
+	kindGet
+	kindFetchAdd
+	kindSwap
+	kindHeld // a copy of a short message whose send has completed
 	kindRecv
+	kindLend // a receive into a loan
 	kindProbe
 	kindClaim
 	kindFlush
 	kindFarewell // the flush before a goodbye
 	kindPing
+	kindWritten // our side of a peer's put
+	kindRead    // our side of a peer's get
 )
+
+// outgoing reports whether the kind is a send or an access, which Limits.Sends counts.
+func (k kind) outgoing() bool { return k <= kindSwap }
+
+func (k kind) isAccess() bool { return k.outgoing() && k != kindSend }
+
+func (k kind) isReceive() bool { return k == kindRecv || k == kindLend }
 
 type stage uint8
 
@@ -28,9 +42,11 @@ const (
 	queued    stage = iota // in Peer.queue: nothing has been written
 	announced              // in Peer.active: the peer knows of it, and has no payload
 	sending                // in Peer.active: payload is on its way
+	fetching               // in Peer.active: a get that waits for its bytes
 	answered               // in Peer.active: a flush that waits for what is before it
 	posted                 // in Peer.passive or Engine.anyReceives
-	landing                // in Peer.passive: matched, and waiting for payload
+	landing                // in Peer.passive or Peer.served: matched, and waiting for payload
+	serving                // in Peer.served: a peer's get whose bytes are on their way
 	done
 )
 
@@ -56,7 +72,9 @@ type Op struct {
 	node     list.Node[Op]
 	turn     list.Node[Op] // in Peer.unpaid or Peer.granted
 	transfer channel.Transfer
-	copy     *[]byte
+	buffer   *buffer // that buf lies in, if it is ours
+	access   access
+	region   *region
 	entry    *match.Receive[Op]
 	message  *message
 	filled   ranges.Set
@@ -93,7 +111,10 @@ func (e *Engine) finish(op *Op, err error) *Op {
 	if op.name != 0 {
 		e.unname(op)
 	}
-	if op.kind == kindSend {
+	if op.buffer != nil {
+		e.settleBuffer(op, err)
+	}
+	if op.kind.outgoing() {
 		e.stats.Sends--
 	}
 	op.stage, op.err, op.buf = done, err, nil
@@ -118,19 +139,24 @@ func (e *Engine) unname(op *Op) {
 	if op.message != nil {
 		e.free(op.message)
 	}
-	op.name, op.transfer, op.message, op.filled = 0, 0, nil, op.filled[:0]
+	if op.kind.isAccess() {
+		op.peer.accesses--
+	}
+	if op.region != nil {
+		op.region.users--
+	}
+	op.name, op.transfer, op.message, op.region, op.filled = 0, 0, nil, nil, op.filled[:0]
 }
 
 func (e *Engine) finishOrphan(op *Op) {
 	k, p, claim, err := op.kind, op.peer, op.status.Claim, op.err
-	if op.copy != nil {
-		e.copies.Put(op.copy)
-		op.copy = nil
-	}
+	e.Return(op.status.Loan)
 	e.Release(op)
 	switch {
-	case k == kindHeld && err != nil:
-		p.undelivered(err)
+	case k == kindHeld:
+		if e.held--; err != nil {
+			p.undelivered(err)
+		}
 	case k == kindFarewell:
 		p.goodbye(wire.ReasonClosed, ErrClosed)
 	case claim != 0:
@@ -175,7 +201,7 @@ func (e *Engine) Cancel(op *Op) {
 	case op.Done():
 	case op.stage == landing:
 		e.interrupt(op, ErrAborted, wire.ReasonCanceled)
-	case op.kind != kindSend:
+	case !op.kind.outgoing():
 		e.interrupt(op, ErrCanceled, wire.ReasonCanceled)
 	case op.unsent():
 		e.interrupt(op, errCanceledUnsent, wire.ReasonCanceled)
@@ -185,15 +211,15 @@ func (e *Engine) Cancel(op *Op) {
 }
 
 // unsent reports whether a send is sure not to be delivered if it stops here.
-func (op *Op) unsent() bool { return op.kind == kindSend && op.stage <= announced }
+func (op *Op) unsent() bool { return op.kind.outgoing() && op.stage <= announced }
 
 // interrupt fails a pending operation, and tells the peer if it knows of it.
 func (e *Engine) interrupt(op *Op, err error, reason uint64) {
 	p := op.peer
 	switch {
-	case op.stage == landing:
+	case op.stage == landing || op.stage == serving:
 		p.control(wire.RecordAbort, op.message.sendID, reason)
-	case op.kind == kindSend && op.stage != queued:
+	case op.kind.outgoing() && op.stage != queued:
 		p.control(wire.RecordWithdraw, uint64(op.name))
 	}
 	e.finish(op, err)
@@ -213,7 +239,8 @@ func (e *Engine) Abandon(op *Op) {
 		e.finishOrphan(op)
 	case op.stage == landing:
 		op.peer.received(op)
-	case op.kind == kindRecv || op.kind == kindClaim:
+	case op.kind.isReceive() || op.kind == kindClaim:
+		e.countBorrower(op, -1)
 		op.kind, op.buf = kindRecv, nil
 	default:
 		e.Cancel(op)

@@ -26,10 +26,12 @@ type Peer struct {
 	queue   list.List[Op] // waiting, in order, for the channel or for credit
 	active  list.List[Op] // waiting, in order, for the peer's answer
 	passive list.List[Op] // receives, and all else that a flush does not wait for
-	// Those of active that have a payload record to write.
+	served  list.List[Op] // our side of its accesses
+	// Those of active and served that have a payload record to write.
 	granted, unpaid list.List[Op]
 
-	burst uint64 // Engine.waits at the last send
+	accesses int    // those of active that are
+	burst    uint64 // Engine.waits at the last send
 
 	// Short and eager messages, by which both sides tell whether all have arrived.
 	sent, taken uint64
@@ -96,7 +98,7 @@ func (p *Peer) Opened() {
 func (p *Peer) Writable() { p.pump() }
 
 // Waiting implements channel.Handler.
-func (p *Peer) Waiting() bool { return p.queue.Len()+p.active.Len()+p.passive.Len() > 0 }
+func (p *Peer) Waiting() bool { return p.queue.Len()+p.active.Len()+p.passive.Len()+p.served.Len() > 0 }
 
 // Consume implements channel.Handler.
 func (p *Peer) Consume(b []byte) int {
@@ -164,6 +166,14 @@ func (p *Peer) handle(r *wire.Record) violation {
 		p.onFlushed(r.Words[0])
 	case wire.RecordBye:
 		p.onBye(r.Words[0], r.Words[1])
+	case wire.RecordPut:
+		return p.onPut(r)
+	case wire.RecordGet:
+		return p.onGet(r)
+	case wire.RecordFetchAdd, wire.RecordSwap:
+		p.onAtomic(r)
+	case wire.RecordResult:
+		return p.onResult(r.Words[0], r.Words[1], r.Payload)
 	}
 	return ""
 }

@@ -67,12 +67,20 @@ func (e *Engine) post(op *Op, want Match) *Op {
 	}
 	op.stage, op.entry = posted, e.posted.Add(pattern, op)
 	waiting.PushBack(&op.node, op)
+	e.countBorrower(op, 1)
 	return op
 }
 
 func (e *Engine) unpost(op *Op) {
 	e.posted.Remove(op.entry)
 	op.entry = nil
+	e.countBorrower(op, -1)
+}
+
+func (e *Engine) countBorrower(op *Op, change int) {
+	if op.kind == kindLend {
+		e.borrowers += change
+	}
 }
 
 // arrive offers a message to the receives that are posted, or queues it.
@@ -99,7 +107,7 @@ func (e *Engine) meet(op *Op, m *message) (taken bool) {
 		e.unexpected.Remove(m.entry)
 		m.entry = nil
 	}
-	if k == kindRecv {
+	if k.isReceive() {
 		e.take(op, m)
 		return true
 	}
@@ -114,6 +122,10 @@ func (e *Engine) meet(op *Op, m *message) (taken bool) {
 
 // take reads a message into a receive, or asks for its payload.
 func (e *Engine) take(op *Op, m *message) {
+	if op.kind == kindLend {
+		op.buffer = e.newBuffer()
+		op.buf = op.buffer.bytes
+	}
 	p, size := m.peer, min(len(op.buf), m.status.Len)
 	op.status, op.peer, op.buf = m.status, p, op.buf[:size]
 	if m.sendID == 0 {

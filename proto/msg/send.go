@@ -30,19 +30,35 @@ func (e *Engine) SendNow(to Envelope, data []byte) (sent bool) {
 
 // Send starts sending data.
 func (e *Engine) Send(to Envelope, data []byte) *Op {
-	op := e.newOp(kindSend, data)
-	s := &op.status
-	s.Peer, s.Tag, s.Len, s.Space, s.Data = to.Peer, to.Tag, len(data), to.Space, to.Data
-	if e.SendNow(to, data) || to.Peer == NoPeer && !e.closed {
+	op := e.newSend(&to, data)
+	if e.SendNow(to, data) {
 		op.stage, op.buf = done, nil
 		return op
 	}
+	return e.launch(op)
+}
+
+func (e *Engine) newSend(to *Envelope, data []byte) *Op {
+	op := e.newOp(kindSend, data)
+	s := &op.status
+	s.Peer, s.Tag, s.Len, s.Space, s.Data = to.Peer, to.Tag, len(data), to.Space, to.Data
+	return op
+}
+
+// launch starts a send or an access, unless op.err or anything else is against it.
+func (e *Engine) launch(op *Op) *Op {
 	e.stats.Sends++
-	p, err := e.reach(to.Peer)
+	if op.err != nil {
+		return e.finish(op, notSent(op.err))
+	}
+	if op.status.Peer == NoPeer && !e.closed {
+		return e.finish(op, nil)
+	}
+	p, err := e.reach(op.status.Peer)
 	switch {
 	case err != nil:
 		return e.finish(op, notSent(err))
-	case to.Tag == AnyTag:
+	case op.status.Tag == AnyTag:
 		return e.finish(op, errSendAnyTag)
 	case e.stats.Sends > e.limits.Sends:
 		return e.finish(op, p.limitError("the number of outstanding sends", e.limits.Sends, "wait for some first"))
@@ -82,6 +98,8 @@ func (p *Peer) start(op *Op) bool {
 	switch {
 	case p.channel.Full():
 		return false
+	case op.kind.isAccess():
+		return p.startAccess(op)
 	case op.kind != kindSend:
 		p.askFlush(op)
 		return true
@@ -115,10 +133,13 @@ func (p *Peer) urgency() channel.Urgency {
 // writeWhole copies a message that is paid for into the channel, which completes it.
 func (p *Peer) writeWhole(op *Op) {
 	to := Envelope{Tag: op.status.Tag, Space: op.status.Space, Data: op.status.Data}
-	if len(op.buf) <= ShortLimit(p.maxRecord) {
-		p.writeShort(&to, op.buf)
-	} else {
+	switch {
+	case len(op.buf) > ShortLimit(p.maxRecord):
 		p.writeEager(&to, op.buf)
+	case op.buffer != nil && op.buffer.hold == nil:
+		p.adopt(&to, op.buffer, len(op.buf))
+	default:
+		p.writeShort(&to, op.buf)
 	}
 	p.engine.finish(op, nil)
 }
@@ -155,11 +176,11 @@ func (p *Peer) demote(op *Op) {
 		p.announce(op)
 		return
 	}
-	if e.copies.Out < e.limits.Held {
-		copied := e.copies.Get()
-		*copied = append((*copied)[:0], op.buf...)
-		held := e.newOp(kindHeld, *copied)
-		held.peer, held.status, held.copy, held.orphan = p, op.status, copied, true
+	if (e.held+1)*e.packets.Buffer <= e.limits.Held {
+		e.held++
+		copied := e.newBuffer()
+		held := e.newOp(kindHeld, copied.bytes[:copy(copied.bytes, op.buf)])
+		held.peer, held.status, held.buffer, held.orphan = p, op.status, copied, true
 		e.finish(op, nil)
 		op = held
 	}
@@ -189,9 +210,9 @@ func (p *Peer) lookUp(name uint64) *Op {
 	return nil
 }
 
-// source returns the announced message that the peer names, or nil.
+// source returns the announced message or put that the peer names, or nil.
 func (p *Peer) source(name uint64) *Op {
-	if op := p.lookUp(name); op != nil && (op.kind == kindSend || op.kind == kindHeld) {
+	if op := p.lookUp(name); op != nil && (op.kind == kindSend || op.kind == kindHeld || op.kind == kindPut) {
 		return op
 	}
 	return nil
@@ -206,16 +227,26 @@ func (p *Peer) onGrant(name, transfer, length uint64) violation {
 		return "a grant for bytes that the message does not have"
 	}
 	op.stage, op.buf = sending, op.buf[:length]
+	p.supply(op, transfer)
+	return ""
+}
+
+// supply sends the bytes that the peer has asked for, in a record if they fit one.
+func (p *Peer) supply(op *Op, transfer uint64) {
 	if len(op.buf) <= ShortLimit(p.maxRecord) {
 		p.granted.PushBack(&op.turn, op)
 		p.pump()
 	} else {
 		op.transfer = p.channel.StartTransfer(transfer, op.buf)
 	}
-	return ""
 }
 
 func (p *Peer) writePayload(op *Op, kind wire.RecordKind) {
+	if op.kind == kindRead {
+		p.writeResult(op.message.sendID, 0, op.buf)
+		p.engine.finish(op, nil)
+		return
+	}
 	op.turn.Unlink()
 	op.stage = sending
 	r := wire.Record{Kind: kind, Payload: op.buf}
@@ -226,13 +257,13 @@ func (p *Peer) writePayload(op *Op, kind wire.RecordKind) {
 func (p *Peer) onDone(name uint64) {
 	if op := p.source(name); op != nil {
 		p.engine.finish(op, nil)
-		p.finishFlushes()
+		p.pump()
 	}
 }
 
 func (p *Peer) onAbort(name, reason uint64) {
-	op := p.source(name)
-	if op == nil {
+	op := p.lookUp(name)
+	if op == nil || !op.kind.outgoing() && op.kind != kindHeld {
 		return
 	}
 	err := ErrAborted
@@ -241,7 +272,11 @@ func (p *Peer) onAbort(name, reason uint64) {
 		err = p.limitError("the number of messages that wait there", p.engine.limits.Envelopes, "have it receive some first")
 	case wire.ReasonClosed:
 		err = p.errorf(ErrPeerClosed, errGoodbye)
+	default:
+		if cause := refusals[reason]; cause != nil {
+			err = p.errorf(ErrAccess, cause)
+		}
 	}
 	p.engine.finish(op, err)
-	p.finishFlushes()
+	p.pump()
 }

@@ -25,6 +25,7 @@ func (e *Engine) Shutdown() {
 	e.interruptAll(&e.anyReceives)
 	for _, p := range e.allPeers() {
 		p.directBelow = 0
+		e.interruptAll(&p.served)
 		e.interruptAll(&p.queue)
 		e.interruptAll(&p.passive)
 		e.interruptAll(&p.active)
@@ -57,7 +58,7 @@ func (e *Engine) interruptAll(ops *list.List[Op]) {
 		}
 	}
 	for _, op := range slices.Backward(pending) {
-		if op.Done() {
+		if !op.node.Linked() || op.Done() { // an earlier interruption has made room for it
 			continue
 		}
 		err := ErrClosed

@@ -72,11 +72,11 @@ func PutPing(b []byte) int {
 	return PingLen
 }
 
-// PutStream writes a frame with the stream's bytes from offset on. It must come last.
-func PutStream(b []byte, offset uint32, data []byte) int {
+// PutStreamHeader starts a frame with the stream's bytes from offset on, which fill
+// the rest of the packet.
+func PutStreamHeader(b []byte, offset uint32) {
 	b[0] = frameStream
 	le.PutUint32(b[1:], offset)
-	return StreamHeaderLen + copy(b[StreamHeaderLen:], data)
 }
 
 // Frames is the content of an ordered packet.

@@ -29,7 +29,7 @@ var goldenFrames = map[string]Frames{
 func TestGoldenFrames(t *testing.T) {
 	b := make([]byte, 16)
 	wantBytes(t, b[:PutPing(b)], unhex("01"))
-	wantBytes(t, b[:PutStream(b, 0xfffffc00, []byte("hi"))], unhex(goldenStream))
+	wantBytes(t, b[:putStream(b, 0xfffffc00, []byte("hi"))], unhex(goldenStream))
 	wantBytes(t, AppendAck(nil, Ordered, 0x01020304, 3, 23*time.Microsecond), unhex(goldenAck))
 	wantBytes(t, AppendAck(nil, Bulk, 9, 1, time.Hour).AppendRun(2, 3).AppendRun(MaxRun, 4), unhex(goldenBulkAck))
 	for text, want := range goldenFrames {
@@ -112,7 +112,12 @@ func FuzzFrames(f *testing.F) {
 		}
 		if frames.Data != nil {
 			again := make([]byte, len(b))
-			wantBytes(t, again[:PutStream(again, frames.Offset, frames.Data)], b)
+			wantBytes(t, again[:putStream(again, frames.Offset, frames.Data)], b)
 		}
 	})
+}
+
+func putStream(b []byte, offset uint32, data []byte) int {
+	PutStreamHeader(b, offset)
+	return StreamHeaderLen + copy(b[StreamHeaderLen:], data)
 }

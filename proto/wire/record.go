@@ -23,6 +23,11 @@ const (
 	RecordFlush    // answer once all before this has arrived
 	RecordFlushed  // the answer to a flush
 	RecordBye      // the last record of a channel
+	RecordPut      // write registered memory
+	RecordGet      // read it
+	RecordFetchAdd // add to a word of it
+	RecordSwap     // compare a word of it, and swap
+	RecordResult   // the answer to an atomic, or to a short get
 	recordKinds
 )
 
@@ -39,7 +44,7 @@ const (
 const RecordHeaderLen = 3
 
 // MaxWords is the most 64-bit fields that a record has.
-const MaxWords = 5
+const MaxWords = 6
 
 // ShortOverhead is the most that a record adds to a short message's payload.
 const ShortOverhead = RecordHeaderLen + 8 + 8
@@ -69,6 +74,11 @@ var layouts = [recordKinds]layout{
 	RecordFlush:    {1, false}, // id
 	RecordFlushed:  {1, false}, // id
 	RecordBye:      {2, false}, // messages received, reason
+	RecordPut:      {5, true},  // id, region, secret, offset, length
+	RecordGet:      {5, false}, // id, region, secret, offset, length
+	RecordFetchAdd: {5, false}, // id, region, secret, offset, delta
+	RecordSwap:     {6, false}, // id, region, secret, offset, old, new
+	RecordResult:   {2, true},  // id, value
 }
 
 // Reasons in abort and bye records.
@@ -78,6 +88,11 @@ const (
 	ReasonClosed
 	ReasonEvicted
 	ReasonViolation
+	ReasonNoRegion
+	ReasonNoRight
+	ReasonBounds
+	ReasonMisaligned
+	ReasonRevoked
 )
 
 // A Record is the unit of a connection's ordered stream.

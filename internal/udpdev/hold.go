@@ -1,0 +1,44 @@
+package udpdev
+
+import "github.com/xnic-net/xnic/device"
+
+// A hold owns a buffer that a datagram was received in. While it is unused, it owns
+// a spare to exchange for the next.
+type hold struct {
+	device  *Device
+	buffer  []byte
+	holders int
+}
+
+// Keep implements device.Device.
+func (d *Device) Keep(datagram *device.Datagram) device.Hold {
+	first := &datagram.Payload[0]
+	if h := d.lastHold; h != nil && first == &h.buffer[0] {
+		h.holders++
+		return h
+	}
+	for i := range d.in.messages {
+		if m := &d.in.messages[i]; first == &m.buffer[0] && d.holds.Out < device.MaxHolds {
+			h := d.holds.Get()
+			spare := h.buffer
+			if spare == nil {
+				spare = make([]byte, len(m.buffer))
+			}
+			*h, d.lastHold = hold{d, m.buffer, 1}, h
+			m.point(spare)
+			return h
+		}
+	}
+	return nil
+}
+
+// Release implements device.Hold.
+func (h *hold) Release() {
+	if h.holders--; h.holders > 0 {
+		return
+	}
+	if h.device.lastHold == h {
+		h.device.lastHold = nil
+	}
+	h.device.holds.Put(h)
+}

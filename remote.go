@@ -1,0 +1,120 @@
+package xnic
+
+import (
+	"context"
+	"encoding/binary"
+
+	"github.com/xnic-net/xnic/proto/msg"
+)
+
+// Rights says what peers may do with registered memory.
+type Rights = msg.Rights
+
+// The rights. Atomic operations need both.
+const (
+	RemoteRead  = msg.Read
+	RemoteWrite = msg.Write
+)
+
+// A Handle is 16 bytes that name registered memory. Send it to a peer in a message.
+// Any peer that has it may use it, and none can guess it.
+type Handle = msg.Handle
+
+// A Remote is a place in a peer's registered memory.
+type Remote struct {
+	Peer   int
+	Handle Handle
+	Offset int
+}
+
+// Register lets peers read or write memory with no call on this side, until
+// Deregister or Close.
+//
+// To the Go memory model, a remote access is made by another goroutine that
+// synchronizes with every call on this endpoint. An access that has completed, or
+// has been flushed, before its initiator starts a send therefore happens before the
+// receive of that message returns. What this side wrote before it started a send is
+// likewise seen by the accesses that the receiver starts afterwards. Accesses that
+// are still pending have no order, among themselves or with messages.
+//
+// Remote atomics are sync/atomic's own operations on a uint64, so they mix freely
+// with it. Put and Get are plain copies, and must not overlap other writes in time.
+func (e *Endpoint) Register(memory []byte, rights Rights) (Handle, error) {
+	var secret [8]byte
+	fillRandom(secret[:])
+	e.lock()
+	defer e.unlock()
+	return e.messages.Register(memory, rights, binary.LittleEndian.Uint64(secret[:]))
+}
+
+// Deregister takes memory back. Once it has returned no peer touches that memory:
+// later accesses, and transfers that were under way, fail with ErrAccess.
+func (e *Endpoint) Deregister(h Handle) error {
+	e.lock()
+	defer e.unlock()
+	err := e.messages.Deregister(h)
+	e.push()
+	return err
+}
+
+// Put writes data to remote memory, and returns when the bytes are there. If it is
+// out of bounds or not allowed, it fails with ErrAccess and changes no byte. If it is
+// canceled with ErrAborted, some may have changed, until a Flush has returned.
+func (e *Endpoint) Put(ctx context.Context, to Remote, data []byte) error {
+	e.lock()
+	defer e.unlock()
+	return e.complete(ctx, e.messages.Put(msg.Remote(to), data), nil)
+}
+
+// Get fills buf from remote memory.
+func (e *Endpoint) Get(ctx context.Context, from Remote, buf []byte) error {
+	e.lock()
+	defer e.unlock()
+	return e.complete(ctx, e.messages.Get(msg.Remote(from), buf), nil)
+}
+
+// FetchAdd adds delta to a remote uint64, exactly once, and returns what it held
+// before. The word must be aligned to 8 bytes in the peer's memory.
+func (e *Endpoint) FetchAdd(ctx context.Context, at Remote, delta uint64) (old uint64, err error) {
+	e.lock()
+	defer e.unlock()
+	return e.completeAtomic(ctx, e.messages.FetchAdd(msg.Remote(at), delta))
+}
+
+// CompareAndSwap replaces a remote uint64 if it holds old, and returns what it held:
+// it has been replaced if that equals old.
+func (e *Endpoint) CompareAndSwap(ctx context.Context, at Remote, old, replacement uint64) (found uint64, err error) {
+	e.lock()
+	defer e.unlock()
+	return e.completeAtomic(ctx, e.messages.CompareAndSwap(msg.Remote(at), old, replacement))
+}
+
+func (e *Endpoint) completeAtomic(ctx context.Context, op *msg.Op) (uint64, error) {
+	var status Status
+	err := e.complete(ctx, op, &status)
+	return status.Value, err
+}
+
+// StartPut is Put that never blocks. The Request owns data until it has finished.
+func (e *Endpoint) StartPut(to Remote, data []byte) Request {
+	e.lock()
+	return e.started(e.messages.Put(msg.Remote(to), data))
+}
+
+// StartGet is Get that never blocks. The Request owns buf until it has finished.
+func (e *Endpoint) StartGet(from Remote, buf []byte) Request {
+	e.lock()
+	return e.started(e.messages.Get(msg.Remote(from), buf))
+}
+
+// StartFetchAdd is FetchAdd that never blocks. Its result is Status.Value.
+func (e *Endpoint) StartFetchAdd(at Remote, delta uint64) Request {
+	e.lock()
+	return e.started(e.messages.FetchAdd(msg.Remote(at), delta))
+}
+
+// StartCompareAndSwap is CompareAndSwap that never blocks. Its result is Status.Value.
+func (e *Endpoint) StartCompareAndSwap(at Remote, old, replacement uint64) Request {
+	e.lock()
+	return e.started(e.messages.CompareAndSwap(msg.Remote(at), old, replacement))
+}
