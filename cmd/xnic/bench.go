@@ -33,7 +33,9 @@ in turn with raw AF_XDP frames and spinning kernel TCP. It leaves nothing behind
 Without root it runs over UDP on loopback.
 
 With --listen on one host and --connect on another, it measures xnic between them.
-Both need the same key in the file XNIC_KEY_FILE; xnic keygen makes one.`,
+Both need the same key in the file XNIC_KEY_FILE; xnic keygen makes one.
+
+The subcommands measure xnic under strain, each in a lab of its own. They need root.`,
 		Example: `  sudo xnic bench
   sudo xnic bench --sizes 8,1M --rounds 9 --json
   sudo XNIC_KEY_FILE=key xnic bench --listen 10.0.0.1:7400
@@ -45,18 +47,24 @@ Both need the same key in the file XNIC_KEY_FILE; xnic keygen makes one.`,
 	flags.StringVar(&o.listen, "listen", "", "serve clients at `ADDR`, an address of this host and a port")
 	flags.StringVar(&o.connect, "connect", "", "measure against the server at `ADDR`")
 	flags.Var(&o.Sizes, "sizes", "message sizes, in bytes or with K or M")
-	flags.IntVar(&o.Rounds, "rounds", 5, "how many rounds to take the medians of")
-	flags.DurationVar(&o.Duration, "duration", 75*time.Millisecond, "time for each measurement in a round")
-	flags.StringVar((*string)(&o.Device), "device", "", "auto, xdp or udp (default XNIC_DEVICE, else auto)")
-	flags.StringVar((*string)(&o.Protection), "protection", "", "sealed or trusted (default XNIC_PROTECTION, else sealed)")
-	flags.StringVar((*string)(&o.Attach), "attach", "", "where the XDP program runs: native or generic (default: xnic's choice)")
-	flags.BoolVar(&o.json, "json", false, "print the results as JSON")
+	o.commonFlags(cmd, 5, 75*time.Millisecond)
 	flags.StringVar(&o.Profiles, "cpuprofile", "", "write a CPU profile of each process into `DIR`")
 	flags.Lookup("cpuprofile").Hidden = true
 	for _, clientFlag := range []string{"connect", "sizes", "rounds", "duration", "json"} {
 		cmd.MarkFlagsMutuallyExclusive("listen", clientFlag)
 	}
+	cmd.AddCommand(capCommand(), incastCommand(), lossCommand(), overlapCommand())
 	return cmd
+}
+
+func (o *benchOptions) commonFlags(cmd *cobra.Command, rounds int, duration time.Duration) {
+	flags := cmd.Flags()
+	flags.IntVar(&o.Rounds, "rounds", rounds, "how many rounds to take the medians of")
+	flags.DurationVar(&o.Duration, "duration", duration, "time for each measurement in a round")
+	flags.StringVar((*string)(&o.Device), "device", "", "auto, xdp or udp (default XNIC_DEVICE, else auto)")
+	flags.StringVar((*string)(&o.Protection), "protection", "", "sealed or trusted (default XNIC_PROTECTION, else sealed)")
+	flags.StringVar((*string)(&o.Attach), "attach", "", "where the XDP program runs: native or generic (default: xnic's choice)")
+	flags.BoolVar(&o.json, "json", false, "print the results as JSON")
 }
 
 func (o *benchOptions) run(cmd *cobra.Command, _ []string) error {
@@ -68,12 +76,16 @@ func (o *benchOptions) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
+	return o.print(cmd, report)
+}
+
+func (o *benchOptions) print(cmd *cobra.Command, report fmt.Stringer) error {
 	if o.json {
 		encoder := json.NewEncoder(cmd.OutOrStdout())
 		encoder.SetIndent("", "  ")
 		return encoder.Encode(report)
 	}
-	_, err = fmt.Fprint(cmd.OutOrStdout(), report)
+	_, err := fmt.Fprint(cmd.OutOrStdout(), report)
 	return err
 }
 

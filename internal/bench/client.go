@@ -23,6 +23,7 @@ type client struct {
 
 	sent, echoed []byte
 	roundTrips   []time.Duration
+	samples      int // behind the last percentiles
 }
 
 // sweep measures each size once.
@@ -49,6 +50,25 @@ func (c *client) finish() (Ends, error) {
 	return Ends{Client: c.traffic(), Server: a.Traffic}, err
 }
 
+// count runs a measurement, and returns the traffic of both ends together meanwhile.
+func (c *client) count(measure func() error) (Traffic, error) {
+	before, err := c.tally()
+	if err == nil {
+		err = measure()
+	}
+	if err != nil {
+		return Traffic{}, err
+	}
+	after, err := c.tally()
+	return after.since(before), err
+}
+
+func (c *client) tally() (Traffic, error) {
+	a, err := c.ask(order{Verb: tally, Size: 1})
+	a.Traffic.add(c.traffic())
+	return a.Traffic, err
+}
+
 func (c *client) latency(size int, f *Figures) error {
 	c.compose(size)
 	c.echoed = reserve(c.echoed, size)
@@ -62,6 +82,7 @@ func (c *client) latency(size int, f *Figures) error {
 	}
 	timed := c.roundTrips[len(c.roundTrips)-count:]
 	slices.Sort(timed)
+	c.samples = count
 	f.P50, f.P99, f.P999 = halfTrip(timed, 2), halfTrip(timed, 100), halfTrip(timed, 1000)
 	return nil
 }
@@ -100,16 +121,21 @@ func (c *client) stream(size int, f *Figures) error {
 	if err != nil {
 		return err
 	}
-	a, err := c.ask(order{Verb: digest, Size: o.Size})
-	if err != nil {
+	if err := c.verify(size); err != nil {
 		return err
-	}
-	if a.Checksum != crc32.ChecksumIEEE(c.sent) {
-		return errCorrupt
 	}
 	f.MessageRate = float64(count*len(window)) / elapsed.Seconds()
 	f.Bandwidth = f.MessageRate * float64(size)
 	return nil
+}
+
+// verify checks the last window that the server absorbed.
+func (c *client) verify(size int) error {
+	a, err := c.ask(order{Verb: digest, Size: uint32(size)})
+	if err == nil && a.Checksum != crc32.ChecksumIEEE(c.sent) {
+		return errCorrupt
+	}
+	return err
 }
 
 // compose makes new contents, so that nothing left from earlier can pass a check.

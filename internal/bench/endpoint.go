@@ -13,6 +13,7 @@ const (
 	helloTag uint64 = iota + 1 // a client asks for its turn, and the server grants it
 	dataTag
 	readyTag // a window of receives is posted, or the stream is complete
+	bulkTag  // the load of a trial, beside its orders
 )
 
 // An endpointTransport is xnic as any program would use it.
@@ -29,8 +30,8 @@ type endpointTransport struct {
 	ready    [1]byte
 }
 
-func (c Config) open(addr string, key []byte) (*xnic.Endpoint, error) {
-	return xnic.Open(xnic.Config{Addr: addr, Key: key, Device: c.Device, Protection: c.Protection, Attach: c.Attach})
+func (c Config) endpoint(addr string) xnic.Config {
+	return xnic.Config{Addr: addr, Device: c.Device, Protection: c.Protection, Attach: c.Attach}
 }
 
 // greet connects to a server, and waits until that is free.
@@ -86,8 +87,11 @@ func (t *endpointTransport) allow(limit time.Duration) {
 }
 
 func (t *endpointTransport) traffic() Traffic {
-	s := t.endpoint.Stats().Device
-	return Traffic{XDP: s.XDPSent + s.XDPReceived - t.before.XDP, Kernel: s.KernelSent + s.KernelReceived - t.before.Kernel}
+	s := t.endpoint.Stats()
+	return Traffic{
+		XDP: s.Device.XDPSent + s.Device.XDPReceived, Kernel: s.Device.KernelSent + s.Device.KernelReceived,
+		Sent: s.Link.PacketsSent, Resent: s.Link.Resent,
+	}.since(t.before)
 }
 
 func (t *endpointTransport) send(message []byte) error {
@@ -104,16 +108,23 @@ func (t *endpointTransport) receive(message []byte) error {
 
 func (t *endpointTransport) sendStream(window [][]byte, times int) error {
 	for ; ; times-- {
-		if _, err := t.endpoint.Recv(t.ctx, t.peer, readyTag, t.ready[:]); err != nil || times == 0 {
+		if err := t.awaitReady(); err != nil || times == 0 {
 			return err
 		}
-		for i, message := range window {
-			t.requests[i] = t.endpoint.StartSend(t.peer, dataTag, message)
-		}
-		if err := xnic.WaitAll(t.ctx, t.requests[:len(window)]...); err != nil {
-			return t.abandon(err)
+		if err := t.sendWindow(window); err != nil {
+			return err
 		}
 	}
+}
+
+func (t *endpointTransport) sendWindow(window [][]byte) error {
+	for i, message := range window {
+		t.requests[i] = t.endpoint.StartSend(t.peer, dataTag, message)
+	}
+	if err := xnic.WaitAll(t.ctx, t.requests[:len(window)]...); err != nil {
+		return t.abandon(err)
+	}
+	return nil
 }
 
 func (t *endpointTransport) receiveStream(window [][]byte, times int) error {
@@ -121,7 +132,7 @@ func (t *endpointTransport) receiveStream(window [][]byte, times int) error {
 		for i, message := range window {
 			t.requests[i] = t.endpoint.StartRecv(t.peer, dataTag, message)
 		}
-		err := t.endpoint.Send(t.ctx, t.peer, readyTag, t.ready[:])
+		err := t.sayReady()
 		if err == nil {
 			err = xnic.WaitAll(t.ctx, t.requests[:len(window)]...)
 		}
@@ -129,14 +140,27 @@ func (t *endpointTransport) receiveStream(window [][]byte, times int) error {
 			return t.abandon(err)
 		}
 	}
+	return t.sayReady()
+}
+
+func (t *endpointTransport) sayReady() error {
 	return t.endpoint.Send(t.ctx, t.peer, readyTag, t.ready[:])
+}
+
+func (t *endpointTransport) awaitReady() error {
+	_, err := t.endpoint.Recv(t.ctx, t.peer, readyTag, t.ready[:])
+	return err
 }
 
 // abandon takes back the window's buffers after a failure.
 func (t *endpointTransport) abandon(err error) error {
-	for _, r := range t.requests {
+	discard(t.requests[:]...)
+	return err
+}
+
+func discard(requests ...xnic.Request) {
+	for _, r := range requests {
 		r.Cancel()
 		_, _, _ = r.Test() // Collecting the result frees the request.
 	}
-	return err
 }

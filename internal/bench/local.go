@@ -3,6 +3,8 @@
 //
 // Every contender is a transport, and the same client and server drive them all. The
 // client orders batches until its time is up, so a slow link makes a run no longer.
+//
+// A study measures xnic against itself under some strain: see Cap, Incast, Loss and Overlap.
 package bench
 
 import (
@@ -73,12 +75,21 @@ func Local(ctx context.Context, cfg Config, worker []string) (Report, error) {
 	return c.run(ctx)
 }
 
-// run rotates the order of the contenders, so that drift in the machine favours none.
+// rotation returns the order of n contenders in a round. It changes from one round to
+// the next, so that drift in the machine favours none.
+func rotation(round, n int) []int {
+	turns := make([]int, n)
+	for i := range turns {
+		turns[i] = (round + i) % n
+	}
+	return turns
+}
+
 func (c *contest) run(ctx context.Context) (Report, error) {
 	contenders := []Contender{Xnic, RawXDP, TCP}
 	for round := range c.Rounds {
-		for i := range contenders {
-			contender := contenders[(round+i)%len(contenders)]
+		for _, i := range rotation(round, len(contenders)) {
+			contender := contenders[i]
 			if contender == RawXDP && c.attach == "" {
 				continue
 			}
@@ -95,11 +106,11 @@ func (c *contest) run(ctx context.Context) (Report, error) {
 // heat runs one sweep in a new pair of processes, so that no contender's XDP program
 // or threads are there to slow the next.
 func (c *contest) heat(ctx context.Context, contender Contender, round int) error {
-	j := job{Config: c.Config, Contender: contender, Round: round, Key: xnic.NewKey(), SharedCPU: c.client.cpu == c.server.cpu}
+	j := job{Config: c.Config, Contender: contender, Round: round, Key: xnic.NewKey(), SharedCPU: c.client.cpus[0] == c.server.cpus[0]}
 	if contender == RawXDP {
 		j.Attach = c.attach
 	}
-	result, err := runPair(ctx, c.worker, j, c.client, c.server)
+	result, err := runWorkers(ctx, c.worker, j, c.client, c.server)
 	if err != nil {
 		return err
 	}

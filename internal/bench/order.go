@@ -27,6 +27,7 @@ const (
 	echo   verb = iota + 1 // send back Count messages
 	absorb                 // receive Count windows
 	digest                 // give the checksum of the last window, and erase it
+	tally                  // give your counters
 	finish                 // give your counters, and end the session
 )
 

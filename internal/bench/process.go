@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"runtime"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -23,18 +24,18 @@ const labPort = 7400
 
 // A seat is where a worker runs.
 type seat struct {
-	cpu   int
+	cpus  []int
 	addr  netip.AddrPort
 	mac   net.HardwareAddr
 	enter func(func() error) error
 }
 
-func labSeat(h *lab.Host, cpu int) seat {
-	return seat{cpu, netip.AddrPortFrom(h.Addr, labPort), h.MAC, h.Do}
+func labSeat(h *lab.Host, cpus ...int) seat {
+	return seat{cpus, netip.AddrPortFrom(h.Addr, labPort), h.MAC, h.Do}
 }
 
 func loopbackSeat(cpu int) seat {
-	return seat{cpu, netip.MustParseAddrPort("127.0.0.1:0"), nil, func(f func() error) error { return f() }}
+	return seat{[]int{cpu}, netip.MustParseAddrPort("127.0.0.1:0"), nil, func(f func() error) error { return f() }}
 }
 
 // twoCPUs returns the first two that this process may use, or its only one twice.
@@ -52,42 +53,59 @@ func twoCPUs() ([]int, error) {
 	return []int{cpus[0], cpus[len(cpus)-1]}, nil
 }
 
-// startPinned has cmd inherit its CPU, so that its runtime sees no other from the start.
-func startPinned(cmd *exec.Cmd, cpu int) error {
+// pinThread confines the calling thread, to which the goroutine must be locked.
+func pinThread(cpus ...int) error {
+	var set unix.CPUSet
+	for _, cpu := range cpus {
+		set.Set(cpu)
+	}
+	if err := unix.SchedSetaffinity(0, &set); err != nil {
+		return fmt.Errorf("pin a worker to CPUs %v: %w", cpus, err)
+	}
+	return nil
+}
+
+// startPinned has cmd inherit its CPUs, so that its runtime sees no other from the start.
+func startPinned(cmd *exec.Cmd, cpus []int) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	var before, pinned unix.CPUSet
-	pinned.Set(cpu)
-	if err := cmp.Or(unix.SchedGetaffinity(0, &before), unix.SchedSetaffinity(0, &pinned)); err != nil {
-		return fmt.Errorf("pin a worker to CPU %d: %w", cpu, err)
+	var before unix.CPUSet
+	if err := cmp.Or(unix.SchedGetaffinity(0, &before), pinThread(cpus...)); err != nil {
+		return err
 	}
 	err := cmd.Start()
 	return cmp.Or(err, unix.SchedSetaffinity(0, &before))
 }
 
-// runPair runs a server and a client, and returns the client's result once both are gone.
-func runPair(ctx context.Context, command []string, j job, client, server seat) (result, error) {
+// runWorkers runs the servers and a client, and returns the client's result once all are gone.
+func runWorkers(ctx context.Context, command []string, j job, client seat, servers ...seat) (result, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	listening, served := make(chan netip.AddrPort, 1), make(chan struct{})
-	go func(j job) {
-		defer close(served)
-		j.Serve, j.Addr, j.Peer, j.PeerMAC = true, server.addr, client.addr, client.mac
-		if err := server.work(ctx, command, j, func(r result) { listening <- r.Listening }); err != nil {
-			stop(fmt.Errorf("server: %w", err))
+	var serving sync.WaitGroup
+	listening := make(chan netip.AddrPort, len(servers))
+	for _, server := range servers {
+		j := j
+		j.Serve, j.Addr, j.PeerMAC = true, server.addr, client.mac
+		serving.Go(func() {
+			if err := server.work(ctx, command, j, func(r result) { listening <- r.Listening }); err != nil {
+				stop(fmt.Errorf("server: %w", err))
+			}
+		})
+	}
+	for len(j.Peers) < len(servers) && ctx.Err() == nil {
+		select {
+		case addr := <-listening:
+			j.Peers = append(j.Peers, addr)
+		case <-ctx.Done():
 		}
-	}(j)
+	}
 
 	var measured result
-	select {
-	case j.Peer = <-listening:
-		j.Addr, j.PeerMAC = client.addr, server.mac
-		if err := client.work(ctx, command, j, func(r result) { measured = r }); err != nil {
-			stop(fmt.Errorf("client: %w", err))
-		}
-	case <-ctx.Done():
+	j.Addr, j.PeerMAC = client.addr, servers[0].mac
+	if err := client.work(ctx, command, j, func(r result) { measured = r }); err != nil {
+		stop(fmt.Errorf("client: %w", err))
 	}
-	<-served
+	serving.Wait()
 	return measured, context.Cause(ctx)
 }
 
@@ -106,7 +124,7 @@ func (s seat) work(ctx context.Context, command []string, j job, deliver func(re
 	if err != nil {
 		return err
 	}
-	if err := s.enter(func() error { return startPinned(cmd, s.cpu) }); err != nil {
+	if err := s.enter(func() error { return startPinned(cmd, s.cpus) }); err != nil {
 		return err
 	}
 	var r result

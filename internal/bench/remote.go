@@ -13,7 +13,7 @@ import (
 // Listen serves one client after another until ctx ends. The clients choose what
 // to measure. The key comes from the file XNIC_KEY_FILE.
 func Listen(ctx context.Context, cfg Config, addr string) error {
-	e, err := cfg.open(addr, nil)
+	e, err := xnic.Open(cfg.endpoint(addr))
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func Connect(ctx context.Context, cfg Config, addr string) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	e, err := cfg.open(local.String(), nil)
+	e, err := xnic.Open(cfg.endpoint(local.String()))
 	if err != nil {
 		return Report{}, err
 	}

@@ -105,9 +105,15 @@ func medians(rounds [][]Figures, size int) Figures {
 // median is 0 if any value is. The rounds that lack a figure are the slow ones,
 // and leaving them out would flatter.
 func median(values []float64) float64 {
-	if slices.Sort(values); values[0] == 0 {
+	if slices.Contains(values, 0) {
 		return 0
 	}
+	return middle(values)
+}
+
+// middle is the median of figures for which 0 is a value like any other.
+func middle(values []float64) float64 {
+	slices.Sort(values)
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 

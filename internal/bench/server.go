@@ -41,7 +41,7 @@ func (s *server) obey(o order) error {
 	case digest:
 		a.Checksum = crc32.ChecksumIEEE(s.memory)
 		clear(s.memory)
-	case finish:
+	case tally, finish:
 		a.Traffic = s.traffic()
 	}
 	if err := put(s, a); err != nil {

@@ -22,7 +22,7 @@ func session(t *testing.T, wrap func(transport) transport) (c *client, served ch
 		}
 		served <- err
 	}()
-	link, err := openTCP(job{Peer: <-listening, SharedCPU: true}, nil)
+	link, err := openTCP(job{Peers: []netip.AddrPort{<-listening}, SharedCPU: true}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

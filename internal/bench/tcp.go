@@ -47,7 +47,7 @@ func openTCP(j job, listening func(netip.AddrPort)) (*tcpTransport, error) {
 
 func connectTCP(j job, listening func(netip.AddrPort)) (*net.TCPConn, error) {
 	if !j.Serve {
-		return net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(j.Peer))
+		return net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(j.Peers[0]))
 	}
 	// Go would listen with multipath TCP, which is not what is being measured.
 	var config net.ListenConfig

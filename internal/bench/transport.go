@@ -28,9 +28,20 @@ type transport interface {
 type Traffic struct {
 	XDP    uint64 `json:"xdp"`
 	Kernel uint64 `json:"kernel"`
+	// Sent counts the packets that it sent either way, and Resent the repeats among them.
+	Sent   uint64 `json:"sent"`
+	Resent uint64 `json:"resent"`
 }
 
-func (t *Traffic) add(more Traffic) { t.XDP, t.Kernel = t.XDP+more.XDP, t.Kernel+more.Kernel }
+func (t *Traffic) add(more Traffic) {
+	*t = Traffic{t.XDP + more.XDP, t.Kernel + more.Kernel, t.Sent + more.Sent, t.Resent + more.Resent}
+}
+
+func (t Traffic) since(before Traffic) Traffic {
+	return Traffic{t.XDP - before.XDP, t.Kernel - before.Kernel, t.Sent - before.Sent, t.Resent - before.Resent}
+}
+
+func (t Traffic) resentShare() float64 { return ratio(float64(t.Resent), float64(t.Sent)) }
 
 var errStalled = errors.New("the peer stopped answering")
 

@@ -16,16 +16,22 @@ import (
 	"github.com/xnic-net/xnic"
 )
 
-// A job is what a worker process reads: one end of one contender's sweep.
+// A job is what a worker process reads: one end of one contender's sweep, or of a trial.
 type job struct {
 	Config
-	Contender  Contender
-	Round      int
-	Serve      bool
-	Addr, Peer netip.AddrPort
-	PeerMAC    net.HardwareAddr
-	Key        []byte
-	SharedCPU  bool
+	Contender Contender
+	Round     int
+	Serve     bool
+	Addr      netip.AddrPort
+	Peers     []netip.AddrPort // a client's servers
+	PeerMAC   net.HardwareAddr
+	Key       []byte
+	SharedCPU bool
+
+	Trial         trial // empty for a sweep
+	MaxUnexpected int   // of the server
+	EngineCPUs    []int // of the client
+	ComputeCPU    int
 }
 
 // A result is what a worker writes: a server once it listens, a client at its end.
@@ -36,6 +42,13 @@ type result struct {
 	Traffic  Ends
 	Endpoint string
 	Attach   xnic.Attach
+
+	// A trial fills in its own.
+	Cap     []CapRow
+	Incast  IncastFigures
+	Passing PassingFigures
+	Loss    LossRow
+	Overlap OverlapRow
 }
 
 // A worker is a job in progress.
@@ -44,7 +57,7 @@ type worker struct {
 	out *json.Encoder
 }
 
-// Work is the body of the processes that Local starts.
+// Work is the body of the processes that Local and the studies start.
 func Work(ctx context.Context, in io.Reader, out io.Writer) error {
 	w := worker{out: json.NewEncoder(out)}
 	if err := json.NewDecoder(in).Decode(&w.job); err != nil {
@@ -74,7 +87,7 @@ func (w *worker) raw() error {
 	if w.Serve {
 		w.announce(w.Addr)
 	}
-	return w.play(t, result{})
+	return w.play(t)
 }
 
 func (w *worker) tcp() error {
@@ -83,24 +96,24 @@ func (w *worker) tcp() error {
 		return err
 	}
 	defer t.Close()
-	return w.play(t, result{})
+	return w.play(t)
 }
 
 func (w *worker) xnic(ctx context.Context) error {
-	e, err := w.open(w.Addr.String(), w.Key)
+	config := w.endpoint(w.Addr.String())
+	if config.Key = w.Key; w.Serve {
+		config.MaxUnexpected = w.MaxUnexpected
+	} else {
+		config.EngineCPUs = w.EngineCPUs
+	}
+	e, err := xnic.Open(config)
 	if err != nil {
 		return err
 	}
-	var t *endpointTransport
 	if w.Serve {
-		w.announce(netip.MustParseAddrPort(e.Addr()))
-		t, err = admit(ctx, e)
+		err = w.serveEndpoint(ctx, e)
 	} else {
-		t, err = greet(ctx, e, w.Peer.String())
-	}
-	if err == nil {
-		defer t.Close()
-		err = w.play(t, result{Endpoint: e.Info().String(), Attach: e.Info().Attach})
+		err = w.measureEndpoint(ctx, e)
 	}
 	if err != nil {
 		return err // The process ends, and need not wait to say goodbye.
@@ -108,19 +121,47 @@ func (w *worker) xnic(ctx context.Context) error {
 	return e.Close()
 }
 
+func (w *worker) serveEndpoint(ctx context.Context, e *xnic.Endpoint) error {
+	w.announce(netip.MustParseAddrPort(e.Addr()))
+	t, err := admit(ctx, e)
+	if err != nil {
+		return err
+	}
+	defer t.Close()
+	return w.serveTrial(t)
+}
+
+func (w *worker) measureEndpoint(ctx context.Context, e *xnic.Endpoint) error {
+	var sessions []*endpointTransport
+	for _, addr := range w.Peers {
+		t, err := greet(ctx, e, addr.String())
+		if err != nil {
+			return err
+		}
+		defer t.Close()
+		sessions = append(sessions, t)
+	}
+	r := result{Endpoint: e.Info().String(), Attach: e.Info().Attach}
+	if err := w.measureTrial(sessions, &r); err != nil {
+		return err
+	}
+	return w.out.Encode(r)
+}
+
 // announce can fail only if the parent has died, and then so does this process.
 func (w *worker) announce(addr netip.AddrPort) { _ = w.out.Encode(result{Listening: addr}) }
 
-// play takes the job's side of one session. A client completes r and writes it.
-func (w *worker) play(t transport, r result) (err error) {
+// play takes the job's side of a baseline's session.
+func (w *worker) play(t transport) (err error) {
 	if w.Serve {
 		return serve(t)
 	}
+	var r result
 	c := client{transport: t, duration: w.Duration}
 	if r.Figures, err = c.sweep(w.Sizes); err != nil {
 		return err
 	}
-	if r.Traffic, err = c.finish(); err != nil {
+	if _, err = c.finish(); err != nil {
 		return err
 	}
 	return w.out.Encode(r)
