@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/proto/wire"
 )
 
 func TestCanceledReceiveConsumesNothing(t *testing.T) {
@@ -48,11 +47,7 @@ func TestCancelAfterCompletionChangesNothing(t *testing.T) {
 
 // stallTransfer returns a matched send and receive whose payload the network drops.
 func stallTransfer(a, b *end, network *relay, data, buf []byte) (send, recv xnic.Request) {
-	network.set(func(datagram []byte, pass func([]byte)) {
-		if wire.KindOf(datagram) != wire.KindBulk {
-			pass(datagram)
-		}
-	}, passAll)
+	network.set(dropBulk, passAll)
 	recv, send = b.StartRecv(b.peer, 1, buf), a.StartSend(a.peer, 1, data)
 	eventually(a.t, "the payload is on its way", func() bool { return a.Stats().Link.BulkSent > 0 })
 	return send, recv

@@ -34,11 +34,13 @@ func wantCreditsAgree(a, b *end) {
 }
 
 func TestBlockingSenderIsSlowedToItsReceiver(t *testing.T) {
-	const limit, offered, spareHeap = 1 << 20, 64 << 20, 16 << 20
+	const limit, offered, heldCopies = 1 << 20, 128 << 20, 4096
 	for _, size := range []int{1000, 20_000} {
 		t.Run(strconv.Itoa(size), func(t *testing.T) {
 			a, b := pairWith(t, xnic.Config{MaxUnexpected: limit})
-			count, data, heap := scaled(offered/size*2), pattern(size), liveHeap()
+			// A sender keeps short messages that found no credit, each in a packet's worth.
+			spareHeap := heldCopies*a.Info().ShortLimit + 12<<20
+			count, data, heap := scaled(offered/size), pattern(size), liveHeap()
 			var sent atomic.Int64
 			finished := inBackground(func() (err error) {
 				for ; sent.Load() < int64(count) && err == nil; sent.Add(1) {
@@ -163,4 +165,20 @@ func visit(addr string) error {
 		}
 	}
 	return errors.Join(err, client.Close())
+}
+
+func TestMessagesThatFindNoCreditKeepEveryByte(t *testing.T) {
+	a, b := pairWith(t, xnic.Config{MaxUnexpected: 1})
+	self := *a
+	self.peer = a.Self()
+	for from, to := range map[*end]*end{a: b, &self: &self} {
+		for _, size := range accessSizes(a.Info()) {
+			send := from.StartSend(from.peer, 1, pattern(size))
+			to.expect(1, string(pattern(size)))
+			from.wait(send)
+		}
+	}
+	if a.Stats().Messages.Demoted == 0 {
+		t.Error("credit never ran out")
+	}
 }

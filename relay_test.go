@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/xnic-net/xnic"
+	"github.com/xnic-net/xnic/proto/wire"
 )
 
 // A filter passes on what it likes in place of a datagram.
@@ -14,6 +15,12 @@ type filter func(datagram []byte, pass func([]byte))
 
 func passAll(datagram []byte, pass func([]byte)) { pass(datagram) }
 func dropAll([]byte, func([]byte))               {}
+
+func dropBulk(datagram []byte, pass func([]byte)) {
+	if wire.KindOf(datagram) != wire.KindBulk {
+		pass(datagram)
+	}
+}
 
 // A relay is the network between two endpoints, each of which takes it for the other.
 type relay struct {

@@ -27,7 +27,8 @@ func TestMain(m *testing.M) {
 // An agent is the state of a process that plays roles for a test.
 type agent struct {
 	*xnic.Endpoint
-	ctx context.Context // ends when the test hangs up
+	ctx   context.Context // ends when the test hangs up
+	loans []xnic.Loan     // those that a role has kept
 }
 
 // roles holds what offers each role to an agent's server, by name.
