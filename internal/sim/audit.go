@@ -23,6 +23,7 @@ func (s *scenario) auditAtRest() {
 		if p.Ended() {
 			continue
 		}
+		p.returnLoans()
 		stats := p.Messages.Stats()
 		promised, held = promised+stats.PromisedBytes, held+stats.CreditBytes
 		// What a dead peer left half sent stays until that is noticed.
@@ -52,11 +53,18 @@ func (s *scenario) audit() {
 	for _, l := range s.letters {
 		s.auditLetter(l)
 	}
+	s.auditMemory()
 }
 
 func (p *process) audit() {
 	s := p.scenario
 	p.collect()
+	p.returnLoans()
+	for _, buf := range p.returned {
+		if !isSpoiled(buf) {
+			s.failf("%v: a buffer was written after its access had finished", p.Addr)
+		}
+	}
 	for _, r := range p.receives {
 		if r.task.op == nil && !isSpoiled(r.buf) {
 			s.failf("%v: a buffer was written after its receive had finished", p.Addr)
@@ -68,6 +76,7 @@ func (p *process) audit() {
 	stats, link := p.Messages.Stats(), p.Link.Stats
 	for name, n := range map[string]uint64{
 		"short": stats.ShortReceived, "eager": stats.EagerReceived, "rendezvous": stats.RendezvousReceived,
+		"sent in place": stats.SentInPlace, "received in place": stats.ReceivedInPlace,
 		"demoted": stats.Demoted, "resent": link.Resent, "forged": link.Forged, "repeated": link.Repeated,
 	} {
 		s.tally[name] += n
@@ -75,7 +84,7 @@ func (p *process) audit() {
 	if !p.closing || !p.Finished() {
 		return // it was killed
 	}
-	left := stats.Requests + stats.Sends + stats.Queued + stats.Envelopes + stats.UnexpectedBytes + stats.PromisedBytes
+	left := stats.Requests + stats.Sends + stats.Queued + stats.Envelopes + stats.UnexpectedBytes + stats.PromisedBytes + stats.Buffers + p.Held
 	if left+p.Link.Buffers() != 0 {
 		s.failf("%v has closed, and holds %d buffers and %+v", p.Addr, p.Link.Buffers(), stats)
 	}

@@ -76,12 +76,12 @@ func (p *process) send(to *host, tag uint64, space uint32) *task {
 	s.letters = append(s.letters, l)
 	data := Content(serial, l.size)
 	p.sending++
-	l.send = p.begin(p.Messages.Send(l.envelope, data), func(_ msg.Status, err error) {
+	l.send = p.begin(p.startSend(l.envelope, data), func(_ msg.Status, err error) {
 		p.sending--
 		spoil(data)
 		switch l.sent, l.failure = err == nil, err; {
 		case err == nil, errors.Is(err, msg.ErrAborted): // the audit finds who aborted
-		case errors.Is(err, msg.ErrLimit) && (l.size > 50_000 || p.config.Limits.Sends <= 10):
+		case errors.Is(err, msg.ErrLimit) && (l.size > smallMessage || p.config.Limits.Sends <= fewSends):
 			s.tally["limits"]++
 		default:
 			p.excuse("send", to, l.send.canceled, err)

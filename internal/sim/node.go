@@ -34,10 +34,13 @@ type Node struct {
 	Addr netip.AddrPort
 	// Program runs in every step, between receiving and transmitting.
 	Program func()
+	// Held counts the received frames that are on loan.
+	Held int
 
 	network     *Network
 	config      NodeConfig
 	inbox       []device.Datagram
+	kept        *frame // the datagram at hand, once it is on loan
 	frame       []byte
 	framesLeft  int
 	stepAt      time.Duration
@@ -54,8 +57,11 @@ func (n *Network) Start(addr netip.AddrPort, config NodeConfig) (*Node, error) {
 		Trusted: config.Trusted, Name: addr.String(), MaxPayload: config.MaxPayload, Backlog: config.Backlog,
 		MaxPeers: 1 << 16, PeerTimeout: config.PeerTimeout, Random: n.fillRandom,
 	}, config.Limits, func(msg.Event) {})
-	n.nodes[addr] = node
-	return node, err
+	if err != nil {
+		return nil, err
+	}
+	node.Keep, n.nodes[addr] = node.keep, node
+	return node, nil
 }
 
 func (n *Network) fillRandom(b []byte) {
@@ -118,7 +124,7 @@ func (p *Node) step() {
 		return
 	}
 	for i := range p.inbox {
-		p.Receive(now, &p.inbox[i])
+		p.receive(&p.inbox[i])
 	}
 	p.inbox = p.inbox[:0]
 	p.Tick(now)

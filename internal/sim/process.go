@@ -22,6 +22,9 @@ type process struct {
 	drainers [spaces]*task
 	closing  bool
 
+	counter  counter
+	loans    []func()         // each reads one and returns it
+	returned [][]byte         // the buffers of finished accesses
 	receives []*receipt       // in the order posted
 	senders  map[int]*process // who has turned out to be behind each peer number
 	warned   map[*host]bool   // a flush has said that a message to it may be missing
@@ -118,7 +121,7 @@ func (p *process) act() {
 	if other == p.host {
 		other = pick(s, s.hosts...)
 	}
-	switch n := s.random.IntN(20); {
+	switch n := s.random.IntN(26); {
 	case n < 8:
 		for range pick(s, 1, 1, 1, 12) {
 			p.mayCancel(p.send(other, s.random.Uint64N(4), s.random.Uint32N(spaces)))
@@ -131,6 +134,12 @@ func (p *process) act() {
 		p.mayCancel(p.claim(p.drawMatch(other)))
 	case n < 19:
 		p.call(other)
+	case n < 21:
+		p.mayCancel(p.receiveLoan(p.drawMatch(other)))
+	case n < 23:
+		p.access(other)
+	case n < 25:
+		p.addRemotely(other)
 	default:
 		p.flush(other)
 	}

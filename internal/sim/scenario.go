@@ -17,6 +17,10 @@ const (
 	// patience is how long any phase may take before the run counts as hung.
 	patience = 30 * time.Minute
 	maxSteps = 1_000_000
+
+	// Limits that runs reach.
+	smallMessage = 50_000
+	fewSends     = 10
 )
 
 // A Tally counts what happened in runs, to show what they have covered.
@@ -31,6 +35,7 @@ type scenario struct {
 	hosts     []*host
 	processes []*process
 	letters   []*letter // by serial number
+	plots     []*plot
 	span      time.Duration
 	lastEvent time.Duration
 	numbers   map[numberSpace]uint32
@@ -106,8 +111,8 @@ func (s *scenario) drawNode() NodeConfig {
 	config.Limits.Unexpected = pick(s, 1, 1024, 20_000, 300_000, config.Limits.Unexpected)
 	config.Limits.Eager = pick(s, 0, 4000, config.Limits.Eager)
 	config.Limits.Held = pick(s, 0, 4000, config.Limits.Held)
-	config.Limits.Message = pick(s, 50_000, config.Limits.Message, config.Limits.Message)
-	config.Limits.Sends = pick(s, 10, config.Limits.Sends, config.Limits.Sends)
+	config.Limits.Message = pick(s, smallMessage, config.Limits.Message, config.Limits.Message)
+	config.Limits.Sends = pick(s, fewSends, config.Limits.Sends, config.Limits.Sends)
 	return config
 }
 

@@ -27,7 +27,8 @@ func TestSeeds(t *testing.T) {
 	for _, event := range []string{
 		"short", "eager", "rendezvous", "demoted", "truncated", "canceled", "aborted", "abandoned", "limits",
 		"resent", "forged", "repeated", "number wraps", "pauses", "partitions", "crashes", "restarts",
-		"early closes", "peer lost", "peer closed",
+		"early closes", "peer lost", "peer closed", "puts", "gets", "atomics", "refused accesses",
+		"sent in place", "received in place",
 	} {
 		if tally[event] == 0 {
 			t.Errorf("no run had any %q", event)

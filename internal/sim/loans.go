@@ -1,0 +1,85 @@
+package sim
+
+import (
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/proto/msg"
+)
+
+// A frame is a received datagram that is on loan. Like a real device's, its memory
+// is overwritten as soon as nobody holds it.
+type frame struct {
+	node    *Node
+	payload []byte
+	holders int
+}
+
+// maxFrames is small, so that runs reach it.
+const maxFrames = 3
+
+func (p *Node) keep(d *device.Datagram) device.Hold {
+	if p.kept == nil {
+		if p.Held == maxFrames {
+			return nil
+		}
+		p.kept = &frame{p, d.Payload, 1}
+		p.Held++
+	}
+	p.kept.holders++
+	return p.kept
+}
+
+func (f *frame) Release() {
+	if f.holders--; f.holders == 0 {
+		f.node.Held--
+		spoil(f.payload)
+	}
+}
+
+// receive hands the stack a datagram, and takes it back.
+func (p *Node) receive(d *device.Datagram) {
+	p.Receive(p.network.Now, d)
+	if p.kept == nil {
+		spoil(d.Payload)
+		return
+	}
+	p.kept.Release()
+	p.kept = nil
+}
+
+// startSend sends data, now and then by way of a loan.
+func (p *process) startSend(to msg.Envelope, data []byte) *msg.Op {
+	if len(data) > p.ShortLimit() || !p.scenario.network.chance(0.2) {
+		return p.Messages.Send(to, data)
+	}
+	loan, buf := p.Messages.Borrow()
+	return p.Messages.SendLoan(to, loan, copy(buf, data))
+}
+
+// receiveLoan is receive into a loan, which is read only after a while.
+func (p *process) receiveLoan(want msg.Match) *task {
+	r := p.newReceipt(want)
+	r.newBuffer(p.ShortLimit())
+	r.task = p.begin(p.Messages.RecvLoan(want), func(status msg.Status, err error) {
+		if status.Loan == 0 {
+			r.finish(status, err)
+			return
+		}
+		r.match(status)
+		p.loans = append(p.loans, func() {
+			copy(r.buf, p.Messages.LoanBytes(status.Loan))
+			p.Messages.Return(status.Loan)
+			r.finish(status, err)
+		})
+		if !p.draining && !p.closing {
+			p.later(p.returnLoans)
+		}
+	})
+	return r.task
+}
+
+func (p *process) returnLoans() {
+	for _, readAndReturn := range p.loans {
+		readAndReturn()
+	}
+	p.loans = nil
+}

@@ -1,0 +1,34 @@
+package msg
+
+import (
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/proto/channel"
+)
+
+// Records in these tests are small, so that a few bytes make an eager or a bulk message.
+const (
+	testRecord = 96
+	testEager  = 200
+)
+
+func newTestEngine(limits Limits) *Engine {
+	limits.Eager = testEager
+	return New(limits, Packets{
+		Buffer: channel.Headroom + testRecord, Short: ShortLimit(testRecord),
+		Keep: func([]byte) device.Hold { return nil },
+	}, func(Event) {})
+}
+
+func pattern(seed, size int) []byte {
+	b := make([]byte, size)
+	for i := range b {
+		b[i] = byte(seed*31 + i*7 + i>>8)
+	}
+	return b
+}
+
+// holdings returns all that an engine must have let go of once it has shut down.
+func holdings(e *Engine) [9]int {
+	s := e.Stats()
+	return [...]int{s.Requests, s.Sends, s.Queued, s.Envelopes, s.UnexpectedBytes, s.PromisedBytes, s.Buffers, e.cells.Out, e.held + e.borrowers}
+}
