@@ -95,10 +95,12 @@ func (d *driver) pause(timer *time.Timer, idle bool, watching <-chan struct{}) {
 		select {
 		case <-timer.C:
 			// Whoever holds the lock is driving, and is not to be disturbed.
-			if !d.mu.TryLock() {
+			if d.mu.TryLock() {
+				return
+			}
+			if !d.unwatched.Load() {
 				continue
 			}
-			return
 		case <-watching:
 		case <-d.background.kick:
 		}

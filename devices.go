@@ -1,8 +1,10 @@
 package xnic
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/udpdev"
@@ -22,6 +24,9 @@ func openDevice(config *Config, addr netip.AddrPort) (device.Device, Info, error
 		dev, err := xdpdev.Open(xdpdev.Config{Addr: addr, Attach: attachModes[config.Attach]})
 		if err == nil {
 			return describe(dev, DeviceXDP, dev.Info().WhyCopyMode)
+		}
+		if errors.Is(err, os.ErrPermission) {
+			err = fmt.Errorf("%w; in all, AF_XDP takes CAP_BPF, CAP_NET_ADMIN, CAP_PERFMON, CAP_NET_RAW and CAP_IPC_LOCK", err)
 		}
 		if config.Device == DeviceXDP {
 			return nil, Info{}, err

@@ -24,6 +24,8 @@ type driver struct {
 	mu sync.Mutex // guards all below it, the stack and the device
 	// The spinner keeps mu from one poll to the next, and lets go while there are contenders.
 	contenders atomic.Int32
+	// unwatched says that the sleeper has a context, which only the background goroutine can watch.
+	unwatched atomic.Bool
 
 	device    device.Device
 	stack     *proto.Stack

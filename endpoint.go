@@ -91,7 +91,8 @@ func (e *Endpoint) close() error {
 // Flush waits until every send and remote access started for peer, or with AnyPeer for all peers, has
 // reached the peer's endpoint. A message above Info.EagerLimit, or one for which the
 // peer has no room, gets there only once the peer receives it. Flush returns an
-// error if a send that had completed may not have been delivered.
+// error if a send that had completed may not have been delivered: always, if the peer
+// has gone, and otherwise to the next Flush and any that overlap it.
 func (e *Endpoint) Flush(ctx context.Context, peer int) error {
 	e.lock()
 	defer e.unlock()

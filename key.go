@@ -33,7 +33,10 @@ func FormatKey(key []byte) string { return hex.EncodeToString(key) }
 // white space around the key, and anything from # to the end of a line are ignored.
 func ReadKeyFile(path string) ([]byte, error) {
 	key, err := readKeyFile(path)
-	if err != nil {
+	switch {
+	case errors.Is(err, os.ErrPermission):
+		return nil, fmt.Errorf("xnic: key file %q: %w; run as its owner, or give this user a copy", path, err)
+	case err != nil:
 		return nil, fmt.Errorf("xnic: key file %q: %w; \"xnic keygen -o FILE\" makes one", path, err)
 	}
 	return key, nil

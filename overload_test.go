@@ -34,12 +34,10 @@ func wantCreditsAgree(a, b *end) {
 }
 
 func TestBlockingSenderIsSlowedToItsReceiver(t *testing.T) {
-	const limit, offered, heldCopies = 1 << 20, 128 << 20, 4096
+	const limit, offered, spareHeap = 1 << 20, 128 << 20, 16 << 20
 	for _, size := range []int{1000, 20_000} {
 		t.Run(strconv.Itoa(size), func(t *testing.T) {
 			a, b := pairWith(t, xnic.Config{MaxUnexpected: limit})
-			// A sender keeps short messages that found no credit, each in a packet's worth.
-			spareHeap := heldCopies*a.Info().ShortLimit + 12<<20
 			count, data, heap := scaled(offered/size), pattern(size), liveHeap()
 			var sent atomic.Int64
 			finished := inBackground(func() (err error) {

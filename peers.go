@@ -33,10 +33,13 @@ func (e *Endpoint) Connect(ctx context.Context, addr string) (peer int, err erro
 	if !added && (errors.Is(err, ErrPeerLost) || errors.Is(err, ErrPeerClosed)) {
 		peer, _, err = e.connect(ctx, to) // the connection that we had was dead
 	}
-	if err != nil {
-		return unknownPeer, fmt.Errorf("connect to %s: %w", addr, err)
+	switch {
+	case err == nil:
+		return peer, nil
+	case errors.Is(err, ctx.Err()):
+		return unknownPeer, fmt.Errorf("xnic: no answer from %s yet: %w", addr, err)
 	}
-	return peer, nil
+	return unknownPeer, err
 }
 
 // unknownPeer is returned with errors. Using it is an error too.
@@ -85,10 +88,14 @@ func (e *Endpoint) PeerAddr(peer int) string {
 
 // Evict ends the connection to a peer, and drops the messages from it that have not
 // been received. Operations that name the other side fail with ErrPeerClosed on both.
+// If sends to it had completed and may not have arrived, Flush or Close says so.
 // For a peer that has already gone, it only drops the messages.
 func (e *Endpoint) Evict(peer int) error {
 	e.lock()
 	defer e.unlock()
+	if e.stack.IsSelf(peer) {
+		return fmt.Errorf("%w: an endpoint cannot evict itself", ErrInvalid)
+	}
 	err := e.messages.Evict(peer)
 	e.push()
 	return err

@@ -28,7 +28,7 @@ func (r Request) collectable() bool { return r.current() && !r.op.Notified() && 
 // and the request stays pending, still owning its buffer.
 func (r Request) Wait(ctx context.Context) (Status, error) {
 	status, done, err := r.await(ctx.Done(), never)
-	if !done {
+	if !done && err == nil {
 		return status, ctx.Err()
 	}
 	return status, err
@@ -41,7 +41,7 @@ func (r Request) WaitUntil(deadline time.Time) (Status, error) {
 		return Status{}, nil
 	}
 	status, done, err := r.await(nil, deadline.Sub(r.endpoint.epoch))
-	if !done {
+	if !done && err == nil {
 		return status, context.DeadlineExceeded
 	}
 	return status, err
@@ -65,7 +65,7 @@ func (r Request) await(cancel <-chan struct{}, deadline time.Duration) (status S
 // ends. status may be nil.
 func (e *Endpoint) await(r Request, cancel <-chan struct{}, deadline time.Duration, status *Status) (done bool, err error) {
 	if !r.collectable() {
-		return true, ErrStale
+		return !r.current() || r.op.Done(), ErrStale
 	}
 	e.stack.Waited()
 	e.push()

@@ -22,7 +22,7 @@ func WaitAll(ctx context.Context, requests ...Request) error {
 		e.lock()
 		for ; i < len(requests) && requests[i].endpoint == e; i++ {
 			done, err := e.await(requests[i], cancel, never, nil)
-			if !done {
+			if !done && err == nil {
 				e.unlock()
 				if first == nil {
 					return ctx.Err()

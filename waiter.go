@@ -124,10 +124,12 @@ func (d *driver) sleep(w *waiter) {
 		return
 	}
 	d.sleeper, d.sleepUntil = w, until
+	d.unwatched.Store(w.cancel != nil)
 	d.mu.Unlock()
 	d.device.Sleep(until - now)
 	d.lock()
 	d.sleeper = nil
+	d.unwatched.Store(false)
 }
 
 // park waits for another goroutine to finish w's operation, or to hand over the device.

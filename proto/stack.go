@@ -4,6 +4,7 @@
 package proto
 
 import (
+	"encoding/binary"
 	"net/netip"
 	"time"
 
@@ -32,7 +33,11 @@ type Stack struct {
 	selfPipe   channel.Pipe
 	checkAt    time.Duration // during a shutdown
 	checkEvery time.Duration
+	relievedAt time.Duration
 }
+
+// relieveEvery is how often credit is sought for peers that have none.
+const relieveEvery = 50 * time.Millisecond
 
 // selfBurst is how much of a message to itself an endpoint copies at a time.
 const selfBurst = 256 << 10
@@ -44,6 +49,9 @@ func New(addr netip.AddrPort, network device.Sender, config link.Config, limits 
 		checkAt: link.Never, checkEvery: config.PeerTimeout / msg.Patience,
 	}
 	s.Messages = msg.New(limits, msg.Packets{Buffer: link.BufferSize(config.MaxPayload), Short: s.ShortLimit(), Keep: s.keep}, onEvent)
+	var salt [2]byte
+	config.Random(salt[:])
+	s.Messages.Salt(binary.LittleEndian.Uint16(salt[:]))
 	config.Accept = s.attach
 	var err error
 	s.Link, err = link.NewStation(config, network)
@@ -74,6 +82,9 @@ func (s *Stack) Self() int {
 	}
 	return s.self.Number()
 }
+
+// IsSelf reports whether Self has returned peer.
+func (s *Stack) IsSelf(peer int) bool { return s.self != nil && s.self.Number() == peer }
 
 // ShortLimit returns the size of the largest message that fits one of our packets.
 func (s *Stack) ShortLimit() int { return msg.ShortLimit(s.maxRecord) }
@@ -109,6 +120,10 @@ func (s *Stack) Waited() {
 // Tick runs the timers that are due.
 func (s *Stack) Tick(now time.Duration) {
 	s.Link.Tick(now)
+	if now >= s.relieveAt() {
+		s.relievedAt = now
+		s.Messages.Relieve()
+	}
 	if now >= s.checkAt {
 		s.checkAt = now + s.checkEvery
 		s.Messages.CheckProgress()
@@ -116,7 +131,14 @@ func (s *Stack) Tick(now time.Duration) {
 }
 
 // Deadline returns when Tick must next be called.
-func (s *Stack) Deadline() time.Duration { return min(s.Link.Deadline(), s.checkAt) }
+func (s *Stack) Deadline() time.Duration { return min(s.Link.Deadline(), s.checkAt, s.relieveAt()) }
+
+func (s *Stack) relieveAt() time.Duration {
+	if s.Messages.Starving() {
+		return s.relievedAt + relieveEvery
+	}
+	return link.Never
+}
 
 // Pending reports whether Transmit has something to do.
 func (s *Stack) Pending() bool { return s.Link.Pending() || s.selfPipe.Pending() }

@@ -69,7 +69,7 @@ func (p *process) audit() {
 		if r.task.op == nil && !isSpoiled(r.buf) {
 			s.failf("%v: a buffer was written after its receive had finished", p.Addr)
 		}
-		if r.letter != nil {
+		if r.letter != nil && !r.mayBeReposted() {
 			s.auditOrder(r)
 		}
 	}

@@ -244,3 +244,90 @@ func TestStalledClientsDoNotHoldUpAServer(t *testing.T) {
 		}
 	}
 }
+
+func TestAStarvedSenderGetsCreditBack(t *testing.T) {
+	const count, size = 500, 1000
+	c := newCluster(t, 10, withCap(1<<20))
+	c.connect()
+	server, hogs, late := c.nodes[0], c.nodes[1:9], c.nodes[9]
+	for _, n := range hogs {
+		flood(n, server, count, size)
+	}
+	c.RunFor(time.Second)
+	flood(late, server, count, 1)
+	late.do(late.Messages.Flush(late.PeerAt(server.Addr)), nil)
+	if c.RunFor(time.Second); len(late.then) != 1 {
+		t.Fatalf("only the flush should wait, and %d operations do", len(late.then))
+	}
+	for _, n := range hogs {
+		for tag := range count {
+			server.expect(n, tag, size, nil)
+		}
+	}
+	c.finish() // with none of the late sender's messages received
+}
+
+func TestEveryFlushLearnsOfALostMessage(t *testing.T) {
+	c := newCluster(t, 2, withCap(1))
+	a, b := c.nodes[0], c.nodes[1]
+	failures := 0
+	flush := func() {
+		a.watch(a.Messages.Flush(0), func(_ msg.Status, err error) {
+			if errors.Is(err, msg.ErrPeerClosed) {
+				failures++
+			}
+		})
+	}
+	flood(a, b, 2, 8)
+	flush()
+	flush()
+	c.RunFor(time.Second)
+	b.Close()
+	c.finish()
+	c.RunFor(time.Second)
+	flush()
+	if c.finish(); failures != 3 || a.Messages.Undelivered() != nil {
+		t.Errorf("%d of 3 flushes failed, and what is left to report is %v", failures, a.Messages.Undelivered())
+	}
+}
+
+func TestEvictionReportsWhatItCutsOff(t *testing.T) {
+	c := newCluster(t, 2, withCap(1))
+	a, b := c.nodes[0], c.nodes[1]
+	flood(a, b, 1, 8)
+	c.finish()
+	if err := errors.Join(a.Messages.Evict(0), a.Messages.Undelivered()); !errors.Is(err, msg.ErrPeerClosed) {
+		t.Errorf("a completed send was cut off, and there is %v to report", err)
+	}
+}
+
+func TestAPeerThatLeavesInMidMessage(t *testing.T) {
+	const size = 8 << 20
+	for how, leave := range map[string]func(server, client *node){
+		"closes":     func(_, client *node) { client.Close() },
+		"is killed":  func(_, client *node) { client.Kill() },
+		"is evicted": func(server, client *node) { _ = server.Messages.Evict(server.PeerAt(client.Addr)) },
+	} {
+		t.Run(how, func(t *testing.T) {
+			c := newCluster(t, 3, trustedNode())
+			c.Bounces = true
+			c.connect()
+			server, client, other := c.nodes[0], c.nodes[1], c.nodes[2]
+			var named error
+			for tag := range uint64(2) {
+				client.Messages.Send(msg.Envelope{Peer: client.PeerAt(server.Addr), Tag: tag}, make([]byte, size))
+			}
+			client.Poke()
+			server.expect(nil, 0, size, nil)
+			server.watch(server.Messages.Recv(msg.Match{Peer: server.PeerAt(client.Addr), Tag: 1}, make([]byte, size)),
+				func(_ msg.Status, err error) { named = err })
+			c.RunUntil(time.Minute, func() bool { return client.Link.Stats.BulkSent > 100 })
+			leave(server, client)
+			other.send(server, 0, sim.Content(0, size), nil)
+			c.finish()
+			if how == "is killed" && !errors.Is(named, msg.ErrPeerLost) || how != "is killed" && !errors.Is(named, msg.ErrPeerClosed) {
+				t.Errorf("the receive that names the peer ends with %v", named)
+			}
+		})
+	}
+}

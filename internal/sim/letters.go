@@ -190,21 +190,33 @@ func (r *receipt) finish(status msg.Status, err error) {
 		r.checkContent(err != nil)
 	case errors.Is(err, msg.ErrAborted):
 		r.match(status)
-		if p.scenario.tally["aborted"]++; !r.task.canceled && !r.letter.send.canceled && !r.letter.from.closing {
+		if p.scenario.tally["aborted"]++; !r.task.canceled && !r.letter.send.canceled {
 			p.scenario.failf("%v: message %d was aborted by neither side", p.Addr, status.Data)
 		}
 	default:
-		p.excuse("receive", p.hostOf(status.Peer), r.task.canceled, err)
+		p.excuse("receive", p.hostOf(r.peer(status)), r.task.canceled, err)
 		if r.letter == nil && status.Len > 0 {
 			r.match(status) // it was cut short after the match
 		}
 	}
 }
 
+// peer returns whose departure may fail the receive: nobody's if it is from AnyPeer,
+// unless it reads a claimed message.
+func (r *receipt) peer(status msg.Status) int {
+	if r.letter != nil {
+		return status.Peer
+	}
+	return r.want.Peer
+}
+
+// mayBeReposted reports whether a peer may have left while it was filling the buffer.
+func (r *receipt) mayBeReposted() bool { return r.want.Peer == msg.AnyPeer && r.by.knowsUnreliable() }
+
 func (r *receipt) checkContent(truncated bool) {
 	l, s := r.letter, r.by.scenario
 	n := min(l.size, len(r.buf))
-	if !bytes.Equal(r.buf[:n], Content(l.envelope.Data, n)) || !isSpoiled(r.buf[n:]) {
+	if !bytes.Equal(r.buf[:n], Content(l.envelope.Data, n)) || !isSpoiled(r.buf[n:]) && !r.mayBeReposted() {
 		s.failf("%v: message %d of %d bytes is damaged", r.by.Addr, l.envelope.Data, l.size)
 	}
 	if truncated != (n < l.size) {

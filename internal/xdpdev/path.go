@@ -11,7 +11,7 @@ import (
 // look-up that ends it finds no way.
 const (
 	firstDetour = 500 * time.Microsecond
-	longDetour  = 10 * time.Second
+	longDetour  = 250 * time.Millisecond
 )
 
 // A path puts datagrams straight on the wire if it knows the next hop. Otherwise

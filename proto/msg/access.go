@@ -91,7 +91,7 @@ func (p *Peer) onResult(name, value uint64, data []byte) violation {
 
 // fetched finishes a get whose bytes came on the bulk lane, and lets the peer stop.
 func (p *Peer) fetched(op *Op) {
-	p.control(wire.RecordWithdraw, uint64(op.name))
+	p.control(wire.RecordWithdraw, uint64(op.name), wire.ReasonCanceled)
 	p.engine.finish(op, nil)
 	p.pump()
 }

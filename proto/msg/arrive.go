@@ -170,9 +170,15 @@ func (p *Peer) received(op *Op) {
 	p.engine.finish(op, op.truncation())
 }
 
-func (p *Peer) onWithdraw(sendID uint64) {
-	if m := p.offers[sendID]; m != nil {
+func (p *Peer) onWithdraw(sendID, reason uint64) {
+	switch m := p.offers[sendID]; {
+	case m == nil:
+	case reason != wire.ReasonClosed:
 		p.breakOffer(m, ErrAborted)
+	case m.taker == nil:
+		p.breakOffer(m, p.errorf(ErrPeerClosed, errGoodbye))
+	default:
+		p.engine.bereave(m.taker, p.errorf(ErrPeerClosed, errGoodbye))
 	}
 }
 

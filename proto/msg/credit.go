@@ -37,20 +37,21 @@ func (w *wallet) pay(size int) bool {
 	return true
 }
 
-// askCredit asks for more. The answer never waits for the peer's program.
+// askCredit asks for more, unless there is none. The answer never waits for the peer's program.
 func (p *Peer) askCredit(size int) {
-	if !p.wallet.asked {
+	if !p.wallet.asked && !p.wallet.dry {
 		p.wallet.asked = true
 		p.control(wire.RecordWant, uint64(charge(size)))
 		p.engine.stats.CreditStalls++
 	}
 }
 
-func (p *Peer) onCredit(amount uint64, dry bool) violation {
+func (p *Peer) onCredit(amount, occasion uint64) violation {
 	if amount > maxInt-uint64(p.wallet.credit) {
 		return "more credit than can be counted"
 	}
-	p.wallet = wallet{credit: p.wallet.credit + int(amount), dry: dry}
+	w := &p.wallet
+	*w = wallet{credit: w.credit + int(amount), asked: w.asked && occasion == wire.CreditUnasked, dry: occasion == wire.CreditDry}
 	p.pump()
 	return ""
 }
@@ -65,6 +66,7 @@ type account struct {
 	promised int // credit that it has not spent, as far as we know
 	buffered int // the charge of its messages that are stored here
 	window   int
+	needed   int  // while it is starved: the charge that it could not pay
 	spending bool // since it was last checked for a recall
 
 	creditorNode, starvedNode list.Node[Peer]
@@ -115,6 +117,7 @@ func (p *Peer) refund(charge int) {
 		p.account.buffered -= charge
 		p.engine.stats.UnexpectedBytes -= charge
 		p.replenish()
+		p.engine.feedStarved(1)
 	}
 }
 
@@ -129,52 +132,52 @@ func (p *Peer) affordable(target int) int {
 // worth a record. The record rides on a reply where there is one.
 func (p *Peer) replenish() {
 	a := &p.account
-	if a.promised > a.window/2 || p.gone != nil {
+	if a.promised > a.window/2 && a.needed == 0 || p.gone != nil {
 		return
 	}
-	if amount := p.affordable(a.window); amount > 0 && amount >= a.window/4 {
-		p.giveCredit(amount, false, channel.Soon)
+	amount := p.affordable(max(a.window, a.needed))
+	if amount > 0 && amount >= min(a.window/4, a.window-a.promised) && a.promised+amount >= a.needed {
+		p.giveCredit(amount, wire.CreditUnasked, channel.Soon)
 	}
 }
 
-func (p *Peer) giveCredit(amount int, dry bool, when channel.Urgency) {
+func (p *Peer) giveCredit(amount int, occasion uint64, when channel.Urgency) {
 	p.promise(amount)
-	r := wire.Record{Kind: wire.RecordCredit}
-	r.Words[0] = uint64(amount)
-	if p.account.starvedNode.Unlink(); dry {
-		r.Words[1] = 1
-		p.engine.starved.PushBack(&p.account.starvedNode, p)
-	}
-	p.write(&r, when)
+	p.account.needed = 0
+	p.account.starvedNode.Unlink()
+	p.write(&wire.Record{Kind: wire.RecordCredit, Words: [wire.MaxWords]uint64{uint64(amount), occasion}}, when)
 }
 
-func (p *Peer) onWant(needed uint64) {
+func (p *Peer) onWant(charge uint64) {
 	e, a := p.engine, &p.account
 	a.window = e.creditWindow(2 * a.window)
-	amount := p.affordable(max(a.window, int(min(needed, maxCreditWindow))))
-	dry := uint64(a.promised+amount) < needed
-	p.giveCredit(amount, dry, channel.Now)
-	if dry {
-		p.recallFromOthers()
+	needed := int(min(charge, maxCreditWindow))
+	if amount := p.affordable(max(a.window, needed)); uint64(a.promised+amount) >= charge {
+		p.giveCredit(amount, wire.CreditAnswer, channel.Now)
+		return
 	}
+	p.giveCredit(0, wire.CreditDry, channel.Now)
+	a.needed = needed
+	e.starved.PushBack(&a.starvedNode, p)
+	p.recallFromOthers(recallBatch)
 }
 
 // relieve looks for credit for a peer that goes on sending without any.
 func (p *Peer) relieve() {
 	if p.account.starvedNode.Linked() {
 		p.replenish()
-		p.recallFromOthers()
+		p.recallFromOthers(recallBatch)
 	}
 }
 
 // recallFromOthers takes credit back from peers that have not spent any since they
 // were last checked, if such credit is what the pool lacks.
-func (p *Peer) recallFromOthers() {
+func (p *Peer) recallFromOthers(checks int) {
 	e := p.engine
 	if e.stats.PromisedBytes-p.account.promised <= e.limits.Unexpected/8 {
 		return
 	}
-	for range min(recallBatch, e.creditors.Len()) {
+	for range min(checks, e.creditors.Len()) {
 		holder := e.creditors.Front()
 		a := &holder.account
 		if holder == p || a.spending {
@@ -193,16 +196,28 @@ func (p *Peer) onReturn(amount uint64) violation {
 		return "a return of credit that it does not hold"
 	}
 	p.promise(-int(amount))
-	p.engine.feedStarved()
+	p.engine.feedStarved(recallBatch)
 	return ""
 }
 
 // feedStarved offers credit that has come free to the peers that had none.
-func (e *Engine) feedStarved() {
-	for range min(recallBatch, e.starved.Len()) {
+func (e *Engine) feedStarved(peers int) {
+	for range min(peers, e.starved.Len()) {
 		p := e.starved.Front()
 		e.starved.PushBack(&p.account.starvedNode, p)
 		p.replenish()
+	}
+}
+
+// Starving reports whether a peer has been told that there is no credit.
+func (e *Engine) Starving() bool { return e.starved.Len() > 0 }
+
+// Relieve does for all such peers what traffic does for a few at a time. It is to
+// be called now and then while there are any, since they may have fallen silent.
+func (e *Engine) Relieve() {
+	e.feedStarved(e.starved.Len())
+	if p := e.starved.Front(); p != nil {
+		p.recallFromOthers(e.creditors.Len())
 	}
 }
 
@@ -212,5 +227,5 @@ func (p *Peer) closeAccount() {
 	p.promise(-p.account.promised)
 	p.account.creditorNode.Unlink()
 	p.account.starvedNode.Unlink()
-	p.engine.feedStarved()
+	p.engine.feedStarved(recallBatch)
 }

@@ -150,7 +150,7 @@ func (w *world) state() string {
 	}
 	for _, c := range w.channels {
 		p, a := c.near, &c.near.account
-		b = fmt.Append(b, '|', c.records, len(c.transfers), p.wallet, a.promised, a.buffered, a.window, a.spending,
+		b = fmt.Append(b, '|', c.records, len(c.transfers), p.wallet, a.promised, a.buffered, a.window, a.needed, a.spending,
 			a.creditorNode.Linked(), a.starvedNode.Linked(), p.unpaid.Len(), p.granted.Len(), p.partial != nil)
 		for _, t := range c.transfers {
 			b = fmt.Append(b, t.id)
@@ -191,6 +191,9 @@ func (w *world) verdict() string {
 	return ""
 }
 
+// maxMoves is several times what any of the programs needs.
+const maxMoves = 200
+
 // explore visits every state once. Engines cannot be copied, so each is reached by
 // replaying the choices that lead to it.
 func explore(start func() *world) (states int, fault string) {
@@ -204,6 +207,9 @@ func explore(start func() *world) (states int, fault string) {
 		}
 		for state := w.state(); !seen[state]; state = w.state() {
 			seen[state] = true
+			if len(path) > maxMoves {
+				return len(seen), fmt.Sprintf("records go to and fro without end, after the choices %v", path)
+			}
 			moves := w.moves()
 			if len(moves) == 0 {
 				if fault := w.verdict(); fault != "" {

@@ -47,17 +47,17 @@ func (e *Engine) Evict(peer int) error {
 	case p == nil && (peer < 0 || peer >= e.nextPeer):
 		return e.noSuchPeer(peer)
 	case p != nil:
-		p.goodbye(wire.ReasonEvicted, p.errorf(ErrPeerClosed, errEvicted))
 		p.purge()
-		p.failure = nil // whoever evicts a peer has given up on what it was sent
+		p.goodbye(wire.ReasonEvicted, p.errorf(ErrPeerClosed, errEvicted))
 	}
 	return nil
 }
 
+// purge drops the messages that no receive has begun to take.
 func (p *Peer) purge() {
 	for m := p.messages.Front(); m != nil; {
 		next := m.node.Next()
-		if m != p.partial {
+		if m != p.partial && m.taker == nil {
 			p.discard(m)
 		}
 		m = next
@@ -72,17 +72,17 @@ func (p *Peer) depart(cause error, delivered bool) {
 	if !delivered {
 		p.undelivered(cause)
 	}
-	p.failAll(cause)
 	if p.partial != nil {
 		e.free(p.partial)
 	}
 	for m := p.messages.Front(); m != nil; {
 		next := m.node.Next()
-		if m.sendID != 0 {
+		if m.sendID != 0 && m.taker == nil {
 			p.breakOffer(m, cause)
 		}
 		m = next
 	}
+	p.failAll(cause)
 	p.partial, p.offers = nil, nil
 	p.closeAccount()
 	if p.writable {
@@ -103,7 +103,7 @@ func (p *Peer) failAll(cause error) {
 				err = unsent
 			}
 			cutShort = cutShort || err != nil
-			p.engine.finish(op, err)
+			p.engine.bereave(op, err)
 		}
 	}
 }
@@ -121,7 +121,7 @@ func (e *Engine) remember(p *Peer) {
 func (p *Peer) forgetIfSpent() {
 	if e := p.engine; p.expired && p.messages.Len() == 0 {
 		if e.unreported == nil {
-			e.unreported = p.failure
+			e.unreported = p.unreported()
 		}
 		delete(e.peers, p.number)
 		p.node.Unlink()

@@ -121,6 +121,9 @@ func New(limits Limits, packets Packets, onEvent func(Event)) *Engine {
 	return &Engine{limits: limits, packets: packets, onEvent: onEvent, peers: map[int]*Peer{}, waits: 1}
 }
 
+// Salt makes the claims and loans of other engines unlikely to be taken for ours.
+func (e *Engine) Salt(random uint16) { e.claims.Salt, e.loans.Salt = random, random }
+
 // Waited says that somebody has waited, which ends any burst of sends: the next
 // message to each peer is not held back to share a packet.
 func (e *Engine) Waited() { e.waits++ }

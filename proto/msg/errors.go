@@ -43,6 +43,9 @@ func (e *Engine) noSuchPeer(number int) error {
 
 // errorf returns an error of the given kind that names the peer.
 func (p *Peer) errorf(kind, cause error) error {
+	if !p.writable && kind == ErrPeerLost { //nolint:errorlint // kind is a sentinel itself
+		return fmt.Errorf("xnic: cannot connect to %s: %w%.0w", p.addr, cause, kind)
+	}
 	return fmt.Errorf("%w: peer %d (%s): %w", kind, p.number, p.addr, cause)
 }
 

@@ -18,6 +18,8 @@ func (e *Engine) Flush(peer int) *Op {
 		return e.finish(op, nil)
 	case p != nil && p.gone != nil:
 		return e.finish(op, p.lastWord())
+	case p != nil && p.reported && p.active.Len()+p.queue.Len() == 0:
+		p.failure = nil // every flush that it concerned has returned it, and the connection carries on
 	}
 	return e.ask(op)
 }
@@ -65,7 +67,7 @@ func (p *Peer) finishFlushes() {
 	for op := p.active.Front(); op != nil && op.stage == answered; op = p.active.Front() {
 		var err error
 		if op.kind == kindFlush {
-			err, p.failure = p.failure, nil
+			err, p.reported = p.failure, true
 		}
 		p.engine.finish(op, err)
 	}
@@ -73,7 +75,8 @@ func (p *Peer) finishFlushes() {
 
 // undelivered keeps, for a flush, the first failure of a send that had completed.
 func (p *Peer) undelivered(cause error) {
-	if p.failure == nil {
+	if p.failure == nil || p.reported {
+		p.reported = false
 		p.failure = fmt.Errorf("%w; %w", cause, errUndelivered)
 	}
 }
@@ -81,16 +84,23 @@ func (p *Peer) undelivered(cause error) {
 // lastWord returns the result of flushing a peer that has gone. One that said
 // goodbye after it had received everything has nothing to be flushed.
 func (p *Peer) lastWord() error {
-	err := p.failure
-	if p.failure = nil; err == nil && !errors.Is(p.gone, ErrPeerClosed) {
+	if p.reported = true; p.failure == nil && !errors.Is(p.gone, ErrPeerClosed) {
 		return p.gone
 	}
-	return err
+	return p.failure
+}
+
+// unreported returns the failure that no flush has returned, if there is one.
+func (p *Peer) unreported() error {
+	if p.reported {
+		return nil
+	}
+	return p.failure
 }
 
 // unsettled reports whether a flush would have anything to wait for, or to report.
 func (p *Peer) unsettled() bool {
-	return p.failure != nil ||
+	return p.unreported() != nil ||
 		p.gone == nil && (p.queue.Len()+p.active.Len() > 0 || p.sentUpTo > p.channel.Confirmed())
 }
 

@@ -75,6 +75,8 @@ type Op struct {
 	buffer   *buffer // that buf lies in, if it is ours
 	access   access
 	region   *region
+	want     Match
+	room     int // the length of a receive's buffer, of which buf is what the message fills
 	entry    *match.Receive[Op]
 	message  *message
 	filled   ranges.Set
@@ -220,7 +222,7 @@ func (e *Engine) interrupt(op *Op, err error, reason uint64) {
 	case op.stage == landing || op.stage == serving:
 		p.control(wire.RecordAbort, op.message.sendID, reason)
 	case op.kind.outgoing() && op.stage != queued:
-		p.control(wire.RecordWithdraw, uint64(op.name))
+		p.control(wire.RecordWithdraw, uint64(op.name), reason)
 	}
 	e.finish(op, err)
 	if p != nil {

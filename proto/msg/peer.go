@@ -36,7 +36,8 @@ type Peer struct {
 	// Short and eager messages, by which both sides tell whether all have arrived.
 	sent, taken uint64
 	sentUpTo    channel.Position
-	failure     error // of a completed send, until a flush reports it
+	failure     error // of a completed send
+	reported    bool  // a flush has returned failure
 	progress    progress
 	stalls      int // checks of progress that have found none
 
@@ -149,11 +150,11 @@ func (p *Peer) handle(r *wire.Record) violation {
 	case wire.RecordAbort:
 		p.onAbort(r.Words[0], r.Words[1])
 	case wire.RecordWithdraw:
-		p.onWithdraw(r.Words[0])
+		p.onWithdraw(r.Words[0], r.Words[1])
 	case wire.RecordOpen:
 		return p.onOpen(r.Words[0], r.Words[1])
 	case wire.RecordCredit:
-		return p.onCredit(r.Words[0], r.Words[1] != 0)
+		return p.onCredit(r.Words[0], r.Words[1])
 	case wire.RecordWant:
 		p.onWant(r.Words[0])
 	case wire.RecordRecall:
@@ -181,7 +182,7 @@ func (p *Peer) handle(r *wire.Record) violation {
 func (p *Peer) onOpen(maxMessage, credit uint64) violation {
 	p.introduced, p.maxMessage = true, int(min(maxMessage, maxInt))
 	p.directBelow = min(p.maxMessage, ShortLimit(p.maxRecord)) + 1
-	return p.onCredit(credit, false)
+	return p.onCredit(credit, wire.CreditUnasked)
 }
 
 const maxInt = uint64(^uint(0) >> 1)

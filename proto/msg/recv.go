@@ -18,6 +18,7 @@ func (e *Engine) Claim(m Match) *Op { return e.post(e.newOp(kindClaim, nil), m) 
 // RecvClaimed starts receiving a claimed message into buf.
 func (e *Engine) RecvClaimed(claim Claim, buf []byte) *Op {
 	op := e.newOp(kindRecv, buf)
+	op.want.Peer = NoPeer
 	m := e.claims.Get(slot.ID(claim))
 	switch {
 	case e.closed:
@@ -43,7 +44,7 @@ func (m Match) pattern() match.Pattern {
 func (s *Status) key() match.Key { return match.Key{Peer: s.Peer, Tag: s.Tag, Space: s.Space} }
 
 func (e *Engine) post(op *Op, want Match) *Op {
-	op.status.Peer, op.status.Tag = want.Peer, want.Tag
+	op.status.Peer, op.status.Tag, op.want = want.Peer, want.Tag, want
 	switch {
 	case e.closed:
 		return e.finish(op, ErrClosed)
@@ -69,6 +70,22 @@ func (e *Engine) post(op *Op, want Match) *Op {
 	waiting.PushBack(&op.node, op)
 	e.countBorrower(op, 1)
 	return op
+}
+
+// bereave fails an operation whose peer has gone. A receive from AnyPeer is posted
+// again instead, so that no client can make a server's receive fail by leaving.
+func (e *Engine) bereave(op *Op, cause error) {
+	if !op.kind.isReceive() || op.want.Peer != AnyPeer {
+		e.finish(op, cause)
+		return
+	}
+	op.node.Unlink()
+	e.unname(op)
+	if op.buffer != nil {
+		e.settleBuffer(op, cause)
+	}
+	op.peer, op.status, op.buf = nil, Status{}, op.buf[:op.room]
+	e.post(op, op.want)
 }
 
 func (e *Engine) unpost(op *Op) {
@@ -127,7 +144,7 @@ func (e *Engine) take(op *Op, m *message) {
 		op.buf = op.buffer.bytes
 	}
 	p, size := m.peer, min(len(op.buf), m.status.Len)
-	op.status, op.peer, op.buf = m.status, p, op.buf[:size]
+	op.status, op.peer, op.room, op.buf = m.status, p, len(op.buf), op.buf[:size]
 	if m.sendID == 0 {
 		err := m.broken
 		if err == nil {

@@ -84,7 +84,11 @@ func (p *Peer) pump() {
 	for op := p.granted.Front(); op != nil && !p.channel.Full(); op = p.granted.Front() {
 		p.writePayload(op, wire.RecordPayload)
 	}
-	for op := p.unpaid.Front(); op != nil && !p.channel.Full() && p.wallet.pay(len(op.buf)); op = p.unpaid.Front() {
+	for op := p.unpaid.Front(); op != nil && !p.channel.Full(); op = p.unpaid.Front() {
+		if !p.wallet.pay(len(op.buf)) {
+			p.askCredit(len(op.buf))
+			break
+		}
 		p.writePayload(op, wire.RecordPush)
 	}
 	for op := p.queue.Front(); op != nil && p.start(op); {

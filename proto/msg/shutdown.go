@@ -104,7 +104,7 @@ func (e *Engine) Fail(cause error) {
 func (e *Engine) Undelivered() error {
 	errs := []error{e.unreported}
 	for _, p := range e.allPeers() {
-		errs = append(errs, p.failure)
+		errs = append(errs, p.unreported())
 	}
 	return errors.Join(errs...)
 }

@@ -65,9 +65,9 @@ var layouts = [recordKinds]layout{
 	RecordPush:     {1, true},  // send id
 	RecordDone:     {1, false}, // send id
 	RecordAbort:    {2, false}, // send id, reason
-	RecordWithdraw: {1, false}, // send id
+	RecordWithdraw: {2, false}, // send id, reason
 	RecordOpen:     {2, false}, // largest message, credit
-	RecordCredit:   {2, false}, // amount, 1 if no more is to be had
+	RecordCredit:   {2, false}, // amount, occasion
 	RecordWant:     {1, false}, // the charge that could not be paid
 	RecordRecall:   {0, false},
 	RecordReturn:   {1, false}, // amount
@@ -81,7 +81,14 @@ var layouts = [recordKinds]layout{
 	RecordResult:   {2, true},  // id, value
 }
 
-// Reasons in abort and bye records.
+// The occasions of a credit record.
+const (
+	CreditUnasked = iota
+	CreditDry     // the answer to a want that cannot be met
+	CreditAnswer  // the answer to one that can
+)
+
+// Reasons in abort, withdraw and bye records.
 const (
 	ReasonCanceled = iota + 1
 	ReasonLimit

@@ -24,7 +24,7 @@ var (
 		"07 0a00" + one + "6869":       {Kind: RecordPush, Words: words{1}, Payload: hi},
 		"08 0800" + one:                {Kind: RecordDone, Words: words{1}},
 		"09 1000" + one + two:          {Kind: RecordAbort, Words: words{1, ReasonLimit}},
-		"0a 0800" + one:                {Kind: RecordWithdraw, Words: words{1}},
+		"0a 1000" + one + one:          {Kind: RecordWithdraw, Words: words{1, ReasonCanceled}},
 		"0b 1000" + one + two:          {Kind: RecordOpen, Words: words{1, 2}},
 		"0c 1000" + two + one:          {Kind: RecordCredit, Words: words{2, 1}},
 		"0d 0800" + one:                {Kind: RecordWant, Words: words{1}},

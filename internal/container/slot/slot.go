@@ -7,6 +7,8 @@ type ID uint64
 
 // A Table is empty when zero.
 type Table[T any] struct {
+	// Salt makes it unlikely that an ID of another table finds anything in this one.
+	Salt  uint16
 	slots []entry[T]
 	free  []uint32
 }
@@ -20,7 +22,7 @@ type entry[T any] struct {
 func (t *Table[T]) Add(value *T) ID {
 	if len(t.free) == 0 {
 		t.free = append(t.free, uint32(len(t.slots)))
-		t.slots = append(t.slots, entry[T]{generation: 1})
+		t.slots = append(t.slots, entry[T]{generation: uint32(t.Salt)<<15 | 1})
 	}
 	index := t.free[len(t.free)-1]
 	t.free = t.free[:len(t.free)-1]
