@@ -25,9 +25,9 @@ const (
 	// minLossWindow is how far loss shrinks the window when there is no sign of a queue.
 	minLossWindow = 4
 
-	// Growth in packets a round, above toleratedLoss and near it. It is the same for
+	// creep is the growth in packets a round above toleratedLoss. It is the same for
 	// every window, since only additive growth makes flows converge.
-	creepUnderLoss, creepNearLoss = 0.1, 0.5
+	creep = 0.1
 
 	// After so many rounds with no sign of a queue, the window grows ever faster.
 	calmRounds = 3
@@ -110,10 +110,8 @@ func (c *congestion) adjust(delay time.Duration) {
 		c.calm = -waryRounds
 	case !c.limited: // a window that was not filled has not been tested
 	case c.loss > toleratedLoss:
-		c.window += creepUnderLoss
-	case c.loss > toleratedLoss/2:
-		c.window, c.calm = c.window+creepNearLoss, min(c.calm, 0)
-	case c.lossy || queued > allowance/2:
+		c.window += creep
+	case c.lossy || c.loss > toleratedLoss/2 || queued > allowance/2:
 		c.window, c.calm = c.window+min(1, c.window/8), min(c.calm, 0)
 	default:
 		c.calm = min(c.calm+1, calmRounds+10)
