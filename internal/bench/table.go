@@ -8,15 +8,20 @@ import (
 )
 
 const (
-	columnGroups = "                         half round trip, µs            stream          xnic ÷ baseline\n"
+	columnGroups = "                         half round trip, µs            stream"
+	ratioGroup   = "          xnic ÷ baseline"
 	rowFormat    = "%8s  %-10s %7s %7s %7s  %8s %7s  %7s %7s %7s"
 )
 
 // String returns the report as a table, with the facts needed to read it.
 func (r Report) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s\nEndpoint: %s\n\n%s", r.where(), r.Endpoint, columnGroups)
-	fmt.Fprintf(&b, rowFormat+"\n", "size", "", "p50", "p99", "p99.9", "kmsg/s", "MB/s", "p50", "p99", "stream")
+	groups, ratios := columnGroups+ratioGroup, [...]string{"p50", "p99", "stream"}
+	if r.Setting == BetweenHosts { // there is no baseline
+		groups, ratios = columnGroups, [3]string{}
+	}
+	columns := fmt.Sprintf(rowFormat, "size", "", "p50", "p99", "p99.9", "kmsg/s", "MB/s", ratios[0], ratios[1], ratios[2])
+	fmt.Fprintf(&b, "%s\nEndpoint: %s\n\n%s\n%s\n", r.where(), r.Endpoint, groups, strings.TrimRight(columns, " "))
 	for _, row := range r.Rows {
 		b.WriteString(row.line() + "\n")
 	}

@@ -36,6 +36,18 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
+// These seeds each found a fault that the first thousand do not reach.
+func TestSeedsThatOnceFailed(t *testing.T) {
+	for seed, fault := range map[uint64]string{
+		4901:  "a closing peer acknowledged a message that it dropped",
+		18237: "the late bounce of a hello ended a dial that had been welcomed",
+	} {
+		if err := sim.Run(seed, sim.Tally{}); err != nil {
+			t.Errorf("%s: %v", fault, err)
+		}
+	}
+}
+
 func TestSeedReplays(t *testing.T) {
 	for seed := range uint64(20) {
 		first, second := sim.Tally{}, sim.Tally{}

@@ -85,7 +85,8 @@ func (s *Station) receiveBounce(d *device.Datagram) {
 	switch c := s.byAddr[d.Peer]; {
 	case c == nil:
 		s.Stats.Unknown++
-	case c.dial != nil && hello.Parse(d.Payload) && sameToken(hello.Echo(), c.dial.echo):
+	// Once welcomed, a bounced hello is old news: the peer has come up since.
+	case c.dial != nil && c.session == nil && hello.Parse(d.Payload) && sameToken(hello.Echo(), c.dial.echo):
 		if d.Bounce == device.PortClosed {
 			c.fail(errNoListener)
 		} else {

@@ -116,7 +116,9 @@ func (c *Conn) receiveOrdered(header *wire.Header, number packetNumber, payload 
 			c.receiveAck(&c.flights[lane], ack)
 		}
 	}
-	if frames.Data == nil || c.receiveStream(wire.Expand(frames.Offset, c.in.next), frames.Data) {
+	// Records that no handler will see are not acknowledged while the peer still cares.
+	unwelcome := c.state == closing && !header.Closing && c.out.segments.Len() > 0
+	if frames.Data == nil || !unwelcome && c.receiveStream(wire.Expand(frames.Offset, c.in.next), frames.Data) {
 		c.record(header, number, frames.Eliciting)
 	} else {
 		s.Stats.Deferred++

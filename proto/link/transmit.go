@@ -197,7 +197,7 @@ func (c *Conn) wantsAck(f *flight, more bool) bool {
 // send queues a packet under the lane's next number, which track must then use up.
 func (c *Conn) send(frame []byte, header *wire.Header, payload []byte) {
 	number := c.flights[header.Lane].next()
-	header.Conn, header.Number = c.session.peer.Conn, uint32(number)
+	header.Conn, header.Number, header.Closing = c.session.peer.Conn, uint32(number), c.state == closing
 	header.Put(frame)
 	c.path.Send(c.session.sealer.seal(frame, header.Len(), payload, header.Lane, number))
 }

@@ -30,11 +30,13 @@ const (
 // The other bits of the first byte.
 const (
 	kindMask = 0x07
+	// FlagClosing says that the sender has written its last record.
+	FlagClosing = 0x08
 	// FlagAckNow asks for an acknowledgement without delay.
 	FlagAckNow = 0x10
 	// FlagViaKernel has the steering program leave the packet to the kernel.
 	FlagViaKernel = 0x20
-	knownBits     = kindMask | FlagAckNow | FlagViaKernel
+	knownBits     = kindMask | FlagClosing | FlagAckNow | FlagViaKernel
 )
 
 // KindOf returns the kind of a datagram.
@@ -66,10 +68,11 @@ const (
 
 // A Header is the clear start of a packet on either lane.
 type Header struct {
-	Lane   Lane
-	AckNow bool
-	Conn   ConnID // the receiver's
-	Number uint32 // the low bits of the packet number
+	Lane    Lane
+	AckNow  bool
+	Closing bool
+	Conn    ConnID // the receiver's
+	Number  uint32 // the low bits of the packet number
 	// On the bulk lane, where the payload belongs.
 	Transfer, Offset uint64
 }
@@ -87,6 +90,9 @@ func (h *Header) Put(b []byte) {
 	b[0] = byte(KindOrdered) + byte(h.Lane)
 	if h.AckNow {
 		b[0] |= FlagAckNow
+	}
+	if h.Closing {
+		b[0] |= FlagClosing
 	}
 	le.PutUint32(b[1:], uint32(h.Conn))
 	le.PutUint32(b[5:], h.Number)
@@ -106,7 +112,7 @@ func (h *Header) Parse(b []byte) bool {
 	default:
 		return false
 	}
-	h.AckNow = b[0]&FlagAckNow != 0
+	h.AckNow, h.Closing = b[0]&FlagAckNow != 0, b[0]&FlagClosing != 0
 	h.Conn, h.Number = ConnID(le.Uint32(b[1:])), le.Uint32(b[5:])
 	return true
 }
