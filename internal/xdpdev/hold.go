@@ -15,9 +15,9 @@ type hold struct {
 
 // holds is the state of Keep.
 type holds struct {
-	kept  [receiveBatch]*hold // of the frames that the last Receive lent, each of which counts as a holder
-	pool  pool.Pool[hold]
-	unmap func() error // set by Close, for the last hold to call
+	kept     [receiveBatch]*hold // of the frames that the last Receive lent, each of which counts as a holder
+	holdPool pool.Pool[hold]
+	unmap    func() error // set by Close, for the last hold to call
 }
 
 // Keep implements device.Device.
@@ -27,10 +27,10 @@ func (d *Device) Keep(datagram *device.Datagram) device.Hold {
 			continue
 		}
 		if d.kept[i] == nil {
-			if d.holds.pool.Out == device.MaxHolds {
+			if d.holdPool.Out == device.MaxHolds {
 				return nil
 			}
-			d.kept[i] = d.holds.pool.Get()
+			d.kept[i] = d.holdPool.Get()
 			*d.kept[i] = hold{d, d.frames[i], 1}
 		}
 		d.kept[i].holders++
@@ -58,18 +58,18 @@ func (h *hold) Release() {
 		return
 	}
 	d := h.device
-	d.holds.pool.Put(h)
+	d.holdPool.Put(h)
 	switch {
 	case d.unmap == nil:
 		d.socket.Release(h.frame)
-	case d.holds.pool.Out == 0:
+	case d.holdPool.Out == 0:
 		_ = d.unmap() // it fails only for memory that is not mapped
 	}
 }
 
 // closeSocket leaves the frames mapped while any is held.
 func (d *Device) closeSocket() (err error) {
-	if d.takeBack(); d.holds.pool.Out == 0 {
+	if d.takeBack(); d.holdPool.Out == 0 {
 		return d.socket.Close()
 	}
 	d.unmap, err = d.socket.Detach()
