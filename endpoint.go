@@ -68,7 +68,8 @@ func linkConfig(config *Config, dev device.Info) link.Config {
 
 // Close fails the pending operations with ErrClosed, delivers every send that had
 // completed, says goodbye to the peers and releases the device. It gives up on a
-// peer after PeerTimeout without progress. It returns an error if a completed send
+// peer after PeerTimeout without progress, even one that is only too busy to receive
+// what it had no room for: Flush first to wait for that. It returns an error if a completed send
 // may not have been delivered, and no Flush has said so. Further calls return nil.
 func (e *Endpoint) Close() (err error) {
 	e.closeOnce.Do(func() { err = e.close() })

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -123,4 +125,22 @@ func TestBadEngineCPUs(t *testing.T) {
 	eventually(t, "no thread is pinned", func() bool { return pinnedThreads(t) == 0 })
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	refuse([]int{good}, "GOMAXPROCS")
+}
+
+func TestPollersCannotStarveTheEngine(t *testing.T) {
+	a, b := enginePair(t)
+	var stop atomic.Bool
+	var pollers sync.WaitGroup
+	defer pollers.Wait()
+	defer stop.Store(true)
+	for range 8 {
+		pollers.Go(func() {
+			for !stop.Load() {
+				a.Poll(nil)
+			}
+		})
+	}
+	for range 50 {
+		check(t, b.Flush(b.ctx, b.peer)) // only a's engine can answer
+	}
 }

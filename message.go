@@ -62,8 +62,8 @@ func (e *Endpoint) Send(ctx context.Context, peer int, tag uint64, data []byte) 
 // Recv receives the oldest message from peer with tag into buf. If ctx ends first,
 // the receive is canceled.
 //
-// A receive from AnyPeer outlasts a peer that leaves in mid-message, whose bytes may
-// then remain in buf beyond Status.Len. ErrTruncated and ErrAborted concern one
+// A receive from AnyPeer outlasts a peer that leaves or stalls in mid-message, whose
+// bytes may then remain in buf beyond Status.Len. ErrTruncated and ErrAborted concern one
 // message, from Status.Peer, so a server carries on after them.
 func (e *Endpoint) Recv(ctx context.Context, peer int, tag uint64, buf []byte) (status Status, err error) {
 	e.lock()

@@ -85,7 +85,8 @@ func (d *driver) yield(w *waiter, before time.Duration, core bool) (now time.Dur
 	if !dedicated { // for a thread that is locked to its goroutine, this is slow
 		runtime.Gosched()
 	}
-	for again := core; again || dedicated && d.contenders.Load() > 0; again = false {
+	// Callers that keep asking for the lock must not keep the only driver from it.
+	for again := core; again || dedicated && d.contenders.Load() > 0 && d.now()-before < yieldAfter; again = false {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // it cannot fail
 	}
 	d.lock()

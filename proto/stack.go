@@ -33,11 +33,11 @@ type Stack struct {
 	selfPipe   channel.Pipe
 	checkAt    time.Duration // during a shutdown
 	checkEvery time.Duration
-	relievedAt time.Duration
+	tendedAt   time.Duration
 }
 
-// relieveEvery is how often credit is sought for peers that have none.
-const relieveEvery = 50 * time.Millisecond
+// tendEvery is how often the message layer is tended, while it needs that.
+const tendEvery = 50 * time.Millisecond
 
 // selfBurst is how much of a message to itself an endpoint copies at a time.
 const selfBurst = 256 << 10
@@ -120,9 +120,9 @@ func (s *Stack) Waited() {
 // Tick runs the timers that are due.
 func (s *Stack) Tick(now time.Duration) {
 	s.Link.Tick(now)
-	if now >= s.relieveAt() {
-		s.relievedAt = now
-		s.Messages.Relieve()
+	if now-s.tendedAt >= tendEvery && s.Messages.NeedsTending() {
+		s.tendedAt = now
+		s.Messages.Tend()
 	}
 	if now >= s.checkAt {
 		s.checkAt = now + s.checkEvery
@@ -131,11 +131,11 @@ func (s *Stack) Tick(now time.Duration) {
 }
 
 // Deadline returns when Tick must next be called.
-func (s *Stack) Deadline() time.Duration { return min(s.Link.Deadline(), s.checkAt, s.relieveAt()) }
+func (s *Stack) Deadline() time.Duration { return min(s.Link.Deadline(), s.checkAt, s.tendAt()) }
 
-func (s *Stack) relieveAt() time.Duration {
-	if s.Messages.Starving() {
-		return s.relievedAt + relieveEvery
+func (s *Stack) tendAt() time.Duration {
+	if s.Messages.NeedsTending() {
+		return s.tendedAt + tendEvery
 	}
 	return link.Never
 }

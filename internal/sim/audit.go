@@ -77,7 +77,7 @@ func (p *process) audit() {
 	for name, n := range map[string]uint64{
 		"short": stats.ShortReceived, "eager": stats.EagerReceived, "rendezvous": stats.RendezvousReceived,
 		"sent in place": stats.SentInPlace, "received in place": stats.ReceivedInPlace,
-		"demoted": stats.Demoted, "resent": link.Resent, "forged": link.Forged, "repeated": link.Repeated,
+		"demoted": stats.Demoted, "revoked": stats.Revoked, "resent": link.Resent, "forged": link.Forged, "repeated": link.Repeated,
 	} {
 		s.tally[name] += n
 	}

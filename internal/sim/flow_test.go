@@ -331,3 +331,54 @@ func TestAPeerThatLeavesInMidMessage(t *testing.T) {
 		})
 	}
 }
+
+func TestAStalledClientDoesNotHoldAServersOnlyReceive(t *testing.T) {
+	for name, size := range map[string]int{"in mid-transfer": 4 << 20, "before a short payload": 100} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, 3, withCap(1))
+			c.connect()
+			server, stalled, healthy := c.nodes[0], c.nodes[1], c.nodes[2]
+			var order []uint64
+			var serve func(msg.Status)
+			buf := make([]byte, size)
+			serve = func(st msg.Status) {
+				if order = append(order, st.Tag); !bytes.Equal(buf[:st.Len], sim.Content(uint32(st.Tag), st.Len)) {
+					t.Errorf("message %d is damaged", st.Tag)
+				}
+				if len(order) < 5 {
+					server.recv(nil, msg.AnyTag, buf, serve)
+				}
+			}
+			server.recv(nil, msg.AnyTag, buf, serve)
+			flood(stalled, server, 2, size)
+			c.RunUntil(time.Minute, func() bool {
+				return stalled.Link.Stats.BulkSent > 100 || size < 1000 && server.Messages.Stats().Envelopes > 0
+			})
+			stalled.Pause(10 * time.Second)
+			for tag := range uint64(3) {
+				healthy.send(server, 10+tag, sim.Content(uint32(10+tag), 50), nil)
+			}
+			if c.RunFor(400 * time.Millisecond); len(order) != 3 {
+				t.Errorf("while one client is stopped, the server has received %v", order)
+			}
+			if c.finish(); !slices.Equal(order, []uint64{10, 11, 12, 0, 1}) {
+				t.Errorf("the server has received %v", order)
+			}
+		})
+	}
+}
+
+func TestAMessageLargerThanThePoolCostsNoLaterCredit(t *testing.T) {
+	const size = 32 << 10
+	c := newCluster(t, 2, withCap(size))
+	a, b := c.nodes[0], c.nodes[1]
+	for tag := range 200 {
+		length := max(1, size*(1-tag))
+		a.send(b, uint64(tag), sim.Content(uint32(tag), length), nil)
+		b.expect(a, tag, length, nil)
+		c.finish()
+	}
+	if stats := a.Messages.Stats(); stats.Demoted != 1 {
+		t.Errorf("only the first message should go without credit: %+v", stats)
+	}
+}

@@ -216,7 +216,8 @@ func (r *receipt) mayBeReposted() bool { return r.want.Peer == msg.AnyPeer && r.
 func (r *receipt) checkContent(truncated bool) {
 	l, s := r.letter, r.by.scenario
 	n := min(l.size, len(r.buf))
-	if !bytes.Equal(r.buf[:n], Content(l.envelope.Data, n)) || !isSpoiled(r.buf[n:]) && !r.mayBeReposted() {
+	if !bytes.Equal(r.buf[:n], Content(l.envelope.Data, n)) || !isSpoiled(r.buf[n:]) && !r.mayBeReposted() &&
+		(r.want.Peer != msg.AnyPeer || r.by.Messages.Stats().Revoked == 0) {
 		s.failf("%v: message %d of %d bytes is damaged", r.by.Addr, l.envelope.Data, l.size)
 	}
 	if truncated != (n < l.size) {

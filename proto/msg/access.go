@@ -46,6 +46,9 @@ func (e *Engine) access(k kind, at Remote, buf []byte, first, second uint64) *Op
 	op.status.Peer, op.status.Len = at.Peer, len(buf)
 	// A negative offset becomes a huge one, which the peer finds out of bounds.
 	op.access = access{at.Handle, uint64(at.Offset), [2]uint64{first, second}}
+	if at.Peer == NoPeer {
+		op.err = errNoMemory
+	}
 	return e.launch(op)
 }
 

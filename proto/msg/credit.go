@@ -152,14 +152,22 @@ func (p *Peer) onWant(charge uint64) {
 	e, a := p.engine, &p.account
 	a.window = e.creditWindow(2 * a.window)
 	needed := int(min(charge, maxCreditWindow))
-	if amount := p.affordable(max(a.window, needed)); uint64(a.promised+amount) >= charge {
+	switch amount := p.affordable(max(a.window, needed)); {
+	case uint64(a.promised+amount) >= charge:
 		p.giveCredit(amount, wire.CreditAnswer, channel.Now)
 		return
+	case needed > e.limits.Unexpected/(shareFactor+1)*shareFactor:
+		// Even an empty pool could not pay for this message, so wait only to pay for others.
+		needed = min(cellSize, a.window)
+	default:
+		p.recallFromOthers(recallBatch)
 	}
 	p.giveCredit(0, wire.CreditDry, channel.Now)
-	a.needed = needed
-	e.starved.PushBack(&a.starvedNode, p)
-	p.recallFromOthers(recallBatch)
+	if a.promised < needed {
+		a.needed = needed
+		e.starved.PushBack(&a.starvedNode, p)
+	}
+	p.replenish()
 }
 
 // relieve looks for credit for a peer that goes on sending without any.
@@ -209,12 +217,8 @@ func (e *Engine) feedStarved(peers int) {
 	}
 }
 
-// Starving reports whether a peer has been told that there is no credit.
-func (e *Engine) Starving() bool { return e.starved.Len() > 0 }
-
-// Relieve does for all such peers what traffic does for a few at a time. It is to
-// be called now and then while there are any, since they may have fallen silent.
-func (e *Engine) Relieve() {
+// relieveAll does for all starved peers what traffic does for a few at a time.
+func (e *Engine) relieveAll() {
 	e.feedStarved(e.starved.Len())
 	if p := e.starved.Front(); p != nil {
 		p.recallFromOthers(e.creditors.Len())

@@ -82,6 +82,7 @@ func (p *Peer) depart(cause error, delivered bool) {
 		}
 		m = next
 	}
+	p.rejoin()
 	p.failAll(cause)
 	p.partial, p.offers = nil, nil
 	p.closeAccount()

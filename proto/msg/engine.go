@@ -99,6 +99,7 @@ type Engine struct {
 	posted      match.Receives[Op]
 	unexpected  match.Messages[message]
 	anyReceives list.List[Op] // those posted for AnyPeer
+	revocable   []*Op         // those whose match can be undone
 	completed   list.List[Op] // those for NextCompleted
 	named       slot.Table[Op]
 	claims      slot.Table[message]
@@ -142,6 +143,8 @@ type Stats struct {
 	// Demoted the messages that went by rendezvous for lack of it.
 	CreditStalls uint64 `json:"credit_stalls"`
 	Demoted      uint64 `json:"demoted"`
+	// Revoked counts the receives from AnyPeer that were taken from a silent peer for another.
+	Revoked uint64 `json:"revoked"`
 	// Accesses counts the operations on remote memory that we started, and
 	// AccessesServed those that peers made on ours.
 	Accesses       uint64 `json:"accesses"`

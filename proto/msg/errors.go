@@ -25,6 +25,7 @@ var (
 	errCanceledUnsent = notSent(ErrCanceled)
 	errClosedUnsent   = notSent(ErrClosed)
 	errSendAnyTag     = notSent(fmt.Errorf("%w: AnyTag is for receives only", ErrInvalid))
+	errNoMemory       = fmt.Errorf("%w: NoPeer has no memory", ErrInvalid)
 	errStaleClaim     = fmt.Errorf("%w: the claim has been read or dropped, or its peer evicted", ErrInvalid)
 )
 
@@ -34,7 +35,7 @@ func notSent(cause error) error { return fmt.Errorf("%w; %w", cause, ErrNotSent)
 func (e *Engine) noSuchPeer(number int) error {
 	switch {
 	case number == AnyPeer:
-		return fmt.Errorf("%w: AnyPeer is for receives only; answer Status.Peer", ErrUnknownPeer)
+		return fmt.Errorf("%w: AnyPeer is for receives only; name one peer, such as a Status.Peer", ErrUnknownPeer)
 	case number >= 0 && number < e.nextPeer:
 		return fmt.Errorf("peer %d left long ago; connect again (%w, or %w)", number, ErrPeerClosed, ErrPeerLost)
 	}
@@ -64,6 +65,6 @@ var (
 	errEvictedUs   = errors.New("it has evicted us")
 	errEvicted     = errors.New("we have evicted it")
 	errAccused     = errors.New("it says that we broke the protocol")
-	errNoProgress  = errors.New("it has not received our last messages within PeerTimeout")
+	errNoProgress  = errors.New("it has not received our last messages within PeerTimeout; Flush before Close waits for longer")
 	errUndelivered = errors.New("a message whose send had completed may not have been delivered")
 )

@@ -19,6 +19,8 @@ type message struct {
 	charge  int
 	sendID  uint64 // while the payload is at the sender
 	taker   *Op    // the receive that waits for that payload
+	aside   bool   // out of matching, while its peer is silent
+	revoked bool   // a grant for it has been taken back
 	broken  error  // why the payload of a claimed message will never come
 }
 

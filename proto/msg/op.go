@@ -107,6 +107,9 @@ func (e *Engine) Release(op *Op) {
 // finish ends an operation at any stage, and lets go of its buffer.
 func (e *Engine) finish(op *Op, err error) *Op {
 	op.node.Unlink()
+	if len(e.revocable) > 0 {
+		e.noteFinish(op)
+	}
 	if op.entry != nil {
 		e.unpost(op)
 	}

@@ -43,6 +43,8 @@ type Peer struct {
 
 	messages list.List[message]
 	offers   map[uint64]*message // the announced ones, by the sender's name for them
+	aside    bool                // some of them stand aside
+	silence  int                 // calls of Tend since it was last heard
 	partial  *message            // an eager message that is still arriving
 
 	wallet  wallet
@@ -103,6 +105,9 @@ func (p *Peer) Waiting() bool { return p.queue.Len()+p.active.Len()+p.passive.Le
 
 // Consume implements channel.Handler.
 func (p *Peer) Consume(b []byte) int {
+	if p.silence = 0; p.aside {
+		p.rejoin()
+	}
 	var r wire.Record
 	for rest := b; p.gone == nil; {
 		size, ok := r.Parse(rest)

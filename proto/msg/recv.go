@@ -51,6 +51,9 @@ func (e *Engine) post(op *Op, want Match) *Op {
 	case want.Peer == NoPeer:
 		return e.finish(op, nil)
 	}
+	if want.Peer == AnyPeer || len(e.revocable) > 0 {
+		e.notePost(op)
+	}
 	pattern := want.pattern()
 	if m := e.unexpected.Find(&pattern); m != nil {
 		e.meet(op, m)
@@ -79,10 +82,15 @@ func (e *Engine) bereave(op *Op, cause error) {
 		e.finish(op, cause)
 		return
 	}
+	e.repost(op)
+}
+
+// repost starts a receive afresh that was waiting for payload.
+func (e *Engine) repost(op *Op) {
 	op.node.Unlink()
 	e.unname(op)
 	if op.buffer != nil {
-		e.settleBuffer(op, cause)
+		e.settleBuffer(op, ErrAborted)
 	}
 	op.peer, op.status, op.buf = nil, Status{}, op.buf[:op.room]
 	e.post(op, op.want)

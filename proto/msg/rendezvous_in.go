@@ -54,11 +54,11 @@ func (p *Peer) onPayload(sendID uint64, data []byte) violation {
 	m := p.offers[sendID]
 	switch {
 	case m == nil:
-	case m.taker == nil || m.taker.stage != landing || len(data) != len(m.taker.buf):
-		return "a payload that was not granted"
-	default:
+	case m.taker != nil && m.taker.stage == landing && len(data) == len(m.taker.buf):
 		copy(m.taker.buf, data)
 		p.received(m.taker)
+	case !m.revoked:
+		return "a payload that was not granted"
 	}
 	return ""
 }
@@ -132,6 +132,7 @@ func (p *Peer) Landing(name, offset uint64, size int) ([]byte, channel.Landing) 
 // Landed implements channel.Handler.
 func (p *Peer) Landed(name, offset uint64, size int) {
 	op := p.lookUp(name)
+	p.silence = 0
 	op.filled.Add(offset, offset+uint64(size))
 	switch {
 	case !op.filled.Covers(0, uint64(len(op.buf))):

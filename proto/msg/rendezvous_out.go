@@ -61,12 +61,15 @@ func (p *Peer) source(name uint64) *Op {
 func (p *Peer) onGrant(name, transfer, length uint64) violation {
 	op := p.source(name)
 	switch {
-	case op == nil || op.stage != announced: // canceled, or pushed meanwhile
+	case op == nil:
 		return ""
-	case length > uint64(len(op.buf)):
+	case length > uint64(op.status.Len):
 		return "a grant for bytes that the message does not have"
+	case op.transfer != 0: // a new grant replaces the last
+		p.channel.StopTransfer(op.transfer)
 	}
-	op.stage, op.buf = sending, op.buf[:length]
+	op.turn.Unlink()
+	op.stage, op.transfer, op.buf = sending, 0, op.buf[:length]
 	p.supply(op, transfer)
 	return ""
 }
