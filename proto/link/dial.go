@@ -85,6 +85,10 @@ func (c *Conn) receiveWelcome(message []byte) {
 			s.Stats.Forged++
 			return
 		}
+		// An offer to another process at that address could still be confirmed by a late packet.
+		if o := s.offers.byAddr[c.addr]; o != nil && o.session.peer.Incarnation != peer.Incarnation {
+			s.offers.remove(o)
+		}
 		d.welcomed = wire.Token(message)
 		c.adopt(newSession(peer, keys, s.config.Trusted))
 	}
