@@ -9,7 +9,8 @@ PACKAGES = ./...
 RACE_PACKAGES = . ./ring ./xdp ./internal/lab ./internal/udpdev ./internal/xdpdev
 TESTFLAGS =
 BENCHFLAGS =
-FUZZTIME = 5s
+# A count, since go test can fail when a time limit ends a fuzzing run.
+FUZZTIME = 20000x
 # The seed of the property tests. Zero picks a new one, which a failure prints.
 export RAPID_SEED ?= 1
 

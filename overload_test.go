@@ -159,7 +159,7 @@ func visit(addr string) error {
 	for left := connectionsPerVisit; left > 0 && err == nil; left-- {
 		caller.peer, err = client.Connect(ctx, addr)
 		if err = errors.Join(err, ask(caller, 1, pattern(8))); left > 1 {
-			err = errors.Join(err, client.Evict(caller.peer))
+			err = errors.Join(err, client.Flush(ctx, caller.peer), client.Evict(caller.peer))
 		}
 	}
 	return errors.Join(err, client.Close())

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/internal/container/fifo"
+	"github.com/xnic-net/xnic/internal/container/ranges"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -33,6 +34,7 @@ type sentPacket struct {
 	inFlight bool
 	segment  *segment
 	piece    piece
+	repeated ranges.Range // the stream's bytes that it carries, once its segment is being resent
 }
 
 func (f *flight) next() packetNumber { return f.base + uint64(f.packets.Len()) }
@@ -110,6 +112,8 @@ func (c *Conn) settle(f *flight, p *sentPacket) {
 	}
 	if p.segment != nil {
 		c.out.release(c.station, p.segment)
+	} else if p.repeated.End != 0 && p.repeated.Start <= uint64(c.out.arrived()) {
+		c.out.arrivedTo = max(c.out.arrivedTo, p.repeated.End)
 	}
 	*p = sentPacket{}
 	f.inFlight--
@@ -145,6 +149,7 @@ func (c *Conn) resend(p *sentPacket) bool {
 	segment, piece := p.segment, p.piece
 	p.segment, p.piece.transfer = nil, 0
 	if segment != nil {
+		p.repeated = ranges.Range{Start: segment.offset, End: segment.offset + uint64(len(segment.data))}
 		c.out.lost.Push(segment)
 		return true
 	}

@@ -37,7 +37,6 @@ func TestAnAcknowledgementRidesOnTheReply(t *testing.T) {
 	b.sendsNothing("a reply may come")
 	b.peer().writePackets(1)
 	a.receive(b.sendsOne("even the largest record leaves room", "ack+stream"))
-	w.advance(1) // the message goes first, and the acknowledgement in the next step
 	want(t, "confirmed", a.peer().Confirmed(), position)
 	w.advance(2 * ackDelay)
 	b.sendsNothing("it owes nothing")
@@ -148,4 +147,16 @@ func TestAnAcknowledgementOfWhatWasNeverSentIsIgnored(t *testing.T) {
 	lost := a.sendsOne("it has a record", "stream")
 	a.receive(b.peer().craft(wire.Header{}, wire.AppendAck(nil, wire.Ordered, lost.Number+1, 2, 0)))
 	want(t, "confirmed", a.peer().Confirmed(), before)
+}
+
+func TestAReplyConfirmsAQuestionThatWasRepeated(t *testing.T) {
+	w, a, b := connected(t)
+	position := a.peer().write("question")
+	b.receive(a.sendsOne("it asks", "stream"))
+	b.peer().write("answer")
+	answer := b.sendsOne("it answers", "ack+stream")
+	w.advance(a.peer().rtt.probeTimeout(0))
+	a.sendsOne("the answer is overdue", "stream")
+	a.receive(answer)
+	want(t, "confirmed", a.peer().Confirmed(), position)
 }

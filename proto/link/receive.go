@@ -153,11 +153,18 @@ func (s *Station) catchUp() {
 }
 
 func (s *Station) receiveLateAck() {
+	c := s.late.conn
+	s.applyLateAck()
+	s.late.conn = nil
+	c.resume()
+}
+
+// applyLateAck calls no handler, and does nothing the second time.
+func (s *Station) applyLateAck() {
 	c, now := s.late.conn, s.now
-	s.late.conn, s.now = nil, s.late.at
+	s.now = s.late.at
 	c.receiveAck(&c.flights[wire.Ordered], s.late.ack[:])
 	s.now = now
-	c.resume()
 }
 
 // resume acts on the room that acknowledgements have made.

@@ -53,13 +53,14 @@ func (g *segment) framed(acks []byte) []byte {
 // An outStream holds records until they are acknowledged. A segment is in exactly
 // one place besides segments: from unsent on, in a sentPacket, or in lost.
 type outStream struct {
-	segments list.List[segment] // by offset
-	unsent   *segment
-	tail     *segment // the last, while it is unsent and so can grow
-	lost     fifo.Queue[*segment]
-	end      uint64
-	push     bool // the tail is not to wait for more records
-	wasFull  bool // the handler is owed a call to Writable
+	segments  list.List[segment] // by offset
+	unsent    *segment
+	tail      *segment // the last, while it is unsent and so can grow
+	lost      fifo.Queue[*segment]
+	end       uint64
+	arrivedTo uint64 // see arrived
+	push      bool   // the tail is not to wait for more records
+	wasFull   bool   // the handler is owed a call to Writable
 }
 
 func (o *outStream) confirmed() uint64 {
@@ -67,6 +68,12 @@ func (o *outStream) confirmed() uint64 {
 		return first.offset
 	}
 	return o.end
+}
+
+// arrived is confirmed, or more if a segment has been resent needlessly: the first
+// packet's acknowledgement then proves its arrival before the segment is freed.
+func (o *outStream) arrived() channel.Position {
+	return channel.Position(max(o.confirmed(), o.arrivedTo))
 }
 
 // ready reports whether take has a segment to give.
@@ -103,7 +110,7 @@ func (o *outStream) release(s *Station, g *segment) {
 // dropOutput forgets all that is queued or in flight.
 func (c *Conn) dropOutput() {
 	o := &c.out
-	end := o.confirmed()
+	end := uint64(o.arrived())
 	for g := o.segments.Front(); g != nil; g = o.segments.Front() {
 		o.release(c.station, g)
 	}
@@ -168,4 +175,9 @@ func (c *Conn) Adopt(buffer []byte, start, end int, when channel.Urgency) ([]byt
 }
 
 // Confirmed implements channel.Channel.
-func (c *Conn) Confirmed() channel.Position { return channel.Position(c.out.confirmed()) }
+func (c *Conn) Confirmed() channel.Position {
+	if c.station.late.conn == c {
+		c.station.applyLateAck()
+	}
+	return c.out.arrived()
+}
