@@ -101,7 +101,7 @@ func (e *Endpoint) Flush(ctx context.Context, peer int) error {
 		return e.complete(ctx, e.messages.Flush(peer), nil)
 	}
 	var errs []error
-	for _, op := range e.messages.FlushAll(nil) {
+	for _, op := range e.messages.FlushAll() {
 		err := e.complete(ctx, op, nil)
 		if err != nil && (len(errs) == 0 || !errors.Is(errs[len(errs)-1], err)) {
 			errs = append(errs, err)

@@ -170,7 +170,7 @@ func (p *process) flush(to *host) { p.watchFlush(p.Messages.Flush(p.PeerAt(to.ad
 
 func (p *process) flushAll() {
 	if !p.Ended() && !p.closing {
-		for _, op := range p.Messages.FlushAll(nil) {
+		for _, op := range p.Messages.FlushAll() {
 			p.watchFlush(op)
 		}
 	}

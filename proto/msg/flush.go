@@ -104,10 +104,10 @@ func (p *Peer) unsettled() bool {
 		p.gone == nil && (p.queue.Len()+p.active.Len() > 0 || p.sentUpTo > p.channel.Confirmed())
 }
 
-// FlushAll starts a flush for each peer that needs one, and appends them to ops.
-func (e *Engine) FlushAll(ops []*Op) []*Op {
+// FlushAll starts a flush for each peer that needs one.
+func (e *Engine) FlushAll() (ops []*Op) {
 	if e.closed {
-		return append(ops, e.Flush(NoPeer))
+		return []*Op{e.finish(e.newOp(kindFlush, nil), ErrClosed)}
 	}
 	if e.unreported != nil {
 		ops = append(ops, e.finish(e.newOp(kindFlush, nil), e.unreported))
