@@ -4,6 +4,7 @@
 package proto
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"net/netip"
@@ -60,13 +61,16 @@ const tendEvery = 50 * time.Millisecond
 const selfBurst = 256 << 10
 
 // New returns the stack for the address addr of a device. It sets config.Admit and config.Accept.
+// A shutdown gives up on a peer that makes no progress for config.DialTimeout.
 func New(addr netip.AddrPort, network device.Sender, config link.Config, limits msg.Limits, onEvent func(msg.Event)) (*Stack, error) {
+	config.DialTimeout = cmp.Or(config.DialTimeout, config.PeerTimeout)
 	s := &Stack{
 		addr: addr, maxRecord: link.MaxRecord(config.MaxPayload),
-		checkAt: link.Never, checkEvery: config.PeerTimeout / msg.Patience,
+		checkAt: link.Never, checkEvery: config.DialTimeout / msg.Patience,
 		maxPeers: config.MaxPeers, contacts: map[netip.AddrPort]*contact{}, trunks: map[netip.AddrPort]*trunk{},
 	}
 	s.Ducts.PeerTimeout = config.PeerTimeout
+	s.Ducts.DialTimeout = config.DialTimeout
 	s.Mux = mux.New(mux.Config{Ducts: &s.Ducts, MaxRecord: s.maxRecord, Random: config.Random, Accept: s.Accept})
 	s.Messages = msg.New(limits, msg.Packets{Buffer: link.BufferSize(config.MaxPayload), Short: s.ShortLimit(), Keep: s.keep}, onEvent)
 	s.Collectives.Messages, s.Messages.OnNotice = s.Messages, s.Collectives.Notice

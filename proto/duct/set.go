@@ -1,6 +1,7 @@
 package duct
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"time"
@@ -22,6 +23,8 @@ const (
 type Set struct {
 	// PeerTimeout is how long a peer may leave frames unread. Set it before any call.
 	PeerTimeout time.Duration
+	// DialTimeout is how long a duct may take to open. Zero stands for PeerTimeout.
+	DialTimeout time.Duration
 
 	all, ready list.List[Duct]
 	transfers  pool.Pool[transfer]
@@ -87,6 +90,9 @@ type liveness struct {
 
 func (d *Duct) checkLiveness(elapsed time.Duration) {
 	l, timeout := &d.liveness, d.set.PeerTimeout
+	if !d.open {
+		timeout = cmp.Or(d.set.DialTimeout, timeout)
+	}
 	if l.quiet += elapsed; l.heard {
 		l.quiet = 0
 	}

@@ -51,7 +51,7 @@ func (s *Station) sweep() {
 }
 
 func (c *Conn) checkLiveness(elapsed time.Duration) {
-	l, timeout := &c.liveness, c.station.config.PeerTimeout
+	l, timeout := &c.liveness, c.silenceLimit()
 	if l.quiet += elapsed; l.heard {
 		l.quiet = 0
 	}
@@ -85,8 +85,16 @@ func (l *liveness) doubt() bool {
 	return l.doubts >= 2
 }
 
+// silenceLimit returns how long the connection's packets may go unanswered.
+func (c *Conn) silenceLimit() time.Duration {
+	if c.state == dialing {
+		return c.station.config.DialTimeout
+	}
+	return c.station.config.PeerTimeout
+}
+
 func (c *Conn) timeoutError() error {
-	timeout := c.station.config.PeerTimeout
+	timeout := c.silenceLimit()
 	switch {
 	case c.state == dialing:
 		return fmt.Errorf("no answer for %v: check the address, and that no firewall drops UDP to or from it", timeout)

@@ -6,6 +6,7 @@
 package link
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"net/netip"
@@ -30,8 +31,10 @@ type Config struct {
 	// MaxPayload, Backlog and Queues are the device's.
 	MaxPayload, Backlog, Queues int
 	// MaxPeers is the number of connections at which new ones are refused.
-	MaxPeers    int
-	PeerTimeout time.Duration
+	MaxPeers int
+	// PeerTimeout is how long an open connection may go unanswered, and DialTimeout how long
+	// a dial may. A DialTimeout of zero stands for PeerTimeout.
+	PeerTimeout, DialTimeout time.Duration
 	// Random fills its argument with secret random bytes.
 	Random func([]byte)
 	// Taken, which may be nil, reports whether another station on the device uses an id.
@@ -99,6 +102,7 @@ func NewStation(config Config, network device.Sender) (*Station, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.DialTimeout = cmp.Or(config.DialTimeout, config.PeerTimeout)
 	s := &Station{
 		config: config, network: network, keyID: keyIDOf(&config.Key), tokens: tokens,
 		byID: map[wire.ConnID]*Conn{}, byAddr: map[netip.AddrPort]*Conn{}, offers: newOffers(), searches: searches{},

@@ -85,6 +85,9 @@ func (e *Engine) AddPeer(ch channel.Channel, addr string) *Peer {
 // Number returns the peer's number.
 func (p *Peer) Number() int { return p.number }
 
+// SetAddr records that the peer has moved to another address.
+func (p *Peer) SetAddr(addr string) { p.addr = addr }
+
 // Addr returns the address of a peer, or "" if the number names none.
 func (e *Engine) Addr(peer int) string {
 	if p := e.peers[peer]; p != nil {
