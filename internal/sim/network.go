@@ -4,6 +4,7 @@ package sim
 
 import (
 	"container/heap"
+	"encoding/binary"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -68,9 +69,14 @@ func NewNetwork(random *rand.Rand, faults Faults) *Network {
 	}
 }
 
+// firstHost is 10.0.0.1, which leaves room for sixteen million hosts.
+const firstHost = 10<<24 + 1
+
 // Addr returns the address of the i-th host.
 func Addr(i int) netip.AddrPort {
-	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{192, 0, 2, byte(i + 1)}), 7400)
+	var ip [4]byte
+	binary.BigEndian.PutUint32(ip[:], uint32(firstHost+i))
+	return netip.AddrPortFrom(netip.AddrFrom4(ip), 7400)
 }
 
 // At has f run at a virtual time, after whatever is already due then.
