@@ -3,7 +3,6 @@
 package model
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -62,8 +61,8 @@ func Parse(text []byte) (*Profile, error) {
 	}
 	// The head is read alone, since another version may give any other field another type.
 	var head struct {
-		Format  string
-		Version int
+		Format  string      `json:"format"`
+		Version wholeNumber `json:"version"`
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	switch err = cmp.Or(err, decode(text, &head)); {
@@ -74,22 +73,15 @@ func Parse(text []byte) (*Profile, error) {
 	case head.Version > Version:
 		return nil, fmt.Errorf("the profile has version %d, and this xnic reads up to %d; upgrade xnic, or run its xnic model fit", head.Version, Version)
 	}
-	var p Profile
-	if err := decode(text, &p); err != nil {
+	var file fileProfile
+	if err := decode(text, &file); err != nil {
 		return nil, err
 	}
+	p := file.profile(int(head.Version))
 	if err := p.Check(); err != nil {
 		return nil, err
 	}
-	return &p, nil
-}
-
-func decode[T any](text []byte, into *T) error {
-	err := json.Unmarshal(text, into)
-	if syntax, found := errors.AsType[*json.SyntaxError](err); found {
-		return fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
-	}
-	return err
+	return p, nil
 }
 
 // Check returns what is wrong with the figures, if anything.

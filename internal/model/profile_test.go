@@ -4,6 +4,7 @@ import (
 	"math"
 	"os"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -32,11 +33,35 @@ func TestVersion1IsRead(t *testing.T) {
 	}
 }
 
+var anyNumber = regexp.MustCompile(`: [\d.]+`)
+
+func TestNullIsNoNumber(t *testing.T) {
+	text, _ := version1(t)
+	for _, at := range anyNumber.FindAllStringIndex(text, -1) {
+		field := text[strings.LastIndex(text[:at[0]-1], `"`)+1 : at[0]-1]
+		_, err := Parse([]byte(text[:at[0]] + ": null" + text[at[1]:]))
+		if err == nil || !strings.Contains(err.Error(), field+": found null") {
+			t.Errorf("null for %s gives %v", field, err)
+		}
+	}
+}
+
+func TestANullPathIsAMissingOne(t *testing.T) {
+	text, want := version1(t)
+	want.Network = nil
+	got, err := Parse([]byte(strings.Replace(text, `"network":`, `"network": null, "old":`, 1)))
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
 func TestAFileAsUsersSaveIt(t *testing.T) {
 	text, want := version1(t)
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
 	for _, saved := range []string{
-		"\ufeff" + strings.ReplaceAll(text, "\n", "\r\n\r\n"), strings.TrimSpace(text), wide, strings.Replace(text, "{", `{"later": [1],`, 1),
+		"\ufeff" + strings.ReplaceAll(text, "\n", "\r\n\r\n"), strings.TrimSpace(text), wide, strings.Replace(text, "{", `{"later": [1, null], "unknown": null,`, 1),
+		anyNumber.ReplaceAllStringFunc(text, func(n string) string { return n + "e0" }),
+		strings.NewReplacer(`"version": 1`, `"version": 1.0`, "65536", "6.5536E+4", "65537", "65537.00").Replace(text),
 	} {
 		if got, err := Parse([]byte(saved)); !reflect.DeepEqual(got, want) {
 			t.Errorf("%.20q gives %+v, %v", saved, got, err)
@@ -53,6 +78,9 @@ func TestAFaultIsNamed(t *testing.T) {
 		{text, "{}", `"format"`},
 		{`"version"`, `// mine`, "line 3"},
 		{"65536", "1000000", "eager_limit"},
+		{"65536", "65536.5", "eager_limit: found 65536.5 where a whole number belongs"},
+		{"1100", `"1100"`, `network.gap_ns: found "1100" where a number belongs`},
+		{`"exchange": [`, `"exchange": [null, `, "network.exchange: found null"},
 		{"65537", "0", "network: one_way: from_bytes"},
 		{"1.25", "-1", "exchange, piece 1: ns_per_byte"},
 		{"1100", "1e300", "gap_ns"},
