@@ -39,21 +39,31 @@ static bool route(union xnic_sockaddr to, union xnic_sockaddr *from)
 	return found;
 }
 
-// route_out finds the address that leads to the job's other hosts, or else to the default router.
-static bool route_out(int family, union xnic_sockaddr *from)
+// route_to_any finds the address that leads to the first of a list of hosts that is this one,
+// or that is another, as own says. Loopback counts as neither.
+static bool route_to_any(const char *list, bool own, int family, union xnic_sockaddr *from)
 {
-	char *setting = "", *hosts, *rest;
-	fi_param_get_str(&xnic_provider, "toward", &setting);
-	// These two are set aside for documentation, so only a default route leads there.
-	if (asprintf(&hosts, "%s,192.0.2.1,2001:db8::1", setting) < 0)
+	char *hosts = strdup(list), *rest;
+	if (!hosts)
 		return false;
 	bool found = false;
 	union xnic_sockaddr to;
 	for (char *host = strtok_r(hosts, ", ", &rest); host && !found; host = strtok_r(NULL, ", ", &rest))
 		found = xnic_resolve(host, NULL, family, false, &to) && route(to, from) && !is_loopback(from) &&
-			!share_prefix(&to, from, 128);
+			share_prefix(&to, from, 128) == own;
 	free(hosts);
 	return found;
+}
+
+// route_out finds the address that leads to the job's other hosts. If the only other is listed
+// as loopback, that is the address by which it knows this one. The last resort is the default
+// route: the two addresses below are set aside for documentation, so only that leads there.
+static bool route_out(int family, union xnic_sockaddr *from)
+{
+	char *hosts = "";
+	fi_param_get_str(&xnic_provider, "toward", &hosts);
+	return route_to_any(hosts, false, family, from) || route_to_any(hosts, true, family, from) ||
+	       route_to_any("192.0.2.1,2001:db8::1", false, family, from);
 }
 
 // fits reports whether an interface's address is what wanted names: an interface, or a subnet.

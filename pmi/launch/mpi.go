@@ -34,18 +34,25 @@ func (j *job) equipMPI(sites []site, self string) error {
 	j.setDefault("IPATH_NO_BACKTRACE", "1") // or PSM, which libfabric links, takes the program's signals
 	j.Witnessed = j.getenv("FI_PROVIDER") == "xnic" && j.getenv("MPIR_CVAR_CH4_NETMOD") == "ofi"
 
-	var names []string
-	for _, s := range sites {
-		if name := s.Host.Name; len(names) < towardHosts && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	if len(names) == 1 || !slices.ContainsFunc(sites, func(s site) bool { return !s.Here }) {
-		j.setDefault("XNIC_IFACE", "lo")
+	severalNames := slices.ContainsFunc(sites, func(s site) bool { return s.Host.Name != sites[0].Host.Name })
+	anyRemote := slices.ContainsFunc(sites, func(s site) bool { return !s.Here })
+	if severalNames && anyRemote {
+		j.setDefault("FI_XNIC_TOWARD", strings.Join(routableNames(sites), ","))
 	} else {
-		j.setDefault("FI_XNIC_TOWARD", strings.Join(names, ","))
+		j.setDefault("XNIC_IFACE", "lo")
 	}
 	return nil
+}
+
+// routableNames returns the names of the first few hosts. It leaves out loopback, whose
+// route says nothing of the job's network.
+func routableNames(sites []site) (names []string) {
+	for _, s := range sites {
+		if len(names) < towardHosts && !s.loopback && !slices.Contains(names, s.Host.Name) {
+			names = append(names, s.Host.Name)
+		}
+	}
+	return names
 }
 
 func (j *job) setDefault(name, value string) {

@@ -20,6 +20,8 @@ func TestMPISettings(t *testing.T) {
 		"":                                   "xnic ofi 1 iface=lo toward=",
 		"--hosts a:2,b":                      "xnic ofi 1 iface=lo toward=",
 		"--hosts a,b":                        "xnic ofi 1 iface= toward=a,b",
+		"--hosts a,127.0.0.1":                "xnic ofi 1 iface= toward=a",
+		"--hosts ::1,127.0.0.1":              "xnic ofi 1 iface=lo toward=",
 		"--env XNIC_IFACE=eth7":              "xnic ofi 1 iface=eth7 toward=",
 		"--hosts a,b --env FI_XNIC_TOWARD=c": "xnic ofi 1 iface= toward=c",
 		"--env FI_PROVIDER=tcp":              "tcp ofi 1 iface=lo toward=",

@@ -12,6 +12,10 @@ type site struct {
 	Host hosts.Host
 	Node int  // its number in the mapping
 	Here bool // it is the launcher's own host, and needs no login
+
+	// loopback says that only from the launcher's host does the name lead to the right
+	// one. No agent is given such a site to start, so it need not travel.
+	loopback bool
 }
 
 // An assignment is an agent's first message.
@@ -41,20 +45,20 @@ func place(all []hosts.Host, ranks int, how hosts.Placement) (sites []site, mapp
 		host.Slots, host.MaxSlots = 0, 0 // A host that is listed twice is still one node.
 		if _, seen := nodes[host]; !seen {
 			nodes[host] = len(sites)
-			sites = append(sites, site{Host: host, Node: len(sites), Here: isHere(host, self)})
+			sites = append(sites, newSite(host, len(sites), self))
 		}
 		mapping = append(mapping, nodes[host])
 	}
 	return sites, mapping, nil
 }
 
-func isHere(host hosts.Host, self string) bool {
-	if host.User != "" || host.Port != 0 {
-		return false
-	}
+// newSite is for the launcher, whose host is called self.
+func newSite(host hosts.Host, node int, self string) site {
 	short, _, _ := strings.Cut(self, ".")
-	name := host.Name
-	return strings.EqualFold(name, "localhost") || strings.EqualFold(name, self) || strings.EqualFold(name, short)
+	ownName := strings.EqualFold(host.Name, self) || strings.EqualFold(host.Name, short)
+	loopback := isLoopback(host.Name)
+	needsLogin := host.User != "" || host.Port != 0
+	return site{Host: host, Node: node, Here: (ownName || loopback) && !needsLogin, loopback: loopback}
 }
 
 // subtrees divides sites among the children of a node, in the order of their start.
@@ -64,7 +68,7 @@ func isHere(host hosts.Host, self string) bool {
 func subtrees(sites []site, flat bool) (trees [][]site) {
 	var rest []site
 	for _, s := range sites {
-		if s.Here || flat {
+		if s.Here || s.loopback || flat {
 			trees = append(trees, []site{s})
 		} else {
 			rest = append(rest, s)
