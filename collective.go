@@ -10,11 +10,11 @@ import (
 	"github.com/xnic-net/xnic/proto/msg"
 )
 
-// Each blocking collective is canceled if its context ends. Each Start form never blocks,
-// and its Request owns the buffers until it has finished.
+// Each blocking collective is canceled if its context ends, and does nothing if that has
+// ended already. Each Start form never blocks, and its Request owns the buffers until it has finished.
 
 // Barrier returns when every rank has called it.
-func (g *Group) Barrier(ctx context.Context) error { return g.finish(ctx, g.locked().barrier()) }
+func (g *Group) Barrier(ctx context.Context) error { return g.call(ctx, g.barrier) }
 
 // StartBarrier is Barrier that never blocks.
 func (g *Group) StartBarrier() Request { return g.endpoint.started(g.locked().barrier()) }
@@ -25,7 +25,7 @@ func (g *Group) barrier() *msg.Op {
 
 // Broadcast fills data from the root's.
 func (g *Group) Broadcast(ctx context.Context, root int, data []byte) error {
-	return g.finish(ctx, g.locked().broadcast(root, data))
+	return g.call(ctx, func() *msg.Op { return g.broadcast(root, data) })
 }
 
 // StartBroadcast is Broadcast that never blocks.
@@ -40,7 +40,7 @@ func (g *Group) broadcast(root int, data []byte) *msg.Op {
 // Gather fills the root's recv with every rank's send, in the order of the ranks. Other
 // ranks' recv is ignored. The root's send may be its own block of recv.
 func (g *Group) Gather(ctx context.Context, root int, send, recv []byte) error {
-	return g.finish(ctx, g.locked().gather(root, send, recv))
+	return g.call(ctx, func() *msg.Op { return g.gather(root, send, recv) })
 }
 
 // StartGather is Gather that never blocks.
@@ -58,7 +58,7 @@ func (g *Group) gather(root int, send, recv []byte) *msg.Op {
 
 // Scatter fills each rank's recv with its block of the root's send. Other ranks' send is ignored.
 func (g *Group) Scatter(ctx context.Context, root int, send, recv []byte) error {
-	return g.finish(ctx, g.locked().scatter(root, send, recv))
+	return g.call(ctx, func() *msg.Op { return g.scatter(root, send, recv) })
 }
 
 // StartScatter is Scatter that never blocks.
@@ -78,7 +78,7 @@ func (g *Group) scatter(root int, send, recv []byte) *msg.Op {
 // Allgather fills recv with every rank's send, in the order of the ranks. send may be
 // this rank's own block of recv.
 func (g *Group) Allgather(ctx context.Context, send, recv []byte) error {
-	return g.finish(ctx, g.locked().allgather(send, recv))
+	return g.call(ctx, func() *msg.Op { return g.allgather(send, recv) })
 }
 
 // StartAllgather is Allgather that never blocks.
@@ -93,7 +93,7 @@ func (g *Group) allgather(send, recv []byte) *msg.Op {
 
 // Allgatherv is Allgather with a size in bytes for each rank. The blocks lie end to end.
 func (g *Group) Allgatherv(ctx context.Context, send, recv []byte, sizes []int) error {
-	return g.finish(ctx, g.locked().allgatherv(send, recv, sizes))
+	return g.call(ctx, func() *msg.Op { return g.allgatherv(send, recv, sizes) })
 }
 
 // StartAllgatherv is Allgatherv that never blocks.
@@ -115,7 +115,7 @@ func (g *Group) allgatherv(send, recv []byte, sizes []int) *msg.Op {
 // Alltoall gives block i of send to rank i, and fills block i of recv from rank i. Each
 // buffer is Size blocks, and they must not overlap.
 func (g *Group) Alltoall(ctx context.Context, send, recv []byte) error {
-	return g.finish(ctx, g.locked().alltoall(send, recv))
+	return g.call(ctx, func() *msg.Op { return g.alltoall(send, recv) })
 }
 
 // StartAlltoall is Alltoall that never blocks.
@@ -133,7 +133,7 @@ func (g *Group) alltoall(send, recv []byte) *msg.Op {
 
 // Alltoallv is Alltoall with a size in bytes for each block. The blocks lie end to end.
 func (g *Group) Alltoallv(ctx context.Context, send []byte, sendSizes []int, recv []byte, recvSizes []int) error {
-	return g.finish(ctx, g.locked().alltoallv(send, sendSizes, recv, recvSizes))
+	return g.call(ctx, func() *msg.Op { return g.alltoallv(send, sendSizes, recv, recvSizes) })
 }
 
 // StartAlltoallv is Alltoallv that never blocks.

@@ -98,6 +98,23 @@ func TestACanceledCollectiveFailsItsGroup(t *testing.T) {
 	})
 }
 
+// A rank that is alone never waits, like one whose peers are always ahead of it.
+func TestACollectiveWithAnEndedContextDoesNothing(t *testing.T) {
+	ctx := after(t, patience)
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	for _, size := range []int{1, 2} {
+		jobs := newJob(t, size, xnic.Config{})
+		sum := []int{0}
+		wantError(t, jobs[0].Barrier(ended), context.Canceled)
+		wantError(t, jobs[0].Broadcast(ended, 0, []byte{1}), context.Canceled)
+		wantError(t, xnic.Allreduce(ended, jobs[0].Group, []int{1}, sum, xnic.Sum), context.Canceled)
+		wantError(t, errorOf(jobs[0].Split(ended, 0, 0)), context.Canceled)
+		wantEqual(t, "the sum", sum[0], 0)
+		onEach(t, jobs, func(job *xnic.Job) error { return job.Barrier(ctx) })
+	}
+}
+
 func TestAnOperatorsPanicIsAnError(t *testing.T) {
 	jobs, ctx := newJob(t, 2, xnic.Config{}), after(t, patience)
 	for _, err := range tryEach(jobs, func(job *xnic.Job) error {

@@ -21,7 +21,7 @@ import (
 //
 // One that fails or is canceled fails on every rank that needs this one, and so does
 // each later one of the group. A bad argument is an ErrInvalid on this rank alone, and
-// does not count as a call.
+// does not count as a call. Nor does one whose context has ended before it starts.
 type Group struct {
 	endpoint *Endpoint
 	members  coll.Group
@@ -119,11 +119,15 @@ func (g *Group) Force(algorithms string) error {
 // the order of their keys and then of their ranks. A negative colour joins none, and
 // returns nil. A group needs no closing.
 func (g *Group) Split(ctx context.Context, colour, key int) (*Group, error) {
-	all, e := make([]int64, 2*g.Size()), g.endpoint
-	e.lock()
-	id, c := g.members.NextID(colour), g.chooser
-	err := e.complete(ctx, g.allgather(Bytes([]int64{int64(colour), int64(key)}), Bytes(all)), nil)
-	if e.unlock(); err != nil || colour < 0 {
+	all := make([]int64, 2*g.Size())
+	var id uint64
+	var c chooser
+	err := g.call(ctx, func() *msg.Op {
+		id = g.members.NextID(colour)
+		c = g.chooser
+		return g.allgather(Bytes([]int64{int64(colour), int64(key)}), Bytes(all))
+	})
+	if err != nil || colour < 0 {
 		return nil, err
 	}
 	var ranks, peers, hosts []int
@@ -136,7 +140,7 @@ func (g *Group) Split(ctx context.Context, colour, key int) (*Group, error) {
 	for _, rank := range ranks {
 		peers, hosts = append(peers, g.Peer(rank)), append(hosts, g.hosts[rank])
 	}
-	return newGroup(e, id, peers, hosts, slices.Index(ranks, g.Rank()), c), nil
+	return newGroup(g.endpoint, id, peers, hosts, slices.Index(ranks, g.Rank()), c), nil
 }
 
 // start starts a call, unless its arguments have a fault. The lock is held.
@@ -155,14 +159,18 @@ func (g *Group) start(c plan.Call, data coll.Data, fault error) *msg.Op {
 	return e.stack.Collectives.Start(&g.members, &c, data)
 }
 
-// finish ends a blocking call that has started op under the lock.
-func (g *Group) finish(ctx context.Context, op *msg.Op) error {
-	err := g.endpoint.complete(ctx, op, nil)
-	g.endpoint.unlock()
-	return err
+// call makes a blocking collective, which start starts under the lock.
+func (g *Group) call(ctx context.Context, start func() *msg.Op) error {
+	// A call that finishes without waiting never looks at its context again.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	g.endpoint.lock()
+	defer g.endpoint.unlock()
+	return g.endpoint.complete(ctx, start(), nil)
 }
 
-// locked takes the endpoint's lock, for finish or Endpoint.started to release.
+// locked takes the endpoint's lock, for Endpoint.started to release.
 func (g *Group) locked() *Group {
 	g.endpoint.lock()
 	return g

@@ -58,7 +58,7 @@ func (op combiner[T]) Combine(to, a, b []byte) { op(numbers[T](to), numbers[T](a
 //
 //	err := xnic.Allreduce(ctx, job.Group, residual, residual, xnic.Sum)
 func Allreduce[T Number](ctx context.Context, g *Group, send, recv []T, op Operator[T]) error {
-	return g.finish(ctx, reduce(g.locked(), plan.Allreduce, 0, send, recv, op))
+	return g.call(ctx, func() *msg.Op { return reduce(g, plan.Allreduce, 0, send, recv, op) })
 }
 
 // StartAllreduce is Allreduce that never blocks.
@@ -68,7 +68,7 @@ func StartAllreduce[T Number](g *Group, send, recv []T, op Operator[T]) Request 
 
 // Reduce is Allreduce with a result only at the root. Other ranks' recv is ignored.
 func Reduce[T Number](ctx context.Context, g *Group, root int, send, recv []T, op Operator[T]) error {
-	return g.finish(ctx, reduce(g.locked(), plan.Reduce, root, send, recv, op))
+	return g.call(ctx, func() *msg.Op { return reduce(g, plan.Reduce, root, send, recv, op) })
 }
 
 // StartReduce is Reduce that never blocks.
@@ -79,7 +79,7 @@ func StartReduce[T Number](g *Group, root int, send, recv []T, op Operator[T]) R
 // ReduceScatter combines every rank's send, which is Size blocks, and fills recv with
 // this rank's block of the result. recv may lie in send.
 func ReduceScatter[T Number](ctx context.Context, g *Group, send, recv []T, op Operator[T]) error {
-	return g.finish(ctx, reduce(g.locked(), plan.ReduceScatter, 0, send, recv, op))
+	return g.call(ctx, func() *msg.Op { return reduce(g, plan.ReduceScatter, 0, send, recv, op) })
 }
 
 // StartReduceScatter is ReduceScatter that never blocks.
