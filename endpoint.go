@@ -30,6 +30,7 @@ type Endpoint struct {
 	closing     bool
 	closeOnce   sync.Once
 	deviceStats device.Stats
+	passedOver  Request // the finished request that WaitAny is to return next
 }
 
 // Open opens an endpoint, which accepts peers that hold its key from then on.

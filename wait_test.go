@@ -63,6 +63,45 @@ func TestWaitAny(t *testing.T) {
 	check(t, err)
 }
 
+// The slice of a variadic call is a temporary, so nothing that is zeroed in it lasts.
+func TestWaitAnyOnVariablesGivesEachResultOnce(t *testing.T) {
+	a, b := pair(t)
+	first, second, notified := b.StartRecv(b.peer, 0, nil), b.StartRecv(b.peer, 1, nil), b.StartRecv(b.peer, 2, nil)
+	notified.Notify(1)
+	for want := range 2 {
+		a.send(uint64(want), "")
+		index, status, err := xnic.WaitAny(b.ctx, first, second, notified)
+		check(t, err)
+		wantEqual(t, "the index", index, want)
+		wantEqual(t, "the tag", status.Tag, uint64(want))
+	}
+	index, _, err := xnic.WaitAny(b.ctx, first, second, notified)
+	wantEqual(t, "the index when none is left", index, -1)
+	check(t, err)
+}
+
+func TestWaitAllOnVariablesCanBeRepeated(t *testing.T) {
+	a, b := pair(t)
+	a.send(1, "")
+	check(t, a.Flush(a.ctx, a.peer))
+	early, late := b.StartRecv(b.peer, 1, nil), b.StartRecv(b.peer, 2, nil)
+	wantError(t, xnic.WaitAll(after(t, moment), early, late), context.DeadlineExceeded)
+	a.send(2, "")
+	check(t, xnic.WaitAll(b.ctx, early, late))
+}
+
+func TestWaitAnyTakesFinishedRequestsInTurn(t *testing.T) {
+	a, _ := pair(t)
+	finished := func() xnic.Request { return a.StartSend(xnic.NoPeer, 1, nil) }
+	requests := []xnic.Request{finished(), a.StartRecv(a.peer, 1, nil), finished(), finished()}
+	for _, want := range []int{0, 2, 3, 0, 2, 3} {
+		index, _, err := xnic.WaitAny(a.ctx, requests...)
+		check(t, err)
+		wantEqual(t, "the index", index, want)
+		requests[index] = finished()
+	}
+}
+
 func TestWaitAnyRefusesTwoEndpoints(t *testing.T) {
 	a, b := pair(t)
 	_, _, err := xnic.WaitAny(a.ctx, a.StartRecv(a.peer, 1, nil), b.StartRecv(b.peer, 1, nil))
