@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"strings"
+
+	"github.com/xnic-net/xnic/internal/secret"
 )
 
 // KeySize is the length of a key in bytes.
@@ -31,13 +33,14 @@ func FormatKey(key []byte) string { return hex.EncodeToString(key) }
 
 // ReadKeyFile reads a file that holds one key as 64 hexadecimal digits. Blank lines,
 // white space around the key, and anything from # to the end of a line are ignored.
+// If path seems to be a key itself, the error does not show it.
 func ReadKeyFile(path string) ([]byte, error) {
 	key, err := readKeyFile(path)
 	switch {
 	case errors.Is(err, os.ErrPermission):
-		return nil, fmt.Errorf("xnic: key file %q: %w; run as its owner, or give this user a copy", path, err)
+		return nil, secret.Hide(fmt.Errorf("xnic: key file %q: %w; run as its owner, or give this user a copy", path, err))
 	case err != nil:
-		return nil, fmt.Errorf("xnic: key file %q: %w; \"xnic keygen -o FILE\" makes one", path, err)
+		return nil, secret.Hide(fmt.Errorf("xnic: key file %q: %w; \"xnic keygen -o FILE\" makes one", path, err))
 	}
 	return key, nil
 }

@@ -71,6 +71,28 @@ func TestBadKeyFiles(t *testing.T) {
 	wantMention(t, errorOf(xnic.ReadKeyFile(keyFile(t, keyText+strings.Repeat("\n", 1<<20)))), "larger")
 }
 
+func TestAMisplacedKeyIsNotPrinted(t *testing.T) {
+	wantHidden := func(t *testing.T, err error) {
+		t.Helper()
+		wantMention(t, err, "looks like a key", "XNIC_KEY_FILE")
+		if err != nil && strings.Contains(err.Error(), keyText[16:28]) {
+			t.Errorf("the error gives the key away: %v", err)
+		}
+	}
+	err := errorOf(xnic.ReadKeyFile("# ours\n" + keyText + "\n"))
+	wantHidden(t, err)
+	wantError(t, err, os.ErrNotExist)
+	for _, variable := range []string{"XNIC_KEY_FILE", "XNIC_PROFILE", "XNIC_PROTECTION", "XNIC_PEER_TIMEOUT"} {
+		t.Run(variable, func(t *testing.T) {
+			t.Setenv(variable, keyText)
+			wantHidden(t, errorOf(xnic.Open(xnic.Config{Addr: "127.0.0.1:0"})))
+		})
+	}
+	_, errs := newLauncher(t, 2).join(func(rank int) xnic.Config { return []xnic.Config{{}, {Protection: keyText}}[rank] }, here)
+	wantHidden(t, errs[0])
+	wantHidden(t, errs[1])
+}
+
 func TestNewKeysDiffer(t *testing.T) {
 	if first, second := xnic.NewKey(), xnic.NewKey(); len(first) != xnic.KeySize || bytes.Equal(first, second) {
 		t.Errorf("two new keys are %x and %x", first, second)

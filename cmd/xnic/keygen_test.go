@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/xnic-net/xnic"
@@ -42,5 +43,15 @@ func TestKeygenGuardsItsFile(t *testing.T) {
 	key := readKey(t, path)
 	if command(t, "keygen", "-o", path).Run() == nil || !bytes.Equal(readKey(t, path), key) {
 		t.Error("keygen did not refuse to overwrite a key")
+	}
+}
+
+func TestAKeyOnTheCommandLineIsNotPrinted(t *testing.T) {
+	key := strings.TrimSpace(output(t, command(t, "keygen"), (*exec.Cmd).Run))
+	for _, args := range [][]string{{"keygen", key}, {"doctor", key}, {"run", "--hostfile", key, "true"}, {"run", "XNIC_KEY_FILE=" + key, "true"}} {
+		out, err := command(t, args...).CombinedOutput()
+		if err == nil || strings.Contains(string(out), key[20:40]) || !strings.Contains(string(out), "looks like a key") {
+			t.Errorf("xnic %s: %v, printed %q", args, err, out)
+		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/xnic-net/xnic/internal/secret"
 	"github.com/xnic-net/xnic/pmi/launch"
 )
 
@@ -28,14 +29,14 @@ func main() {
 	case errors.As(err, &status):
 		os.Exit(int(status))
 	case errors.As(err, &failure):
-		fmt.Fprintln(os.Stderr, "xnic:", failure)
+		fmt.Fprintln(os.Stderr, "xnic:", secret.Hide(failure))
 		os.Exit(failure.Status)
 	case ctx.Err() != nil:
 		fmt.Fprintln(os.Stderr, "xnic: interrupted")
 		os.Exit(exitInterrupted)
 	default:
 		// The library's own errors come with the prefix.
-		fmt.Fprintln(os.Stderr, "xnic:", strings.TrimPrefix(err.Error(), "xnic: "))
+		fmt.Fprintln(os.Stderr, "xnic:", strings.TrimPrefix(secret.Hide(err).Error(), "xnic: "))
 		os.Exit(1)
 	}
 }

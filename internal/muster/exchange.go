@@ -12,6 +12,8 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+
+	"github.com/xnic-net/xnic/internal/secret"
 )
 
 // A Store is a launcher's store of values. What is put can be got after a barrier.
@@ -109,7 +111,7 @@ func key(step string, rank int) string { return step + "-" + strconv.Itoa(rank) 
 func put[T report | verdict](ctx context.Context, s Store, key string, value T, trouble error) error {
 	result := outcome[T]{Value: value}
 	if trouble != nil {
-		result = outcome[T]{Trouble: trouble.Error()}
+		result = outcome[T]{Trouble: secret.Hide(trouble).Error()} // the launcher may carry it in the clear
 	}
 	text, err := json.Marshal(result)
 	if err != nil {
