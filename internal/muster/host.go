@@ -3,11 +3,12 @@ package muster
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/xnic-net/xnic/internal/route"
 )
 
 // maxAddrs bounds a card on a host with many containers or aliases.
@@ -50,28 +51,11 @@ func describeHost(wish Wish) (h host, err error) {
 	return h, err
 }
 
-// addressesOf lists the addresses of the interfaces that are up. A choice, unless it
-// is empty, is the name of one or a subnet.
-func addressesOf(choice string) (found []netip.Prefix, err error) {
-	interfaces, err := net.Interfaces()
-	if err != nil {
-		return nil, err
-	}
-	subnet, _ := netip.ParsePrefix(choice) // for a name it contains nothing
-	for _, nic := range interfaces {
-		addrs, err := nic.Addrs()
-		if err != nil || nic.Flags&net.FlagUp == 0 {
-			continue // it has gone, or is of no use
-		}
-		for _, addr := range addrs {
-			prefix, _ := netip.ParsePrefix(addr.String())
-			if ip := prefix.Addr(); ip.IsGlobalUnicast() && (choice == "" || choice == nic.Name || subnet.Contains(ip)) {
-				found = append(found, prefix)
-			}
-		}
-	}
-	slices.SortStableFunc(found, func(a, b netip.Prefix) int { return a.Addr().BitLen() - b.Addr().BitLen() })
-	return found[:min(len(found), maxAddrs)], nil
+// addressesOf lists those of route.Addresses that could reach another host.
+func addressesOf(choice string) ([]netip.Prefix, error) {
+	found, err := route.Addresses(choice)
+	found = slices.DeleteFunc(found, func(p netip.Prefix) bool { return !p.Addr().IsGlobalUnicast() })
+	return found[:min(len(found), maxAddrs)], err
 }
 
 func (h *host) has(addr netip.Addr) bool {

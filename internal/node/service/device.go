@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"os"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/node/manager"
+	"github.com/xnic-net/xnic/internal/route"
 	"github.com/xnic-net/xnic/internal/udpdev"
 	"github.com/xnic-net/xnic/internal/xdpdev"
 	"github.com/xnic-net/xnic/internal/xdpdev/ntuple"
@@ -24,25 +24,15 @@ func findAddress(choice string) (netip.Addr, error) {
 	if addr, err := netip.ParseAddr(choice); err == nil && !addr.IsUnspecified() {
 		return addr.Unmap(), nil
 	}
-	interfaces, err := net.Interfaces()
+	found, err := route.Addresses(choice)
 	if err != nil {
 		return netip.Addr{}, err
 	}
-	subnet, _ := netip.ParsePrefix(choice) // for a name it is invalid
-	var found []netip.Addr
-	for _, i := range interfaces {
-		addrs, _ := i.Addrs() // it may just have gone
-		for _, a := range addrs {
-			prefix, _ := netip.ParsePrefix(a.String())
-			if addr := prefix.Addr(); i.Flags&net.FlagUp != 0 && (addr.IsGlobalUnicast() || addr.IsLoopback()) && (i.Name == choice || subnet.Contains(addr)) {
-				found = append(found, addr)
-			}
-		}
+	addr := route.FirstUsable(found)
+	if !addr.IsValid() {
+		return addr, fmt.Errorf("no interface is up, has an address and fits %q; ip -brief address lists them", choice)
 	}
-	if len(found) == 0 {
-		return netip.Addr{}, fmt.Errorf("no interface is up, has an address and fits %q; ip -brief address lists them", choice)
-	}
-	return slices.MinFunc(found, func(a, b netip.Addr) int { return a.BitLen() - b.BitLen() }), nil
+	return addr, nil
 }
 
 // readTuning reads the variables that tune an endpoint's AF_XDP, which tune a manager's alike.
