@@ -58,9 +58,11 @@ type Config struct {
 	// picks an address instead. For DeviceNode no host is the manager's address, and for
 	// DeviceDPDK the one that XNIC_DPDK_ADDR has for this host.
 	Addr string
-	// Interface tells Join where to pick the address: the name of an interface, or a
-	// subnet such as "10.1.0.0/16". The default is XNIC_IFACE, or else the interface of
-	// the route to the other hosts.
+	// Interface says where to pick the address if Addr has no host, or a wildcard: it is the
+	// name of an interface, or a subnet such as "10.1.0.0/16". Open takes the first address
+	// there, IPv4 before IPv6, and fails if Addr names a host that is elsewhere. For Join
+	// alone the default is XNIC_IFACE, or else the interface of the route to the other hosts.
+	// DeviceDPDK ignores it.
 	Interface string
 	// Key is the KeySize bytes that peers share. The default is the content of the
 	// file that XNIC_KEY_FILE names. A job makes a fresh key and reads no file; if Key
@@ -71,6 +73,9 @@ type Config struct {
 	// LocalRanks tells Open how many endpoints of one job will share the host. If they
 	// outnumber the NIC's queues, DeviceAuto prefers the node manager. Join counts them.
 	LocalRanks int
+	// InJob tells Open that the endpoint is a rank of a job whose launcher reports the
+	// ranks that die, which gives it a job's default PeerTimeout. Under a launcher Join sets it.
+	InJob bool
 	// NodeSocket is where the node manager listens. The default is XNIC_NODE_SOCKET, or
 	// else /run/xnic/node.sock.
 	NodeSocket string
@@ -99,8 +104,10 @@ type Config struct {
 	// "10.0.0.254/24". The default is XNIC_GATEWAY. Without one, every peer is on the link.
 	Gateway string
 
-	// PeerTimeout is how long a peer may leave packets unanswered before it is lost.
-	// The default is 30 s.
+	// PeerTimeout, or XNIC_PEER_TIMEOUT, is how long a peer may leave packets unanswered
+	// before it is lost. It also limits a dial, and a Close that makes no progress. The
+	// default is 30 s, except that the ranks of a job wait 15 minutes for a silent peer
+	// once they are connected, so that one can stand at a breakpoint.
 	PeerTimeout time.Duration
 	// Spin is how long a waiting goroutine polls an idle device before it sleeps. The
 	// default is 200 µs; a negative value is none.
@@ -139,6 +146,8 @@ type Config struct {
 	// CaptureDir is a folder in which the endpoint writes its packets to a new pcap file,
 	// which Info names. The default is XNIC_CAPTURE_DIR, or else no capture.
 	CaptureDir string
+
+	dialTimeout time.Duration // for a dial, a Close without progress, and a job's end
 
 	forced  map[plan.Operation]plan.Method // Algorithms, as read
 	profile *model.Profile                 // Profile, as read; nil for none

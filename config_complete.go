@@ -31,16 +31,13 @@ const (
 	ntupleVariable     = "XNIC_NTUPLE"
 	captureVariable    = "XNIC_CAPTURE_DIR"
 
-	defaultPeerTimeout = 30 * time.Second
-	minPeerTimeout     = 10 * time.Millisecond
-	defaultSpin        = 200 * time.Microsecond
-	defaultMaxPeers    = 1 << 16
+	defaultSpin     = 200 * time.Microsecond
+	defaultMaxPeers = 1 << 16
 )
 
 // complete fills in the defaults, and checks the result.
 func (c *Config) complete() error {
 	c.Addr = cmp.Or(c.Addr, ":0")
-	c.Interface = cmp.Or(c.Interface, os.Getenv(interfaceVariable))
 	c.Device = cmp.Or(c.Device, Device(os.Getenv(deviceVariable)), DeviceAuto)
 	c.Protection = cmp.Or(c.Protection, Protection(os.Getenv(protectionVariable)), Sealed)
 	c.Attach = cmp.Or(c.Attach, Attach(os.Getenv(attachVariable)), AttachAuto)
@@ -51,7 +48,6 @@ func (c *Config) complete() error {
 		c.DPDKArgs = strings.Fields(os.Getenv(dpdkVariable))
 	}
 	c.Queues = cmp.Or(c.Queues, 1)
-	c.PeerTimeout = cmp.Or(c.PeerTimeout, defaultPeerTimeout)
 	c.Spin = cmp.Or(c.Spin, defaultSpin)
 	c.MaxPeers = cmp.Or(c.MaxPeers, defaultMaxPeers)
 	c.MaxMessageSize = cmp.Or(c.MaxMessageSize, msg.DefaultLimits().Message)
@@ -68,7 +64,7 @@ func (c *Config) complete() error {
 		switchOn(&c.BusyPoll, busyPollVariable),
 		switchOn(&c.Ntuple, ntupleVariable),
 		atLeast("Queues", c.Queues, 1),
-		atLeast("PeerTimeout", c.PeerTimeout, minPeerTimeout),
+		c.completeTimeouts(),
 		atLeast("MaxPeers", c.MaxPeers, 1),
 		atLeast("MaxMessageSize", c.MaxMessageSize, 1),
 		atLeast("MaxUnexpected", c.MaxUnexpected, 1),

@@ -11,6 +11,7 @@ import (
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/beacon"
 	"github.com/xnic-net/xnic/internal/node"
+	"github.com/xnic-net/xnic/internal/secret"
 	"github.com/xnic-net/xnic/internal/shm"
 	"github.com/xnic-net/xnic/proto"
 	"github.com/xnic-net/xnic/proto/link"
@@ -35,7 +36,15 @@ type Endpoint struct {
 
 // Open opens an endpoint, which accepts peers that hold its key from then on.
 func Open(config Config) (*Endpoint, error) {
+	e, err := open(config)
+	return e, secret.Hide(err)
+}
+
+func open(config Config) (*Endpoint, error) {
 	if err := errors.Join(config.complete(), config.completeKey(), config.loadProfile()); err != nil {
+		return nil, err
+	}
+	if err := config.applyInterface(); err != nil {
 		return nil, err
 	}
 	addrs, err := resolve(context.Background(), config.Addr)
@@ -87,7 +96,7 @@ func linkConfig(config *Config, dev device.Info) link.Config {
 	return link.Config{
 		Key: [KeySize]byte(config.Key), Trusted: config.Protection == Trusted, Name: host + " " + dev.Addr.String(),
 		MaxPayload: dev.MaxPayload, Backlog: dev.Backlog, Queues: dev.Queues, MaxPeers: config.MaxPeers,
-		PeerTimeout: config.PeerTimeout, Random: fillRandom,
+		PeerTimeout: config.PeerTimeout, DialTimeout: config.dialTimeout, Random: fillRandom,
 	}
 }
 

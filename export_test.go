@@ -1,5 +1,7 @@
 package xnic
 
+import "time"
+
 // ParseKey lets the fuzzer reach the parser without a file for each input.
 var ParseKey = parseKey
 
@@ -11,3 +13,17 @@ func (c Config) Aloof() Config {
 	c.aloof = true
 	return c
 }
+
+// ParsePeerTimeout lets the fuzzer reach the parser without the environment.
+var ParsePeerTimeout = parsePeerTimeout
+
+// Timeouts are the limits of an open connection and of a dial.
+type Timeouts struct{ Peer, Dial time.Duration }
+
+// Timeouts returns those that the stack has taken from the link's configuration, which no test could wait for.
+func (e *Endpoint) Timeouts() Timeouts {
+	return Timeouts{Peer: e.stack.Ducts.PeerTimeout, Dial: e.stack.Ducts.DialTimeout}
+}
+
+// Patience returns how long Close leaves the program before it retires the rank.
+func (j *Job) Patience() time.Duration { return j.patience }

@@ -27,7 +27,7 @@ const (
 var testKey = xnic.NewKey()
 
 func TestMain(m *testing.M) {
-	for _, name := range []string{"XNIC_KEY_FILE", "XNIC_DEVICE", "XNIC_PROTECTION", "XNIC_IFACE", "XNIC_JOB_NODE_SOCKET", "PMI_FD", "PMI_PORT"} {
+	for _, name := range []string{"XNIC_KEY_FILE", "XNIC_DEVICE", "XNIC_PROTECTION", "XNIC_IFACE", "XNIC_PEER_TIMEOUT", "XNIC_JOB_NODE_SOCKET", "PMI_FD", "PMI_PORT"} {
 		_ = os.Unsetenv(name) // it fails only for a malformed name
 	}
 	_ = os.Setenv("XNIC_NODE_SOCKET", "/nonexistent/node.sock") // a manager of the machine's is not ours to use

@@ -37,8 +37,8 @@ type Job struct {
 // first. Further calls return nil.
 //
 // A rank that has met an error should call Abort instead. If it does not, and leaves
-// its endpoint alone for PeerTimeout, the operations that wait for it fail with
-// ErrPeerClosed.
+// its endpoint alone for 30 s, or for PeerTimeout if that is set, the operations that
+// wait for it fail with ErrPeerClosed.
 func (j *Job) Close() (err error) {
 	j.endOnce.Do(func() {
 		err = errors.Join(j.windDown(), j.Endpoint.Close())

@@ -1,6 +1,7 @@
 package xnic
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/xnic-net/xnic/internal/muster"
+	"github.com/xnic-net/xnic/internal/secret"
 	"github.com/xnic-net/xnic/pmi"
 )
 
@@ -48,6 +50,7 @@ func checkAlone() error {
 }
 
 func joinThrough(ctx context.Context, config Config, launcher *pmi.Client) (*Job, error) {
+	config.InJob = true
 	job, err := join(ctx, config, launcher)
 	if err == nil {
 		job.launcher = launcher
@@ -83,7 +86,7 @@ func join(ctx context.Context, config Config, store muster.Store) (*Job, error) 
 			e.unlock()
 			_ = e.Close() // it has sent nothing
 		}
-		return nil, joinError(err)
+		return nil, secret.Hide(joinError(err))
 	}
 	e.stack.Band(roster.Addrs)
 	e.unlock()
@@ -93,7 +96,7 @@ func join(ctx context.Context, config Config, store muster.Store) (*Job, error) 
 		peers[rank] = rank
 	}
 	all := newGroup(e, 0, peers, roster.Hosts, store.Rank(), chooser{forced: config.forced, agree: config.CheckCollectives, profile: config.profile})
-	return &Job{Endpoint: e, Group: all, patience: config.PeerTimeout}, nil
+	return &Job{Endpoint: e, Group: all, patience: config.dialTimeout}, nil
 }
 
 // takeSeat opens the endpoint of a rank.
@@ -121,6 +124,7 @@ func joinError(err error) error {
 
 // wish completes the configuration of a rank, and returns what it says of its address.
 func (c *Config) wish(ctx context.Context) (wish muster.Wish, port uint16) {
+	c.Interface = cmp.Or(c.Interface, os.Getenv(interfaceVariable))
 	if wish.Trouble = c.complete(); wish.Trouble != nil {
 		return wish, 0
 	}

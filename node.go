@@ -45,7 +45,7 @@ func takePort(a *node.Attachment, config *Config, port uint16) (device.Device, e
 }
 
 func (c *Config) enrolment(port uint16) node.Enrolment {
-	return node.Enrolment{Port: port, Key: c.Key, Trusted: c.Protection == Trusted, PeerTimeout: c.PeerTimeout}
+	return node.Enrolment{Port: port, Key: c.Key, Trusted: c.Protection == Trusted, PeerTimeout: c.PeerTimeout, DialTimeout: c.dialTimeout}
 }
 
 // bareManager returns the address of the host's manager if no interface has it, and

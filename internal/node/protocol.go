@@ -42,6 +42,8 @@ type Enrolment struct {
 	Key         []byte        `json:"key"`
 	Trusted     bool          `json:"trusted"`
 	PeerTimeout time.Duration `json:"peer_timeout_ns"`
+	// DialTimeout of zero stands for PeerTimeout.
+	DialTimeout time.Duration `json:"dial_timeout_ns"`
 }
 
 // An Answer follows each.

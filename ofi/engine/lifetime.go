@@ -57,17 +57,30 @@ func xnicOpenEndpoint(handle C.xnic_handle, address *C.struct_xnic_address, key 
 
 func openEndpoint(addr netip.AddrPort, key *C.uint8_t) (_ *xnic.Endpoint, err error) {
 	takeSettings()
-	config := xnic.Config{Addr: addr.String(), MaxPeers: math.MaxInt32, LocalRanks: localRanks()}
+	config := xnic.Config{Addr: addr.String(), MaxPeers: math.MaxInt32, LocalRanks: localRanks(), InJob: true}
 	if key != nil {
 		config.Key = C.GoBytes(unsafe.Pointer(key), C.XNIC_KEY_SIZE)
-	} else if config.Key, err = hex.DecodeString(os.Getenv(keyVariable)); err != nil {
-		return nil, fmt.Errorf("%w: %s is not hexadecimal; leave it to xnic run --mpi", xnic.ErrInvalid, keyVariable)
+	} else {
+		config.Key, err = jobKey()
+	}
+	if err != nil {
+		return nil, err
 	}
 	opened, err := xnic.Open(config)
 	if errors.Is(err, xnic.ErrNoKey) {
 		return nil, errNoKey
 	}
 	return opened, err
+}
+
+// jobKey returns the key that xnic run --mpi has passed, or none. Its error never quotes the variable.
+func jobKey() ([]byte, error) {
+	key, err := hex.DecodeString(os.Getenv(keyVariable))
+	if err != nil || len(key) != 0 && len(key) != xnic.KeySize {
+		return nil, fmt.Errorf("%w: %s is not %d hexadecimal digits; leave it to xnic run --mpi, and name a key's file in XNIC_KEY_FILE",
+			xnic.ErrInvalid, keyVariable, 2*xnic.KeySize)
+	}
+	return key, nil
 }
 
 // localRanks returns how many ranks the launcher has put on this host, or 0 if it does not say.

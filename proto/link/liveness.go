@@ -25,6 +25,18 @@ type liveness struct {
 
 func (s *Station) sweepGap() time.Duration { return min(maxSweepGap, s.config.PeerTimeout/8) }
 
+// keepAliveGap is the silence after which an idle connection is pinged. A long PeerTimeout alone
+// does not stretch it, or a death would long go unnoticed, and firewalls would forget the flow.
+func (s *Station) keepAliveGap() time.Duration {
+	return min(s.config.PeerTimeout, s.config.DialTimeout) / 4
+}
+
+// SetTimeouts replaces Config.PeerTimeout and Config.DialTimeout, for present connections too.
+func (s *Station) SetTimeouts(peer, dial time.Duration) {
+	s.config.PeerTimeout = peer
+	s.config.DialTimeout = dial
+}
+
 func (s *Station) startSweeping() {
 	if s.sweepAt == Never {
 		s.sweepAt, s.sweptAt = s.now+s.sweepGap(), s.now
@@ -68,7 +80,7 @@ func (c *Conn) checkLiveness(elapsed time.Duration) {
 	switch {
 	case l.awaiting && l.unanswered >= timeout:
 		c.fail(c.timeoutError())
-	case !l.awaiting && (doubtful || l.quiet > 0 && (l.quiet >= timeout/4 || c.handler.Waiting())):
+	case !l.awaiting && (doubtful || l.quiet > 0 && (l.quiet >= c.station.keepAliveGap() || c.handler.Waiting())):
 		l.awaiting = true
 		c.ping()
 	}

@@ -40,6 +40,8 @@ type client struct {
 	dials    int // relays that wait for a trunk to open
 
 	node, dialNode list.Node[client]
+
+	peerTimeout, dialTimeout time.Duration // as it has enrolled
 }
 
 // Receive implements shm.User.

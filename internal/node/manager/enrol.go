@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -141,6 +142,8 @@ func (c *client) enrol(text []byte) error {
 		return err
 	}
 	c.station, c.port, c.relays, s.clients[e.Port] = s, e.Port, relays{}, c
+	c.peerTimeout = e.PeerTimeout
+	c.dialTimeout = cmp.Or(e.DialTimeout, e.PeerTimeout)
 	if m.device.Ports != nil {
 		if err := c.openDoor(); err != nil {
 			return err
@@ -161,7 +164,7 @@ func (c *client) findStation(e *node.Enrolment) (*station, error) {
 	case c.user.keys == m.limits.keys:
 		return nil, fmt.Errorf("user %d has %d keys in use, which is the limit", c.user.uid, m.limits.keys)
 	}
-	s, err := m.addStation(key(e.Key), e.Trusted, e.PeerTimeout)
+	s, err := m.addStation(key(e.Key), e.Trusted)
 	if err == nil {
 		s.founder, s.refuser = c.user, client{manager: m, user: c.user}
 		c.user.keys++

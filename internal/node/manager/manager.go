@@ -109,7 +109,7 @@ func (m *Manager) openDevice(addr netip.Addr) error {
 	defer m.waking.Unlock()
 	m.device = dev
 	// The doorman has a key that nobody holds. It answers those that no station knows.
-	if _, err = m.addStation(randomKey(), false, 0); err == nil {
+	if _, err = m.addStation(randomKey(), false); err == nil {
 		err = dev.Heed(m.hub.FD())
 	}
 	if err != nil {

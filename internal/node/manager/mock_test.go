@@ -57,12 +57,16 @@ func (h *host) inquiry() []byte {
 
 // enrol returns a new client, or else the refusal.
 func (h *host) enrol(k key, port uint16) (*mock, string) {
+	return h.enrolAs(node.Enrolment{Port: port, Key: k[:]})
+}
+
+func (h *host) enrolAs(e node.Enrolment) (*mock, string) {
 	r := h.rig
 	socket, err := shm.Connect(h.socket)
 	check(r.t, err)
 	answer, memory := h.request(socket, h.inquiry())
 	if answer.Refusal == "" {
-		text, err := json.Marshal(node.Enrolment{Port: port, Key: k[:]})
+		text, err := json.Marshal(e)
 		check(r.t, err)
 		answer, memory = h.request(socket, text)
 	}
@@ -71,7 +75,7 @@ func (h *host) enrol(k key, port uint16) (*mock, string) {
 		return nil, answer.Refusal
 	}
 	defer unix.Close(memory)
-	m := &mock{rig: r, addr: netip.AddrPortFrom(answer.Addr.Addr(), port), socket: socket, heard: map[netip.AddrPort]*hearing{}}
+	m := &mock{rig: r, addr: netip.AddrPortFrom(answer.Addr.Addr(), e.Port), socket: socket, heard: map[netip.AddrPort]*hearing{}}
 	check(r.t, r.hub.Watch(socket, func() {}))
 	m.out.Line, err = r.hub.NewLine(socket, memory, shm.Taker, m)
 	check(r.t, err)

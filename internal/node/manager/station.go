@@ -16,10 +16,8 @@ import (
 )
 
 const (
-	// A station's time-out is its first client's, within these bounds. A client with a
-	// shorter one notices silence by itself.
+	// minPeerTimeout is the least time that a station gives a connection or a dial.
 	minPeerTimeout = 30 * time.Second
-	maxPeerTimeout = time.Hour
 	// idleTime is how long a trunk with no channels is kept for the next.
 	idleTime = 10 * time.Second
 	// An empty share keeps its memory for idleTidies calls of tidy.
@@ -51,7 +49,7 @@ type station struct {
 	busy     list.List[trunk]      // those with frames that wait
 }
 
-func (m *Manager) addStation(k key, trusted bool, timeout time.Duration) (s *station, err error) {
+func (m *Manager) addStation(k key, trusted bool) (s *station, err error) {
 	info := m.device.Info()
 	s = &station{
 		manager: m, key: k, trusted: trusted,
@@ -62,7 +60,7 @@ func (m *Manager) addStation(k key, trusted bool, timeout time.Duration) (s *sta
 	s.link, err = link.NewStation(link.Config{
 		Key: k, Trusted: trusted, Name: host + " " + info.Addr.String(),
 		MaxPayload: info.MaxPayload, Backlog: info.Backlog, Queues: info.Queues, MaxPeers: math.MaxInt,
-		PeerTimeout: min(max(timeout, minPeerTimeout), maxPeerTimeout),
+		PeerTimeout: minPeerTimeout,
 		Random:      func(b []byte) { rand.Read(b) }, Taken: m.usesID, Admit: s.admit, Accept: s.addTrunk,
 	}, m.device)
 	if err != nil {
@@ -117,8 +115,21 @@ func (s *station) transmit() bool {
 	return s.link.Pending() && s.link.Transmit(now) > 0
 }
 
+// adoptTimeouts gives the connections the longest time-outs among the present clients, so
+// that none is cut off by another's. A client with shorter ones notices silence by itself.
+func (s *station) adoptTimeouts() {
+	peer := minPeerTimeout
+	dial := minPeerTimeout
+	for _, c := range s.clients {
+		peer = max(peer, c.peerTimeout)
+		dial = max(dial, c.dialTimeout)
+	}
+	s.link.SetTimeouts(peer, dial)
+}
+
 // tidy closes idle trunks, and reports whether the station has nothing left to do.
 func (s *station) tidy() (spent bool) {
+	s.adoptTimeouts()
 	now := s.manager.now
 	for _, t := range s.trunks {
 		for key, q := range t.shares {
