@@ -3,11 +3,17 @@
 package interop
 
 import (
+	"errors"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/vishvananda/netlink"
+
+	"github.com/xnic-net/xnic/internal/lab/labtest"
 )
 
 // quickParts are the parts of testdata/mpi that end well and move little.
@@ -61,6 +67,27 @@ func TestOFIMPICHPassesTheSuite(t *testing.T) {
 	reports := newMPISuite(t, 3).pass(3, 3, quickParts...)
 	expectEveryProtocol(t, reports)
 	expectXDP(t, reports, 10000)
+}
+
+// The other host has no name of the launcher's to route toward, and its default route leads nowhere.
+func TestOFIMPICHReachesAHostThatIsListedAsLoopback(t *testing.T) {
+	s := newMPISuite(t, 1)
+	s.write("etc/hosts", s.read("etc/hosts")+"127.0.1.1 alias\n")
+	labtest.Do(t, s.Hosts[1], func() error {
+		link := &netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "other"}, PeerName: "other-end"}
+		addr, err := netlink.ParseAddr("192.168.5.1/24")
+		err = errors.Join(err, netlink.LinkAdd(link), netlink.AddrAdd(link, addr), netlink.LinkSetUp(link))
+		return errors.Join(err, netlink.RouteReplace(&netlink.Route{LinkIndex: link.Index, Gw: net.IPv4(192, 168, 5, 254)}))
+	})
+	o := s.try(xnic, "run", "--mpi", "--rsh", s.labShell(), "--hosts", s.addrs()[0]+",alias", s.program, "matching")
+	if o.status != 0 {
+		t.Fatal(o)
+	}
+	for _, r := range endpointReports(t, o.stderr, 2) {
+		if r.Info.Interface != s.Hosts[1].Interface {
+			t.Errorf("a rank uses %v", r.Info)
+		}
+	}
 }
 
 func TestOFIMPICHPassesTheSuiteUnderLoss(t *testing.T) {

@@ -22,7 +22,7 @@ __attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void)
 
 	fi_param_define(&xnic_provider, "toward", FI_PARAM_STRING,
 			"Hosts of the job, with commas between. Unless XNIC_IFACE is set, the interface is "
-			"that of the route to the first which is another host");
+			"that of the route to the first which is another host, or else that of this host's entry");
 	fi_param_define(&xnic_provider, "report", FI_PARAM_BOOL,
 			"Print each endpoint's device and counters as it closes, in a line of JSON on standard error");
 	return &xnic_provider;
