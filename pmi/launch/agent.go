@@ -61,6 +61,12 @@ func Agent(ctx context.Context, in io.Reader, out io.Writer, service Service) er
 	a.loop(func() bool { return a.busy == 0 || a.err != nil }, a.beat)
 	if a.err != nil {
 		a.signalRanks(syscall.SIGKILL)
+	}
+	// What ranks leave running when they succeed, such as a daemon, they mean to leave.
+	if a.err != nil || a.stopping || a.reported > 0 {
+		killTagged(a.job.tag(a.position.Node))
+	}
+	if a.err != nil {
 		return a.err
 	}
 	return a.sayGoodbye()

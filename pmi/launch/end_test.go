@@ -1,6 +1,7 @@
 package launch_test
 
 import (
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -197,4 +198,35 @@ func TestDetachedChildDoesNotHoldTheJob(t *testing.T) {
 	r.proceed()
 	r.expect(0).expectLines("done")
 	expectDead(t, r.families(1)...)
+}
+
+// detach starts a process outside the rank's group and session, and waits until it has left them.
+const detach = `setsid sh -c 'echo $$ >detached.$PMI_RANK; exec sleep 100' >/dev/null 2>&1 3>&- & until [ -s detached.$PMI_RANK ]; do sleep 0.01; done; `
+
+func (r *run) detached(rank int) int {
+	r.t.Helper()
+	pid, err := strconv.Atoi(strings.TrimSpace(r.awaitFile("detached." + strconv.Itoa(rank))))
+	check(r.t, err)
+	return pid
+}
+
+func TestAFailedJobLeavesNoDetachedProcess(t *testing.T) {
+	t.Parallel()
+	r := prepare(t, "--hosts=localhost,far", "sh", "-c", detach+awaitGo+`[ $PMI_RANK = 0 ] && exit 3; sleep 100`).start()
+	pids := []int{r.detached(0), r.detached(1)}
+	r.proceed()
+	r.expect(3)
+	for _, pid := range pids {
+		eventually(t, "the detached process is dead", func() bool { return state(pid) == 'Z' })
+	}
+}
+
+func TestADaemonOutlivesItsJobsSuccessAndAnothersFailure(t *testing.T) {
+	t.Parallel()
+	pid := prepare(t, "sh", "-c", detach).expect(0).detached(0)
+	prepare(t, "false").expect(1)
+	if state(pid) == 'Z' {
+		t.Fatal("the daemon was killed")
+	}
+	check(t, syscall.Kill(pid, syscall.SIGKILL))
 }

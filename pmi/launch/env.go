@@ -46,6 +46,7 @@ func (j *job) rankEnv(host string, rank, localRank, localRanks int) []string {
 		"MPI_LOCALRANKID=" + strconv.Itoa(localRank),
 		"MPI_LOCALNRANKS=" + strconv.Itoa(localRanks),
 		"XNIC_HOST=" + host,
+		j.tag(j.Mapping[rank]),
 	})
 }
 
