@@ -80,6 +80,17 @@ type Sender interface {
 	Flush() (again bool)
 }
 
+// A Wildcard is a Sender that may be bound to all the addresses of its host. It then gives each
+// datagram's Local address, and can answer from there: a NAT or firewall on the way drops an
+// answer from any other.
+type Wildcard interface {
+	// PathVia is Path from one of the host's addresses.
+	PathVia(local netip.Addr, to netip.AddrPort) Path
+
+	// SendVia is SendTo from one of the host's addresses.
+	SendVia(local netip.Addr, to netip.AddrPort, payload []byte)
+}
+
 // A Path queues datagrams for one destination.
 type Path interface {
 	// Frame lends Info.MaxPayload bytes in which to build the next datagram, or
@@ -108,7 +119,8 @@ type Path interface {
 	// it can have no more. It may allocate.
 	Variant(n int) Path
 
-	// Release ends the use of a path that Variant returned. What it has queued is still sent.
+	// Release ends the use of a path that Variant returned. What it has queued is still sent,
+	// and Receive returns its bounces from now on at the latest.
 	Release()
 }
 
@@ -117,7 +129,9 @@ type Datagram struct {
 	// Payload holds, for a bounce, as much of our datagram as the network quoted.
 	Payload []byte
 	// Peer is the source or, for a bounce, the destination that was not reached.
-	Peer   netip.AddrPort
+	Peer netip.AddrPort
+	// Local is the address that it was sent to. It is valid only if the device has a wildcard address.
+	Local  netip.Addr
 	Bounce Bounce
 	// Astray says that it came through the kernel, and that from another source port
 	// it might have hit a queue that the device reads directly.
@@ -136,7 +150,12 @@ type Bounce uint8
 const (
 	NoBounce    Bounce = iota // an ordinary datagram from a peer
 	PortClosed                // the host is up, and nothing listens on the port
-	Unreachable               // there is no route to the host, or it does not answer ARP
+	Unreachable               // a router has no route to the host, or the host does not answer ARP
+
+	// With the rest, the datagram never left this host.
+	NoRoute  // this host has no route to the peer
+	NoSource // our own address is on no interface any more
+	Filtered // this host's firewall has stopped it
 )
 
 // Info describes an open device.

@@ -49,7 +49,7 @@ func (d *Device) Receive(now time.Duration) []device.Datagram {
 	datagrams := d.Device.Receive(now)
 	for i := range datagrams {
 		if in := &datagrams[i]; in.Bounce == device.NoBounce {
-			d.file.add(in.Peer, d.localFor(in.Peer), in.Payload)
+			d.file.add(in.Peer, d.localFor(in.Peer, in.Local), in.Payload)
 		}
 	}
 	d.file.flush()
@@ -58,7 +58,7 @@ func (d *Device) Receive(now time.Duration) []device.Datagram {
 
 // SendTo implements device.Device.
 func (d *Device) SendTo(to netip.AddrPort, payload []byte) {
-	d.file.add(d.localFor(to), to, payload)
+	d.file.add(d.localFor(to, netip.Addr{}), to, payload)
 	d.Device.SendTo(to, payload)
 	d.file.flush()
 }
@@ -72,14 +72,39 @@ func (d *Device) Flush() (again bool) {
 
 // Path implements device.Device.
 func (d *Device) Path(to netip.AddrPort) device.Path {
-	return &path{Path: d.Device.Path(to), file: d.file, from: d.localFor(to), to: to}
+	return &path{Path: d.Device.Path(to), file: d.file, from: d.localFor(to, netip.Addr{}), to: to}
+}
+
+// SendVia implements device.Wildcard.
+func (d *Device) SendVia(local netip.Addr, to netip.AddrPort, payload []byte) {
+	wildcard, ok := d.Device.(device.Wildcard)
+	if !ok {
+		d.SendTo(to, payload)
+		return
+	}
+	d.file.add(d.localFor(to, local), to, payload)
+	wildcard.SendVia(local, to, payload)
+	d.file.flush()
+}
+
+// PathVia implements device.Wildcard.
+func (d *Device) PathVia(local netip.Addr, to netip.AddrPort) device.Path {
+	wildcard, ok := d.Device.(device.Wildcard)
+	if !ok {
+		return d.Path(to)
+	}
+	return &path{Path: wildcard.PathVia(local, to), file: d.file, from: d.localFor(to, local), to: to}
 }
 
 // Close implements device.Device. It also tells of a capture that has ended early.
 func (d *Device) Close() error { return errors.Join(d.Device.Close(), d.file.close()) }
 
-// localFor returns our address in the peer's family, for [::] serves IPv4 too.
-func (d *Device) localFor(peer netip.AddrPort) netip.AddrPort {
+// localFor returns our end of a datagram's path. Unless the address is known, that is the
+// device's own in the peer's family, for [::] serves IPv4 too.
+func (d *Device) localFor(peer netip.AddrPort, known netip.Addr) netip.AddrPort {
+	if known.IsValid() {
+		return netip.AddrPortFrom(known, d.local.Port())
+	}
 	if peer.Addr().Unmap().Is4() && !d.local.Addr().Is4() {
 		return netip.AddrPortFrom(netip.IPv4Unspecified(), d.local.Port())
 	}

@@ -51,7 +51,10 @@ type Device struct {
 	lastHold *hold // for the next message in the same datagram
 }
 
-var _ device.Device = (*Device)(nil)
+var (
+	_ device.Device   = (*Device)(nil)
+	_ device.Wildcard = (*Device)(nil)
+)
 
 // Open binds a socket in the calling thread's network namespace, after which any
 // goroutine may use the device. Port 0 picks a port, and [::] serves IPv4 too.
@@ -81,6 +84,7 @@ func Open(addr netip.AddrPort) (*Device, error) {
 		out:      newBatch(sendBatch, 0),
 		arena:    make([]byte, sendBatch*info.MaxPayload),
 		single:   newBatch(1, 0),
+		bounces:  bounces{fromPort: newBatch(1, quoteBytes)},
 		in:       newBatch(receiveBatch, maxMergedBytes),
 		received: make([]device.Datagram, 0, trainBatch*maxTrainDatagrams),
 	}, nil

@@ -25,7 +25,11 @@ func TestUnreachable(t *testing.T) {
 		queue(a.Path(lost), why)
 		queue(a.Path(b.Info().Addr), "behind "+why)
 		a.Flush()
-		if got := next(t, a); got.Bounce != device.Unreachable || got.Peer != lost || string(got.Payload) != why {
+		bounce := device.NoRoute
+		if why == "no ARP reply" {
+			bounce = device.Unreachable
+		}
+		if got := next(t, a); got.Bounce != bounce || got.Peer != lost || string(got.Payload) != why {
 			t.Errorf("%s: got %+v", why, got)
 		}
 		if got := next(t, b); string(got.Payload) != "behind "+why {
@@ -85,5 +89,18 @@ func TestFullSendBufferLosesNothing(t *testing.T) {
 	}
 	if again, s := a.Flush(), a.Stats(); again || s.KernelSent != sendBatch || path.Frame() == nil {
 		t.Errorf("with room again, Flush gave %v, and counted %+v", again, s)
+	}
+}
+
+func TestAFurtherPortsBouncesComeWhenItIsReleased(t *testing.T) {
+	a, gone := open(t, loopback, here), open(t, loopback, here)
+	to := gone.Info().Addr
+	gone.Close()
+	variant := a.Path(to).Variant(0)
+	queue(variant, "anyone?")
+	a.Flush()
+	variant.Release()
+	if got := next(t, a); got.Bounce != device.PortClosed || got.Peer != to || string(got.Payload) != "anyone?" {
+		t.Errorf("got %+v", got)
 	}
 }

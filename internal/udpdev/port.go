@@ -38,7 +38,7 @@ func (p *Path) FromPort(n int) *Path {
 		}
 	}
 	d.ports[n].paths++
-	return &Path{d, p.to, d.ports[n]}
+	return &Path{device: d, to: p.to, source: p.source, from: d.ports[n]}
 }
 
 // Port returns the source port.
@@ -55,6 +55,7 @@ func (p *Path) Release() {
 	if p.from = nil; from == nil {
 		return
 	}
+	d.collectBounces(from)
 	if from.paths--; from.paths == 0 {
 		d.Flush() // what the socket will not take now leaves from the device's own port
 		from.close()

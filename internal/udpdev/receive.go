@@ -1,6 +1,7 @@
 package udpdev
 
 import (
+	"cmp"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -37,12 +38,14 @@ func (d *Device) Receive(time.Duration) []device.Datagram {
 
 // unpack takes apart what the kernel has merged.
 func (d *Device) unpack(h *header, m *message) {
-	data, peer, segment := m.buffer[:h.length], m.peer.addrPort(), h.takeSegment(m)
+	data, peer := m.buffer[:h.length], m.peer.addrPort()
+	info := h.takeControl(m)
+	segment := cmp.Or(info.segment, len(data))
 	d.merging = d.merging || segment < len(data)
 	for first := true; first || len(data) > 0; first = false {
 		size := min(segment, len(data))
 		if size <= d.info.MaxPayload && h.Flags&unix.MSG_TRUNC == 0 {
-			d.received = append(d.received, device.Datagram{Payload: data[:size], Peer: peer})
+			d.received = append(d.received, device.Datagram{Payload: data[:size], Peer: peer, Local: info.local})
 		} else {
 			d.stats.ReceiveDropped++
 		}

@@ -1,6 +1,7 @@
 package udpdev
 
 import (
+	"cmp"
 	"net/netip"
 
 	"golang.org/x/sys/unix"
@@ -16,7 +17,8 @@ const maxAttempts = 32
 type Path struct {
 	device *Device
 	to     sockaddr
-	from   *port // nil for the device's own
+	source netip.Addr // not valid if the kernel picks it
+	from   *port      // nil for the device's own
 }
 
 // Path implements device.Sender.
@@ -24,6 +26,11 @@ func (d *Device) Path(to netip.AddrPort) device.Path { return d.PathTo(to) }
 
 // PathTo is Path, with its result's own type.
 func (d *Device) PathTo(to netip.AddrPort) *Path { return &Path{device: d, to: sockaddrOf(to)} }
+
+// PathVia implements device.Wildcard.
+func (d *Device) PathVia(local netip.Addr, to netip.AddrPort) device.Path {
+	return &Path{device: d, to: sockaddrOf(to), source: local}
+}
 
 // Frame implements device.Path.
 func (p *Path) Frame() []byte {
@@ -38,9 +45,9 @@ func (p *Path) Frame() []byte {
 func (p *Path) Send(n int) {
 	d := p.device
 	m := &d.out.messages[d.queued]
-	m.peer, m.from, m.datagrams, m.segment = p.to, p.from, 1, 0
+	d.out.headers[d.queued].address(m, p)
+	m.datagrams, m.segment = 1, 0
 	m.point(d.arena[d.used:][:n])
-	d.out.headers[d.queued].SetControllen(0)
 	d.queued, d.used = d.queued+1, d.used+n
 }
 
@@ -63,11 +70,17 @@ func (d *Device) Flush() (again bool) {
 }
 
 // SendTo implements device.Sender.
-func (d *Device) SendTo(to netip.AddrPort, payload []byte) { d.sendOne(nil, sockaddrOf(to), payload) }
+func (d *Device) SendTo(to netip.AddrPort, payload []byte) { d.SendVia(netip.Addr{}, to, payload) }
 
-func (d *Device) sendOne(from *port, to sockaddr, payload []byte) {
+// SendVia implements device.Wildcard.
+func (d *Device) SendVia(local netip.Addr, to netip.AddrPort, payload []byte) {
+	d.sendOne(&Path{to: sockaddrOf(to), source: local}, payload)
+}
+
+func (d *Device) sendOne(path *Path, payload []byte) {
 	m := &d.single.messages[0]
-	m.from, m.peer, m.datagrams = from, to, 1
+	d.single.headers[0].address(m, path)
+	m.datagrams = 1
 	m.point(payload)
 	if d.transmit(d.single, 0, 1) == 0 {
 		d.stats.SendDropped++
@@ -111,17 +124,28 @@ func (d *Device) transmit(b batch, next, end int) int {
 	return next
 }
 
-// hopeless reports whether m failed on its own account, and bounces it if it has no route.
+// hopeless reports whether m failed on its own account, and bounces it if the cause will last.
 func (d *Device) hopeless(m *message, errno unix.Errno) bool {
-	if errno == unix.ENOBUFS || errno == unix.EPERM { // a full queue or a firewall: never ICMP
+	var why device.Bounce
+	switch {
+	case errno == unix.ENOBUFS || d.fd < 0: // a full queue is never told by ICMP
 		return true
-	}
-	if routable(d.fd, &m.peer) {
+	case errno == unix.EPERM: // nor is our own firewall
+		why = device.Filtered
+	case routable(d.fd, m.source, m.peer):
 		return errno == unix.EINVAL // a train whose datagrams exceed the MTU
+	case d.hasLost(cmp.Or(m.source, d.info.Addr.Addr())):
+		why = device.NoSource
+	default:
+		why = device.NoRoute
 	}
-	if d.fd >= 0 {
-		d.bounces.addLocal(m)
-		d.Wake()
-	}
+	d.bounces.add(m.peer, m.buffer, why)
+	d.Wake()
 	return true
+}
+
+// hasLost reports whether an address of ours has been taken off its interface. The kernel
+// then finds no way from it, not even to itself.
+func (d *Device) hasLost(own netip.Addr) bool {
+	return !own.IsUnspecified() && !routable(d.fd, own, sockaddrOf(netip.AddrPortFrom(own, d.info.Addr.Port())))
 }

@@ -21,6 +21,8 @@ const (
 
 	// bufferBytes is a limit, not an allocation: only waiting datagrams take memory.
 	bufferBytes = 16 << 20
+	// errorBytes is the receive buffer of a socket that only sends. It holds a burst of ICMP errors.
+	errorBytes = 8 << 10
 )
 
 type option struct{ level, name, value int }
@@ -28,23 +30,29 @@ type option struct{ level, name, value int }
 // optionsFor returns the options of a socket that sends and, with listening, receives.
 // PMTUDISC_PROBE forbids fragments and ignores the cached path MTU, as AF_XDP does.
 func optionsFor(addr netip.Addr, listening bool) []option {
-	reports, room := 0, 0
+	room := errorBytes
 	if listening {
-		reports, room = 1, bufferBytes
+		room = bufferBytes
 	}
 	options := []option{
-		{unix.IPPROTO_IP, unix.IP_RECVERR, reports},
+		{unix.IPPROTO_IP, unix.IP_RECVERR, 1},
 		{unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_PROBE},
 		{unix.SOL_UDP, unix.UDP_GRO, 1},
 		{unix.SOL_SOCKET, unix.SO_RCVBUF, room},
 		{unix.SOL_SOCKET, unix.SO_SNDBUF, bufferBytes},
 	}
+	// Only a wildcard socket has to be told which of its addresses a datagram was sent to.
+	locals := 0
+	if listening && addr.IsUnspecified() {
+		locals = 1
+	}
 	if addr.Is4() {
-		return options
+		return append(options, option{unix.IPPROTO_IP, unix.IP_PKTINFO, locals})
 	}
 	return append(options,
+		option{unix.IPPROTO_IPV6, unix.IPV6_RECVPKTINFO, locals}, // for IPv4 too, as a mapped address
 		option{unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0},
-		option{unix.IPPROTO_IPV6, unix.IPV6_RECVERR, reports},
+		option{unix.IPPROTO_IPV6, unix.IPV6_RECVERR, 1},
 		option{unix.IPPROTO_IPV6, unix.IPV6_MTU_DISCOVER, unix.IPV6_PMTUDISC_PROBE},
 		option{unix.IPPROTO_IPV6, unix.IPV6_DONTFRAG, 1},
 	)

@@ -49,35 +49,35 @@ type message struct {
 	peer    sockaddr
 	vector  unix.Iovec
 	buffer  []byte
-	control segmentation
+	control control
 
 	// Of one that is sent.
 	from      *port
+	source    netip.Addr
+	sourceEnd int // in control
 	datagrams int
 	segment   int // their size, if they are a train
 }
 
-// A segmentation is the control message that gives the size of a train's datagrams.
-type segmentation struct {
-	unix.Cmsghdr
-	size [8]byte
+// address says where m is to go, and from which address if that is valid.
+func (h *header) address(m *message, p *Path) {
+	m.peer = p.to
+	m.source = p.source
+	m.from = p.from
+	m.sourceEnd = m.control.putSource(p.source)
+	h.SetControllen(m.sourceEnd)
 }
 
 // segmentBy has the kernel cut m into its datagrams.
 func (h *header) segmentBy(m *message) {
-	m.control.Level, m.control.Type = unix.SOL_UDP, unix.UDP_SEGMENT
-	m.control.SetLen(unix.CmsgLen(2))
-	binary.NativeEndian.PutUint16(m.control.size[:], uint16(m.segment))
-	h.SetControllen(int(unsafe.Sizeof(m.control)))
+	h.SetControllen(m.control.putSegment(m.sourceEnd, m.segment))
 }
 
-// takeSegment returns the size of the datagrams that m has received, and readies h for more.
-func (h *header) takeSegment(m *message) int {
-	merged := h.Controllen > 0 && m.control.Level == unix.SOL_UDP && m.control.Type == unix.UDP_GRO
-	if h.SetControllen(int(unsafe.Sizeof(m.control))); merged {
-		return max(int(binary.NativeEndian.Uint32(m.control.size[:])), 1)
-	}
-	return int(h.length)
+// takeControl returns what the kernel has said of what m has received, and readies h for more.
+func (h *header) takeControl(m *message) controlInfo {
+	size := h.Controllen
+	h.SetControllen(len(m.control))
+	return parseControl(m.control[:size])
 }
 
 func (m *message) point(buffer []byte) {
@@ -97,8 +97,8 @@ func newBatch(n, size int) batch {
 		h, m := &b.headers[i], &b.messages[i]
 		m.point(make([]byte, size))
 		h.Name, h.Namelen = (*byte)(unsafe.Pointer(&m.peer)), unix.SizeofSockaddrInet6
-		h.Iov, h.Iovlen, h.Control = &m.vector, 1, (*byte)(unsafe.Pointer(&m.control))
-		h.SetControllen(min(size, int(unsafe.Sizeof(m.control))))
+		h.Iov, h.Iovlen, h.Control = &m.vector, 1, &m.control[0]
+		h.SetControllen(min(size, len(m.control)))
 	}
 	return b
 }
@@ -112,29 +112,20 @@ func transfer(call uintptr, fd int, headers []header) (int, unix.Errno) {
 	return int(n), 0
 }
 
-// A report is the control message that comes with an entry of the error queue.
-type report struct {
-	_ unix.Cmsghdr
-	unix.SockExtendedErr
-	_ sockaddr // who complained
-}
-
 // readError takes one entry of the error queue, and returns the length of its quote.
-func readError(fd int, h *header, r *report) (int, unix.Errno) {
-	*r = report{}
-	control, size := h.Control, h.Controllen
-	h.Control = (*byte)(unsafe.Pointer(r))
-	h.SetControllen(int(unsafe.Sizeof(*r)))
+func readError(fd int, h *header) (int, unix.Errno) {
 	n, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, uintptr(fd), uintptr(unsafe.Pointer(h)), unix.MSG_ERRQUEUE)
-	h.Control, h.Controllen = control, size
 	return int(n), errno
 }
 
-// routable asks the kernel to find the way to a peer without sending anything.
-// Unlike a send, this neither reports nor clears the socket's pending error.
-func routable(fd int, to *sockaddr) bool {
+// routable asks the kernel to find the way to a peer, from source if that is valid, without
+// sending anything. Unlike a send, this neither reports nor clears the socket's pending error.
+func routable(fd int, source netip.Addr, to sockaddr) bool {
 	const msgProbe = 0x10
-	_, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), 0, 0, msgProbe, uintptr(unsafe.Pointer(to)), unsafe.Sizeof(*to))
+	var c control
+	h := unix.Msghdr{Name: (*byte)(unsafe.Pointer(&to)), Namelen: unix.SizeofSockaddrInet6, Control: &c[0]}
+	h.SetControllen(c.putSource(source))
+	_, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&h)), msgProbe)
 	return errno == 0
 }
 

@@ -39,7 +39,7 @@ func (t *train) Send(n int) {
 	if d.queued > d.sent && n > 0 {
 		m := &d.out.messages[d.queued-1]
 		if size := len(m.buffer); m.segment >= n && size == m.datagrams*m.segment && m.datagrams < maxTrainDatagrams &&
-			size+n <= maxTrainBytes && m.peer == t.to && m.from == t.from {
+			size+n <= maxTrainBytes && m.peer == t.to && m.from == t.from && m.source == t.source {
 			m.point(m.buffer[:size+n])
 			m.datagrams++
 			d.out.headers[d.queued-1].segmentBy(m)
@@ -55,8 +55,9 @@ func (t *train) Send(n int) {
 // to segment under IPsec and, before Linux 6.11, for an interface with no checksum offload.
 func (d *Device) uncouple(m *message) {
 	d.noTrains = true
+	path := Path{to: m.peer, source: m.source, from: m.from}
 	for payload := range slices.Chunk(m.buffer, m.segment) {
-		d.sendOne(m.from, m.peer, payload)
+		d.sendOne(&path, payload)
 	}
 }
 
