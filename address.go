@@ -1,7 +1,9 @@
 package xnic
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -16,11 +18,9 @@ func resolve(ctx context.Context, addr string) ([]netip.AddrPort, error) {
 	if err != nil || portErr != nil {
 		return nil, fmt.Errorf("%w: address %q is not host:port, as in 10.0.0.1:7400", ErrInvalid, addr)
 	}
-	ips := []netip.Addr{netip.IPv4Unspecified()}
-	if host != "" {
-		if ips, err = net.DefaultResolver.LookupNetIP(ctx, "ip", host); err != nil {
-			return nil, fmt.Errorf("xnic: %w; check the name, or give an IP address", err)
-		}
+	ips, err := lookUp(ctx, host)
+	if err != nil {
+		return nil, fmt.Errorf("xnic: %w; check the name, or give an IP address", err)
 	}
 	addrs := make([]netip.AddrPort, len(ips))
 	for i, ip := range ips {
@@ -30,26 +30,61 @@ func resolve(ctx context.Context, addr string) ([]netip.AddrPort, error) {
 	return addrs, nil
 }
 
-// resolvePeer returns the address at which an endpoint on local reaches addr.
-func resolvePeer(ctx context.Context, local netip.AddrPort, addr string) (netip.AddrPort, error) {
+// lookUp keeps a literal address from the resolver, which answers "::" with 0.0.0.0 too.
+func lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
+	if host == "" {
+		return []netip.Addr{netip.IPv4Unspecified()}, nil
+	}
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{ip}, nil
+	}
+	return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+}
+
+// resolvePeer returns the addresses at which an endpoint on local may reach addr, in the
+// order in which to try them. There is at least one.
+func resolvePeer(ctx context.Context, local netip.AddrPort, addr string) ([]netip.AddrPort, error) {
 	addrs, err := resolve(ctx, addr)
 	if err != nil {
-		return netip.AddrPort{}, err
+		return nil, err
 	}
-	i := slices.IndexFunc(addrs, func(a netip.AddrPort) bool { return a.Addr().Is4() == local.Addr().Is4() })
-	if i < 0 {
-		return netip.AddrPort{}, fmt.Errorf("%w: %s and this endpoint's %v are not both IPv4 or both IPv6", ErrInvalid, addr, local)
+	var usable []netip.AddrPort
+	var objection error
+	for _, each := range addrs {
+		peer, err := peerAddr(local, each)
+		if err != nil {
+			objection = cmp.Or(objection, err)
+		} else if !slices.Contains(usable, peer) {
+			usable = append(usable, peer)
+		}
 	}
-	switch peer, ip := addrs[i], addrs[i].Addr(); {
-	case peer == local || local.Addr().IsUnspecified() && ip.IsLoopback() && peer.Port() == local.Port():
+	if len(usable) == 0 {
+		return nil, fmt.Errorf("%w: %s %w", ErrInvalid, addr, objection)
+	}
+	return usable, nil
+}
+
+// peerAddr returns the address that an endpoint on local dials to reach peer. Its error
+// completes a sentence about peer.
+func peerAddr(local, peer netip.AddrPort) (netip.AddrPort, error) {
+	own, ip := local.Addr(), peer.Addr()
+	if ip.IsUnspecified() && peer != local { // as for TCP, it stands for this host
+		// An endpoint on [::] serves IPv4 too.
+		if ip.Is4() || own.Is4() {
+			ip = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+		} else {
+			ip = netip.IPv6Loopback()
+		}
+	}
+	switch {
+	case own.Is4() != ip.Is4() && own != netip.IPv6Unspecified():
+		return peer, fmt.Errorf(`and this endpoint's own address %v are not both IPv4 or both IPv6; open it on "[::]:0" to reach both`, local)
+	case peer == local || own.IsUnspecified() && ip.IsLoopback() && peer.Port() == local.Port():
 		return local, nil
 	case peer.Port() == 0 || ip.IsMulticast():
-		return peer, fmt.Errorf("%w: %s is not the address and port of one endpoint", ErrInvalid, addr)
-	case ip == netip.IPv4Unspecified(): // as for TCP, it stands for this host
-		return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), peer.Port()), nil
-	case ip == netip.IPv6Unspecified():
-		return netip.AddrPortFrom(netip.IPv6Loopback(), peer.Port()), nil
-	default:
-		return peer, nil
+		return peer, errors.New("is not the address and port of one endpoint")
+	case ip.Zone() != "" || ip.Is6() && ip.IsLinkLocalUnicast():
+		return peer, errors.New("is link-local; give the peer an IPv6 address of wider scope")
 	}
+	return netip.AddrPortFrom(ip, peer.Port()), nil
 }

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"os"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/node"
 	"github.com/xnic-net/xnic/internal/portdev"
@@ -31,6 +33,19 @@ func (o *outlet) close() error {
 		o.manager.Close()
 	}
 	return o.device.Close()
+}
+
+// openDeviceAmong opens a device on the first of a name's addresses that this host has.
+func openDeviceAmong(config *Config, addrs []netip.AddrPort) (*outlet, error) {
+	var errs []error
+	for _, addr := range addrs {
+		o, err := openDevice(config, addr, config.LocalRanks)
+		if !errors.Is(err, unix.EADDRNOTAVAIL) {
+			return o, err
+		}
+		errs = append(errs, err)
+	}
+	return nil, errors.Join(errs...)
 }
 
 // openDevice opens the device that config names or, for auto, the fastest that works.

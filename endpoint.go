@@ -51,7 +51,7 @@ func open(config Config) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	o, err := openDevice(&config, addrs[0], config.LocalRanks)
+	o, err := openDeviceAmong(&config, addrs)
 	if err != nil {
 		return nil, fmt.Errorf("xnic: %w", err)
 	}

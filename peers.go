@@ -21,8 +21,9 @@ const (
 )
 
 // Connect returns the number of the peer at addr ("host:port"), once that peer has
-// answered. Two endpoints have one connection, whichever of them connects and
-// however often. A peer that has restarted gets a new number.
+// answered. Two addresses have one connection, whichever of them connects and
+// however often. A peer that has restarted gets a new number. If the host has several
+// addresses, each is tried in turn.
 func (e *Endpoint) Connect(ctx context.Context, addr string) (peer int, err error) {
 	to, err := resolvePeer(ctx, e.addr, addr)
 	if err != nil {
@@ -46,11 +47,11 @@ func (e *Endpoint) Connect(ctx context.Context, addr string) (peer int, err erro
 // unknownPeer is returned with errors. Using it is an error too.
 const unknownPeer = -1
 
-func (e *Endpoint) connect(ctx context.Context, to netip.AddrPort) (peer int, added bool, err error) {
+func (e *Endpoint) connect(ctx context.Context, to []netip.AddrPort) (peer int, added bool, err error) {
 	if e.closing {
 		return unknownPeer, false, ErrClosed
 	}
-	peer, added = e.stack.Peer(to)
+	peer, added = e.stack.PeerAmong(to)
 	return peer, added, e.complete(ctx, e.messages.Ping(peer), nil)
 }
 
@@ -66,7 +67,7 @@ func (e *Endpoint) AddPeer(ctx context.Context, addr string) (peer int, err erro
 	if e.closing {
 		return unknownPeer, ErrClosed
 	}
-	peer, _ = e.stack.Peer(to)
+	peer, _ = e.stack.PeerAmong(to)
 	return peer, nil
 }
 
@@ -80,7 +81,7 @@ func (e *Endpoint) Self() int {
 	return e.stack.Self()
 }
 
-// PeerAddr returns the address of a peer, or "" if it is unknown or left long ago.
+// PeerAddr returns the address that a peer has now, or "" if it is unknown or left long ago.
 func (e *Endpoint) PeerAddr(peer int) string {
 	e.lock()
 	defer e.unlock()
@@ -95,7 +96,8 @@ func (e *Endpoint) Gone(peer int) bool {
 }
 
 // PeersAt returns the peers at addr from which a message can still be received, oldest
-// first: those that have gone and left some, and then the live one, if there is one.
+// first: those that have gone and left some, and then the live ones. There are
+// several of those if addr has connected to several addresses of this endpoint.
 func (e *Endpoint) PeersAt(addr netip.AddrPort) []int {
 	e.lock()
 	defer e.unlock()
@@ -113,11 +115,7 @@ type Route = link.Route
 func (e *Endpoint) Route(peer int) (Route, bool) {
 	e.lock()
 	defer e.unlock()
-	addr, _ := netip.ParseAddrPort(e.messages.Addr(peer)) // no address has no connection
-	if handler, ok := e.stack.Link.Find(addr).(*msg.Peer); !ok || handler.Number() != peer {
-		return Route{}, false
-	}
-	return e.stack.Link.Route(addr)
+	return e.stack.Route(peer)
 }
 
 // Evict ends the connection to a peer, and drops the messages from it that have not

@@ -1,4 +1,4 @@
--- A Wireshark dissector for xnic's wire version 1, as docs/wire.md specifies it:
+-- A Wireshark dissector for xnic's wire version 2, as docs/wire.md specifies it:
 --     tshark -X lua_script:deploy/xnic.lua -r FILE
 -- It uses no bit operators, which the Lua of older Wiresharks lacks.
 
@@ -6,8 +6,8 @@ local xnic = Proto("xnic", "xnic")
 
 local KINDS = { "ordered", "bulk", "hello", "welcome", "refusal", "reset", "referral" }
 local ORDERED, BULK, HELLO = 1, 2, 3
-local VERSION, HELLO_SIZE = 1, 97
-local FRAMES = { "ping", "stream", "scout", "report", [0x80] = "ack" }
+local VERSION, HELLO_SIZE = 2, 97
+local FRAMES = { "ping", "stream", "scout", "report", "challenge", "response", [0x80] = "ack" }
 local STREAM, ACK = 2, 0x80
 local TRUNK_KINDS = { [0] = "hang up", "records", "piece", "ping", "ack", "open", "close" }
 local TRUNK_RECORDS = 1
@@ -59,7 +59,7 @@ local function bytes(name, size, label)
 end
 
 number("kind", 1, "Kind", KINDS, 0x07)
-local FLAGS = { { "closing", "Closing", 0x08 }, { "ack_now", "Ack now", 0x10 }, { "via_kernel", "Via kernel (in a train)", 0x20 }, { "astray", "Astray", 0x40 } }
+local FLAGS = { { "closing", "Closing", 0x08 }, { "ack_now", "Ack now", 0x10 }, { "via_kernel", "Via kernel (in a train)", 0x20 }, { "astray", "Astray", 0x40 }, { "other_port", "Other port", 0x80 } }
 for _, flag in ipairs(FLAGS) do
 	f[flag[1]] = ProtoField.bool("xnic." .. flag[1], flag[2], 8, nil, flag[3])
 end
@@ -91,6 +91,7 @@ number("survey.index", 1, "Index")
 number("survey.arrived", 1, "Arrived")
 number("survey.direct", 1, "Direct")
 number("survey.queues", 2, "Queues")
+bytes("path.token", 8, "Token")
 number("trunk", 1, "Trunk frame", TRUNK_KINDS)
 number("trunk.length", 2, "Length")
 number("trunk.source", 2, "Source port")
@@ -139,6 +140,8 @@ local FRAME_FIELDS = {
 	{ "stream.offset" },
 	{ "survey.round", "survey.index" },
 	{ "survey.round", "survey.arrived", "survey.direct", "survey.queues" },
+	{ "path.token" },
+	{ "path.token" },
 }
 local TRUNK_FIELDS = {
 	[2] = { "transfer", "offset" },
@@ -385,7 +388,7 @@ end
 
 local function kind_of(tvb)
 	local first = tvb:len() > 0 and tvb(0, 1):uint() or 0
-	return first < 0x80 and KINDS[first % 8] and first % 8
+	return KINDS[first % 8] and first % 8
 end
 
 function xnic.dissector(tvb, pinfo, root)

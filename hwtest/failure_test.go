@@ -1,6 +1,7 @@
 package hwtest
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -75,7 +76,11 @@ func TestSilentPeerIsReportedAfterPeerTimeout(t *testing.T) {
 		blocked := a.block(awaitMessage)
 		began := time.Now()
 		check(t, silence(l))
-		wantError(t, errorOf(blocked()), xnic.ErrPeerLost, b.info.Addr, "silent", "PeerTimeout")
+		causes := []string{b.info.Addr, "silent", "PeerTimeout"}
+		if strings.HasSuffix(t.Name(), "our_link_down") {
+			causes = []string{b.info.Addr, "this host has no route"}
+		}
+		wantError(t, errorOf(blocked()), xnic.ErrPeerLost, causes...)
 		wantReport(t, time.Since(began), shortTimeout, shortTimeout+time.Second)
 	})
 }

@@ -32,13 +32,14 @@ func TestSizeChoosesTheWay(t *testing.T) {
 }
 
 func TestLongMessagesPassAFirewallThatStopsTrains(t *testing.T) {
-	for _, hook := range []string{"input", "output"} {
-		t.Run(hook, func(t *testing.T) {
+	for _, rule := range []string{"input drop", "output drop", "input reject", "output reject"} {
+		t.Run(rule, func(t *testing.T) {
+			hook, verdict, _ := strings.Cut(rule, " ")
 			l, hosts := labHosts(t, lab.Config{})
 			a, b := joinedOn(t, hosts, overXDP, overXDP)
 			awaitWay(a, b, allDirect)
 			nft := exec.Command("nft", "-f", "-")
-			nft.Stdin = strings.NewReader(fmt.Sprintf("table inet wall { chain c { type filter hook %s priority 0; udp dport %d drop; }; }\n", hook, labPort))
+			nft.Stdin = strings.NewReader(fmt.Sprintf("table inet wall { chain c { type filter hook %s priority 0; udp dport %d %s; }; }\n", hook, labPort, verdict))
 			check(t, l.Hosts[0].Run(nft))
 			walled := map[string]*end{"input": b, "output": a}[hook]
 

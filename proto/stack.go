@@ -8,9 +8,11 @@ import (
 	"encoding/binary"
 	"math"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/container/multimap"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/coll"
 	"github.com/xnic-net/xnic/proto/duct"
@@ -43,8 +45,6 @@ type Stack struct {
 	maxPeers   int
 	banded     bool
 	closing    bool
-	contacts   map[netip.AddrPort]*contact
-	trunks     map[netip.AddrPort]*trunk
 	nowhere    channel.Pipe     // behind the contacts that have no channel yet
 	lendable   *device.Datagram // the one at hand, if a receive wants it
 	self       *msg.Peer
@@ -52,6 +52,11 @@ type Stack struct {
 	checkAt    time.Duration // during a shutdown
 	checkEvery time.Duration
 	tendedAt   time.Duration
+
+	contacts                 multimap.Map[netip.AddrPort, *contact]
+	trunks                   multimap.Map[netip.AddrPort, *trunk]
+	contactCount, trunkCount int
+	fallbacks                fallbacks
 }
 
 // tendEvery is how often the message layer is tended, while it needs that.
@@ -60,14 +65,15 @@ const tendEvery = 50 * time.Millisecond
 // selfBurst is how much of a message to itself an endpoint copies at a time.
 const selfBurst = 256 << 10
 
-// New returns the stack for the address addr of a device. It sets config.Admit and config.Accept.
+// New returns the stack for the address addr of a device. It sets config.Admit, Accept and Moved.
 // A shutdown gives up on a peer that makes no progress for config.DialTimeout.
 func New(addr netip.AddrPort, network device.Sender, config link.Config, limits msg.Limits, onEvent func(msg.Event)) (*Stack, error) {
 	config.DialTimeout = cmp.Or(config.DialTimeout, config.PeerTimeout)
 	s := &Stack{
 		addr: addr, maxRecord: link.MaxRecord(config.MaxPayload),
 		checkAt: link.Never, checkEvery: config.DialTimeout / msg.Patience,
-		maxPeers: config.MaxPeers, contacts: map[netip.AddrPort]*contact{}, trunks: map[netip.AddrPort]*trunk{},
+		maxPeers: config.MaxPeers, fallbacks: fallbacks{timeout: config.DialTimeout},
+		contacts: multimap.Map[netip.AddrPort, *contact]{}, trunks: multimap.Map[netip.AddrPort, *trunk]{},
 	}
 	s.Ducts.PeerTimeout = config.PeerTimeout
 	s.Ducts.DialTimeout = config.DialTimeout
@@ -78,6 +84,7 @@ func New(addr netip.AddrPort, network device.Sender, config link.Config, limits 
 	config.Random(salt[:])
 	s.Messages.Salt(binary.LittleEndian.Uint16(salt[:]))
 	config.Admit, config.Accept, config.MaxPeers = s.admit, s.accept, math.MaxInt
+	config.Moved = s.moved
 	var err error
 	s.Link, err = link.NewStation(config, network)
 	return s, err
@@ -95,20 +102,25 @@ func (s *Stack) Peer(addr netip.AddrPort) (number int, added bool) {
 	if addr == s.addr {
 		return s.Self(), false
 	}
-	c := s.contacts[addr]
-	if added = c == nil; added {
-		c = s.newContact(addr)
+	c := s.contacts.First(addr)
+	if c == nil {
+		return s.newContact(addr).peer.Number(), true
 	}
-	return c.peer.Number(), added
+	c.endFallback() // the caller means this address, and no other that a name may have
+	return c.peer.Number(), false
 }
 
-// PeersAt returns the departed peers at addr whose messages wait, and then the live one.
+// PeersAt returns the departed peers at addr whose messages wait, and then the live ones.
 func (s *Stack) PeersAt(addr netip.AddrPort) []int {
 	numbers := s.Messages.Departed(addr.String())
-	if addr == s.addr || s.contacts[addr] != nil {
-		live, _ := s.Peer(addr)
-		return append(numbers, live)
+	if addr == s.addr {
+		return append(numbers, s.Self())
 	}
+	departed := len(numbers)
+	for _, c := range s.contacts[addr] {
+		numbers = append(numbers, c.peer.Number())
+	}
+	slices.Sort(numbers[departed:]) // one that has moved here may be older than the others
 	return numbers
 }
 
@@ -178,6 +190,9 @@ func (s *Stack) Tick(now time.Duration) {
 		s.Ducts.Tick(now)
 		s.Mux.Tick(now)
 	}
+	if s.fallbacks.dialing.Len() > 0 {
+		s.fallbacks.tick(now)
+	}
 	if s.closing && s.Mux.Len() == 0 && len(s.trunks) > 0 {
 		s.closeTrunks()
 	}
@@ -194,7 +209,7 @@ func (s *Stack) Tick(now time.Duration) {
 
 // Deadline returns when Tick must next be called.
 func (s *Stack) Deadline() time.Duration {
-	deadline := min(s.Link.Deadline(), s.checkAt, s.tendAt())
+	deadline := min(s.Link.Deadline(), s.checkAt, s.tendAt(), s.fallbacks.deadline())
 	if s.Ducts.Len() > 0 {
 		return min(deadline, s.Ducts.Deadline(), s.Mux.Deadline())
 	} else if s.closing && len(s.trunks) > 0 {

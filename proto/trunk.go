@@ -14,7 +14,8 @@ import (
 
 var errTrunk = errors.New("its node manager is lost")
 
-// A trunk is our one connection to a node manager, for all the endpoints behind that.
+// A trunk is a connection to a node manager, for all the endpoints behind that. There is one
+// for each of our addresses that the manager has dialed, and we dial none while there is any.
 type trunk struct {
 	stack  *Stack
 	addr   netip.AddrPort
@@ -24,26 +25,31 @@ type trunk struct {
 
 func (s *Stack) newTrunk(conn *link.Conn) *trunk {
 	t := &trunk{stack: s, addr: conn.Addr()}
-	t.line, s.trunks[t.addr] = mux.NewLine(conn, t), t
+	t.line = mux.NewLine(conn, t)
+	s.trunks.Add(t.addr, t)
+	s.trunkCount++
 	return t
 }
 
 func (s *Stack) trunkTo(manager netip.AddrPort) *trunk {
-	if s.trunks[manager] == nil {
+	if s.trunks.First(manager) == nil {
 		conn := s.Link.Add(manager, s.acceptTrunk)
 		conn.Trunk = true
 		conn.Open()
 	}
-	return s.trunks[manager]
+	return s.trunks.First(manager)
 }
 
 func (s *Stack) acceptTrunk(conn *link.Conn) channel.Handler { return s.newTrunk(conn).line }
 
 func (s *Stack) closeTrunks() {
 	for _, addr := range slices.SortedFunc(maps.Keys(s.trunks), netip.AddrPort.Compare) {
-		s.trunks[addr].line.Close()
+		for _, t := range s.trunks[addr] {
+			t.line.Close()
+		}
 	}
 	clear(s.trunks)
+	s.trunkCount = 0
 }
 
 // Full implements mux.Trunk.
@@ -67,7 +73,8 @@ func (t *trunk) Writable(*mux.Line) {
 
 // Down implements mux.Station.
 func (t *trunk) Down(_ *mux.Line, cause error) {
-	delete(t.stack.trunks, t.addr)
+	t.stack.trunks.Remove(t.addr, t)
+	t.stack.trunkCount--
 	if _, referred := errors.AsType[link.Referral](cause); referred {
 		cause = errors.New("it refers us on")
 	}

@@ -117,9 +117,7 @@ func (c *carrier) Close() {
 		c.line.Close()
 		n.Stats.Peers--
 	}
-	if n.carriers[c.addr] == c {
-		delete(n.carriers, c.addr)
-	}
+	n.carriers.Remove(c.addr, c)
 }
 
 // Receive implements User.

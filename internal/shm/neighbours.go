@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/xnic-net/xnic/internal/container/multimap"
 	"github.com/xnic-net/xnic/internal/namespace"
 	"github.com/xnic-net/xnic/internal/route"
 	"github.com/xnic-net/xnic/proto/channel"
@@ -39,14 +40,15 @@ type Neighbours struct {
 	hub      *Hub
 	net      *namespace.Net
 	listener int // -1 once closed
-	carriers map[netip.AddrPort]*carrier
+	// A neighbour has a channel for each of our addresses that it has dialed.
+	carriers multimap.Map[netip.AddrPort, *carrier]
 }
 
 func socketName(addr netip.AddrPort) string { return "@xnic/endpoint/" + addr.String() }
 
 // NewNeighbours starts listening in the calling thread's network namespace.
 func NewNeighbours(hub *Hub, config Config) (n *Neighbours, err error) {
-	n = &Neighbours{config: config, hub: hub, carriers: map[netip.AddrPort]*carrier{}}
+	n = &Neighbours{config: config, hub: hub, carriers: multimap.Map[netip.AddrPort, *carrier]{}}
 	if n.net, err = namespace.Current(); err != nil {
 		return nil, err
 	}
@@ -62,8 +64,10 @@ func NewNeighbours(hub *Hub, config Config) (n *Neighbours, err error) {
 // Close stops listening, and ends the channels that are left.
 func (n *Neighbours) Close() error {
 	n.StopListening()
-	for _, c := range n.carriers {
-		c.duct.Close(false)
+	for _, carriers := range n.carriers {
+		for _, c := range carriers {
+			c.duct.Close(false)
+		}
 	}
 	return n.net.Close()
 }
@@ -100,20 +104,29 @@ func (n *Neighbours) connect(addr netip.AddrPort) (socket int, err error) {
 	if socket, err = Connect(socketName(addr)); err == nil {
 		return socket, nil
 	}
-	wildcard := netip.AddrPortFrom(netip.IPv6Unspecified(), addr.Port())
-	if addr.Addr().Is4() {
-		wildcard = netip.AddrPortFrom(netip.IPv4Unspecified(), addr.Port())
-	}
-	if wildcard == n.config.Addr {
-		return -1, err
-	}
-	if socket, err = Connect(socketName(wildcard)); err != nil {
-		return -1, err
-	}
-	if err = checkLocal(addr.Addr()); err != nil {
+	for _, wildcard := range wildcardsFor(addr) {
+		if wildcard == n.config.Addr {
+			break
+		}
+		socket, err = Connect(socketName(wildcard))
+		if err != nil {
+			continue
+		}
+		if err = checkLocal(addr.Addr()); err == nil {
+			return socket, nil
+		}
 		unix.Close(socket)
 	}
-	return socket, err
+	return -1, err
+}
+
+// wildcardsFor returns the wildcard addresses that serve addr. [::] serves IPv4 too.
+func wildcardsFor(addr netip.AddrPort) []netip.AddrPort {
+	both := netip.AddrPortFrom(netip.IPv6Unspecified(), addr.Port())
+	if addr.Addr().Is4() {
+		return []netip.AddrPort{netip.AddrPortFrom(netip.IPv4Unspecified(), addr.Port()), both}
+	}
+	return []netip.AddrPort{both}
 }
 
 func checkLocal(addr netip.Addr) error {
@@ -144,7 +157,8 @@ func (n *Neighbours) greet(to netip.AddrPort) []byte {
 }
 
 func (n *Neighbours) add(c *carrier) *duct.Duct {
-	c.duct, n.carriers[c.addr] = n.config.Ducts.New(c), c
+	c.duct = n.config.Ducts.New(c)
+	n.carriers.Add(c.addr, c)
 	return c.duct
 }
 
@@ -175,9 +189,14 @@ func (n *Neighbours) hearGreeting(socket int) {
 	g, ok := n.config.open(message)
 	if !ok || hungUp(socket) {
 		n.hub.Drop(socket)
-	} else if old := n.carriers[g.from]; old == nil || old.yieldTo(socket) {
-		n.answer(g, socket, memory)
+		return
 	}
+	for _, old := range n.carriers[g.from] {
+		if !old.yieldTo(socket) {
+			return
+		}
+	}
+	n.answer(g, socket, memory)
 }
 
 func (n *Neighbours) answer(g greeting, socket, memory int) {

@@ -49,16 +49,20 @@ type Network struct {
 	// Trains has devices offer them. They take TrainDelay longer, or meet a firewall.
 	Trains, TrainsBlocked bool
 	TrainDelay            time.Duration
-	// Bounces makes a host with no process answer that its port is closed.
+	// Bounces makes a host with no process answer that its port is closed, as often as Linux would.
 	Bounces     bool
 	Bottlenecks map[netip.AddrPort]*Bottleneck
 	// MaxPayload, unless it is zero, is the largest datagram that crosses. Larger ones just vanish.
 	MaxPayload int
 	Now        time.Duration
 
-	random *rand.Rand
-	events eventHeap
-	nodes  map[netip.AddrPort]*Node
+	random    *rand.Rand
+	events    eventHeap
+	nodes     map[netip.AddrPort]*Node
+	icmp      icmpLimits
+	firewalls map[netip.Addr]*firewall
+	variants  map[netip.AddrPort]*path // by their source
+	vacated   map[netip.AddrPort]bool  // by nodes that have moved
 }
 
 // NewNetwork returns a network with no hosts.
@@ -66,6 +70,8 @@ func NewNetwork(random *rand.Rand, faults Faults) *Network {
 	return &Network{
 		Faults: faults, random: random,
 		nodes: map[netip.AddrPort]*Node{}, Bottlenecks: map[netip.AddrPort]*Bottleneck{},
+		icmp: icmpLimits{}, firewalls: map[netip.Addr]*firewall{}, variants: map[netip.AddrPort]*path{},
+		vacated: map[netip.AddrPort]bool{},
 	}
 }
 
@@ -149,11 +155,16 @@ func (n *Network) corrupt(b []byte) []byte {
 }
 
 func (n *Network) arrive(to netip.AddrPort, d device.Datagram) {
-	if node := n.nodes[to]; node != nil {
+	node := n.nodes[to]
+	switch {
+	case n.rejects(to, &d):
+		n.bounce(to, &d)
+	case d.Bounce != device.NoBounce && n.variants[to] != nil:
+		n.variants[to].bounces = append(n.variants[to].bounces, d)
+	case node != nil:
 		node.enqueue(d)
-	} else if n.Bounces && d.Bounce == device.NoBounce {
-		bounce := device.Datagram{Payload: d.Payload, Peer: to, Bounce: device.PortClosed}
-		n.At(n.Now+n.delay(), func() { n.arrive(d.Peer, bounce) })
+	case n.Bounces && d.Bounce == device.NoBounce && !n.vacated[to]:
+		n.bounce(to, &d)
 	}
 }
 

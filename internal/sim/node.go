@@ -1,8 +1,10 @@
 package sim
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/xnic-net/xnic/device"
@@ -23,6 +25,11 @@ type NodeConfig struct {
 	Queues      int // of its card, of which it reads the first directly
 	Frames      int // how many packets its device takes in one step
 	PeerTimeout time.Duration
+
+	// The rest give the process a CPU of finite speed. Each is zero for no cost, or no limit.
+	ReceiveBatch    int           // how many datagrams it reads in one step
+	DatagramTime    time.Duration // for each that it receives or sends
+	KeyExchangeTime time.Duration // for each that it begins
 }
 
 // DefaultNode returns the settings of an ordinary endpoint.
@@ -54,6 +61,7 @@ type Node struct {
 	framesLeft  int
 	stepAt      time.Duration
 	pausedUntil time.Duration
+	spent       time.Duration // of CPU time, in this step
 	closing     bool
 	ended       bool
 }
@@ -64,7 +72,7 @@ func (n *Network) Start(addr netip.AddrPort, config NodeConfig) (*Node, error) {
 	var err error
 	node.Stack, err = proto.New(addr, node, link.Config{
 		Trusted: config.Trusted, Name: addr.String(), MaxPayload: config.MaxPayload, Backlog: config.Backlog, Queues: config.Queues,
-		MaxPeers: 1 << 16, PeerTimeout: config.PeerTimeout, Random: n.fillRandom,
+		MaxPeers: 1 << 16, PeerTimeout: config.PeerTimeout, Random: node.fillRandom,
 	}, config.Limits, func(msg.Event) {})
 	if err != nil {
 		return nil, err
@@ -73,14 +81,23 @@ func (n *Network) Start(addr netip.AddrPort, config NodeConfig) (*Node, error) {
 	return node, nil
 }
 
-func (n *Network) fillRandom(b []byte) {
+// ephemeralLen is the size of an X25519 key, by which a key exchange shows among the random draws.
+const ephemeralLen = 32
+
+func (p *Node) fillRandom(b []byte) {
+	if len(b) == ephemeralLen {
+		p.spent += p.config.KeyExchangeTime
+	}
 	for i := range b {
-		b[i] = byte(n.random.Uint32())
+		b[i] = byte(p.network.random.Uint32())
 	}
 }
 
 // PeerAt returns the node's number for the process at addr.
 func (p *Node) PeerAt(addr netip.AddrPort) int {
+	if addr == p.Addr { // the stack does not know where it has moved to
+		return p.Self()
+	}
 	number, _ := p.Peer(addr)
 	return number
 }
@@ -140,10 +157,7 @@ func (p *Node) step() {
 		p.Poke()
 		return
 	}
-	for i := range p.inbox {
-		p.receive(&p.inbox[i])
-	}
-	p.inbox = p.inbox[:0]
+	p.receiveBatch()
 	p.Tick(now)
 	if p.Program != nil {
 		p.Program()
@@ -152,42 +166,67 @@ func (p *Node) step() {
 	if p.network.chance(0.5) {
 		p.Link.Hurry()
 	}
-	switch moved := p.Transmit(now); {
+	moved := p.Transmit(now)
+	p.Pause(p.spent)
+	p.spent = 0
+	switch {
 	case p.closing && p.Finished():
 		p.Kill()
-	case moved || p.Pending():
+	case moved || p.Pending() || len(p.inbox) > 0:
 		p.stepBy(now + stepTime)
 	default:
 		p.stepBy(p.Deadline())
 	}
 }
 
+func (p *Node) receiveBatch() {
+	count := len(p.inbox)
+	if p.config.ReceiveBatch > 0 {
+		count = min(count, p.config.ReceiveBatch)
+	}
+	for i := range count {
+		p.receive(&p.inbox[i])
+		p.spent += p.config.DatagramTime
+	}
+	p.inbox = slices.Delete(p.inbox, 0, count)
+}
+
+// send sends from a port of the node's present address. Zero stands for its own.
+func (p *Node) send(port uint16, to netip.AddrPort, payload []byte) {
+	p.spent += p.config.DatagramTime
+	p.network.send(netip.AddrPortFrom(p.Addr.Addr(), cmp.Or(port, p.Addr.Port())), to, payload)
+}
+
 // SendTo implements device.Sender.
-func (p *Node) SendTo(to netip.AddrPort, payload []byte) { p.network.send(p.Addr, to, payload) }
+func (p *Node) SendTo(to netip.AddrPort, payload []byte) { p.send(0, to, payload) }
 
 // Flush implements device.Sender.
 func (p *Node) Flush() bool { return false }
 
 // Path implements device.Sender.
-func (p *Node) Path(to netip.AddrPort) device.Path { return &path{node: p, from: p.Addr, to: to} }
+func (p *Node) Path(to netip.AddrPort) device.Path { return &path{node: p, to: to} }
 
 type path struct {
-	node     *Node
-	from, to netip.AddrPort
-	kernel   bool
+	node    *Node
+	port    uint16 // zero for the node's own
+	to      netip.AddrPort
+	kernel  bool
+	bounces []device.Datagram // of a variant, until it is released
 }
 
 // Variant picks a port at random, as a kernel does.
 func (p *path) Variant(int) device.Path {
 	p.node.Variants++
-	return &path{p.node, netip.AddrPortFrom(p.from.Addr(), uint16(1<<15+p.node.network.random.IntN(1<<15))), p.to, p.kernel}
+	v := &path{node: p.node, port: uint16(1<<15 + p.node.network.random.IntN(1<<15)), to: p.to, kernel: p.kernel}
+	p.node.network.variants[v.source()] = v
+	return v
 }
 
 func (p *path) Detour() device.Path {
 	if p.kernel {
 		return nil
 	}
-	return &path{p.node, p.from, p.to, true}
+	return &path{node: p.node, port: p.port, to: p.to, kernel: true}
 }
 
 // Train leaves it to the network to tell those packets by their flag.
@@ -198,7 +237,15 @@ func (p *path) Train() device.Path {
 	return p
 }
 
-func (p *path) Release() { p.node.Variants-- }
+func (p *path) Release() {
+	p.node.Variants--
+	delete(p.node.network.variants, p.source())
+	for _, d := range p.bounces {
+		p.node.network.At(p.node.network.Now, func() { p.node.enqueue(d) })
+	}
+}
+
+func (p *path) source() netip.AddrPort { return netip.AddrPortFrom(p.node.Addr.Addr(), p.port) }
 
 func (p *path) Frame() []byte {
 	if p.node.framesLeft == 0 {
@@ -210,7 +257,7 @@ func (p *path) Frame() []byte {
 func (p *path) Send(n int) {
 	p.node.framesLeft--
 	if datagram := p.node.frame[:n]; p.kernel || inTrain(datagram) || p.node.Spoils == nil || !p.node.Spoils(n) {
-		p.node.network.send(p.from, p.to, datagram)
+		p.node.send(p.port, p.to, datagram)
 	}
 }
 

@@ -48,3 +48,10 @@ func TestTrainsAreShown(t *testing.T) {
 		t.Errorf("the text is\n%s\nand the metrics are %v", text, counts)
 	}
 }
+
+func TestMigrationsAreShown(t *testing.T) {
+	text, counts := shown(t, `{"stats":{"link":{"migrations":2}}}`)
+	if !strings.Contains(text, "2 times, a connection followed") || counts["xnic_link_migrations_total"] != 2 {
+		t.Errorf("the text is\n%s\nand the metrics are %v", text, counts)
+	}
+}

@@ -109,6 +109,9 @@ func (p *page) network(l *link.Stats, d *device.Stats, trips link.RoundTrips) {
 	if l.Detours > 0 {
 		p.row("detours", "%d times, only what the kernel sent reached a peer; in zero-copy mode, try XNIC_COPY=1", l.Detours)
 	}
+	if l.Migrations > 0 {
+		p.row("migrations", "%d times, a connection followed its peer to a new address", l.Migrations)
+	}
 	p.row("dropped", "by this host %d out, %d in; %d malformed, %d forged", d.SendDropped, d.ReceiveDropped, l.Malformed, l.Forged)
 }
 

@@ -93,7 +93,9 @@ func TestARepeatedHelloGetsTheSameWelcome(t *testing.T) {
 	a.dial(b.addr)
 	hello := a.sendsOne("dialing", "hello")
 	b.receive(hello, hello)
-	welcomes := b.sends("the hello came twice", "welcome", "welcome")
+	first := b.sendsOne("the hello came twice before its turn", "welcome")
+	b.receive(hello)
+	welcomes := []packet{first, b.sendsOne("the hello came again", "welcome")}
 	a.receive(welcomes[0])
 	w.settle()
 	b.receive(hello)
@@ -120,7 +122,7 @@ func TestAReplayedHandshakeReplacesNoPeer(t *testing.T) {
 		b.receive(hello)
 		a.receive(b.sendsOne("it cannot tell a replay", "welcome"))
 		header := ping.Header
-		header.Conn = b.offers.byAddr[a.addr].id
+		header.Conn = b.offers.byAddr.First(a.addr).id
 		header.Put(ping.data)
 		b.receive(ping)
 		want(t, "forgeries", b.Stats.Forged, 1)
@@ -135,8 +137,10 @@ func TestOffersAreBounded(t *testing.T) {
 	w, a, b := twoNodes(t)
 	a.dial(b.addr)
 	hello := a.sendsOne("dialing", "hello")
-	for i := range maxOffers + 10 {
-		b.receive(hello.comingFrom(address(10 + i)))
+	b.receive(hello)
+	b.sendsOne("the hello is good", "welcome")
+	for i := range maxOffers + 10 { // without their key exchanges, which would take seconds
+		b.offers.add(&offer{id: wire.ConnID(i), from: addrPair{remote: address(10 + i)}, expires: w.now + offerLife})
 	}
 	sizes := func() [4]int { return [4]int{b.offers.byAge.Len(), len(b.offers.byID), len(b.offers.byAddr), b.Len()} }
 	want(t, "offers in each table, and connections", sizes(), [4]int{maxOffers, maxOffers, maxOffers, 0})
@@ -159,4 +163,12 @@ func TestStrangersAreAnsweredAtABoundedRate(t *testing.T) {
 	w.advance(3 * strangerGap)
 	flood()
 	b.sends("then one in each gap", times(3, "reset")...)
+
+	other := w.start(address(3), func(c *Config) { c.Key[0]++ })
+	other.dial(b.addr)
+	hello := other.sendsOne("dialing", "hello")
+	for range 2 * strangerBurst {
+		b.receive(hello)
+	}
+	b.sends("answers to hellos have a limit of their own", times(strangerBurst, "refusal")...)
 }

@@ -34,6 +34,7 @@ type Conn struct {
 	state   state
 	id      wire.ConnID
 	addr    netip.AddrPort
+	local   netip.Addr // the address that the peer sends to, where a wildcard device has told it
 	path    device.Path
 	session *session
 
@@ -57,6 +58,8 @@ type Conn struct {
 	giveUpAt   time.Duration // while closing, from the first transmission on
 	liveness   liveness
 	rest       rest
+	icmp       icmpCheck
+	validator  *pathValidator // nil unless the peer has been heard from another address
 
 	steering  steering
 	detour    detour
@@ -88,17 +91,17 @@ func (c *Conn) adopt(session *session) {
 	c.maxPayload = min(c.station.config.MaxPayload, int(session.peer.MaxPayload))
 	c.mtu.set(c.maxPayload)
 	c.congestion = newCongestion(int(session.peer.Backlog))
-	if c.path == nil {
-		c.path = c.station.network.Path(c.addr)
-		c.steering.home = c.path
-	}
 }
 
 // establish is called for the first sealed packet, which proves that the peer is live.
 func (c *Conn) establish() {
-	c.state, c.dial, c.liveness = open, nil, liveness{}
-	// An offer left from dialing at once could be confirmed late, and replace us.
-	c.station.offers.remove(c.station.offers.byAddr[c.addr])
+	c.state = open
+	c.dial = nil
+	c.liveness = liveness{checkedAt: c.liveness.checkedAt}
+	c.icmp = icmpCheck{}
+	// An offer left from dialing at once could be confirmed late, and make a second connection.
+	offers := c.station.offers
+	offers.remove(offers.on(addrPair{remote: c.addr, local: c.local}))
 	c.handler.Opened()
 }
 
@@ -180,8 +183,9 @@ func (c *Conn) remove() {
 	c.heldNode.Unlink()
 	s.timers.cancel(c)
 	delete(s.byID, c.id)
-	if s.byAddr[c.addr] == c {
-		delete(s.byAddr, c.addr)
+	s.byAddr.Remove(c.addr, c)
+	if c.answered != nil {
+		delete(s.welcomes, c.answered.echo)
 	}
 }
 

@@ -18,7 +18,7 @@ func TestClosingDeliversTheLastRecordsThroughLoss(t *testing.T) {
 	w, a, b := connected(t)
 	a.peer().write("goodbye")
 	a.peer().Close(true)
-	want(t, "found while it lingers", a.Find(b.addr), nil)
+	want(t, "found while it lingers", a.openTo(b.addr), nil)
 	a.sendsOne("it lingers, and this is lost", "stream")
 	w.run(initialProbeTimeout)
 	b.peer().wantStream("goodbye")

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -9,20 +10,29 @@ import (
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
-func (n *node) SendTo(to netip.AddrPort, payload []byte) {
+func (n *node) SendTo(to netip.AddrPort, payload []byte) { n.SendVia(n.addr.Addr(), to, payload) }
+
+func (n *node) SendVia(local netip.Addr, to netip.AddrPort, payload []byte) {
+	if kind := wire.KindOf(payload); kind == wire.KindOrdered {
+		n.emit(netip.AddrPortFrom(local, n.addr.Port()), to, payload)
+		return
+	}
 	kinds := map[wire.Kind]string{
 		wire.KindHello: "hello", wire.KindWelcome: "welcome", wire.KindRefusal: "refusal", wire.KindReset: "reset",
 	}
-	n.outbox = append(n.outbox, packet{from: n.addr, to: to, data: slices.Clone(payload), kind: kinds[wire.KindOf(payload)]})
+	n.outbox = append(n.outbox, packet{from: netip.AddrPortFrom(local, n.addr.Port()), to: to, data: slices.Clone(payload), kind: kinds[wire.KindOf(payload)]})
 }
 
-func (n *node) Path(to netip.AddrPort) device.Path {
-	return &path{n, n.byAddr[to], make([]byte, n.config.MaxPayload)}
+func (n *node) Path(to netip.AddrPort) device.Path { return n.PathVia(netip.Addr{}, to) }
+
+func (n *node) PathVia(local netip.Addr, to netip.AddrPort) device.Path {
+	return &path{n, local, to, make([]byte, n.config.MaxPayload)}
 }
 
 type path struct {
 	node  *node
-	conn  *Conn
+	local netip.Addr // not valid for the node's present address
+	to    netip.AddrPort
 	frame []byte
 }
 
@@ -45,26 +55,35 @@ func (p *path) Train() device.Path {
 	return p
 }
 
-// Send reads the packet with the sender's own keys, for the test to look at.
 func (p *path) Send(n int) {
-	sent := packet{from: p.node.addr, to: p.conn.addr, data: slices.Clone(p.frame[:n])}
+	own := p.node.addr
+	p.node.emit(netip.AddrPortFrom(cmp.Or(p.local, own.Addr()), own.Port()), p.to, p.frame[:n])
+}
+
+// emit reads a packet with the sender's own keys, for the test to look at.
+func (n *node) emit(from, to netip.AddrPort, data []byte) {
+	sent := packet{from: from, to: to, data: slices.Clone(data)}
 	sent.Parse(sent.data)
-	sent.number = wire.Expand(sent.Number, p.conn.flights[sent.Lane].next())
-	keys := &p.conn.session.sealer
-	payload := make([]byte, n-sent.Len()-keys.trailerLen())
+	conn := n.conns.Front()
+	for conn.session == nil || conn.session.peer.Conn != sent.Conn {
+		conn = conn.node.Next()
+	}
+	sent.number = wire.Expand(sent.Number, conn.flights[sent.Lane].next())
+	keys := &conn.session.sealer
+	payload := make([]byte, len(data)-sent.Len()-keys.trailerLen())
 	if !keys.open(payload, sent.data, sent.Len(), sent.Lane, sent.number) {
-		p.node.net.t.Fatalf("packet %x fails its sender's check", sent.data)
+		n.net.t.Fatalf("packet %x fails its sender's check", sent.data)
 	}
 	if sent.kind, sent.payload = "bulk", payload; sent.Lane == wire.Ordered {
 		if !sent.frames.Parse(payload) {
-			p.node.net.t.Fatalf("frames %x are malformed", payload)
+			n.net.t.Fatalf("frames %x are malformed", payload)
 		}
 		if sent.frames.Survey != nil {
 			return // these dialogues lose all scouts; the simulator's tests follow them
 		}
 		sent.kind, sent.payload = describe(&sent.frames), sent.frames.Data
 	}
-	p.node.outbox = append(p.node.outbox, sent)
+	n.outbox = append(n.outbox, sent)
 }
 
 // A packet is a datagram, with what a sealed one holds.
@@ -88,6 +107,10 @@ func describe(f *wire.Frames) string {
 	switch {
 	case f.Data != nil:
 		parts = append(parts, "stream")
+	case f.Path != nil && f.Path.IsChallenge():
+		parts = append(parts, "challenge")
+	case f.Path != nil:
+		parts = append(parts, "response")
 	case f.Eliciting:
 		parts = append(parts, "ping")
 	}

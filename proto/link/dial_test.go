@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/xnic-net/xnic/device"
 )
@@ -23,7 +24,7 @@ func TestHandshake(t *testing.T) {
 		want(t, "the responder's openings", b.peer().opened, 1)
 		a.receive(b.sendsOne("the ping asks for it", "ack"))
 		wantConnected(t, a, b)
-		if a.Find(b.addr) != a.peer() || b.peer().Addr() != a.addr {
+		if a.openTo(b.addr) != a.peer().Conn || b.peer().Addr() != a.addr {
 			t.Error("the connection is not filed under the peer's address")
 		}
 	})
@@ -73,13 +74,32 @@ func TestHelloIsRepeatedEverMoreSlowly(t *testing.T) {
 	a.dial(b.addr)
 	first := a.sendsOne("dialing", "hello")
 	for i := range 8 {
-		w.advance(min(firstHelloRetry<<i, lastHelloRetry) - 1)
+		pause := min(firstHelloRetry<<i, lastHelloRetry)
+		left := a.peer().dial.retryAt - w.now
+		if left <= pause/2 || left > pause {
+			t.Fatalf("retry %d is due in %v, want the second half of %v", i, left, pause)
+		}
+		w.advance(left - 1)
 		a.sendsNothing("the retry is not due")
 		w.advance(1)
 		if again := a.sendsOne("the retry is due", "hello"); !bytes.Equal(again.data, first.data) {
 			t.Fatal("the hello has changed, so one ephemeral key protects two messages")
 		}
 	}
+}
+
+func TestDialsThatBeginTogetherRetryApart(t *testing.T) {
+	const dials = 8
+	_, a, _ := twoNodes(t)
+	for i := range dials {
+		a.dial(address(10 + i))
+	}
+	a.output()
+	moments := map[time.Duration]bool{}
+	for _, p := range a.peers {
+		moments[p.dial.retryAt] = true
+	}
+	want(t, "moments at which they retry", len(moments), dials)
 }
 
 func TestDamagedHandshakePacketsAreIgnored(t *testing.T) {
@@ -124,7 +144,9 @@ func TestSwitchingWelcomesNeverRepeatsANonce(t *testing.T) {
 }
 
 func TestABouncedHelloEndsTheDial(t *testing.T) {
-	for bounce, cause := range map[device.Bounce]error{device.PortClosed: ErrRefused, device.Unreachable: errUnreachable} {
+	for bounce, cause := range map[device.Bounce]error{
+		device.PortClosed: ErrRefused, device.Unreachable: errUnreachable, device.NoRoute: errNoRoute, device.NoSource: errNoSource,
+	} {
 		_, a, b := twoNodes(t)
 		p := a.dial(b.addr)
 		hello := a.sendsOne("dialing", "hello")

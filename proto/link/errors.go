@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/wire"
 )
@@ -17,11 +18,30 @@ var (
 var (
 	errNoListener  = fmt.Errorf("%w: %w", ErrRefused, channel.ErrNobody)
 	errUnreachable = errors.New("host unreachable: check the address, the route to it, and that the host is up")
-	errPortClosed  = errors.New("its port is closed: the process has ended without closing its endpoint")
+	errPortClosed  = errors.New("its port is closed: the process has ended without closing its endpoint, or a firewall rejects all that we send")
+	errNoRoute     = errors.New("this host has no route to it: check the address, and what \"ip route get\" says of it")
+	errNoSource    = errors.New("this endpoint's own address is on no interface any more: open it again on one that is, or on a wildcard")
+	errFiltered    = errors.New("this host's own firewall stops what we send to it: allow outgoing UDP from the endpoint's port")
 	errReset       = errors.New("it no longer knows this connection: it has restarted, or given up on us; connect again")
-	errReplaced    = errors.New("a new connection has come from its address: it has restarted, or given up on us")
+	errReplaced    = errors.New("a new connection has come from its address: it has restarted")
 	errHoarding    = errors.New("it keeps asking for answers without acknowledging them")
 )
+
+// bounceError returns the cause for a datagram that could not be delivered.
+func bounceError(why device.Bounce) error {
+	switch why {
+	case device.PortClosed:
+		return errNoListener
+	case device.NoRoute:
+		return errNoRoute
+	case device.NoSource:
+		return errNoSource
+	case device.Filtered:
+		return errFiltered
+	default:
+		return errUnreachable
+	}
+}
 
 func refusalError(reason wire.Refusal) error {
 	switch reason {

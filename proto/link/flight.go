@@ -133,6 +133,7 @@ func (c *Conn) settle(f *flight, p *sentPacket) {
 	}
 	if p.coupled {
 		c.railway.arrived()
+		c.railway.trustedUntil = p.sentAt + gsoTrust
 	}
 	if c.detoured() {
 		c.answeredOnDetour(p)

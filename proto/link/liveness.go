@@ -9,13 +9,13 @@ import (
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
-// maxSweepGap is how often connections are checked for signs of life. A peer that an
-// operation waits on is pinged within two sweeps of falling silent.
-const maxSweepGap = 200 * time.Millisecond
+// maxKeepAliveGap bounds the pause between pings of an idle peer, however long the time-outs are.
+// NATs and firewalls forget a UDP flow after as little as 30 s (RFC 9000, section 10.1.2).
+const maxKeepAliveGap = 15 * time.Second
 
-// liveness is measured in the time between sweeps, each gap capped, so that time
-// for which we ourselves were frozen does not count against the peer.
+// liveness is measured by the sweeper's clock.
 type liveness struct {
+	checkedAt    time.Duration
 	heard, acked bool          // since the last sweep: any packet; a new acknowledgement
 	awaiting     bool          // the last sweep found packets unacknowledged
 	unanswered   time.Duration // how long they have been
@@ -23,43 +23,16 @@ type liveness struct {
 	doubts       int           // sweeps that heard the peer, since it acknowledged a packet or fell silent
 }
 
-func (s *Station) sweepGap() time.Duration { return min(maxSweepGap, s.config.PeerTimeout/8) }
-
 // keepAliveGap is the silence after which an idle connection is pinged. A long PeerTimeout alone
 // does not stretch it, or a death would long go unnoticed, and firewalls would forget the flow.
 func (s *Station) keepAliveGap() time.Duration {
-	return min(s.config.PeerTimeout, s.config.DialTimeout) / 4
+	return min(s.config.PeerTimeout/4, s.config.DialTimeout/4, maxKeepAliveGap)
 }
 
 // SetTimeouts replaces Config.PeerTimeout and Config.DialTimeout, for present connections too.
 func (s *Station) SetTimeouts(peer, dial time.Duration) {
 	s.config.PeerTimeout = peer
 	s.config.DialTimeout = dial
-}
-
-func (s *Station) startSweeping() {
-	if s.sweepAt == Never {
-		s.sweepAt, s.sweptAt = s.now+s.sweepGap(), s.now
-		s.deadline = min(s.deadline, s.sweepAt)
-	}
-}
-
-func (s *Station) sweep() {
-	elapsed := min(s.now-s.sweptAt, 2*s.sweepGap())
-	s.offers.expire(s.now)
-	s.searches.expire(s.now)
-	for c := s.conns.Front(); c != nil; {
-		next := c.node.Next()
-		if c.state == dialing || c.state == open {
-			c.checkRest(elapsed)
-			c.checkLiveness(elapsed)
-		}
-		c = next
-	}
-	s.sweepAt = Never
-	if s.conns.Len() > 0 || s.offers.byAge.Len() > 0 {
-		s.startSweeping()
-	}
 }
 
 func (c *Conn) checkLiveness(elapsed time.Duration) {
@@ -71,6 +44,7 @@ func (c *Conn) checkLiveness(elapsed time.Duration) {
 		l.unanswered = 0
 	}
 	if l.acked {
+		c.icmp.localFault = device.NoBounce
 		c.tryLarger()
 	}
 	doubtful := l.doubt()
@@ -108,6 +82,8 @@ func (c *Conn) silenceLimit() time.Duration {
 func (c *Conn) timeoutError() error {
 	timeout := c.silenceLimit()
 	switch {
+	case c.icmp.localFault != device.NoBounce:
+		return fmt.Errorf("no answer for %v: %w", timeout, bounceError(c.icmp.localFault))
 	case c.state == dialing:
 		return fmt.Errorf("no answer for %v: check the address, and that no firewall drops UDP to or from it", timeout)
 	case c.liveness.quiet < timeout/2:
@@ -116,43 +92,18 @@ func (c *Conn) timeoutError() error {
 	return fmt.Errorf("silent for %v: its host or the network is down; if it was only paused, raise PeerTimeout", timeout)
 }
 
-// receiveBounce believes an ICMP error only if it quotes a packet of this connection.
-func (s *Station) receiveBounce(d *device.Datagram) {
-	var hello wire.Hello
-	var header wire.Header
-	switch c := s.byAddr[d.Peer]; {
-	case c == nil:
-		s.Stats.Unknown++
-	// Once welcomed, a bounced hello is old news: the peer has come up since.
-	case c.dial != nil && c.session == nil && hello.Parse(d.Payload) && sameToken(hello.Echo(), c.dial.echo):
-		if d.Bounce == device.PortClosed {
-			c.fail(errNoListener)
-		} else {
-			c.fail(errUnreachable)
-		}
-	case d.Bounce == device.PortClosed && header.Parse(d.Payload) && c.sentLately(&header):
-		c.fail(errPortClosed)
-	default:
-		s.Stats.Unknown++
+// sendReset tells a peer that we do not know the connection that it uses.
+func (s *Station) sendReset(id wire.ConnID, to addrPair) {
+	if s.resets.allow(s.now) {
+		reset := wire.Reply{Kind: wire.KindReset, Conn: id, Token: s.tokens.token(id)}
+		s.sendTo(to, reset.Append(s.scratch[:0]))
 	}
 }
 
-func (c *Conn) sentLately(header *wire.Header) bool {
-	next := c.flights[header.Lane].next()
-	number := wire.Expand(header.Number, next)
-	return c.session != nil && header.Conn == c.session.peer.Conn &&
-		number >= firstNumber && number < next && next-number <= 2*maxWindow
-}
-
-// sendReset tells a peer that we do not know the connection that it uses.
-func (s *Station) sendReset(id wire.ConnID, to netip.AddrPort) {
-	reset := wire.Reply{Kind: wire.KindReset, Conn: id, Token: s.tokens.token(id)}
-	s.answerStranger(to, reset.Append(s.scratch[:0]))
-}
-
 func (s *Station) receiveReset(reset *wire.Reply, from netip.AddrPort) {
-	switch c := s.byAddr[from]; {
-	case c == nil || c.state < open || c.session.peer.Conn != reset.Conn:
+	c := s.byAddr.Find(from, func(c *Conn) bool { return c.state >= open && c.session.peer.Conn == reset.Conn })
+	switch {
+	case c == nil:
 		s.Stats.Unknown++
 	case sameToken(reset.Token, c.session.peer.ResetToken):
 		c.fail(errReset)

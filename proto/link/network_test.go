@@ -31,6 +31,7 @@ type node struct {
 	*Station
 	net      *network
 	addr     netip.AddrPort
+	aliases  []netip.AddrPort // further addresses, which make its device a wildcard
 	peers    []*peer
 	outbox   []packet
 	jammed   bool // the device has no frames
@@ -139,7 +140,7 @@ func (w *network) settle() {
 
 func (w *network) deliver(p packet) {
 	for _, n := range w.nodes {
-		if n.addr == p.to && (w.loses == nil || !w.loses(p)) {
+		if (n.addr == p.to || slices.Contains(n.aliases, p.to)) && (w.loses == nil || !w.loses(p)) {
 			n.receive(p)
 		}
 	}
@@ -160,7 +161,11 @@ func (n *node) dial(addr netip.AddrPort) *peer {
 
 func (n *node) receive(packets ...packet) {
 	for _, p := range packets {
-		n.Receive(n.net.now, &device.Datagram{Payload: slices.Clone(p.data), Peer: p.from})
+		d := device.Datagram{Payload: slices.Clone(p.data), Peer: p.from}
+		if len(n.aliases) > 0 {
+			d.Local = p.to.Addr()
+		}
+		n.Receive(n.net.now, &d)
 	}
 }
 
@@ -171,6 +176,9 @@ func (n *node) bounce(p packet, why device.Bounce) {
 
 // output returns all that the node has to send.
 func (n *node) output() []packet {
+	for n.hellos.len() > 0 {
+		n.Tick(n.net.now)
+	}
 	for more := true; more; {
 		more = n.Transmit(n.net.now) > 0
 	}

@@ -1,7 +1,6 @@
 package link
 
 import (
-	"net/netip"
 	"time"
 
 	"github.com/xnic-net/xnic/device"
@@ -13,21 +12,23 @@ import (
 func (s *Station) Receive(now time.Duration, d *device.Datagram) {
 	s.catchUp()
 	s.now, s.astray = now, d.Astray
+	s.arrivals++
 	if d.Bounce != device.NoBounce {
 		s.receiveBounce(d)
 		return
 	}
 	switch wire.KindOf(d.Payload) {
 	case wire.KindOrdered, wire.KindBulk:
-		s.receivePacket(d.Payload, d.Peer)
+		s.receivePacket(d)
 	case wire.KindHello:
-		s.receiveHello(d.Payload, d.Peer)
+		s.receiveHello(d.Payload, addrsOf(d))
 	default:
-		s.receiveReply(d.Payload, d.Peer)
+		s.receiveReply(d.Payload, addrsOf(d))
 	}
 }
 
-func (s *Station) receivePacket(packet []byte, from netip.AddrPort) {
+func (s *Station) receivePacket(d *device.Datagram) {
+	packet := d.Payload
 	var header wire.Header
 	if !header.Parse(packet) || len(packet) > s.config.MaxPayload {
 		s.Stats.Malformed++
@@ -39,7 +40,7 @@ func (s *Station) receivePacket(packet []byte, from netip.AddrPort) {
 	c := s.recent
 	if c == nil || c.id != header.Conn {
 		if c = s.byID[header.Conn]; c == nil || c.session == nil {
-			s.receiveStray(&header, packet, from)
+			s.receiveStray(&header, d)
 			return
 		}
 		s.recent = c
@@ -54,14 +55,14 @@ func (s *Station) receivePacket(packet []byte, from netip.AddrPort) {
 	case !fresh:
 		s.Stats.Repeated++
 	case header.Lane == wire.Bulk:
-		c.receiveBulk(&header, number, packet, payload)
+		c.receiveBulk(&header, number, d, payload)
 	default:
 		// Writing to the frame would take its cache lines from the core that filled it.
 		if !s.config.Trusted && !s.InPlace {
 			payload = s.opened[:len(payload)]
 		}
 		if c.session.opener.open(payload, packet, wire.OrderedHeaderLen, wire.Ordered, number) {
-			c.receiveOrdered(&header, number, payload)
+			c.receiveOrdered(&header, number, d, payload)
 		} else {
 			s.Stats.Forged++
 		}
@@ -78,12 +79,13 @@ func (s *session) payloadOf(header *wire.Header, packet []byte) ([]byte, bool) {
 }
 
 // receiveStray handles a packet for no connection, which may confirm an offer.
-func (s *Station) receiveStray(header *wire.Header, packet []byte, from netip.AddrPort) {
+func (s *Station) receiveStray(header *wire.Header, d *device.Datagram) {
+	packet := d.Payload
 	o := s.offers.byID[header.Conn]
 	if o == nil {
 		s.Stats.Unknown++
 		if s.byID[header.Conn] == nil {
-			s.sendReset(header.Conn, from)
+			s.sendReset(header.Conn, addrsOf(d))
 		}
 		return
 	}
@@ -97,11 +99,11 @@ func (s *Station) receiveStray(header *wire.Header, packet []byte, from netip.Ad
 	}
 	if c := s.confirm(o); c != nil {
 		c.establish()
-		c.receiveOrdered(header, number, payload)
+		c.receiveOrdered(header, number, d, payload)
 	}
 }
 
-func (c *Conn) receiveOrdered(header *wire.Header, number packetNumber, payload []byte) {
+func (c *Conn) receiveOrdered(header *wire.Header, number packetNumber, d *device.Datagram, payload []byte) {
 	s := c.station
 	var frames wire.Frames
 	if !frames.Parse(payload) {
@@ -113,6 +115,15 @@ func (c *Conn) receiveOrdered(header *wire.Header, number packetNumber, payload 
 	}
 	s.Stats.PacketsReceived++
 	c.liveness.heard = true
+	if frames.Path != nil {
+		c.record(header, number, false)
+		c.receivePathFrame(frames.Path, addrsOf(d))
+		return
+	}
+	// Scouts count too: on a new path with a smaller MTU, they may be all that arrives.
+	if d.Peer != c.addr {
+		c.noteSource(header, number, d)
+	}
 	if frames.Survey != nil {
 		c.record(header, number, false)
 		c.receiveSurvey(frames.Survey)
@@ -195,7 +206,7 @@ func (c *Conn) resume() {
 }
 
 // receiveBulk opens a piece straight into the receive buffer where it can.
-func (c *Conn) receiveBulk(header *wire.Header, number packetNumber, packet, payload []byte) {
+func (c *Conn) receiveBulk(header *wire.Header, number packetNumber, d *device.Datagram, payload []byte) {
 	s := c.station
 	place, verdict := []byte(nil), channel.Discard
 	if c.state == open && len(payload) > 0 {
@@ -208,7 +219,7 @@ func (c *Conn) receiveBulk(header *wire.Header, number packetNumber, packet, pay
 	if verdict == channel.Direct {
 		payload = place
 	}
-	if !c.session.opener.open(payload, packet, wire.BulkHeaderLen, wire.Bulk, number) {
+	if !c.session.opener.open(payload, d.Payload, wire.BulkHeaderLen, wire.Bulk, number) {
 		s.Stats.Forged++
 		return
 	}
@@ -217,6 +228,9 @@ func (c *Conn) receiveBulk(header *wire.Header, number packetNumber, packet, pay
 	}
 	s.Stats.PacketsReceived++
 	c.liveness.heard = true
+	if d.Peer != c.addr {
+		c.noteSource(header, number, d)
+	}
 	c.record(header, number, true)
 	if verdict != channel.Discard {
 		c.handler.Landed(header.Transfer, header.Offset, len(payload))

@@ -1,11 +1,6 @@
 package link
 
-import (
-	"testing"
-
-	"github.com/xnic-net/xnic/device"
-	"github.com/xnic-net/xnic/proto/wire"
-)
+import "testing"
 
 func TestARestartedPeerResetsTheConnection(t *testing.T) {
 	w, a, b := connected(t)
@@ -62,38 +57,16 @@ func TestForgedResetsAreIgnored(t *testing.T) {
 	a.peer().wantDown(errReset)
 }
 
-func TestOnlyABounceOfOurOwnPacketIsBelieved(t *testing.T) {
-	_, a, _ := connected(t)
-	a.peer().write("anyone there?")
-	sent := a.sendsOne("it has a record", "stream")
-	quoting := func(h wire.Header) packet {
-		p := packet{to: sent.to, data: make([]byte, h.Len())}
-		h.Put(p.data)
-		return p
+func TestAConnectionThatThePeerHasGivenUpIsResetWhenItDialsAgain(t *testing.T) {
+	for name, maxPeers := range map[string]int{"with room": 8, "at MaxPeers": 1} {
+		t.Run(name, func(t *testing.T) {
+			w, a, b := connected(t, func(c *Config) { c.MaxPeers = maxPeers })
+			old := b.peer()
+			a.peer().remove()
+			a.dial(b.addr)
+			w.run(firstHelloRetry)
+			old.wantDown(errReset)
+			wantConnected(t, a, b)
+		})
 	}
-	forgeries := []packet{
-		quoting(wire.Header{Conn: sent.Conn + 1, Number: sent.Number}),
-		quoting(wire.Header{Conn: sent.Conn, Number: sent.Number + 1}),
-		quoting(wire.Header{Conn: sent.Conn, Number: uint32(firstNumber) - 1}),
-		quoting(wire.Header{Conn: sent.Conn, Number: sent.Number, Lane: wire.Bulk}),
-		{to: address(3), data: sent.data},
-		{to: sent.to},
-	}
-	for _, p := range forgeries {
-		a.bounce(p, device.PortClosed)
-	}
-	a.bounce(sent, device.Unreachable) // routes come back
-	a.peer().wantDown(nil)
-	want(t, "bounces ignored", a.Stats.Unknown, uint64(len(forgeries)+1))
-	a.bounce(quoting(sent.Header), device.PortClosed)
-	a.peer().wantDown(errPortClosed)
-}
-
-func TestThePeersPortMayChange(t *testing.T) {
-	_, a, b := connected(t)
-	a.peer().write("from elsewhere")
-	b.receive(a.sendsOne("it has a record", "stream").comingFrom(address(3)))
-	b.peer().wantStream("from elsewhere")
-	b.peer().write("reply")
-	want(t, "where the reply goes", b.sendsOne("it replies", "ack+stream").to, a.addr)
 }

@@ -60,6 +60,7 @@ func (s *Stats) Add(o *Stats) {
 		s.PacketsSent + o.PacketsSent, s.PacketsReceived + o.PacketsReceived, s.BulkSent + o.BulkSent, s.AcksSent + o.AcksSent,
 		s.InTrains + o.InTrains, s.FromTrains + o.FromTrains, s.TrainsSuspended + o.TrainsSuspended,
 		s.Resent + o.Resent, s.Lost + o.Lost, s.Probes + o.Probes, s.Scouts + o.Scouts, s.Steered + o.Steered, s.Shrunk + o.Shrunk, s.Detours + o.Detours,
+		s.Migrations + o.Migrations,
 		s.Malformed + o.Malformed, s.Unknown + o.Unknown, s.Forged + o.Forged,
 		s.Repeated + o.Repeated, s.Refused + o.Refused, s.Deferred + o.Deferred,
 	}

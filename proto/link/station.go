@@ -14,6 +14,7 @@ import (
 
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/internal/container/multimap"
 	"github.com/xnic-net/xnic/internal/container/pool"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/wire"
@@ -40,12 +41,15 @@ type Config struct {
 	// Taken, which may be nil, reports whether another station on the device uses an id.
 	Taken func(wire.ConnID) bool
 	// Admit, which may be nil, returns a further reason to refuse a peer, or zero.
-	Admit func(from netip.AddrPort, trunk bool) wire.Refusal
+	Admit func(Applicant) wire.Refusal
 	// Accept returns the handler for a connection that a peer has made.
 	Accept func(*Conn) channel.Handler
+	// Moved, which may be nil, is told that an open connection has followed its peer from an address.
+	Moved func(c *Conn, from netip.AddrPort)
 }
 
-// A Station holds the connections of one address and key.
+// A Station holds the connections of one port and key. A connection is its id: several may
+// lead to one address, and each follows its peer to a new one.
 //
 // Its owner repeats: Receive for each datagram that has arrived, Tick, Transmit.
 // It may pause until Deadline while nothing arrives and nothing is Pending.
@@ -56,6 +60,7 @@ type Station struct {
 
 	config      Config
 	network     device.Sender
+	wildcard    device.Wildcard // network, if it is one
 	keyID       wire.KeyID
 	incarnation uint64
 	tokens      tokenMaker
@@ -66,8 +71,15 @@ type Station struct {
 	conns  list.List[Conn]
 	byID   map[wire.ConnID]*Conn
 	recent *Conn // the last found in byID
-	byAddr map[netip.AddrPort]*Conn
-	offers offers
+	// byAddr is for what names no id of ours: hellos, resets and ICMP errors.
+	byAddr multimap.Map[netip.AddrPort, *Conn]
+
+	arrivals uint64 // counts datagrams
+	hellos   helloQueue
+	offers   offers
+	welcomes map[wire.Token][]byte // of the connections that peers have made, by their hello's echo
+	// Each has its own limit, so that a flood of stale packets does not hold up new dials.
+	helloAnswers, resets rateLimit
 
 	searches searches
 
@@ -81,11 +93,10 @@ type Station struct {
 	// wantsTime says that a held packet has filled, so that a sender who never waits reads the clock.
 	wantsTime bool
 
-	timers               timerHeap
-	deadline             time.Duration // no later than any timer, releaseAt or sweepAt
-	releaseAt            time.Duration
-	sweepAt, sweptAt     time.Duration
-	strangersAnsweredTil time.Duration
+	timers    timerHeap
+	deadline  time.Duration // no later than any timer, releaseAt or the next sweep
+	releaseAt time.Duration
+	sweeper   sweeper
 
 	// Segments are held by outgoing streams (sendSegments in all, but at least
 	// minSegments each, plus answers) and by stashes of early arrivals (stashSegments).
@@ -105,35 +116,23 @@ func NewStation(config Config, network device.Sender) (*Station, error) {
 	config.DialTimeout = cmp.Or(config.DialTimeout, config.PeerTimeout)
 	s := &Station{
 		config: config, network: network, keyID: keyIDOf(&config.Key), tokens: tokens,
-		byID: map[wire.ConnID]*Conn{}, byAddr: map[netip.AddrPort]*Conn{}, offers: newOffers(), searches: searches{},
-		opened: make([]byte, config.MaxPayload), deadline: Never, releaseAt: Never, sweepAt: Never,
+		byID: map[wire.ConnID]*Conn{}, byAddr: multimap.Map[netip.AddrPort, *Conn]{},
+		offers: newOffers(), welcomes: map[wire.Token][]byte{}, searches: searches{},
+		opened: make([]byte, config.MaxPayload), deadline: Never, releaseAt: Never, sweeper: sweeper{nextAt: Never},
 	}
+	s.wildcard, _ = network.(device.Wildcard)
 	s.incarnation = s.random()
 	return s, nil
 }
 
-// Find returns the handler of the live connection to addr, or nil.
-func (s *Station) Find(addr netip.AddrPort) channel.Handler {
-	if c := s.live(addr); c != nil {
-		return c.handler
-	}
-	return nil
-}
-
-func (s *Station) live(addr netip.AddrPort) *Conn {
-	if c := s.byAddr[addr]; c != nil && c.state < closing {
-		return c
-	}
-	return nil
-}
-
-// Add returns a connection to addr, for which Find found none, with the handler
-// that attach returns. It lies dormant until it is opened, from either end.
+// Add returns a new connection to addr, with the handler that attach returns.
+// It lies dormant until it is opened, from either end.
 func (s *Station) Add(addr netip.AddrPort, attach func(*Conn) channel.Handler) *Conn {
 	c := &Conn{station: s, addr: addr, wakeAt: Never, ackAt: Never}
 	c.init()
 	s.conns.PushBack(&c.node, c)
-	s.byAddr[addr] = c
+	s.byAddr.Add(addr, c)
+	c.liveness.checkedAt = s.sweeper.clock
 	s.startSweeping()
 	c.handler = attach(c)
 	return c
@@ -154,10 +153,18 @@ type Route struct {
 	Detour bool `json:"detour"`
 }
 
-// Route describes the connection to addr, and reports false if none is open.
+// Route describes the oldest connection to addr, and reports false if none is open.
 func (s *Station) Route(addr netip.AddrPort) (Route, bool) {
-	c := s.live(addr)
-	if c == nil || c.state != open {
+	c := s.openTo(addr)
+	if c == nil {
+		return Route{}, false
+	}
+	return c.Route()
+}
+
+// Route describes the connection, and reports false unless it is open.
+func (c *Conn) Route() (Route, bool) {
+	if c.state != open {
 		return Route{}, false
 	}
 	return Route{c.maxPayload, c.mtu.payload, c.rtt.smoothed, c.steered(), c.steering.astray == astrayRun, c.detour.needed}, true
@@ -217,6 +224,8 @@ type Stats struct {
 	Steered uint64 `json:"steered"`
 	Shrunk  uint64 `json:"shrunk"`
 	Detours uint64 `json:"detours"`
+	// Migrations counts the times that a connection followed its peer to a new address.
+	Migrations uint64 `json:"migrations"`
 
 	// The rest count datagrams that were dropped.
 	Malformed uint64 `json:"malformed"` // junk, or cut short
@@ -224,5 +233,5 @@ type Stats struct {
 	Forged    uint64 `json:"forged"`    // failed its seal or checksum
 	Repeated  uint64 `json:"repeated"`  // a duplicate or a replay
 	Refused   uint64 `json:"refused"`   // a hello that was turned down
-	Deferred  uint64 `json:"deferred"`  // came early and found no room, so it will be sent again
+	Deferred  uint64 `json:"deferred"`  // an early packet or a hello that found no room, and will be sent again
 }

@@ -83,7 +83,7 @@ func (c *Conn) judgePorts(v *survey) (done bool) {
 	return true
 }
 
-// goHome returns to the station's own port. Only that one hears of resets and bounces,
+// goHome returns to the station's own port. Only that one hears of resets, and of bounces at once,
 // and a firewall may stop letting another through.
 func (c *Conn) goHome() {
 	if c.steered() {

@@ -195,6 +195,7 @@ func (c *Conn) sendScout(s scout, index uint8) bool {
 }
 
 func (c *Conn) sendErrand(path device.Path, frame []byte, size int) {
-	path.Send(c.seal(frame, &wire.Header{Lane: wire.Ordered}, frame[wire.OrderedHeaderLen:][:size]))
+	header := wire.Header{Lane: wire.Ordered, OtherPort: path != c.steering.home && path != c.detour.direct}
+	path.Send(c.seal(frame, &header, frame[wire.OrderedHeaderLen:][:size]))
 	c.track(wire.Ordered, sentPacket{})
 }

@@ -67,7 +67,7 @@ func (s *Station) runTimers() {
 	if s.now >= s.releaseAt {
 		s.release()
 	}
-	if s.now >= s.sweepAt {
+	if s.now >= s.sweeper.nextAt {
 		s.sweep()
 	}
 	for len(s.timers) > 0 && s.timers[0].wakeAt <= s.now {
@@ -75,7 +75,11 @@ func (s *Station) runTimers() {
 		heap.Pop(&s.timers)
 		c.timeout()
 	}
-	s.deadline = min(s.releaseAt, s.sweepAt)
+	s.serveHellos()
+	s.deadline = min(s.releaseAt, s.sweeper.nextAt)
+	if s.hellos.len() > 0 {
+		s.deadline = s.now
+	}
 	if len(s.timers) > 0 {
 		s.deadline = min(s.deadline, s.timers[0].wakeAt)
 	}
@@ -111,5 +115,13 @@ func (c *Conn) timeout() {
 	if c.giveUpAt != 0 {
 		c.wakeBy(c.giveUpAt)
 		c.finishClosing()
+	}
+	if c.state == gone || !c.icmp.running() {
+		return
+	}
+	if now >= c.icmp.nextAt {
+		c.continueICMPCheck()
+	} else {
+		c.wakeBy(c.icmp.nextAt)
 	}
 }

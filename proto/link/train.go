@@ -40,6 +40,8 @@ type railway struct {
 	struckAt   time.Duration
 	reopensAt  time.Duration
 	suspension time.Duration
+	// trustedUntil is gsoTrust after a train left that has arrived.
+	trustedUntil time.Duration
 
 	// A packet of the train that made the last strike, in the flight of its lane. It may yet arrive.
 	accusedIn *flight

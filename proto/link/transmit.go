@@ -96,6 +96,7 @@ func (s *Station) Transmit(now time.Duration) (sent int) {
 func (c *Conn) transmit(budget int) (sent int, more bool) {
 	if c.state == dialing && c.dial == nil {
 		c.startDial()
+		return 1, false // so that a Transmit starts no more than a batch of key exchanges
 	}
 	if c.session == nil {
 		return 0, false
@@ -186,7 +187,8 @@ func (c *Conn) sendOrdered(path device.Path, by way, frame []byte) {
 		s.Stats.AcksSent++
 	}
 	more := g != c.out.tail || c.bulk.unsent.Len() > 0
-	size := c.seal(frame, &wire.Header{Lane: wire.Ordered, AckNow: eliciting && c.wantsAck(f, more), ViaKernel: by == byTrain}, body)
+	header := wire.Header{Lane: wire.Ordered, AckNow: eliciting && c.wantsAck(f, more), ViaKernel: by == byTrain, OtherPort: c.steered()}
+	size := c.seal(frame, &header, body)
 	path.Send(size)
 	if !more && s.ready.Len() == 1 {
 		s.network.Flush()
@@ -200,7 +202,7 @@ func (c *Conn) sendOrdered(path device.Path, by way, frame []byte) {
 
 // sendBulk sends a piece or, as a probe with nothing to repeat, an empty packet.
 func (c *Conn) sendBulk(path device.Path, by way, frame []byte) {
-	header, packet := wire.Header{Lane: wire.Bulk, ViaKernel: by == byTrain}, sentPacket{inFlight: true, way: by}
+	header, packet := wire.Header{Lane: wire.Bulk, ViaKernel: by == byTrain, OtherPort: c.steered()}, sentPacket{inFlight: true, way: by}
 	var payload []byte
 	if c.bulk.ready() {
 		// Whole cipher blocks seal faster than the few more bytes that would fit.

@@ -124,7 +124,7 @@ func (v vector) params(role string) []byte {
 func (v vector) checkHandshake(t *testing.T) (fromInitiator, fromResponder []byte) {
 	initiator := must(ecdh.X25519().NewPrivateKey(v["initiator ephemeral"]))
 	responder := must(ecdh.X25519().NewPrivateKey(v["responder ephemeral"]))
-	prologue := slices.Concat([]byte{3, 1}, mac(v["key"], []byte("xnic key id"))[:8], v["initiator id"])
+	prologue := slices.Concat([]byte{3, 2}, mac(v["key"], []byte("xnic key id"))[:8], v["initiator id"])
 	name := []byte("Noise_NNpsk0_25519_AESGCM_SHA256") // 32 bytes, so it is not hashed
 	s := symmetric{chain: name, hash: name}
 	s.mixHash(prologue)

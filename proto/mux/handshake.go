@@ -16,7 +16,7 @@ import (
 // open when the peer has echoed our nonce. Until then, the peer's latest nonce counts.
 func (m *Mux) receiveOpen(s *strand, trunk Trunk, from netip.AddrPort, f *Frame) {
 	sender, receiver := f.Nonces()
-	fits := s != nil && s.trunk == trunk && (!s.open || s.peerNonce == sender)
+	fits := s != nil && (!s.open || s.peerNonce == sender)
 	switch {
 	case sender == 0:
 		return

@@ -115,7 +115,7 @@ func (l *Line) Consume(b []byte) int {
 	for l.Conn != nil && len(rest) >= HeaderLen {
 		size := HeaderLen + int(le.Uint16(rest[1:]))
 		if size > HeaderLen+MaxPayload {
-			l.hangUp(errJunk)
+			l.Fail(errJunk)
 		}
 		if l.Conn == nil || len(rest) < size {
 			break
@@ -126,16 +126,17 @@ func (l *Line) Consume(b []byte) int {
 		case f.Valid():
 			l.station.Receive(l, Ports{le.Uint16(rest[3:]), le.Uint16(rest[5:])}, f)
 		case f.Kind == 0:
-			l.hangUp(ErrHungUp)
+			l.Fail(ErrHungUp)
 		default:
-			l.hangUp(errJunk)
+			l.Fail(errJunk)
 		}
 		rest = rest[size:]
 	}
 	return len(b) - len(rest)
 }
 
-func (l *Line) hangUp(cause error) {
+// Fail ends the line without a word to the peer, and tells its station why.
+func (l *Line) Fail(cause error) {
 	l.Conn.Close(false)
 	l.Down(cause)
 }

@@ -36,7 +36,7 @@ type Config struct {
 // A Mux holds an endpoint's channels, on any number of trunks.
 type Mux struct {
 	config   Config
-	strands  map[netip.AddrPort]*strand
+	strands  map[strandKey]*strand
 	recent   *strand
 	staging  []byte // the payload being written
 	outgoing Frame  // here, so that it does not escape to the heap
@@ -46,9 +46,16 @@ type Mux struct {
 	ackAt   time.Duration
 }
 
+// A strandKey names a channel. An endpoint with several addresses has a trunk for each that a
+// manager has dialed, and so may have as many channels to one peer.
+type strandKey struct {
+	trunk Trunk
+	addr  netip.AddrPort
+}
+
 // New returns a Mux with no channels.
 func New(config Config) *Mux {
-	return &Mux{config: config, strands: map[netip.AddrPort]*strand{}, ackAt: never}
+	return &Mux{config: config, strands: map[strandKey]*strand{}, ackAt: never}
 }
 
 // Len returns the number of channels.
@@ -64,7 +71,7 @@ func (m *Mux) Dial(trunk Trunk, addr netip.AddrPort, handler channel.Handler) ch
 }
 
 func (m *Mux) add(trunk Trunk, addr netip.AddrPort) *strand {
-	if old := m.strands[addr]; old != nil {
+	if old := m.strands[strandKey{trunk, addr}]; old != nil {
 		old.duct.Fail(errReplaced)
 	}
 	if m.staging == nil {
@@ -74,21 +81,21 @@ func (m *Mux) add(trunk Trunk, addr netip.AddrPort) *strand {
 	var random [8]byte
 	m.config.Random(random[:])
 	s.nonce, s.duct = le.Uint64(random[:])|1, m.config.Ducts.New(s)
-	m.strands[addr] = s
+	m.strands[strandKey{trunk, addr}] = s
 	return s
 }
 
 // Receive takes a valid frame from the endpoint at from.
 func (m *Mux) Receive(trunk Trunk, from netip.AddrPort, f *Frame) {
 	s := m.recent
-	if s == nil || s.addr != from {
-		s = m.strands[from]
+	if s == nil || s.addr != from || s.trunk != trunk {
+		s = m.strands[strandKey{trunk, from}]
 		m.recent = s
 	}
 	switch {
 	case f.Kind == KindOpen:
 		m.receiveOpen(s, trunk, from, f)
-	case s == nil || s.trunk != trunk:
+	case s == nil:
 	case f.Kind == KindClose:
 		s.receiveClose(f)
 	case s.open:

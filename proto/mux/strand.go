@@ -63,7 +63,8 @@ func (s *strand) Close() {
 	s.open, s.ended = false, true
 	s.stalledNode.Unlink()
 	s.owingNode.Unlink()
-	if delete(s.mux.strands, s.addr); s.mux.recent == s {
+	delete(s.mux.strands, strandKey{s.trunk, s.addr})
+	if s.mux.recent == s {
 		s.mux.recent = nil
 	}
 }

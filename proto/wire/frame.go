@@ -8,11 +8,13 @@ import (
 // The first byte of a frame. An ordered packet holds at most one acknowledgement
 // for each lane, and then at most one frame of another kind.
 const (
-	framePing   = 0x01
-	frameStream = 0x02
-	frameScout  = 0x03
-	frameReport = 0x04
-	frameAck    = 0x80 // with the lane in bit 6 and the number of further runs below it
+	framePing      = 0x01
+	frameStream    = 0x02
+	frameScout     = 0x03
+	frameReport    = 0x04
+	frameChallenge = 0x05
+	frameResponse  = 0x06
+	frameAck       = 0x80 // with the lane in bit 6 and the number of further runs below it
 )
 
 // Sizes of frames.
@@ -88,6 +90,7 @@ type Frames struct {
 	Offset    uint32
 	Data      []byte
 	Survey    Survey
+	Path      PathFrame
 }
 
 // Parse reads the opened payload of an ordered packet into a zero Frames.
@@ -106,6 +109,9 @@ func (f *Frames) Parse(b []byte) bool {
 		f.Offset, f.Data = le.Uint32(b[1:]), b[StreamHeaderLen:]
 	case validSurvey(b):
 		f.Survey = b
+		return true
+	case validPathFrame(b):
+		f.Path = b
 		return true
 	case b[0] != framePing: // what follows a ping is padding
 		return false

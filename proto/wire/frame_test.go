@@ -9,22 +9,26 @@ import (
 )
 
 const (
-	goldenAck     = "80 04030201 05 0300"
-	goldenBulkAck = "c2 09000000 ff 0100 0200 0300 ffff 0400"
-	goldenScout   = "03 0201 07 0000"
-	goldenReport  = "04 0201 83 02 0800"
-	goldenStream  = "02 00fcffff 6869"
+	goldenAck       = "80 04030201 05 0300"
+	goldenBulkAck   = "c2 09000000 ff 0100 0200 0300 ffff 0400"
+	goldenScout     = "03 0201 07 0000"
+	goldenReport    = "04 0201 83 02 0800"
+	goldenChallenge = "05 0102030405060708"
+	goldenResponse  = "06 0102030405060708"
+	goldenStream    = "02 00fcffff 6869"
 )
 
 var goldenFrames = map[string]Frames{
-	"":            {},
-	"01":          {Eliciting: true},
-	goldenScout:   {Survey: unhex(goldenScout)},
-	goldenReport:  {Survey: unhex(goldenReport)},
-	"01 0000 ff":  {Eliciting: true},
-	goldenStream:  {Eliciting: true, Offset: 0xfffffc00, Data: []byte("hi")},
-	goldenAck:     {Acks: [Lanes]Ack{Ordered: unhex(goldenAck)}},
-	goldenBulkAck: {Acks: [Lanes]Ack{Bulk: unhex(goldenBulkAck)}},
+	"":              {},
+	"01":            {Eliciting: true},
+	goldenScout:     {Survey: unhex(goldenScout)},
+	goldenReport:    {Survey: unhex(goldenReport)},
+	goldenChallenge: {Path: unhex(goldenChallenge)},
+	goldenResponse:  {Path: unhex(goldenResponse)},
+	"01 0000 ff":    {Eliciting: true},
+	goldenStream:    {Eliciting: true, Offset: 0xfffffc00, Data: []byte("hi")},
+	goldenAck:       {Acks: [Lanes]Ack{Ordered: unhex(goldenAck)}},
+	goldenBulkAck:   {Acks: [Lanes]Ack{Bulk: unhex(goldenBulkAck)}},
 	goldenBulkAck + goldenAck + goldenStream: {
 		Acks: [Lanes]Ack{unhex(goldenAck), unhex(goldenBulkAck)}, Eliciting: true, Offset: 0xfffffc00, Data: []byte("hi"),
 	},
@@ -36,6 +40,9 @@ func TestGoldenFrames(t *testing.T) {
 	wantBytes(t, b[:putStream(b, 0xfffffc00, []byte("hi"))], unhex(goldenStream))
 	wantBytes(t, AppendAck(nil, Ordered, 0x01020304, 3, 23*time.Microsecond), unhex(goldenAck))
 	wantBytes(t, AppendAck(nil, Bulk, 9, 1, time.Hour).AppendRun(2, 3).AppendRun(MaxRun, 4), unhex(goldenBulkAck))
+	token := PathToken{1, 2, 3, 4, 5, 6, 7, 8}
+	wantBytes(t, AppendChallenge(nil, token), unhex(goldenChallenge))
+	wantBytes(t, AppendResponse(nil, token), unhex(goldenResponse))
 	PutScout(b[:6], 0x0102, 7)
 	wantBytes(t, b[:6], unhex(goldenScout))
 	report := Report{Round: 0x0102, Arrived: 0x83, Direct: 2, Queues: 8}
@@ -53,7 +60,9 @@ func TestGoldenFrames(t *testing.T) {
 
 func TestMalformedFrames(t *testing.T) {
 	for why, text := range map[string]string{
-		"an unknown frame":             "05",
+		"an unknown frame":             "07",
+		"a short challenge":            "05 01020304050607",
+		"a padded response":            "06 0102030405060708 00",
 		"a ninth scout":                "03 0201 08",
 		"a short report":               "04 0201 83 02 08",
 		"padding without a ping":       goldenAck + "00",
@@ -120,7 +129,7 @@ func FuzzFrames(f *testing.F) {
 				b = b[len(ack):]
 			}
 		}
-		if frames.Eliciting != (len(b) > len(frames.Survey)) {
+		if frames.Eliciting != (len(b) > len(frames.Survey)+len(frames.Path)) {
 			t.Errorf("eliciting is %v, with %x after the acknowledgements", frames.Eliciting, b)
 		}
 		if frames.Survey != nil {
@@ -131,6 +140,11 @@ func FuzzFrames(f *testing.F) {
 				again := make([]byte, len(b))
 				wantBytes(t, again[:report.Put(again)], b)
 			}
+		}
+		if frames.Path != nil && frames.Path.IsChallenge() {
+			wantBytes(t, AppendChallenge(nil, frames.Path.Token()), b)
+		} else if frames.Path != nil {
+			wantBytes(t, AppendResponse(nil, frames.Path.Token()), b)
 		}
 		if frames.Data != nil {
 			again := make([]byte, len(b))

@@ -16,7 +16,7 @@ const (
 var (
 	token       = Token(unhex(goldenToken))
 	goldenNoise = goldenToken + strings.Repeat("ee", 83-len(token))
-	goldenHello = "03 01 a0a1a2a3a4a5a6a7 04030201" + goldenNoise
+	goldenHello = "03 02 a0a1a2a3a4a5a6a7 04030201" + goldenNoise
 
 	goldenReplies = map[string]Reply{
 		"04 04030201" + goldenNoise:        {Kind: KindWelcome, Conn: 0x01020304, Noise: unhex(goldenNoise)},

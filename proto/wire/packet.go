@@ -9,7 +9,7 @@ package wire
 import "encoding/binary"
 
 // Version is the wire version that a hello names.
-const Version = 1
+const Version = 2
 
 var le = binary.LittleEndian
 
@@ -39,12 +39,13 @@ const (
 	FlagViaKernel = 0x20
 	// FlagAstray says that the receiver's packets miss the queue that the sender reads.
 	FlagAstray = 0x40
-	knownBits  = kindMask | FlagClosing | FlagAckNow | FlagViaKernel | FlagAstray
+	// FlagOtherPort says that the packet left from a port on which its sender does not listen.
+	FlagOtherPort = 0x80
 )
 
 // KindOf returns the kind of a datagram.
 func KindOf(datagram []byte) Kind {
-	if len(datagram) == 0 || datagram[0]&^knownBits != 0 {
+	if len(datagram) == 0 {
 		return KindInvalid
 	}
 	return Kind(datagram[0] & kindMask)
@@ -76,6 +77,7 @@ type Header struct {
 	Closing   bool
 	Astray    bool
 	ViaKernel bool
+	OtherPort bool
 	Conn      ConnID // the receiver's
 	Number    uint32 // the low bits of the packet number
 	// On the bulk lane, where the payload belongs.
@@ -105,6 +107,9 @@ func (h *Header) Put(b []byte) {
 	if h.ViaKernel {
 		b[0] |= FlagViaKernel
 	}
+	if h.OtherPort {
+		b[0] |= FlagOtherPort
+	}
 	le.PutUint32(b[1:], uint32(h.Conn))
 	le.PutUint32(b[5:], h.Number)
 	if h.Lane == Bulk {
@@ -125,6 +130,7 @@ func (h *Header) Parse(b []byte) bool {
 	}
 	h.AckNow, h.Closing, h.Astray = b[0]&FlagAckNow != 0, b[0]&FlagClosing != 0, b[0]&FlagAstray != 0
 	h.ViaKernel = b[0]&FlagViaKernel != 0
+	h.OtherPort = b[0]&FlagOtherPort != 0
 	h.Conn, h.Number = ConnID(le.Uint32(b[1:])), le.Uint32(b[5:])
 	return true
 }

@@ -28,6 +28,7 @@ func wantBytes(t testing.TB, got, want []byte) {
 var goldenHeaders = map[string]Header{
 	"01 04030201 f0ffffff": {Lane: Ordered, Conn: 0x01020304, Number: 0xfffffff0},
 	"11 04030201 07000000": {Lane: Ordered, AckNow: true, Conn: 0x01020304, Number: 7},
+	"81 04030201 07000000": {Lane: Ordered, OtherPort: true, Conn: 0x01020304, Number: 7},
 	"02 04030201 07000000 0900000001000000 0010000002000000": {
 		Lane: Bulk, Conn: 0x01020304, Number: 7, Transfer: 1<<32 | 9, Offset: 2<<32 | 4096,
 	},
@@ -57,7 +58,7 @@ func TestGoldenHeaders(t *testing.T) {
 
 func TestKindOf(t *testing.T) {
 	for first, want := range map[string]Kind{
-		"": KindInvalid, "00": KindInvalid, "09": KindOrdered, "41": KindOrdered, "81": KindInvalid,
+		"": KindInvalid, "00": KindInvalid, "09": KindOrdered, "41": KindOrdered, "81": KindOrdered,
 		"01": KindOrdered, "11": KindOrdered, "02": KindBulk, "32": KindBulk,
 		"03": KindHello, "04": KindWelcome, "05": KindRefusal, "06": KindReset,
 	} {

@@ -3,6 +3,7 @@ package manager
 import (
 	"crypto/rand"
 	"crypto/subtle"
+	"errors"
 	"math"
 	"net/netip"
 	"os"
@@ -71,11 +72,11 @@ func (m *Manager) addStation(k key, trusted bool) (s *station, err error) {
 	return s, nil
 }
 
-func (s *station) admit(from netip.AddrPort, trunk bool) wire.Refusal {
+func (s *station) admit(a link.Applicant) wire.Refusal {
 	switch {
-	case !trunk:
+	case !a.Trunk:
 		return wire.RefusedManager
-	case s.trunks[from] == nil && s.full():
+	case s.trunks[a.Addr] == nil && s.full():
 		return wire.RefusedFull
 	}
 	return 0
@@ -83,7 +84,14 @@ func (s *station) admit(from netip.AddrPort, trunk bool) wire.Refusal {
 
 func (s *station) full() bool { return s.founder.trunks >= s.manager.limits.trunks }
 
+var errTrunkReplaced = errors.New("a new connection has come from its address: it has given up on us")
+
+// addTrunk files a trunk under the address that it has now. That stays its name, and the name
+// of its channels, if the connection later follows the peer elsewhere.
 func (s *station) addTrunk(conn *link.Conn) channel.Handler {
+	if old := s.trunks[conn.Addr()]; old != nil {
+		old.line.Fail(errTrunkReplaced)
+	}
 	t := &trunk{station: s, addr: conn.Addr(), shares: map[shareKey]*share{}, usedAt: s.manager.now}
 	t.line, s.trunks[t.addr] = mux.NewLine(conn, t), t
 	s.founder.trunks++
