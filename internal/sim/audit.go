@@ -77,7 +77,7 @@ func (p *process) audit() {
 	for name, n := range map[string]uint64{
 		"short": stats.ShortReceived, "eager": stats.EagerReceived, "rendezvous": stats.RendezvousReceived,
 		"sent in place": stats.SentInPlace, "received in place": stats.ReceivedInPlace,
-		"steered": link.Steered, "shrunk": link.Shrunk, "detours": link.Detours,
+		"steered": link.Steered, "shrunk": link.Shrunk, "detours": link.Detours, "migrations": link.Migrations,
 		"demoted": stats.Demoted, "revoked": stats.Revoked, "resent": link.Resent, "forged": link.Forged, "repeated": link.Repeated,
 	} {
 		s.tally[name] += n

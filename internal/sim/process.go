@@ -195,7 +195,7 @@ func (p *process) watchFlush(op *msg.Op) {
 
 func (p *process) hostOf(peer int) *host {
 	for _, h := range p.scenario.hosts {
-		if h.addr.String() == p.Messages.Addr(peer) {
+		if h.isAt(p.Messages.Addr(peer)) {
 			return h
 		}
 	}

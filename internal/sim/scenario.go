@@ -46,6 +46,7 @@ type scenario struct {
 // A host outlives its processes.
 type host struct {
 	addr        netip.AddrPort
+	formerAddr  netip.AddrPort // if it has moved
 	process     *process
 	unreliable  bool // a process of its has crashed, or closed early
 	cutOffUntil time.Duration
@@ -153,6 +154,10 @@ func (s *scenario) drawTrouble(h *host) {
 	case 8:
 		from, below := pick(s, 0, 0, 1000), pick(s, 1100, 1<<16)
 		s.at(0, func() { h.process.Spoils = func(size int) bool { return from <= size && size < below } })
+	case 9:
+		s.drawMove(h)
+	case 10:
+		s.at(0, func() { s.tally["firewalls"]++; s.network.RejectGSO(h.addr.Addr()) })
 	}
 }
 

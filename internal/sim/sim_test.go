@@ -28,7 +28,7 @@ func TestSeeds(t *testing.T) {
 		"short", "eager", "rendezvous", "demoted", "confirmed", "revoked", "truncated", "canceled", "aborted", "abandoned", "limits",
 		"resent", "forged", "repeated", "number wraps", "pauses", "partitions", "crashes", "restarts",
 		"early closes", "peer lost", "peer closed", "puts", "gets", "atomics", "refused accesses",
-		"steered", "shrunk", "detours", "sent in place", "received in place",
+		"steered", "shrunk", "detours", "migrations", "firewalls", "sent in place", "received in place",
 	} {
 		if tally[event] == 0 {
 			t.Errorf("no run had any %q", event)
