@@ -227,7 +227,7 @@ end
 
 -- Wireshark makes one pass in order, and later ones in any. The first fills these.
 local stations -- the addresses and ports that have taken part in a handshake
-local flows -- one direction of a connection, by destination and id
+local flows -- one direction of a connection, by the id alone, since its addresses may change
 local outcomes -- what each packet did to its stream
 
 function xnic.init()
@@ -367,7 +367,7 @@ local function source(pinfo)
 end
 
 local function show_body(tree, tvb, pinfo, kind, at, summary)
-	local key = destination(pinfo) .. " " .. tvb(1, 4):le_uint()
+	local key = tvb(1, 4):le_uint()
 	flows[key] = flows[key] or { next = FIRST_OFFSET, pending = "", early = {} }
 	local flow = flows[key]
 	if not flow.trusted_from and kind == ORDERED and proves_trusted(tvb, at) then

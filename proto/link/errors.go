@@ -19,7 +19,7 @@ var (
 	errNoListener  = fmt.Errorf("%w: %w", ErrRefused, channel.ErrNobody)
 	errUnreachable = errors.New("host unreachable: check the address, the route to it, and that the host is up")
 	errPortClosed  = errors.New("its port is closed: the process has ended without closing its endpoint, or a firewall rejects all that we send")
-	errNoRoute     = errors.New("this host has no route to it: check the address, and what \"ip route get\" says of it")
+	errNoRoute     = errors.New("network unreachable: this host has no route to it; check the address, and what \"ip route get\" says of it")
 	errNoSource    = errors.New("this endpoint's own address is on no interface any more: open it again on one that is, or on a wildcard")
 	errFiltered    = errors.New("this host's own firewall stops what we send to it: allow outgoing UDP from the endpoint's port")
 	errReset       = errors.New("it no longer knows this connection: it has restarted, or given up on us; connect again")
