@@ -29,9 +29,7 @@ func TestCloseDeliversSendsThatFoundNoCredit(t *testing.T) {
 	for i := range 200 {
 		a.send(1, strconv.Itoa(i))
 	}
-	if a.Stats().Messages.Demoted == 0 {
-		t.Fatal("credit never ran out")
-	}
+	eventually(t, "credit has run out", func() bool { return a.Stats().Messages.Demoted > 0 })
 	closed := inBackground(a.Close)
 	time.Sleep(moment)
 	for i := range 200 {

@@ -107,9 +107,9 @@ func (c *Config) loadProfile() (err error) {
 }
 
 func (c *Config) limits() msg.Limits {
-	limits := msg.DefaultLimits()
-	// No host has more memory than this, and the arithmetic of credit cannot overflow below it.
-	limits.Message, limits.Unexpected = c.MaxMessageSize, min(c.MaxUnexpected, 1<<56)
+	limits := msg.LimitsFor(c.MaxUnexpected)
+	limits.Message = c.MaxMessageSize
+	limits.KeepMatches = c.InJob // MPI lets no receive write beyond the end of its message.
 	if c.profile != nil {
 		limits.Eager = c.profile.EagerLimit
 	}

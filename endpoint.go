@@ -101,10 +101,10 @@ func linkConfig(config *Config, dev device.Info) link.Config {
 }
 
 // Close fails the pending operations with ErrClosed, delivers every send that had
-// completed, says goodbye to the peers and releases the device. It gives up on a
-// peer after PeerTimeout without progress, even one that is only too busy to receive
-// what it had no room for: Flush first to wait for that. It returns an error if a completed send
-// may not have been delivered, and no Flush has said so. Further calls return nil.
+// completed, says goodbye to the peers and releases the device. It waits for a peer that has
+// no room for as long as that peer's program receives anything, and gives up after PeerTimeout
+// without that. It returns an error if a completed send may not have been delivered, and no
+// Flush has said so. Further calls return nil.
 func (e *Endpoint) Close() (err error) {
 	e.closeOnce.Do(func() {
 		err = e.close()
@@ -144,6 +144,9 @@ func (e *Endpoint) release() (err error) {
 // error if a send that had completed may not have been delivered: always, if the peer
 // has gone, and otherwise to the next Flush and any that overlap it.
 func (e *Endpoint) Flush(ctx context.Context, peer int) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	e.lock()
 	defer e.unlock()
 	if peer != AnyPeer {

@@ -70,5 +70,8 @@ func TestSmallestMaxUnexpected(t *testing.T) {
 	for _, size := range []int{0, 8, a.Info().EagerLimit, large} {
 		transfer(a, b, size)
 	}
-	wantEqual(t, "the count of rendezvous messages", a.Stats().Messages.RendezvousSent, 4)
+	// The short ones find their receives posted, and so need no room.
+	stats := a.Stats().Messages
+	wantEqual(t, "the count of unpaid messages", stats.Unpaid, 2)
+	wantEqual(t, "the count of rendezvous messages", stats.RendezvousSent, 2)
 }

@@ -97,6 +97,6 @@ func TestReceiveNamesItsPeer(t *testing.T) {
 	server.expectMatch(xnic.Match{Peer: secondNumber, Tag: 1}, "second")
 	anyone := xnic.Match{Peer: xnic.AnyPeer, Tag: 1}
 	wantEqual(t, "the sender", server.expectMatch(anyone, "first").Peer, firstNumber)
-	wantEqual(t, "the sender", server.expectMatch(anyone, "first").Peer, firstNumber)
 	wantEqual(t, "the sender", server.expectMatch(anyone, "second").Peer, secondNumber)
+	wantEqual(t, "the sender", server.expectMatch(anyone, "first").Peer, firstNumber)
 }

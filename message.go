@@ -2,6 +2,7 @@ package xnic
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/xnic-net/xnic/proto/msg"
@@ -53,9 +54,12 @@ type Status struct {
 // message until StartRecvClaimed, Drop, or the eviction of its peer.
 type Claim = msg.Claim
 
-// Send sends data to peer, and returns when data may be reused. If ctx ends first,
-// the send is canceled.
+// Send sends data to peer, and returns when data may be reused. If ctx has ended, it sends
+// nothing. If ctx ends meanwhile, the send is canceled.
 func (e *Endpoint) Send(ctx context.Context, peer int, tag uint64, data []byte) (err error) {
+	if err := ctx.Err(); err != nil {
+		return notSent(err)
+	}
 	to := msg.Envelope{Peer: peer, Tag: tag}
 	e.lock()
 	if e.messages.SendNow(to, data) {
@@ -68,19 +72,58 @@ func (e *Endpoint) Send(ctx context.Context, peer int, tag uint64, data []byte) 
 	return err
 }
 
-// Recv receives the oldest message from peer with tag into buf. If ctx ends first,
-// the receive is canceled.
+// Recv receives the oldest message from peer with tag into buf. With AnyPeer, the peers
+// that have such a message take turns.
+//
+// The end of ctx destroys no message. If ctx has ended, or ends before a message has
+// matched, Recv returns its error at once. After the match Recv finishes for as long as
+// bytes keep arriving. If they stop for a quarter of a second, it returns the error of ctx,
+// and the message waits for another receive. buf may then hold a part of it.
 //
 // A receive from AnyPeer outlasts a peer that leaves or stalls in mid-message, whose
 // bytes may then remain in buf beyond Status.Len. ErrTruncated and ErrAborted concern one
 // message, from Status.Peer, so a server carries on after them.
 func (e *Endpoint) Recv(ctx context.Context, peer int, tag uint64, buf []byte) (status Status, err error) {
+	if err := ctx.Err(); err != nil {
+		return Status{Peer: peer, Tag: tag}, err
+	}
 	e.lock()
 	if !e.mayGlance() || !e.recvAtAGlance(peer, tag, buf, &status) {
-		err = e.complete(ctx, e.messages.Recv(msg.Match{Peer: peer, Tag: tag}, buf), &status)
+		err = e.completeRecv(ctx, e.messages.BlockingRecv(msg.Match{Peer: peer, Tag: tag}, buf), &status)
 	}
 	e.unlock()
 	return status, err
+}
+
+// completeRecv waits for a receive that no Request stands for, and lets it expire if ctx ends.
+func (e *Endpoint) completeRecv(ctx context.Context, op *msg.Op, status *Status) error {
+	r := Request{e, op, op.Generation}
+	done, err := e.await(r, ctx.Done(), never, status)
+	if done {
+		return err
+	}
+	e.messages.Expire(op)
+	_, err = e.await(r, nil, never, status)
+	if errors.Is(err, ErrCanceled) {
+		return ctx.Err()
+	}
+	return err
+}
+
+// A Backlog is what waits at this endpoint for one peer.
+type Backlog struct {
+	// Sends counts the sends and remote accesses that have not completed, and the completed
+	// sends that were copied because the peer had no room. Bytes is their total size.
+	Sends int
+	Bytes int
+}
+
+// Backlog returns what waits for a peer. It grows while the peer does not receive, once the
+// peer's MaxUnexpected is used up, so a publisher can tell which subscriber to skip or evict.
+func (e *Endpoint) Backlog(peer int) Backlog {
+	e.lock()
+	defer e.unlock()
+	return Backlog(e.messages.Backlog(peer))
 }
 
 // StartSend starts sending data to peer, and never blocks. Any error comes from the

@@ -74,6 +74,9 @@ func (e *Endpoint) Deregister(h Handle) error {
 // out of bounds or not allowed, it fails with ErrAccess and changes no byte. If it is
 // canceled with ErrAborted, some may have changed, until a Flush has returned.
 func (e *Endpoint) Put(ctx context.Context, to Remote, data []byte) error {
+	if err := ctx.Err(); err != nil {
+		return notSent(err)
+	}
 	e.lock()
 	defer e.unlock()
 	return e.complete(ctx, e.messages.Put(msg.Remote(to), data), nil)
@@ -81,6 +84,9 @@ func (e *Endpoint) Put(ctx context.Context, to Remote, data []byte) error {
 
 // Get fills buf from remote memory.
 func (e *Endpoint) Get(ctx context.Context, from Remote, buf []byte) error {
+	if err := ctx.Err(); err != nil {
+		return notSent(err)
+	}
 	e.lock()
 	defer e.unlock()
 	return e.complete(ctx, e.messages.Get(msg.Remote(from), buf), nil)
@@ -89,6 +95,9 @@ func (e *Endpoint) Get(ctx context.Context, from Remote, buf []byte) error {
 // FetchAdd adds delta to a remote uint64, exactly once, and returns what it held
 // before. The word must be aligned to 8 bytes in the peer's memory.
 func (e *Endpoint) FetchAdd(ctx context.Context, at Remote, delta uint64) (old uint64, err error) {
+	if err := ctx.Err(); err != nil {
+		return 0, notSent(err)
+	}
 	e.lock()
 	defer e.unlock()
 	return e.completeAtomic(ctx, e.messages.FetchAdd(msg.Remote(at), delta))
@@ -97,6 +106,9 @@ func (e *Endpoint) FetchAdd(ctx context.Context, at Remote, delta uint64) (old u
 // CompareAndSwap replaces a remote uint64 if it holds old, and returns what it held:
 // it has been replaced if that equals old.
 func (e *Endpoint) CompareAndSwap(ctx context.Context, at Remote, old, replacement uint64) (found uint64, err error) {
+	if err := ctx.Err(); err != nil {
+		return 0, notSent(err)
+	}
 	e.lock()
 	defer e.unlock()
 	return e.completeAtomic(ctx, e.messages.CompareAndSwap(msg.Remote(at), old, replacement))

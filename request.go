@@ -25,7 +25,8 @@ func (r Request) current() bool { return r.op.Generation == r.generation }
 func (r Request) collectable() bool { return r.current() && !r.op.Notified() && r.op.Waiter == nil }
 
 // Wait returns the result, once there is one. If ctx ends first it returns ctx.Err(),
-// and the request stays pending, still owning its buffer.
+// and the request stays pending, still owning its buffer. A result that is already there
+// is returned even if ctx has ended, so a loop that must stop checks ctx itself.
 func (r Request) Wait(ctx context.Context) (Status, error) {
 	status, done, err := r.await(ctx.Done(), never)
 	if !done && err == nil {
@@ -111,16 +112,19 @@ func (e *Endpoint) complete(ctx context.Context, op *msg.Op, status *Status) err
 	e.push()
 	switch err := e.collect(op, status); {
 	case errors.Is(err, ErrNotSent):
-		return fmt.Errorf("%w; %w", ctx.Err(), ErrNotSent)
+		return notSent(ctx.Err())
 	case errors.Is(err, ErrAborted):
 		return fmt.Errorf("%w: %w", ctx.Err(), ErrAborted)
 	}
 	return ctx.Err()
 }
 
+func notSent(cause error) error { return fmt.Errorf("%w; %w", cause, ErrNotSent) }
+
 // Cancel finishes the request now, unless it has finished, and frees its buffer. Wait
 // then tells what happened: the ordinary result; ErrCanceled, if no message was
 // consumed; or ErrAborted, which the other side gets too, if one had been matched.
+// A message whose send has completed is never aborted, but waits for another receive.
 // After either error, a receive's buffer may hold part of a message.
 func (r Request) Cancel() {
 	r.change(func(e *Endpoint) { e.messages.Cancel(r.op) })
@@ -134,7 +138,8 @@ func (r Request) Retract() {
 
 // Abandon gives up the request, its result and its buffer. A receive or claim stays
 // posted to swallow its message, so that a call that has timed out leaks no late
-// reply. It lasts until that message comes or its peer goes. A send is canceled.
+// reply. It lasts until that message comes or its peer goes, or until half a million more
+// have been abandoned; for AnyPeer, AnyTag or a mask, 16,384 more. A send is canceled.
 func (r Request) Abandon() {
 	r.change(func(e *Endpoint) { e.messages.Abandon(r.op) })
 }

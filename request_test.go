@@ -30,11 +30,13 @@ func TestEndedWaitLeavesTheRequestPending(t *testing.T) {
 	}
 }
 
+// Calls that share a deadline keep the replies that have come, when one of them has missed it.
 func TestCompletionBeatsAnExpiredContext(t *testing.T) {
 	a, b := pair(t)
-	check(t, a.Send(after(t, 0), a.peer, 1, nil))
+	recv := b.StartRecv(b.peer, 1, nil)
+	a.send(1, "")
 	check(t, a.Flush(a.ctx, a.peer))
-	check(t, errorOf(b.Recv(after(t, 0), b.peer, 1, nil)))
+	check(t, errorOf(recv.Wait(after(t, 0))))
 }
 
 func TestWaitUntilNeverReturnsEarly(t *testing.T) {

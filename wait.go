@@ -161,6 +161,9 @@ func (e *Endpoint) Poll(completions []Completion) (n int) {
 
 // WaitCompletion drives the endpoint, or sleeps, until [Endpoint.Poll] has a result to return.
 func (e *Endpoint) WaitCompletion(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	e.lock()
 	defer e.unlock()
 	return e.complete(ctx, e.messages.Listen(), nil)

@@ -41,7 +41,10 @@ var promises = []func(*testing.T){
 	TestWaitUntilNeverReturnsEarly, TestWaitUntilTheFarFuture, TestZeroRequestIsDone, TestStaleRequestTouchesNoOther,
 	TestOneOfTwoWaitersGetsTheResult, TestAnotherGoroutineEndsAWait, TestTestSeesATransferThrough,
 	TestWaitAllCollectsEveryResult, TestWaitAllLeavesWhatRemains, TestWaitAllReportsItsContextBesideAFailure,
-	TestWaitAny, TestWaitAnyRefusesTwoEndpoints, TestPollReturnsResultsInTheOrderFinished, TestNotifiedRequest,
+	TestWaitAny, TestWaitAnyRefusesTwoEndpoints, TestPollReturnsResultsInTheOrderFinished,
+	TestACallWithAnEndedContextDoesNothing, TestARecvThatTimesOutFinishesItsMessage, TestAFlooderTakesTurnsWithOthers,
+	TestBacklogShowsAPeerThatHasStoppedReading, TestDepartedPeersLeaveThePoolToLiveOnes,
+	TestNotifiedRequest,
 }
 
 // unmanaged holds those that need other addresses or protections than one manager serves,

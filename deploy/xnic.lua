@@ -25,12 +25,12 @@ local RECORDS = {
 	{ "abort", "id reason" },
 	{ "withdraw", "id reason" },
 	{ "open", "largest credit" },
-	{ "credit", "amount occasion" },
+	{ "credit", "amount occasion envelopes" },
 	{ "want", "charge" },
 	{ "recall", "" },
 	{ "return", "amount" },
 	{ "flush", "id" },
-	{ "flushed", "id" },
+	{ "flushed", "id progress" },
 	{ "bye", "received reason" },
 	{ "put", "id region secret offset length", payload = true },
 	{ "get", "id region secret offset length" },
@@ -38,6 +38,7 @@ local RECORDS = {
 	{ "swap", "id region secret offset old new" },
 	{ "result", "id value", payload = true },
 	{ "retire", "" },
+	{ "unpaid", "id" },
 }
 local RECORD_OPEN, RECORD_CONTEXT = 11, 0x40
 

@@ -28,7 +28,7 @@ build_common() {
 		"$work/xnic" completion "${shell%:*}" >"$share/${shell#*:}"
 	done
 	install -Dm644 -t "$share/xnic" deploy/xnic.lua
-	install -Dm644 -t "$share/doc/xnic" LICENSE README.md
+	install -Dm644 -t "$share/doc/xnic" LICENSE README.md CHANGELOG.md
 	install -Dm644 -t "$share/doc/xnic/docs" docs/*.*
 	# What the manual links to, and the examples whole, so that they compile.
 	{

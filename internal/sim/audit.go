@@ -78,6 +78,7 @@ func (p *process) audit() {
 		"short": stats.ShortReceived, "eager": stats.EagerReceived, "rendezvous": stats.RendezvousReceived,
 		"sent in place": stats.SentInPlace, "received in place": stats.ReceivedInPlace,
 		"steered": link.Steered, "shrunk": link.Shrunk, "detours": link.Detours, "migrations": link.Migrations,
+		"prefetched": stats.Prefetched, "unpaid": stats.Unpaid,
 		"demoted": stats.Demoted, "revoked": stats.Revoked, "resent": link.Resent, "forged": link.Forged, "repeated": link.Repeated,
 	} {
 		s.tally[name] += n
@@ -102,11 +103,35 @@ func (s *scenario) auditOrder(r *receipt) {
 		if !sameWay || !l.sent || !fits(r.want, r.want.Peer, l.envelope) || l.from.warned[l.to] || l.from.host.unreliable {
 			continue
 		}
+		if l.receipt != nil && (r.mayHaveYielded() || r.by.mayHavePutBack(l, r)) {
+			continue
+		}
 		// A receive that was pending when its process ended has not told what it matched.
 		if l.receipt == nil && !l.to.unreliable || l.receipt != nil && l.receipt.order > r.order {
 			s.failf("%v: message %d has overtaken message %d", r.by.Addr, got.envelope.Data, l.envelope.Data)
 		}
 	}
+}
+
+// mayHaveYielded reports whether a stalled peer may have had a blocking call posted afresh,
+// behind receives that were started later.
+func (r *receipt) mayHaveYielded() bool {
+	return r.blocking && r.want.Peer == msg.AnyPeer && r.by.hasRepostedAny()
+}
+
+func (p *process) hasRepostedAny() bool {
+	stats := p.Messages.Stats()
+	return stats.Revoked+stats.Prefetched > 0
+}
+
+// mayHavePutBack reports whether a receive that was given up may have held a letter while later was posted.
+func (p *process) mayHavePutBack(l *letter, later *receipt) bool {
+	for _, r := range p.receives[:later.order] {
+		if (r.task.canceled || r.task.expired) && r.letter == nil && fits(r.want, r.want.Peer, l.envelope) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *scenario) auditLetter(l *letter) {
@@ -119,6 +144,8 @@ func (s *scenario) auditLetter(l *letter) {
 	case l.to.unreliable || l.envelope.Space == callSpace:
 	case l.sent && l.envelope.Confirm && !arrived: // whatever has become of its sender
 		s.failf("message %d from %v was confirmed, and never arrived", serial, l.from.Addr)
+	case l.sent && !arrived && !l.from.host.unreliable: // whatever its sender was told later
+		s.failf("message %d of %d bytes from %v was lost, though its send had completed and both ends lived", serial, l.size, l.from.Addr)
 	case vouched && !arrived:
 		s.failf("message %d of %d bytes from %v was lost without a word", serial, l.size, l.from.Addr)
 	case errors.Is(l.failure, msg.ErrAborted) && !l.send.canceled && (l.receipt == nil || !l.receipt.task.canceled):

@@ -52,7 +52,8 @@ func TestEverySingleAndDoubleDrop(t *testing.T) {
 		{"short", 8, plenty, func(s msg.Stats) uint64 { return s.ShortReceived }},
 		{"eager", 3000, plenty, func(s msg.Stats) uint64 { return s.EagerReceived }},
 		{"rendezvous", 5000, plenty, func(s msg.Stats) uint64 { return s.RendezvousReceived }},
-		{"short without credit", 8, 1, func(s msg.Stats) uint64 { return s.Demoted }},
+		{"eager without credit", 3000, 1, func(s msg.Stats) uint64 { return s.Demoted }},
+		{"short without credit", 8, 1, func(s msg.Stats) uint64 { return s.Unpaid }},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			runs := 0

@@ -144,7 +144,7 @@ func TestAFullEnvelopeTableRefusesOnlyTheFlooder(t *testing.T) {
 	c.RunFor(time.Second)
 	flood(other, server, 10, 8)
 	c.RunFor(time.Second)
-	if stats := server.Messages.Stats(); refused != 500 || stats.Envelopes != 1010 {
+	if stats := server.Messages.Stats(); refused != 750 || stats.Envelopes != 760 {
 		t.Errorf("%d sends were refused, and the server has %+v", refused, stats)
 	}
 }
@@ -173,14 +173,14 @@ func TestCreditIsRecalledFromIdlePeers(t *testing.T) {
 	c.guardCap(unexpected)
 	c.connect()
 	server, busy := c.nodes[0], c.nodes[39]
-	if promised := server.Messages.Stats().PromisedBytes; promised < unexpected/3 {
+	if promised := server.Messages.Stats().PromisedBytes; promised != unexpected/4 {
 		t.Fatalf("idle peers hold only %d bytes", promised)
 	}
 	for range 30 {
 		flood(busy, server, 100, 1000)
 		c.RunFor(time.Millisecond)
 	}
-	if stats := server.Messages.Stats(); stats.UnexpectedBytes < unexpected*6/10 {
+	if stats := server.Messages.Stats(); stats.UnexpectedBytes < unexpected*2/3 {
 		t.Errorf("the busy peer has not been given what the idle ones held: %+v", stats)
 	}
 }
@@ -333,7 +333,7 @@ func TestAPeerThatLeavesInMidMessage(t *testing.T) {
 }
 
 func TestAStalledClientDoesNotHoldAServersOnlyReceive(t *testing.T) {
-	for name, size := range map[string]int{"in mid-transfer": 4 << 20, "before a short payload": 100} {
+	for name, size := range map[string]int{"in mid-transfer": 4 << 20, "before any payload": 2000} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, 3, withCap(1))
 			c.connect()
@@ -352,7 +352,7 @@ func TestAStalledClientDoesNotHoldAServersOnlyReceive(t *testing.T) {
 			server.recv(nil, msg.AnyTag, buf, serve)
 			flood(stalled, server, 2, size)
 			c.RunUntil(time.Minute, func() bool {
-				return stalled.Link.Stats.BulkSent > 100 || size < 1000 && server.Messages.Stats().Envelopes > 0
+				return stalled.Link.Stats.BulkSent > 100 || size < 3000 && server.Messages.Stats().Envelopes > 0
 			})
 			stalled.Pause(10 * time.Second)
 			for tag := range uint64(3) {

@@ -23,13 +23,14 @@ type letter struct {
 
 // A receipt is a receive or a claim, and its outcome.
 type receipt struct {
-	want   msg.Match
-	by     *process
-	order  int
-	task   *task
-	buf    []byte
-	letter *letter
-	whole  bool // the letter arrived, as far as the buffer allowed
+	want     msg.Match
+	by       *process
+	order    int
+	task     *task
+	buf      []byte
+	letter   *letter
+	blocking bool // it may be posted afresh, behind later ones
+	whole    bool // the letter arrived, as far as the buffer allowed
 }
 
 // spoiled fills the buffers that the program has been given back.
@@ -110,6 +111,20 @@ func (p *process) receive(want msg.Match) *task {
 	r := p.newReceipt(want)
 	r.task = p.begin(p.Messages.Recv(want, r.newBuffer(pick(p.scenario, 40_000, 13_000, p.drawSize()))), r.finish)
 	return r.task
+}
+
+// receiveUntilExpiry is a blocking call, on a goroutine of its own, whose context ends at some moment.
+func (p *process) receiveUntilExpiry(want msg.Match) {
+	r := p.newReceipt(want)
+	r.blocking = true
+	r.task = p.begin(p.Messages.BlockingRecv(want, r.newBuffer(pick(p.scenario, 40_000, 500_000))), r.finish)
+	p.later(func() {
+		if r.task.op != nil {
+			r.task.expired = true
+			p.Messages.Expire(r.task.op)
+			p.collect()
+		}
+	})
 }
 
 func (p *process) claim(want msg.Match) *task {
@@ -198,7 +213,7 @@ func (r *receipt) finish(status msg.Status, err error) {
 			p.scenario.failf("%v: message %d was aborted by neither side", p.Addr, status.Data)
 		}
 	default:
-		p.excuse("receive", p.hostOf(r.peer(status)), r.task.canceled, err)
+		p.excuse("receive", p.hostOf(r.peer(status)), r.task.canceled || r.task.expired, err)
 		if r.letter == nil && status.Len > 0 {
 			r.match(status) // it was cut short after the match
 		}
@@ -221,7 +236,7 @@ func (r *receipt) checkContent(truncated bool) {
 	l, s := r.letter, r.by.scenario
 	n := min(l.size, len(r.buf))
 	if !bytes.Equal(r.buf[:n], Content(l.envelope.Data, n)) || !isSpoiled(r.buf[n:]) && !r.mayBeReposted() &&
-		(r.want.Peer != msg.AnyPeer || r.by.Messages.Stats().Revoked == 0) {
+		(r.want.Peer != msg.AnyPeer || !r.by.hasRepostedAny()) {
 		s.failf("%v: message %d of %d bytes is damaged", r.by.Addr, l.envelope.Data, l.size)
 	}
 	if truncated != (n < l.size) {

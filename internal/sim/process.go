@@ -34,6 +34,7 @@ type process struct {
 type task struct {
 	op       *msg.Op // nil once it has finished
 	canceled bool
+	expired  bool // which, unlike canceled, excuses no aborted message
 	finish   func(msg.Status, error)
 }
 
@@ -77,9 +78,14 @@ func (p *process) run() {
 	if p.scenario.network.chance(0.7) {
 		p.Waited()
 	}
-	if stats := p.Messages.Stats(); stats.UnexpectedBytes+stats.PromisedBytes > p.config.Limits.Unexpected {
+	if stats := p.Messages.Stats(); overCap(&stats, &p.config.Limits) {
 		p.scenario.failf("%v is over its cap of %d bytes: %+v", p.Addr, p.config.Limits.Unexpected, stats)
 	}
+}
+
+// overCap reports whether an engine holds more than its limits allow.
+func overCap(s *msg.Stats, limits *msg.Limits) bool {
+	return s.UnexpectedBytes+s.PromisedBytes-min(s.DepartedBytes, limits.Departed) > limits.Unexpected
 }
 
 func (p *process) begin(op *msg.Op, finish func(msg.Status, error)) *task {
@@ -126,6 +132,8 @@ func (p *process) act() {
 		for range pick(s, 1, 1, 1, 12) {
 			p.mayCancel(p.send(other, s.random.Uint64N(4), s.random.Uint32N(spaces)))
 		}
+	case n < 10:
+		p.receiveUntilExpiry(p.drawMatch(other))
 	case n < 15:
 		p.mayCancel(p.receive(p.drawMatch(other)))
 	case n < 16:

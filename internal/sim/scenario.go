@@ -113,6 +113,7 @@ func (s *scenario) drawNode() NodeConfig {
 	config.Queues = pick(s, 1, 1, 8)
 	config.Frames = pick(s, 1, 5, config.Frames)
 	config.Limits.Unexpected = pick(s, 1, 1024, 20_000, 300_000, config.Limits.Unexpected)
+	config.Limits.Departed = pick(s, 0, 5000, config.Limits.Departed)
 	config.Limits.Eager = pick(s, 0, 4000, config.Limits.Eager)
 	config.Limits.Held = pick(s, 0, 4000, config.Limits.Held)
 	config.Limits.Message = pick(s, smallMessage, config.Limits.Message, config.Limits.Message)

@@ -12,28 +12,45 @@ var (
 	seeds     = flag.Uint64("seeds", 1000, "how many seeds to run")
 )
 
-func TestSeeds(t *testing.T) {
+// runSeeds plays count seeds. It returns what they covered, or nil if that cannot be judged.
+func runSeeds(t *testing.T, run func(uint64, sim.Tally) error, count uint64) sim.Tally {
 	tally, failures := sim.Tally{}, 0
-	for seed := *firstSeed; seed < *firstSeed+*seeds && failures < 3; seed++ {
-		if err := sim.Run(seed, tally); err != nil {
+	for seed := *firstSeed; seed < *firstSeed+count && failures < 3; seed++ {
+		if err := run(seed, tally); err != nil {
 			failures++
-			t.Errorf("%v\nreplay: go test ./internal/sim -run TestSeeds -seed %d -seeds 1", err, seed)
+			t.Errorf("%v\nreplay: go test ./internal/sim -run '%s$' -seed %d -seeds 1", err, t.Name(), seed)
 		}
 	}
 	t.Log(tally)
 	if *seeds < 1000 || failures > 0 {
-		return
+		return nil
 	}
-	for _, event := range []string{
-		"short", "eager", "rendezvous", "demoted", "confirmed", "revoked", "truncated", "canceled", "aborted", "abandoned", "limits",
-		"resent", "forged", "repeated", "number wraps", "pauses", "partitions", "crashes", "restarts",
-		"early closes", "peer lost", "peer closed", "puts", "gets", "atomics", "refused accesses",
-		"steered", "shrunk", "detours", "migrations", "firewalls", "sent in place", "received in place",
-	} {
-		if tally[event] == 0 {
+	return tally
+}
+
+func wantEvents(t *testing.T, tally sim.Tally, events ...string) {
+	t.Helper()
+	for _, event := range events {
+		if tally != nil && tally[event] == 0 {
 			t.Errorf("no run had any %q", event)
 		}
 	}
+}
+
+// A service takes about as long as five of the other scenarios.
+func TestServiceSeeds(t *testing.T) {
+	wantEvents(t, runSeeds(t, sim.RunService, (*seeds+4)/5),
+		"crowds", "server restarts", "vanished", "expired", "finished after expiry", "abandoned", "timed calls",
+		"unpaid", "demoted", "revoked", "prefetched", "litter")
+}
+
+func TestSeeds(t *testing.T) {
+	wantEvents(t, runSeeds(t, sim.Run, *seeds),
+		"short", "eager", "rendezvous", "unpaid", "demoted", "confirmed", "revoked", "truncated", "canceled", "aborted", "abandoned", "limits",
+		"resent", "forged", "repeated", "number wraps", "pauses", "partitions", "crashes", "restarts",
+		"early closes", "peer lost", "peer closed", "puts", "gets", "atomics", "refused accesses",
+		"steered", "shrunk", "detours", "migrations", "firewalls", "sent in place", "received in place",
+	)
 }
 
 // These seeds each found a fault that the first thousand do not reach.

@@ -28,23 +28,23 @@ type side interface {
 }
 
 type messageSide struct {
-	queue   Messages[message]
-	entries []message
+	store
+	entries []*message
 }
 
-func (s *messageSide) add(i int)   { s.entries[i].entry = s.queue.Add(keyOf(i), &s.entries[i]) }
-func (s *messageSide) hashed() int { return s.queue.links.Out }
+func (s *messageSide) hashed() int { return s.views.links.Out }
+
+func (s *messageSide) add(i int) { s.entries[i] = s.arrive(keyOf(i)) }
 
 func (s *messageSide) take(i int) bool {
-	p := patternOf(i)
-	found := s.queue.Find(&p)
-	s.queue.Remove(s.entries[i].entry)
-	return found == &s.entries[i]
+	found := s.find(patternOf(i))
+	s.Free(s.entries[i])
+	return found == s.entries[i]
 }
 
 func (s *messageSide) steps() (c chainSteps) {
-	for _, v := range s.queue.views {
-		measure(&c, v.index)
+	for _, v := range s.views.active {
+		measure(&c, v.byPeer)
 	}
 	return c
 }
@@ -84,7 +84,7 @@ func measure[E any](c *chainSteps, x *index[E]) {
 
 func filledSides(n int) map[string]side {
 	sides := map[string]side{
-		"messages": &messageSide{entries: make([]message, n)},
+		"messages": &messageSide{entries: make([]*message, n)},
 		"receives": &receiveSide{entries: make([]receive, n)},
 	}
 	for _, s := range sides {
@@ -111,8 +111,8 @@ func TestWorkPerMatchIsConstant(t *testing.T) {
 					checkChains(t, s.steps())
 				}
 			}
-			if passed < manyQueued-len(shapes) || passed > manyQueued*len(shapes) {
-				t.Errorf("%d matches hashed %d entries, want each once, or once for each shape", manyQueued, passed)
+			if passed < manyQueued-len(shapes) || passed > manyQueued*(len(shapes)+1) {
+				t.Errorf("%d matches hashed %d entries, want each once, or once for each mask and for the turns", manyQueued, passed)
 			}
 		})
 	}
@@ -150,6 +150,7 @@ func TestSteadyMatchingDoesNotAllocate(t *testing.T) {
 				s.add(i)
 			}
 		}
+		round() // The first makes the indexes, and the list that keeps them.
 		if allocs := testing.AllocsPerRun(5, round); allocs != 0 {
 			t.Errorf("%s: %v allocations in %d matches", name, allocs, n)
 		}

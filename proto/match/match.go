@@ -1,9 +1,10 @@
 // Package match pairs messages with receives by MPI's rule: a message goes to the
-// oldest receive that it fits, and a receive takes the oldest message that fits it.
+// oldest receive that it fits, and a receive takes the oldest message of a peer that
+// fits it. Where a receive fits the messages of several peers, those take turns.
 //
 // Both searches take amortised constant time for each distinct shape of receive in
 // use, however many entries are queued. Entries are hashed only once a search has
-// had to pass them by, so traffic that matches in order is never hashed at all.
+// had to look past the oldest, so traffic that matches in order is never hashed at all.
 package match
 
 // A Key is the part of a message's envelope that receives select on.

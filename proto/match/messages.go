@@ -1,122 +1,117 @@
 package match
 
 import (
-	"slices"
-
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/internal/container/pool"
 )
 
-// Messages holds the messages that wait for a receive. It is empty when zero.
-type Messages[T any] struct {
-	all     list.List[Message[T]]
-	views   []view[T] // the most recently used first
-	entries pool.Pool[Message[T]]
-	links   pool.Pool[link[Message[T]]]
+// Messages holds the messages of all peers, and finds those that wait for a receive.
+// It is empty when zero.
+type Messages[T, P any] struct {
+	turns    list.List[Queue[T, P]] // the queues in which a message waits, the next to be served first
+	views    views[T, P]
+	messages pool.Pool[Message[T, P]]
 }
 
-// A Message is an entry of Messages.
-type Message[T any] struct {
-	Owner *T
-	key   Key
-	node  list.Node[Message[T]]
-	links *link[Message[T]]
-}
+// Len returns the number of messages, whether or not they wait.
+func (s *Messages[T, P]) Len() int { return s.messages.Out }
 
-// A view is the index for one shape. It holds the messages that come before next.
-type view[T any] struct {
-	index *index[Message[T]]
-	next  *Message[T] // nil if it holds them all
-}
+// AnyWaiting reports whether a message waits.
+func (s *Messages[T, P]) AnyWaiting() bool { return s.turns.Len() > 0 }
 
-// maxShapes is how many shapes Messages keeps an index for. Each costs memory for
-// every message, so one more replaces the least recently used.
-const maxShapes = 32
-
-// Add queues a message.
-func (q *Messages[T]) Add(k Key, owner *T) *Message[T] {
-	m := q.entries.Get()
-	m.Owner, m.key = owner, k
-	q.all.PushBack(&m.node, m)
-	for i := range q.views {
-		if v := &q.views[i]; v.next == nil {
-			v.next = m
-		}
-	}
+// New appends a message to a peer's queue. It does not wait yet.
+func (s *Messages[T, P]) New(q *Queue[T, P], tag uint64, space uint32) *Message[T, P] {
+	m := s.messages.Get()
+	m.Tag = tag
+	m.Space = space
+	q.push(m)
 	return m
 }
 
-// Find returns the owner of the oldest message that fits p, or nil.
-func (q *Messages[T]) Find(p *Pattern) *T {
-	first := q.all.Front()
-	if first == nil {
+// Free ends the life of a message.
+func (s *Messages[T, P]) Free(m *Message[T, P]) {
+	s.Take(m)
+	m.queue.remove(m)
+	*m = Message[T, P]{}
+	s.messages.Put(m)
+}
+
+// Wait lets receives find a message. One that was taken earlier gets its old place
+// back, ahead of all that its peer sent later.
+func (s *Messages[T, P]) Wait(m *Message[T, P]) {
+	q := m.queue
+	switch {
+	case q.firstWaiting == nil:
+		q.firstWaiting = m
+		s.turns.PushBack(&q.turn, q)
+	case m.next != nil && !m.anyWaitsBefore():
+		q.firstWaiting = m
+	}
+	m.waiting = true
+	s.views.add(m)
+}
+
+// Take hides a message from receives, unless it is hidden, and ends its peer's turn.
+func (s *Messages[T, P]) Take(m *Message[T, P]) {
+	if !m.waiting {
+		return
+	}
+	m.waiting = false
+	s.views.remove(m)
+	q := m.queue
+	if q.firstWaiting == m {
+		q.firstWaiting = waitingFrom(m.next)
+	}
+	if q.firstWaiting != nil {
+		s.turns.PushBack(&q.turn, q)
+		return
+	}
+	q.turn.Unlink()
+	if s.turns.Len() == 0 {
+		s.views.retire()
+	}
+}
+
+// Find returns the oldest waiting message of a peer that fits p, or nil.
+func (s *Messages[T, P]) Find(q *Queue[T, P], p *Pattern) *Message[T, P] {
+	first := q.firstWaiting
+	if first == nil || p.Fits(first.Key()) {
+		return first
+	}
+	return s.views.open(p.Ignore, &s.turns).byPeer.oldest(p.Key)
+}
+
+// FindAny is Find for a pattern that fits any peer. The peers that have a fitting
+// message take turns.
+func (s *Messages[T, P]) FindAny(p *Pattern) *Message[T, P] {
+	q := s.turns.Front()
+	if q == nil {
 		return nil
 	}
-	if p.Fits(first.key) {
-		return first.Owner
+	if !s.views.keepsTurns(p.Ignore) && p.Fits(q.firstWaiting.Key()) {
+		return q.firstWaiting
 	}
-	v := q.viewFor(p.Shape)
-	if m := v.index.oldest(p.Key); m != nil {
-		return m.Owner
-	}
-	for ; v.next != nil; v.next = v.next.node.Next() {
-		m := v.next
-		if p.Fits(m.key) {
-			return m.Owner
-		}
-		l := q.links.Get()
-		l.sibling, m.links = m.links, l
-		v.index.add(l, m, m.key)
-	}
-	return nil
+	return s.views.openTurns(p.Ignore, &s.turns).turns.oldest(p.Key)
 }
 
-func (q *Messages[T]) viewFor(shape Shape) *view[T] {
-	i := slices.IndexFunc(q.views, func(v view[T]) bool { return v.index.shape == shape })
-	if i < 0 {
-		if len(q.views) == maxShapes {
-			q.dropLastView()
-		}
-		i = len(q.views)
-		q.views = append(q.views, view[T]{newIndex[Message[T]](shape), q.all.Front()})
-	}
-	v := q.views[i]
-	copy(q.views[1:], q.views[:i])
-	q.views[0] = v
-	return &q.views[0]
+// Skip has FindAny pass over the peer of a message that it has just returned for p. That
+// lasts at most until Unskip, and holds only for patterns that select just what p does.
+func (s *Messages[T, P]) Skip(m *Message[T, P], p *Pattern) {
+	s.views.unlink(m, s.views.openTurns(p.Ignore, &s.turns).turns)
 }
 
-func (q *Messages[T]) dropLastView() {
-	v := q.views[len(q.views)-1]
-	q.views = slices.Delete(q.views, len(q.views)-1, len(q.views))
-	for m := q.all.Front(); m != v.next; m = m.node.Next() {
-		at := &m.links
-		for (*at).index != v.index {
-			at = &(*at).sibling
-		}
-		q.unlink(at)
-	}
+// EndTurn has FindAny return the messages of other peers before one that it has just returned for p.
+func (s *Messages[T, P]) EndTurn(m *Message[T, P], p *Pattern) {
+	turns := s.views.openTurns(p.Ignore, &s.turns).turns
+	s.views.unlink(m, turns)
+	s.views.link(m, turns)
 }
 
-// unlink takes the link that at points to out of its index and its message.
-func (q *Messages[T]) unlink(at **link[Message[T]]) {
-	l := *at
-	*at, l.sibling = l.sibling, nil
-	l.index.remove(l)
-	q.links.Put(l)
-}
-
-// Remove takes a message out, and ends the life of m.
-func (q *Messages[T]) Remove(m *Message[T]) {
-	for i := range q.views {
-		if v := &q.views[i]; v.next == m {
-			v.next = m.node.Next()
+// Unskip gives a peer back the turns that Skip has taken from it.
+func (s *Messages[T, P]) Unskip(q *Queue[T, P]) {
+	for _, v := range s.views.active {
+		if v.keepsTurns {
+			s.views.addTurns(v, q)
 		}
 	}
-	for m.links != nil {
-		q.unlink(&m.links)
-	}
-	m.node.Unlink()
-	m.Owner = nil
-	q.entries.Put(m)
 }

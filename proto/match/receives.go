@@ -26,6 +26,8 @@ type Receive[T any] struct {
 	link    link[Receive[T]]
 }
 
+func (r *Receive[T]) key() Key { return r.pattern.Key }
+
 // spareIndexes is how many indexes may be kept although some are empty.
 const spareIndexes = 8
 
@@ -53,7 +55,7 @@ func (q *Receives[T]) Find(k Key) *T {
 			return r.Owner
 		}
 		r.node.Unlink()
-		q.indexFor(r.pattern.Shape).add(&r.link, r, r.pattern.Key)
+		q.indexFor(r.pattern.Shape).add(&r.link, r)
 		q.hashed++
 	}
 	return nil
@@ -74,7 +76,7 @@ func (q *Receives[T]) indexFor(shape Shape) *index[Receive[T]] {
 			return x
 		}
 	}
-	q.indexes = append(q.indexes, newIndex[Receive[T]](shape))
+	q.indexes = append(q.indexes, newIndex(shape, (*Receive[T]).key))
 	return q.indexes[len(q.indexes)-1]
 }
 

@@ -1,6 +1,9 @@
 package msg
 
-import "github.com/xnic-net/xnic/proto/wire"
+import (
+	"github.com/xnic-net/xnic/proto/match"
+	"github.com/xnic-net/xnic/proto/wire"
+)
 
 // admit checks the envelope of a new message.
 func (p *Peer) admit(r *wire.Record, size uint64) violation {
@@ -24,48 +27,75 @@ func (p *Peer) admitPaid(r *wire.Record, size uint64) violation {
 }
 
 func (p *Peer) onShort(r *wire.Record) violation {
+	if p.unpaidID != 0 {
+		return p.onUnpaidShort(r)
+	}
 	return p.onWhole(r, &p.engine.stats.ShortReceived)
 }
 
-// onWhole takes a message that is all in one record, and counts it.
+// onWhole takes a message that is all in one record and paid for, and counts it.
 func (p *Peer) onWhole(r *wire.Record, class *uint64) violation {
-	e, size := p.engine, len(r.Payload)
-	if fault := p.admitPaid(r, uint64(size)); fault != "" {
+	if fault := p.admitPaid(r, uint64(len(r.Payload))); fault != "" {
 		return fault
 	}
 	*class++
 	p.taken++
+	p.deliver(r)
+	return ""
+}
+
+// deliver copies a message that is all in one record to its receive, or stores it.
+func (p *Peer) deliver(r *wire.Record) {
+	e := p.engine
+	if p.goesToOldestReceive(p.keyOf(r)) && p.deliverDirectly(r) {
+		e.progress++
+		p.replenish()
+		return
+	}
+	m := p.newMessage(r, len(r.Payload))
+	p.store(m, r.Payload)
+	p.replenish()
+	e.arrive(m)
+}
+
+// goesToOldestReceive reports whether a new message is sure to go to the oldest posted
+// receive that it fits. Otherwise Engine.offer must decide.
+func (p *Peer) goesToOldestReceive(key match.Key) bool {
+	d := &p.engine.discards
+	return !p.stall.skipped && (!d.any() || !d.has(key))
+}
+
+func (p *Peer) deliverDirectly(r *wire.Record) (delivered bool) {
+	e, size := p.engine, len(r.Payload)
 	var op *Op
 	if !e.posted.Empty() {
 		op = e.posted.Find(p.keyOf(r))
 	}
-	if op == nil && e.expectation.take(p.number, r) {
-		p.replenish()
-		return ""
+	if op == nil {
+		return e.expectation.take(p.number, r)
 	}
-	if op != nil && (op.kind == kindRecv || op.kind == kindLend && e.lendFrame(op, r.Payload)) {
-		p.describe(&op.status, r, size)
-		var err error
-		if op.kind == kindRecv && copy(op.buf, r.Payload) < size {
+	var err error
+	switch {
+	case op.kind == kindRecv:
+		if copy(op.buf, r.Payload) < size {
 			err = ErrTruncated
 		}
-		e.finish(op, err)
-		p.replenish()
-		return ""
+	case op.kind != kindLend || !e.lendFrame(op, r.Payload):
+		return false
 	}
-	m := p.newMessage(r, size)
-	p.store(m, r.Payload)
-	p.replenish()
-	e.arrive(m)
-	return ""
+	p.describe(&op.status, r, size)
+	e.stalls.noteOvertaking(p, op)
+	e.finish(op, err)
+	return true
 }
 
-// store starts keeping a message's payload, for which credit has been debited.
-func (p *Peer) store(m *message, data []byte) {
-	m.charge = charge(m.status.Len)
-	p.account.buffered += m.charge
-	p.engine.stats.UnexpectedBytes += m.charge
-	m.payload.append(&p.engine.cells, data)
+// store starts keeping a message's payload, for which the pool has room, and returns the
+// writer for the rest of it.
+func (p *Peer) store(m *message, data []byte) payloadWriter {
+	p.occupy(charge(m.Value.size))
+	w := payloadWriter{payload: &m.Value.payload}
+	w.write(&p.engine.cells, data)
+	return w
 }
 
 // onEager starts a message that is matched only once it is whole, so that
@@ -78,34 +108,42 @@ func (p *Peer) onEager(r *wire.Record) violation {
 		return fault
 	}
 	p.partial = p.newMessage(r, int(r.Words[1]))
-	p.store(p.partial, nil)
+	p.partialWriter = p.store(p.partial, nil)
 	p.landEarly()
 	return p.onMore(r.Payload)
 }
 
 func (p *Peer) onMore(data []byte) violation {
 	e, m, op := p.engine, p.partial, p.early.op
-	if m == nil || m.payload.size+p.early.size+len(data) > m.status.Len {
+	if m == nil || p.partialWriter.size+p.early.size+len(data) > m.Value.size {
 		return "payload beyond the end of a message"
 	}
 	if op != nil {
 		p.early.size += copy(op.buf[p.early.size:], data)
 	} else {
-		m.payload.append(&e.cells, data)
+		p.partialWriter.write(&e.cells, data)
 	}
-	if m.payload.size+p.early.size < m.status.Len {
+	if p.partialWriter.size+p.early.size < m.Value.size {
 		return ""
 	}
 	e.stats.EagerReceived++
-	p.partial, p.early = nil, earlyLanding{}
+	p.endPartial()
 	p.taken++
 	p.replenish() // no sooner, or the credit would leave alone instead of with the reply
 	if op == nil {
 		e.arrive(m)
 		return ""
 	}
-	op.status = m.status
+	op.status = statusOf(m)
+	e.progress++
+	e.stalls.noteOvertaking(p, op)
 	e.free(m)
 	e.finish(op, nil)
 	return ""
+}
+
+func (p *Peer) endPartial() {
+	p.partial = nil
+	p.partialWriter = payloadWriter{}
+	p.early = earlyLanding{}
 }

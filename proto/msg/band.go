@@ -31,13 +31,16 @@ type band struct {
 	canvassed bool
 }
 
-// Band says that the peers added so far, one of which is the engine itself, are all
-// that there will be. From then on the loss of one fails the receives from AnyPeer.
+// Band says that the peers added so far, one of which is the engine itself, are the ranks
+// of a job. From then on the loss of one fails the receives from AnyPeer.
 func (e *Engine) Band() { e.band.others = e.nextPeer - 1 }
+
+// isRank reports whether the peer is one of the band. A rank may connect to other endpoints too.
+func (p *Peer) isRank() bool { return p.engine.band.others > 0 && p.number <= p.engine.band.others }
 
 // breakBand fails the receives from AnyPeer, and later ones that find no message.
 func (e *Engine) breakBand(cause error) {
-	if e.band.others == 0 || e.band.broken != nil {
+	if e.band.broken != nil {
 		return
 	}
 	e.band.broken = cause
@@ -64,7 +67,7 @@ func (e *Engine) Retire() {
 	e.retired = true
 	for _, p := range peers {
 		p.directBelow = 0
-		p.purge(func(m *message) bool { return m.status.Space == ClosingSpace })
+		p.purge(func(m *message) bool { return m.Space == ClosingSpace })
 		if p.writable && p.gone == nil {
 			p.control(wire.RecordRetire)
 		}
@@ -87,7 +90,11 @@ func (p *Peer) onRetire() {
 		}
 		op = next
 	}
-	if e.band.retired++; e.anyReceives.Len() > 0 {
+	if !p.isRank() {
+		return
+	}
+	e.band.retired++
+	if e.anyReceives.Len() > 0 {
 		e.canvass()
 	}
 }
@@ -119,7 +126,7 @@ func (e *Engine) canvass() {
 	}
 	e.band.canvassed = true
 	for p := e.known.Front(); p != nil; p = p.node.Next() {
-		if p.gone == nil && !p.writable {
+		if p.isRank() && p.gone == nil && !p.writable {
 			p.channel.Open()
 		}
 	}

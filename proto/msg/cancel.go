@@ -8,6 +8,11 @@ func (e *Engine) Cancel(op *Op) {
 	case op.Done():
 	case op.kind == kindTask:
 		op.task.Cancel()
+	case op.stage == landing && op.want.Peer != NoPeer && op.message.Value.state().unpaid:
+		// The send may have completed, and a sender that has been told so is never let down.
+		m := e.unmatch(op)
+		e.endUnmatched(op)
+		e.putBack(m)
 	case op.stage == landing || op.confirming():
 		e.interrupt(op, ErrAborted, wire.ReasonCanceled)
 	case !op.kind.outgoing():
@@ -34,7 +39,7 @@ func (e *Engine) interrupt(op *Op, err error, reason uint64) {
 	p := op.peer
 	switch {
 	case op.stage == landing || op.stage == serving:
-		p.control(wire.RecordAbort, op.message.sendID, reason)
+		p.control(wire.RecordAbort, op.message.Value.sendID, reason)
 	case op.kind.outgoing() && op.stage != queued:
 		p.control(wire.RecordWithdraw, uint64(op.name), reason)
 	}
@@ -56,9 +61,7 @@ func (e *Engine) Abandon(op *Op) {
 	case op.stage == landing:
 		op.peer.received(op)
 	case op.kind.isReceive() || op.kind == kindClaim:
-		op.vacate()
-		e.countBorrower(op, -1)
-		op.kind, op.buf = kindRecv, nil
+		e.abandonPosted(op)
 	default:
 		e.Cancel(op)
 	}

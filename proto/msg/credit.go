@@ -14,18 +14,26 @@ const (
 	// quarters of the pool, many get equal parts, and some is always left for a
 	// newcomer (Choudhury and Hahne's dynamic thresholds).
 	shareFactor = 3
+	// envelopeCharge covers a stored message's envelope, and the bytes that lie in that.
+	envelopeCharge = 128
+	// departedPeerCharge covers what is kept of a departed peer while its messages wait.
+	departedPeerCharge = 1 << 10
 	// recallBatch is how many holders of credit are checked when a peer finds none.
 	recallBatch = 8
 )
 
-// charge returns the credit that a message costs: its cells, and one for its envelope.
-func charge(size int) int { return (size+cellSize-1)/cellSize*cellSize + cellSize }
+// charge returns the credit that a message costs, which is no less than the memory that it takes.
+func charge(size int) int {
+	cells := uint(size+cellBytes-1-inlineBytes) / cellBytes
+	return envelopeCharge + int(cells)*cellSize
+}
 
 // A wallet is the sender's side: the credit that the peer has given us.
 type wallet struct {
 	credit int
 	asked  bool
 	dry    bool // the peer has said that there is no more for now
+	run    unpaidRun
 }
 
 func (w *wallet) pay(size int) bool {
@@ -67,25 +75,28 @@ type account struct {
 	buffered int // the charge of its messages that are stored here
 	window   int
 	needed   int  // while it is starved: the charge that it could not pay
+	busy     bool // it has asked for credit since the last recall
 	spending bool // since it was last checked for a recall
 
 	creditorNode, starvedNode list.Node[Peer]
 }
 
+// freeCredit returns the part of the pool that is neither promised nor in use. The messages
+// of departed peers have room of their own, and take from the pool only beyond that.
 func (e *Engine) freeCredit() int {
-	return e.limits.Unexpected - e.stats.PromisedBytes - e.stats.UnexpectedBytes
+	s := &e.stats
+	live := s.UnexpectedBytes - s.DepartedBytes
+	departed := s.DepartedBytes + e.departedWithMessages*departedPeerCharge
+	return e.limits.Unexpected - s.PromisedBytes - live - max(0, departed-e.limits.Departed)
 }
 
-func (e *Engine) creditWindow(wish int) int {
-	return min(wish, maxCreditWindow, e.limits.Unexpected/2)
-}
+func (e *Engine) firstWindow() int { return min(firstCreditWindow, e.limits.Unexpected/4) }
 
-// openAccount returns a new peer's credit. Peers that may never send get none from
-// the second half of the pool.
+// openAccount returns a new peer's credit.
 func (p *Peer) openAccount() int {
-	e, a := p.engine, &p.account
-	a.window = e.creditWindow(firstCreditWindow)
-	if e.freeCredit()-a.window >= e.limits.Unexpected/2 {
+	a := &p.account
+	a.window = p.engine.firstWindow()
+	if p.affordable(a.window) == a.window {
 		p.promise(a.window)
 	}
 	return a.promised
@@ -112,21 +123,51 @@ func (p *Peer) debit(size uint64) violation {
 	return ""
 }
 
+// occupy takes room in the pool for something that is stored for the peer.
+func (p *Peer) occupy(charge int) {
+	p.account.buffered += charge
+	p.engine.stats.UnexpectedBytes += charge
+}
+
 // refund returns the charge of a stored message to the pool.
 func (p *Peer) refund(charge int) {
 	if charge > 0 {
 		p.account.buffered -= charge
 		p.engine.stats.UnexpectedBytes -= charge
+		if p.gone != nil {
+			p.engine.stats.DepartedBytes -= charge
+		}
 		p.replenish()
 		p.engine.feedStarved(1)
 	}
 }
 
+// shareOf returns how much more of a resource may go to a peer that holds some, while some is free.
+func shareOf(free, held int) int { return (shareFactor*free - held) / (shareFactor + 1) }
+
+// share returns how much more of the pool the peer may have.
+func (p *Peer) share() int {
+	return shareOf(p.engine.freeCredit(), p.account.promised+p.account.buffered)
+}
+
+// promisable returns how much more credit the peer may be promised. Credit may lie unused,
+// so only half of the pool is ever promised, and only a quarter to peers that have not
+// asked. The rest is for the messages themselves.
+func (p *Peer) promisable() int {
+	e, a := p.engine, &p.account
+	switch promised := e.stats.PromisedBytes; {
+	case promised == a.promised: // It takes nothing from others, and a small pool must serve too.
+		return e.limits.Unexpected
+	case !a.busy:
+		return e.limits.Unexpected/4 - promised
+	default:
+		return shareOf(e.limits.Unexpected/2-promised, a.promised)
+	}
+}
+
 // affordable returns how much of what would bring its credit up to target the peer may have.
 func (p *Peer) affordable(target int) int {
-	a := &p.account
-	share := (shareFactor*p.engine.freeCredit() - a.promised - a.buffered) / (shareFactor + 1)
-	return max(0, min(target-a.promised, share))
+	return max(0, min(target-p.account.promised, p.share(), p.promisable()))
 }
 
 // replenish tops the peer up once it has spent half its window, in amounts that are
@@ -153,27 +194,29 @@ func (p *Peer) giveCredit(amount int, occasion uint64, when channel.Urgency) {
 	p.promise(amount)
 	p.account.needed = 0
 	p.account.starvedNode.Unlink()
-	p.write(&wire.Record{Kind: wire.RecordCredit, Words: [wire.MaxWords]uint64{uint64(amount), occasion}}, when)
+	p.write(&wire.Record{Kind: wire.RecordCredit, Words: [wire.MaxWords]uint64{uint64(amount), occasion, uint64(p.envelopes.given)}}, when)
 }
 
 func (p *Peer) onWant(charge uint64) {
 	e, a := p.engine, &p.account
-	a.window = e.creditWindow(2 * a.window)
+	a.busy = true
+	a.window = min(2*a.window, maxCreditWindow, e.limits.Unexpected/2)
 	needed := int(min(charge, maxCreditWindow))
-	switch amount := p.affordable(max(a.window, needed)); {
-	case uint64(a.promised+amount) >= charge:
+	amount := p.affordable(max(a.window, needed))
+	if uint64(a.promised+amount) >= charge {
 		p.giveCredit(amount, wire.CreditAnswer, channel.Now)
 		return
-	case needed > e.limits.Unexpected/(shareFactor+1)*shareFactor:
-		// Even an empty pool could not pay for this message, so wait only to pay for others.
-		needed = min(cellSize, a.window)
-	default:
-		p.recallFromOthers(recallBatch)
 	}
+	if needed > e.limits.Unexpected/(shareFactor+1)*shareFactor {
+		// Even an empty pool could not pay for this message, so wait only to pay for others.
+		needed = min(envelopeCharge, a.window)
+	}
+	p.reserveEnvelopes()
 	p.giveCredit(0, wire.CreditDry, channel.Now)
 	if a.promised < needed {
 		a.needed = needed
 		e.starved.PushBack(&a.starvedNode, p)
+		p.recallFromOthers(recallBatch)
 	}
 	p.replenish()
 }
@@ -190,7 +233,8 @@ func (p *Peer) relieve() {
 // were last checked, if such credit is what the pool lacks.
 func (p *Peer) recallFromOthers(checks int) {
 	e := p.engine
-	if e.stats.PromisedBytes-p.account.promised <= e.limits.Unexpected/8 {
+	others := e.stats.PromisedBytes - p.account.promised
+	if others <= e.limits.Unexpected/8 && p.promisable() >= p.account.needed {
 		return
 	}
 	for range min(checks, e.creditors.Len()) {
@@ -202,7 +246,8 @@ func (p *Peer) recallFromOthers(checks int) {
 			continue
 		}
 		a.creditorNode.Unlink()
-		a.window = e.creditWindow(firstCreditWindow)
+		a.busy = a.starvedNode.Linked()
+		a.window = e.firstWindow()
 		holder.control(wire.RecordRecall)
 	}
 }
@@ -236,6 +281,7 @@ func (e *Engine) relieveAll() {
 // closeAccount takes back the credit of a peer that has gone.
 func (p *Peer) closeAccount() {
 	p.wallet = wallet{}
+	p.engine.reservedEnvelopes -= p.envelopes.given
 	p.promise(-p.account.promised)
 	p.account.creditorNode.Unlink()
 	p.account.starvedNode.Unlink()

@@ -150,7 +150,7 @@ func (w *world) state() string {
 	}
 	for _, c := range w.channels {
 		p, a := c.near, &c.near.account
-		b = fmt.Append(b, '|', c.records, len(c.transfers), p.wallet, a.promised, a.buffered, a.window, a.needed, a.spending,
+		b = fmt.Append(b, '|', c.records, len(c.transfers), p.wallet, a.promised, a.buffered, a.window, a.needed, a.spending, a.busy, p.unpaidID,
 			a.creditorNode.Linked(), a.starvedNode.Linked(), p.unpaid.Len(), p.granted.Len(), p.partial != nil)
 		for _, t := range c.transfers {
 			b = fmt.Append(b, t.id)
@@ -158,8 +158,8 @@ func (w *world) state() string {
 		for op := p.active.Front(); op != nil; op = op.node.Next() {
 			describe(op)
 		}
-		for m := p.messages.Front(); m != nil; m = m.node.Next() {
-			b = fmt.Append(b, m.status.Tag, m.sendID, m.payload.size, m.taker != nil)
+		for m := p.messages.Front(); m != nil; m = m.Next() {
+			b = fmt.Append(b, m.Tag, m.Value.sendID, p.partialWriter.size, m.Value.state().taker != nil)
 		}
 	}
 	for _, r := range w.ranks {

@@ -69,8 +69,8 @@ func (e *Engine) Evict(peer int) error {
 // spare, unless it is nil, picks.
 func (p *Peer) purge(spare func(*message) bool) {
 	for m := p.messages.Front(); m != nil; {
-		next := m.node.Next()
-		if m != p.partial && m.taker == nil && (spare == nil || !spare(m)) {
+		next := m.Next()
+		if m != p.partial && m.Value.state().taker == nil && (spare == nil || !spare(m)) {
 			p.discard(m)
 		}
 		m = next
@@ -84,26 +84,32 @@ func (p *Peer) depart(cause error, delivered bool) {
 	if e.stats.Peers--; p.Router != nil {
 		p.Router.Forget()
 	}
+	e.stats.DepartedBytes += p.account.buffered
+	if p.messages.Front() != nil {
+		e.departedWithMessages++
+	}
 	if !delivered {
 		p.undelivered(cause)
 	}
-	if p.partial != nil {
-		p.early = earlyLanding{}
-		e.free(p.partial)
+	if m := p.partial; m != nil {
+		p.endPartial()
+		e.free(m)
 	}
 	for m := p.messages.Front(); m != nil; {
-		next := m.node.Next()
-		if m.sendID != 0 && m.taker == nil {
-			p.breakOffer(m, cause)
+		next := m.Next()
+		if m.Value.announced() && m.Value.state().taker == nil {
+			p.breakAnnouncement(m, cause)
 		}
 		m = next
 	}
-	p.rejoin()
+	p.stall.node.Unlink()
+	p.acquit()
 	p.failAll(cause)
-	if errors.Is(cause, ErrPeerLost) {
+	e.discards.forget(p.number)
+	if errors.Is(cause, ErrPeerLost) && p.isRank() {
 		e.breakBand(cause)
 	}
-	p.partial, p.offers = nil, nil
+	p.announcements = nil
 	p.closeAccount()
 	if p.writable {
 		e.onEvent(Event{Peer: p.number, Addr: p.addr, Err: cause})
@@ -148,7 +154,7 @@ func (e *Engine) Gone(peer int) bool {
 // Departed returns the peers at addr that have departed and left messages, oldest first.
 func (e *Engine) Departed(addr string) (numbers []int) {
 	for p := e.known.Front(); p != nil && e.departed.Len() > 0; p = p.node.Next() {
-		if p.gone != nil && p.messages.Len() > 0 && p.addr == addr {
+		if p.gone != nil && p.messages.Front() != nil && p.addr == addr {
 			numbers = append(numbers, p.number)
 		}
 	}
@@ -157,7 +163,7 @@ func (e *Engine) Departed(addr string) (numbers []int) {
 
 // forgetIfSpent drops a peer that left long ago, once its last message is read.
 func (p *Peer) forgetIfSpent() {
-	if e := p.engine; p.expired && p.messages.Len() == 0 {
+	if e := p.engine; p.expired && p.messages.Front() == nil {
 		if e.unreported == nil {
 			e.unreported = p.unreported()
 		}

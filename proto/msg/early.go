@@ -10,8 +10,11 @@ type earlyLanding struct {
 
 // landEarly finds such a receive, if there is one, for the partial message.
 func (p *Peer) landEarly() {
-	s := &p.partial.status
-	if op := p.engine.posted.Find(s.key()); op != nil && op.kind == kindRecv && op.peer == p && len(op.buf) >= s.Len {
+	e, key := p.engine, p.partial.Key()
+	if !p.goesToOldestReceive(key) {
+		return
+	}
+	if op := e.posted.Find(key); op != nil && op.kind == kindRecv && op.peer == p && len(op.buf) >= p.partial.Value.size {
 		p.early.op = op
 	}
 }
@@ -21,7 +24,7 @@ func (op *Op) landsEarly() bool { return op.peer != nil && op.peer.early.op == o
 // vacate gives a posted receive its buffer back.
 func (op *Op) vacate() {
 	if p := op.peer; op.landsEarly() {
-		p.partial.payload.append(&p.engine.cells, op.buf[:p.early.size])
+		p.partialWriter.write(&p.engine.cells, op.buf[:p.early.size])
 		p.early = earlyLanding{}
 	}
 }

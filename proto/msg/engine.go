@@ -29,16 +29,36 @@ type Limits struct {
 	Unexpected int // bytes for messages that have no receive yet, and credit for more
 	Message    int // the size of the largest message that peers may send us
 	Eager      int // the size of the largest message that is sent unasked
-	Sends      int // sends that have not completed
+	Departed   int // bytes for the unread messages of departed peers, before those take from Unexpected
+	Sends      int // the backlog for each peer
 	Held       int // bytes of buffers for short messages that found no credit
 	Envelopes  int // announced messages that have no receive yet
+	Abandoned  int // abandoned receives that stay posted
+	Discards   int // older ones that are remembered by a count; up to twice as many are
+
+	// KeepMatches has a receive from AnyPeer wait for a peer that stalls or is slow.
+	KeepMatches bool
 }
 
 // DefaultLimits returns the limits that the manual states.
 func DefaultLimits() Limits {
+	return LimitsFor(64 << 20)
+}
+
+// LimitsFor returns the default limits for a pool of the given size.
+func LimitsFor(unexpected int) Limits {
+	// No host has more memory than this, and the arithmetic of credit cannot overflow below it.
+	unexpected = min(unexpected, 1<<56)
 	return Limits{
-		Unexpected: 64 << 20, Message: math.MaxInt, Eager: 32 << 10,
-		Sends: 1 << 20, Held: 6 << 20, Envelopes: 1 << 21,
+		Unexpected: unexpected,
+		Message:    math.MaxInt,
+		Eager:      32 << 10,
+		Departed:   max(4*unexpected, 16<<20),
+		Sends:      1 << 20,
+		Held:       8 << 20,
+		Envelopes:  1 << 21,
+		Abandoned:  1 << 14,
+		Discards:   1 << 19,
 	}
 }
 
@@ -86,29 +106,36 @@ type Engine struct {
 	// OnNotice, if set, is told of each notice. It must not call the engine.
 	OnNotice func(*Status)
 
-	stats   Stats
-	limits  Limits
-	packets Packets
-	onEvent func(Event)
-	closed  bool
-	retired bool
-	band    band
-	failure error // of the device
-	waits   uint64
-	clock   time.Duration // only dates operations, for Waits
+	stats    Stats
+	limits   Limits
+	packets  Packets
+	onEvent  func(Event)
+	closed   bool
+	retired  bool
+	draining bool // Drain has been called
+	band     band
+	failure  error // of the device
+	waits    uint64
+	clock    time.Duration // dates operations and unpaid messages
+	// progress changes whenever the program receives, which a closing peer asks about.
+	progress uint64
 
-	peers      map[int]*Peer
-	known      list.List[Peer] // the same, in order
-	recent     *Peer           // the last that SendNow looked up
-	nextPeer   int
-	departed   fifo.Queue[*Peer]
-	unreported error // the first undelivered message of a peer that has been forgotten
+	peers    map[int]*Peer
+	known    list.List[Peer] // the same, in order
+	recent   *Peer           // the last that SendNow looked up
+	nextPeer int
+	departed fifo.Queue[*Peer]
+	// departedWithMessages counts the departed peers whose messages have not all been received.
+	departedWithMessages int
+	unreported           error // the first undelivered message of a peer that has been forgotten
 
 	expectation expectation
 	posted      match.Receives[Op]
-	unexpected  match.Messages[message]
+	unexpected  match.Messages[content, Peer]
 	anyReceives list.List[Op] // those posted for AnyPeer
-	revocable   []*Op         // those whose match can be undone
+	abandoned   list.List[Op] // those posted to swallow a message, the oldest first
+	discards    discards
+	stalls      stalls
 	completed   list.List[Op] // those for NextCompleted
 	listeners   list.List[Op] // waiting for completed to hold something
 	named       slot.Table[Op]
@@ -119,13 +146,14 @@ type Engine struct {
 	borrowers   int // posted receives that want a loan
 	held        int
 
-	creditors list.List[Peer] // those that hold credit, the longest unchecked first
-	starved   list.List[Peer] // those that were told that there is none
+	reservedEnvelopes int
+	creditors         list.List[Peer] // those that hold credit, the longest unchecked first
+	starved           list.List[Peer] // those that were told that there is none
 
-	ops      pool.Pool[Op]
-	messages pool.Pool[message]
-	cells    pool.Pool[cell]
-	buffers  pool.Pool[buffer]
+	ops     pool.Pool[Op]
+	details pool.Pool[detail]
+	cells   pool.Pool[cell]
+	buffers pool.Pool[buffer]
 }
 
 // New returns an engine. onEvent must not call it.
@@ -154,8 +182,13 @@ type Stats struct {
 	// Demoted the messages that went by rendezvous for lack of it.
 	CreditStalls uint64 `json:"credit_stalls"`
 	Demoted      uint64 `json:"demoted"`
+	// Unpaid counts the short messages that left without credit. Each counts as short or as
+	// demoted once the peer has answered.
+	Unpaid uint64 `json:"unpaid"`
 	// Revoked counts the receives from AnyPeer that were taken from a silent peer for another.
 	Revoked uint64 `json:"revoked"`
+	// Prefetched counts the messages of slow peers that were moved into the pool, to free such a receive.
+	Prefetched uint64 `json:"prefetched"`
 	// Accesses counts the operations on remote memory that we started, and
 	// AccessesServed those that peers made on ours.
 	Accesses       uint64 `json:"accesses"`
@@ -172,6 +205,7 @@ type Stats struct {
 	Queued          int `json:"queued"`           // messages that wait for a receive
 	Envelopes       int `json:"envelopes"`        // those whose payload is still at the sender
 	UnexpectedBytes int `json:"unexpected_bytes"` // the charge of the others
+	DepartedBytes   int `json:"departed_bytes"`   // the part of that from peers that have gone
 	PromisedBytes   int `json:"promised_bytes"`   // credit that peers hold
 	CreditBytes     int `json:"credit_bytes"`     // credit that we hold
 }
@@ -179,7 +213,7 @@ type Stats struct {
 // Stats returns the counters.
 func (e *Engine) Stats() Stats {
 	stats := e.stats
-	stats.Requests, stats.Queued, stats.Buffers = e.ops.Out, e.messages.Out, e.buffers.Out
+	stats.Requests, stats.Queued, stats.Buffers = e.ops.Out, e.unexpected.Len(), e.buffers.Out
 	for p := e.known.Front(); p != nil; p = p.node.Next() {
 		stats.CreditBytes += p.wallet.credit
 	}

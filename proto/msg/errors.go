@@ -49,7 +49,7 @@ func (e *Engine) noSuchPeer(number int) error {
 // errorf returns an error of the given kind that names the peer.
 func (p *Peer) errorf(kind, cause error) error {
 	if !p.writable && kind == ErrPeerLost { //nolint:errorlint // kind is a sentinel itself
-		if p.engine.band.others > 0 && errors.Is(cause, channel.ErrNobody) {
+		if p.isRank() && errors.Is(cause, channel.ErrNobody) {
 			return fmt.Errorf("%w: rank %d (%s) has ended without waiting for the others in Close%.0w", kind, p.number, p.addr, cause)
 		}
 		return fmt.Errorf("xnic: cannot connect to %s: %w%.0w", p.addr, cause, kind)
@@ -72,6 +72,6 @@ var (
 	errEvictedUs   = errors.New("it has evicted us")
 	errEvicted     = errors.New("we have evicted it")
 	errAccused     = errors.New("it says that we broke the protocol")
-	errNoProgress  = errors.New("it has not received our last messages within PeerTimeout; Flush before Close waits for longer")
+	errNoProgress  = errors.New("it has no room for our last messages, and has stopped receiving; Flush before Close waits for longer")
 	errUndelivered = errors.New("a message whose send had completed may not have been delivered")
 )

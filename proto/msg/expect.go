@@ -16,11 +16,12 @@ type expectation struct {
 // Expect opens an expectation, in space zero, unless Recv would do more than wait. The caller
 // may then only deliver records, until Expected.
 func (e *Engine) Expect(peer int, tag uint64, buf []byte) bool {
-	if e.closed || e.retired || len(e.revocable) > 0 || peer == NoPeer {
+	if e.closed || e.retired || !e.stalls.idle() || peer == NoPeer {
 		return false
 	}
-	if e.messages.Out > 0 {
-		if pattern := (Match{Peer: peer, Tag: tag}).pattern(); e.unexpected.Find(&pattern) != nil {
+	if e.unexpected.AnyWaiting() {
+		pattern := Match{Peer: peer, Tag: tag}.pattern()
+		if e.find(&pattern) != nil {
 			return false
 		}
 	}

@@ -51,7 +51,7 @@ func (p *Peer) askFlush(op *Op) {
 // askConfirmation turns a send that has been written whole into a ping, whose answer
 // shows that the peer has the message.
 func (p *Peer) askConfirmation(op *Op) {
-	p.engine.stats.Sends--
+	p.engine.leaveBacklog(op)
 	op.kind, op.stage, op.name = kindPing, announced, p.engine.named.Add(op)
 	p.passive.PushBack(&op.node, op)
 	r := wire.Record{Kind: wire.RecordFlush}

@@ -103,7 +103,7 @@ func (s *script) word() uint64 {
 }
 
 func (v *victim) lie(s *script) {
-	r := wire.Record{Kind: wire.RecordKind(1 + s.next(int(wire.RecordRetire)))}
+	r := wire.Record{Kind: wire.RecordKind(1 + s.next(int(wire.RecordUnpaid)))}
 	for i := range r.Words[:(r.HeadLen()-wire.RecordHeaderLen)/8] {
 		r.Words[i] = s.word()
 	}

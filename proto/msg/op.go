@@ -29,9 +29,10 @@ const (
 	kindDrain    // a flush that passes the messages which no receive has matched
 	kindPing
 	kindTask
-	kindWritten // our side of a peer's put
-	kindRead    // our side of a peer's get
-	kindListen  // a wait for NextCompleted to have something
+	kindWritten  // our side of a peer's put
+	kindRead     // our side of a peer's get
+	kindPrefetch // a transfer into the pool, for a message that still waits
+	kindListen   // a wait for NextCompleted to have something
 )
 
 // outgoing reports whether the kind is a send or an access, which Limits.Sends counts.
@@ -46,15 +47,16 @@ func (k kind) isReceive() bool { return k == kindRecv || k == kindLend }
 type stage uint8
 
 const (
-	queued    stage = iota // in Peer.queue: nothing has been written
-	announced              // in Peer.active: the peer knows of it, and has no payload
-	sending                // in Peer.active: payload is on its way
-	revoked                // in Peer.active: the peer has taken its grant back, and may make another
-	fetching               // in Peer.active: a get that waits for its bytes
-	answered               // in Peer.active: a flush that waits for what is before it
-	posted                 // in Peer.passive or Engine.anyReceives
-	landing                // in Peer.passive or Peer.served: matched, and waiting for payload
-	serving                // in Peer.served: a peer's get whose bytes are on their way
+	queued     stage = iota // in Peer.queue: nothing has been written
+	announced               // in Peer.active: the peer knows of it, and has no payload
+	sentUnpaid              // in Peer.active: it has left without credit, and the peer may keep only its envelope
+	sending                 // in Peer.active: payload is on its way
+	revoked                 // in Peer.active: the peer has taken its grant back, and may make another
+	fetching                // in Peer.active: a get that waits for its bytes
+	answered                // in Peer.active: a flush that waits for what is before it
+	posted                  // in Peer.passive or Engine.anyReceives
+	landing                 // in Peer.passive or Peer.served: matched, and waiting for payload
+	serving                 // in Peer.served: a peer's get whose bytes are on their way
 	done
 )
 
@@ -73,6 +75,8 @@ type Op struct {
 	notify   bool
 	began    time.Duration
 	confirm  bool // a send that completes when the peer has it
+	blocking bool // a receive whose caller waits for it from the start
+	expired  bool // a receive whose caller's context has ended
 	peer     *Peer
 	status   Status
 	buf      []byte
@@ -80,7 +84,7 @@ type Op struct {
 	cookie   uint64
 	name     slot.ID // by which the peer refers to it
 	node     list.Node[Op]
-	turn     list.Node[Op] // in Peer.unpaid or Peer.granted
+	turn     list.Node[Op] // in Peer.unpaid, Peer.granted, Engine.abandoned or stalls.watched
 	transfer channel.Transfer
 	buffer   *buffer // that buf lies in, if it is ours
 	access   access
@@ -91,6 +95,12 @@ type Op struct {
 	message  *message
 	filled   ranges.Set
 	task     Task
+
+	// While it is watched: its peer's count of payloads, and for how many checks that has stood
+	// still, and for how many it has been watched.
+	payloadsSeen  uint64
+	stalledChecks int
+	heldChecks    int
 }
 
 // Done reports whether the operation has finished.
@@ -112,14 +122,15 @@ func (e *Engine) Release(op *Op) {
 	op.Generation++
 	op.Waiter, op.peer, op.err = nil, nil, nil
 	op.stage, op.orphan, op.notify, op.confirm = queued, false, false, false
+	op.blocking, op.expired = false, false
 	e.ops.Put(op)
 }
 
 // finish ends an operation at any stage, and lets go of its buffer.
 func (e *Engine) finish(op *Op, err error) *Op {
 	op.node.Unlink()
-	if len(e.revocable) > 0 {
-		e.noteFinish(op)
+	if len(e.stalls.newest) > 0 {
+		e.stalls.noteFinish(op)
 	}
 	if op.entry != nil {
 		e.unpost(op)
@@ -130,8 +141,8 @@ func (e *Engine) finish(op *Op, err error) *Op {
 	if op.buffer != nil {
 		e.settleBuffer(op, err)
 	}
-	if op.kind.outgoing() {
-		e.stats.Sends--
+	if op.kind <= kindHeld {
+		e.leaveBacklog(op)
 	}
 	op.stage, op.err, op.buf = done, err, nil
 	switch {
@@ -148,6 +159,7 @@ func (e *Engine) finish(op *Op, err error) *Op {
 // unname cuts the ties of an operation that the peer knows of.
 func (e *Engine) unname(op *Op) {
 	e.named.Remove(op.name)
+	e.stalls.unwatch(op)
 	op.turn.Unlink()
 	if op.transfer != 0 && op.peer.channel != nil {
 		op.peer.channel.StopTransfer(op.transfer)
@@ -170,7 +182,7 @@ func (e *Engine) finishOrphan(op *Op) {
 	e.Release(op)
 	switch {
 	case k == kindHeld:
-		if e.held--; err != nil {
+		if err != nil {
 			p.undelivered(err)
 		}
 	case k == kindFarewell:

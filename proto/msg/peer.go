@@ -3,6 +3,7 @@ package msg
 import (
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/match"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -33,6 +34,8 @@ type Peer struct {
 	// Those of active and served that have a payload record to write.
 	granted, unpaid list.List[Op]
 
+	backlog  Backlog
+	held     int    // the copies in the backlog
 	accesses int    // those of active that are
 	burst    uint64 // Engine.waits at the last send
 
@@ -41,18 +44,20 @@ type Peer struct {
 	sentUpTo    channel.Position
 	failure     error // of a completed send
 	reported    bool  // a flush has returned failure
-	progress    progress
-	stalls      int // checks of progress that have found none
+	closing     closeWatch
 
-	messages list.List[message]
-	offers   map[uint64]*message // the announced ones, by the sender's name for them
-	aside    bool                // some of them stand aside
-	silence  int                 // calls of Tend since it was last heard
-	partial  *message            // an eager message that is still arriving
-	early    earlyLanding        // of partial
+	messages          match.Queue[content, Peer]
+	announcements     map[uint64]*message // by the sender's name for them
+	mostAnnouncements int                 // that it has held
+	unpaidID          uint64              // the name of the short record that comes next, if that is unpaid
+	partial           *message            // an eager message that is still arriving
+	partialWriter     payloadWriter
+	early             earlyLanding // of partial
+	stall             stallWatch
 
-	wallet  wallet
-	account account
+	wallet    wallet
+	account   account
+	envelopes envelopeReserve
 }
 
 // A Router chooses the channel to a peer.
@@ -75,6 +80,8 @@ func (p *Peer) IsOpen() bool { return p.writable }
 // AddPeer gives the far end of a channel a new number.
 func (e *Engine) AddPeer(ch channel.Channel, addr string) *Peer {
 	p := &Peer{engine: e, number: e.nextPeer, addr: addr, channel: ch}
+	p.messages.Peer = p.number
+	p.messages.Owner = p
 	e.nextPeer++
 	e.peers[p.number] = p
 	e.known.PushBack(&p.node, p)
@@ -132,8 +139,8 @@ func (p *Peer) Waiting() bool { return p.queue.Len()+p.active.Len()+p.passive.Le
 
 // Consume implements channel.Handler.
 func (p *Peer) Consume(b []byte) int {
-	if p.silence = 0; p.aside {
-		p.rejoin()
+	if p.stall.suspect {
+		p.acquit()
 	}
 	var r wire.Record
 	for rest := b; p.gone == nil && len(rest) > 0; {
@@ -161,9 +168,14 @@ func (p *Peer) handle(r *wire.Record) violation {
 	if p.introduced == (r.Kind == wire.RecordOpen) {
 		return "an open record must come first, and once"
 	}
+	if p.unpaidID != 0 && r.Kind != wire.RecordShort {
+		return "an unpaid record without its message"
+	}
 	switch r.Kind {
 	case wire.RecordShort:
 		return p.onShort(r)
+	case wire.RecordUnpaid:
+		return p.onUnpaid(r.Words[0])
 	case wire.RecordEager:
 		return p.onEager(r)
 	case wire.RecordMore:
@@ -185,6 +197,7 @@ func (p *Peer) handle(r *wire.Record) violation {
 	case wire.RecordOpen:
 		return p.onOpen(r.Words[0], r.Words[1])
 	case wire.RecordCredit:
+		p.envelopes.got = int(min(r.Words[2], reservedEnvelopes))
 		return p.onCredit(r.Words[0], r.Words[1])
 	case wire.RecordWant:
 		p.onWant(r.Words[0])
@@ -193,8 +206,9 @@ func (p *Peer) handle(r *wire.Record) violation {
 	case wire.RecordReturn:
 		return p.onReturn(r.Words[0])
 	case wire.RecordFlush:
-		p.control(wire.RecordFlushed, r.Words[0])
+		p.control(wire.RecordFlushed, r.Words[0], p.engine.progress)
 	case wire.RecordFlushed:
+		p.closing.peerProgress = r.Words[1]
 		p.onFlushed(r.Words[0])
 	case wire.RecordBye:
 		p.onBye(r.Words[0], r.Words[1])

@@ -5,11 +5,17 @@ import (
 
 	"github.com/xnic-net/xnic/internal/container/slot"
 	"github.com/xnic-net/xnic/proto/match"
-	"github.com/xnic-net/xnic/proto/wire"
 )
 
 // Recv starts receiving the oldest message that fits m into buf.
 func (e *Engine) Recv(m Match, buf []byte) *Op { return e.post(e.newOp(kindRecv, buf), m) }
+
+// BlockingRecv is Recv for a caller that waits for the result before it does anything else.
+func (e *Engine) BlockingRecv(m Match, buf []byte) *Op {
+	op := e.newOp(kindRecv, buf)
+	op.blocking = true
+	return e.post(op, m)
+}
 
 // Probe starts waiting for a message that fits m, and leaves it where it is.
 func (e *Engine) Probe(m Match) *Op { return e.post(e.newOp(kindProbe, nil), m) }
@@ -28,7 +34,7 @@ func (e *Engine) RecvClaimed(claim Claim, buf []byte) *Op {
 	case m == nil:
 		return e.finish(op, errStaleClaim)
 	}
-	e.claims.Remove(m.claim)
+	e.claims.Remove(slot.ID(claim))
 	e.take(op, m)
 	return op
 }
@@ -43,8 +49,6 @@ func (m Match) pattern() match.Pattern {
 	}
 }
 
-func (s *Status) key() match.Key { return match.Key{Peer: s.Peer, Tag: s.Tag, Space: s.Space} }
-
 func (e *Engine) post(op *Op, want Match) *Op {
 	op.status.Peer, op.status.Tag, op.want = want.Peer, want.Tag, want
 	switch {
@@ -53,13 +57,15 @@ func (e *Engine) post(op *Op, want Match) *Op {
 	case want.Peer == NoPeer:
 		return e.finish(op, nil)
 	}
-	if want.Peer == AnyPeer || len(e.revocable) > 0 {
-		e.notePost(op)
+	if len(e.stalls.newest) > 0 || want.Peer == AnyPeer && !op.blocking {
+		e.stalls.notePost(op)
 	}
 	pattern := want.pattern()
-	if m := e.unexpected.Find(&pattern); m != nil {
-		e.meet(op, m)
-		return op
+	if e.unexpected.AnyWaiting() {
+		if m := e.find(&pattern); m != nil {
+			e.meet(op, m)
+			return op
+		}
 	}
 	waiting := &e.anyReceives
 	if want.Peer != AnyPeer {
@@ -92,10 +98,16 @@ func (e *Engine) bereave(op *Op, cause error) {
 	e.repost(op)
 }
 
-// repost starts a receive afresh that was waiting for payload.
+// repost starts a receive afresh that was waiting for payload, unless it has expired.
 func (e *Engine) repost(op *Op) {
+	if op.expired {
+		e.endUnmatched(op)
+		return
+	}
 	op.node.Unlink()
-	e.unname(op)
+	if op.name != 0 {
+		e.unname(op)
+	}
 	if op.buffer != nil {
 		e.settleBuffer(op, ErrAborted)
 	}
@@ -103,7 +115,16 @@ func (e *Engine) repost(op *Op) {
 	e.post(op, op.want)
 }
 
+// endUnmatched cancels a receive that has lost its message.
+func (e *Engine) endUnmatched(op *Op) {
+	op.status = Status{Peer: op.want.Peer, Tag: op.want.Tag}
+	e.finish(op, ErrCanceled)
+}
+
 func (e *Engine) unpost(op *Op) {
+	if op.orphan {
+		op.turn.Unlink()
+	}
 	op.vacate()
 	e.posted.Remove(op.entry)
 	op.entry = nil
@@ -116,43 +137,60 @@ func (e *Engine) countBorrower(op *Op, change int) {
 	}
 }
 
-// arrive offers a message to the receives that are posted, or queues it.
+// arrive gives a new message to a posted receive, or has it wait.
 func (e *Engine) arrive(m *message) {
-	key := m.status.key()
+	switch {
+	case e.offer(m):
+	case m.Space == CollectiveSpace && m.Tag&NoticeBit != 0 && e.OnNotice != nil:
+		e.takeNotice(m)
+	default:
+		e.expectation.open = false // or it might take a later message before this one
+		e.unexpected.Wait(m)
+		e.stats.Unexpected++
+	}
+}
+
+// offer shows a message to the posted receives, and reports whether it need not wait.
+func (e *Engine) offer(m *message) (taken bool) {
+	key := m.Key()
+	if e.discards.any() && e.discards.take(key) {
+		e.unexpected.Take(m)
+		e.swallow(m)
+		return true
+	}
 	for op := e.posted.Find(key); op != nil; op = e.posted.Find(key) {
+		if e.passesOver(op, m) {
+			m.Sender().stall.skipped = true
+			return false
+		}
 		e.unpost(op)
 		if e.meet(op, m) {
-			return
+			return true
 		}
 	}
 	if e.closed || e.shuns(key.Space) {
-		m.peer.discard(m)
-		return
+		m.Sender().discard(m)
+		return true
 	}
-	if key.Space == CollectiveSpace && key.Tag&NoticeBit != 0 && e.OnNotice != nil {
-		e.takeNotice(m)
-		return
-	}
-	e.expectation.open = false // or it might take a later message before this one
-	m.entry = e.unexpected.Add(key, m)
-	e.stats.Unexpected++
+	return false
 }
 
 // meet gives a message to an operation, and reports whether that has taken it.
 func (e *Engine) meet(op *Op, m *message) (taken bool) {
 	k := op.kind
-	if k != kindProbe && m.entry != nil {
-		e.unexpected.Remove(m.entry)
-		m.entry = nil
+	if k != kindProbe {
+		e.unexpected.Take(m)
 	}
 	if k.isReceive() {
 		e.take(op, m)
 		return true
 	}
-	op.status = m.status
+	op.status = statusOf(m)
 	if k == kindClaim {
-		m.claim = e.claims.Add(m)
-		op.status.Claim = Claim(m.claim)
+		claim := e.claims.Add(m)
+		e.detail(m).claim = claim
+		op.status.Claim = Claim(claim)
+		e.stalls.noteOvertaking(m.Sender(), op)
 	}
 	e.finish(op, nil)
 	return k == kindClaim
@@ -164,26 +202,31 @@ func (e *Engine) take(op *Op, m *message) {
 		op.buffer = e.newBuffer()
 		op.buf = op.buffer.bytes
 	}
-	p, size := m.peer, min(len(op.buf), m.status.Len)
-	op.status, op.peer, op.room, op.buf = m.status, p, len(op.buf), op.buf[:size]
-	if m.sendID == 0 {
-		err := m.broken
+	p, size := m.Sender(), min(len(op.buf), m.Value.size)
+	op.status, op.peer, op.room, op.buf = statusOf(m), p, len(op.buf), op.buf[:size]
+	e.progress++
+	if !m.Value.announced() {
+		err := m.Value.state().broken
 		if err == nil {
-			m.payload.read(op.buf)
+			m.Value.payload.read(op.buf)
 			err = op.truncation()
 		}
+		e.stalls.noteOvertaking(p, op)
 		e.free(m)
 		e.finish(op, err)
 		return
 	}
-	op.stage, op.name, op.message, m.taker = landing, e.named.Add(op), m, op
+	op.stage, op.name, op.message = landing, e.named.Add(op), m
+	e.detail(m).taker = op
 	p.passive.PushBack(&op.node, op)
 	// Even an empty payload is asked for, so that the sender may still withdraw it.
 	if op.orphan {
 		p.received(op)
 		return
 	}
-	p.control(wire.RecordGrant, m.sendID, uint64(op.name), uint64(size))
+	if !p.takePrefetched(op) {
+		p.grant(op)
+	}
 }
 
 // truncation returns the error of a receive that has all that its buffer holds.

@@ -102,7 +102,7 @@ func (e *Engine) Deregister(h Handle) error {
 		for op := p.served.Front(); op != nil; {
 			next := op.node.Next()
 			if op.region == g {
-				p.control(wire.RecordAbort, op.message.sendID, wire.ReasonRevoked)
+				p.control(wire.RecordAbort, op.message.Value.sendID, wire.ReasonRevoked)
 				e.finish(op, ErrAborted)
 			}
 			op = next
@@ -134,12 +134,13 @@ func (p *Peer) permit(r *wire.Record, length uint64, rights Rights) (*region, []
 // serve starts our side of an access that takes more than one record.
 func (p *Peer) serve(r *wire.Record, k kind, g *region, memory []byte) (*Op, violation) {
 	e, name := p.engine, r.Words[0]
-	if name == 0 || p.offers[name] != nil || p.served.Len() == maxAccesses {
+	if name == 0 || p.announcements[name] != nil || p.served.Len() == maxAccesses {
 		return nil, "an access whose name is taken, or too many at once"
 	}
 	op, m := e.newOp(k, memory), p.newMessage(r, len(memory))
-	p.openOffer(m, name)
-	op.peer, op.orphan, op.region, op.name, op.message, m.taker = p, true, g, e.named.Add(op), m, op
+	p.openAnnouncement(m, name)
+	op.peer, op.orphan, op.region, op.name, op.message = p, true, g, e.named.Add(op), m
+	e.detail(m).taker = op
 	g.users++
 	p.served.PushBack(&op.node, op)
 	return op, ""

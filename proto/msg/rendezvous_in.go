@@ -6,58 +6,78 @@ import (
 )
 
 const (
-	// ownEnvelopes is how many announcements a peer may have queued even when others
-	// have filled Limits.Envelopes.
-	ownEnvelopes = 256
+	// keptAnnouncements is the most that a peer's empty table of them keeps room for.
+	keptAnnouncements = 4096
 	// maxGaps bounds the holes that are tracked in one transfer.
 	maxGaps = 1024
 )
 
 func (p *Peer) onAnnounce(r *wire.Record) violation {
-	e, size, sendID := p.engine, r.Words[1], r.Words[2]
+	size, sendID := r.Words[1], r.Words[2]
 	if fault := p.admit(r, size); fault != "" {
 		return fault
 	}
-	if sendID == 0 || p.offers[sendID] != nil {
+	if sendID == 0 || p.announcements[sendID] != nil {
 		return "an announcement whose name is taken"
 	}
-	if e.stats.Envelopes >= e.limits.Envelopes && len(p.offers) >= ownEnvelopes && e.posted.Find(p.keyOf(r)) == nil {
-		p.control(wire.RecordAbort, sendID, wire.ReasonLimit)
-		return ""
+	if m := p.newAnnouncement(r, int(size), sendID); m != nil {
+		p.engine.arrive(m)
+		p.relieve()
 	}
-	e.stats.RendezvousReceived++
-	m := p.newMessage(r, int(size))
-	p.openOffer(m, sendID)
-	e.arrive(m)
-	p.relieve()
 	return ""
 }
 
-func (p *Peer) openOffer(m *message, sendID uint64) {
-	if p.offers == nil {
-		p.offers = map[uint64]*message{}
+// newAnnouncement keeps the envelope of a message whose payload is at the sender. If the peer
+// has used up its share of Limits.Envelopes, it refuses the message and returns nil.
+func (p *Peer) newAnnouncement(r *wire.Record, size int, sendID uint64) *message {
+	e := p.engine
+	if !p.hasRoomForEnvelope() && e.posted.Find(p.keyOf(r)) == nil {
+		p.control(wire.RecordAbort, sendID, wire.ReasonLimit)
+		return nil
 	}
-	m.sendID, p.offers[sendID] = sendID, m
+	e.stats.RendezvousReceived++
+	m := p.newMessage(r, size)
+	p.openAnnouncement(m, sendID)
+	return m
+}
+
+func (p *Peer) openAnnouncement(m *message, sendID uint64) {
+	if p.announcements == nil {
+		p.announcements = map[uint64]*message{}
+	}
+	m.Value.sendID = sendID
+	p.announcements[sendID] = m
+	p.mostAnnouncements = max(p.mostAnnouncements, len(p.announcements))
 	p.engine.stats.Envelopes++
 }
 
-// closeOffer notes that the sender no longer holds a message's payload.
-func (p *Peer) closeOffer(m *message) {
-	if m.sendID != 0 {
-		delete(p.offers, m.sendID)
-		m.sendID = 0
-		p.engine.stats.Envelopes--
+// closeAnnouncement notes that the sender no longer holds a message's payload.
+func (p *Peer) closeAnnouncement(m *message) {
+	if !m.Value.announced() {
+		return
+	}
+	p.dropPrefetch(m)
+	delete(p.announcements, m.Value.sendID)
+	m.Value.sendID = 0
+	p.engine.stats.Envelopes--
+	// A map never shrinks, so one that a burst has grown is given up.
+	if len(p.announcements) == 0 && p.mostAnnouncements > keptAnnouncements {
+		p.announcements = nil
+		p.mostAnnouncements = 0
 	}
 }
 
 func (p *Peer) onPayload(sendID uint64, data []byte) violation {
-	m := p.offers[sendID]
-	switch {
-	case m == nil:
-	case m.taker != nil && m.taker.stage == landing && len(data) == len(m.taker.buf):
-		copy(m.taker.buf, data)
-		p.received(m.taker)
-	case !m.revoked:
+	m := p.announcements[sendID]
+	if m == nil {
+		return ""
+	}
+	p.stall.payloads++
+	switch d := m.Value.state(); {
+	case d.taker != nil && d.taker.stage == landing && len(data) == len(d.taker.buf):
+		copy(d.taker.buf, data)
+		p.received(d.taker)
+	case !d.revoked:
 		return "a payload that was not granted"
 	}
 	return ""
@@ -67,18 +87,19 @@ func (p *Peer) onPush(sendID uint64, data []byte) violation {
 	if fault := p.debit(uint64(len(data))); fault != "" {
 		return fault
 	}
-	m := p.offers[sendID]
-	switch {
-	case m == nil:
-	case len(data) != m.status.Len || m.taker != nil && !m.taker.kind.isReceive():
-		return "a push of something other than was announced"
-	case m.taker != nil:
-		copy(m.taker.buf, data)
-		p.received(m.taker)
-	default:
-		p.control(wire.RecordDone, sendID)
-		p.closeOffer(m)
-		p.store(m, data)
+	if m := p.announcements[sendID]; m != nil {
+		p.stall.payloads++
+		switch taker := m.Value.state().taker; {
+		case len(data) != m.Value.size || taker != nil && !taker.kind.isReceive():
+			return "a push of something other than was announced"
+		case taker != nil:
+			copy(taker.buf, data)
+			p.received(taker)
+		default:
+			p.control(wire.RecordDone, sendID)
+			p.closeAnnouncement(m)
+			p.store(m, data)
+		}
 	}
 	p.replenish()
 	return ""
@@ -86,30 +107,34 @@ func (p *Peer) onPush(sendID uint64, data []byte) violation {
 
 // received finishes a receive that needs no more payload, and so the send as well.
 func (p *Peer) received(op *Op) {
-	p.control(wire.RecordDone, op.message.sendID)
+	p.control(wire.RecordDone, op.message.Value.sendID)
+	if op.kind.isReceive() {
+		p.stall.leniency = 0
+		p.engine.stalls.noteOvertaking(p, op)
+	}
 	p.engine.finish(op, op.truncation())
 }
 
 func (p *Peer) onWithdraw(sendID, reason uint64) {
-	switch m := p.offers[sendID]; {
+	switch m := p.announcements[sendID]; {
 	case m == nil:
 	case reason != wire.ReasonClosed:
-		p.breakOffer(m, ErrAborted)
-	case m.taker == nil:
-		p.breakOffer(m, p.errorf(ErrPeerClosed, errGoodbye))
+		p.breakAnnouncement(m, ErrAborted)
+	case m.Value.state().taker == nil:
+		p.breakAnnouncement(m, p.errorf(ErrPeerClosed, errGoodbye))
 	default:
-		p.engine.bereave(m.taker, p.errorf(ErrPeerClosed, errGoodbye))
+		p.engine.bereave(m.Value.state().taker, p.errorf(ErrPeerClosed, errGoodbye))
 	}
 }
 
-// breakOffer disposes of a message whose payload will never come.
-func (p *Peer) breakOffer(m *message, cause error) {
-	switch {
-	case m.taker != nil:
-		p.engine.finish(m.taker, cause)
-	case m.claim != 0:
-		p.closeOffer(m)
-		m.broken = cause
+// breakAnnouncement disposes of a message whose payload will never come.
+func (p *Peer) breakAnnouncement(m *message, cause error) {
+	switch d := m.Value.state(); {
+	case d.taker != nil:
+		p.engine.finish(d.taker, cause)
+	case d.claim != 0:
+		p.closeAnnouncement(m)
+		d.broken = cause
 	default:
 		p.engine.free(m)
 	}
@@ -132,10 +157,15 @@ func (p *Peer) Landing(name, offset uint64, size int) ([]byte, channel.Landing) 
 // Landed implements channel.Handler.
 func (p *Peer) Landed(name, offset uint64, size int) {
 	op := p.lookUp(name)
-	p.silence = 0
+	p.stall.payloads++
+	if op.kind.isReceive() {
+		p.engine.progress++
+	}
 	op.filled.Add(offset, offset+uint64(size))
 	switch {
 	case !op.filled.Covers(0, uint64(len(op.buf))):
+	case op.kind == kindPrefetch:
+		p.prefetched(op)
 	case op.stage == fetching:
 		p.fetched(op)
 	default:

@@ -7,25 +7,13 @@ import (
 )
 
 // demote sends a message that found no credit by rendezvous, so that it blocks none
-// behind it. A short one still completes now if there is room for a copy, and goes
-// out unasked when credit comes back.
+// behind it. A short one goes out unasked when credit comes back.
 func (p *Peer) demote(op *Op) {
-	e := p.engine
-	e.stats.Demoted++
-	if len(op.buf) > ShortLimit(p.maxRecord) {
-		p.announce(op)
-		return
-	}
-	if !op.confirm && (e.held+1)*e.packets.Buffer <= e.limits.Held {
-		e.held++
-		copied := e.newBuffer()
-		held := e.newOp(kindHeld, copied.bytes[:copy(copied.bytes, op.buf)])
-		held.peer, held.status, held.buffer, held.orphan = p, op.status, copied, true
-		e.finish(op, nil)
-		op = held
-	}
+	p.engine.stats.Demoted++
 	p.announce(op)
-	p.unpaid.PushBack(&op.turn, op)
+	if len(op.buf) <= ShortLimit(p.maxRecord) {
+		p.unpaid.PushBack(&op.turn, op)
+	}
 }
 
 func (p *Peer) announce(op *Op) {
@@ -71,13 +59,29 @@ func (p *Peer) onGrant(name, transfer, length uint64) violation {
 		p.channel.StopTransfer(op.transfer)
 	}
 	op.turn.Unlink()
-	if op.transfer = 0; transfer == noTransfer {
-		op.stage = revoked
+	op.transfer = 0
+	if transfer == noTransfer {
+		p.onGrantTakenBack(op)
 		return ""
 	}
 	op.stage, op.buf = sending, op.buf[:length]
 	p.supply(op, transfer)
 	return ""
+}
+
+// onGrantTakenBack has a message wait for a receive again or, if it is short, for credit.
+func (p *Peer) onGrantTakenBack(op *Op) {
+	if op.stage == sentUnpaid {
+		p.onDeclined(op)
+	} else {
+		op.stage = revoked
+		p.releaseDrains(op)
+	}
+	op.buf = op.buf[:op.status.Len]
+	if len(op.buf) <= ShortLimit(p.maxRecord) {
+		p.unpaid.PushBack(&op.turn, op)
+	}
+	p.pump()
 }
 
 // supply sends the bytes that the peer has asked for, in a record if they fit one.
@@ -92,7 +96,7 @@ func (p *Peer) supply(op *Op, transfer uint64) {
 
 func (p *Peer) writePayload(op *Op, kind wire.RecordKind) {
 	if op.kind == kindRead {
-		p.writeResult(op.message.sendID, 0, op.buf)
+		p.writeResult(op.message.Value.sendID, 0, op.buf)
 		p.engine.finish(op, nil)
 		return
 	}
@@ -105,6 +109,9 @@ func (p *Peer) writePayload(op *Op, kind wire.RecordKind) {
 
 func (p *Peer) onDone(name uint64) {
 	if op := p.source(name); op != nil {
+		if op.stage == sentUnpaid {
+			p.engine.stats.ShortSent++
+		}
 		p.engine.finish(op, nil)
 		p.pump()
 	}

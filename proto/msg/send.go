@@ -21,7 +21,7 @@ func (e *Engine) SendNow(to Envelope, data []byte) (sent bool) {
 		e.recent = p
 	}
 	if p == nil || len(data) >= p.directBelow || p.queue.Len() > 0 || to.Tag == AnyTag || to.Confirm ||
-		e.stats.Sends >= e.limits.Sends || p.channel.Full() || !p.wallet.pay(len(data)) {
+		p.backlog.Sends >= e.limits.Sends || p.channel.Full() || !p.wallet.pay(len(data)) {
 		return false
 	}
 	p.writeShort(&to, data)
@@ -63,9 +63,10 @@ func (e *Engine) launch(op *Op) *Op {
 		return e.finish(op, errClosedUnsent)
 	case op.status.Tag == AnyTag:
 		return e.finish(op, errSendAnyTag)
-	case e.stats.Sends > e.limits.Sends:
-		return e.finish(op, p.limitError("the number of outstanding sends", e.limits.Sends, "wait for some first"))
+	case p.backlog.Sends >= e.limits.Sends:
+		return e.finish(op, p.limitError("the number of sends that wait for it", e.limits.Sends, "wait for some first, or evict a peer that has stopped reading"))
 	}
+	p.backlog.add(op)
 	p.submit(op)
 	return op
 }
@@ -119,6 +120,8 @@ func (p *Peer) start(op *Op) bool {
 		p.announce(op)
 	case p.wallet.pay(size):
 		p.writeWhole(op)
+	case p.maySendUnpaid(size):
+		p.sendUnpaid(op)
 	case p.wallet.dry:
 		p.demote(op)
 	default:
@@ -156,11 +159,15 @@ func (p *Peer) writeWhole(op *Op) {
 }
 
 func (p *Peer) writeShort(to *Envelope, data []byte) {
-	room := p.channel.Reserve(wire.ShortLen(to.Space, to.Data, len(data)))
-	n := wire.PutShortHead(room, to.Tag, to.Space, to.Data, len(data))
-	p.sentUpTo = p.channel.Commit(n+copy(room[n:], data), p.urgency())
+	p.sentUpTo = p.putShort(to, data)
 	p.sent++
 	p.engine.stats.ShortSent++
+}
+
+func (p *Peer) putShort(to *Envelope, data []byte) channel.Position {
+	room := p.channel.Reserve(wire.ShortLen(to.Space, to.Data, len(data)))
+	n := wire.PutShortHead(room, to.Tag, to.Space, to.Data, len(data))
+	return p.channel.Commit(n+copy(room[n:], data), p.urgency())
 }
 
 // writeEager fills packets with data, in an eager record and then in more records.

@@ -12,10 +12,19 @@ import (
 // Patience is how many calls of CheckProgress a peer may let pass without any.
 const Patience = 8
 
-// progress is how far a peer has come with our last messages.
-type progress struct {
-	confirmed channel.Position
-	active    int
+// A closeWatch tells whether a peer that keeps a Shutdown waiting still gets on.
+type closeWatch struct {
+	peerProgress uint64 // from its last answer to a flush
+	last         closeMark
+	stalls       int // checks in a row that have found the same mark
+}
+
+// A closeMark is how far a peer has come. Any message that its program receives counts,
+// whoever has sent it, since that brings the turn of ours nearer.
+type closeMark struct {
+	confirmed    channel.Position
+	active       int
+	peerProgress uint64
 }
 
 // Shutdown fails the pending operations and drops what has not been received. Each
@@ -77,12 +86,23 @@ func (e *Engine) CheckProgress() {
 		if p.gone != nil {
 			continue
 		}
-		mark := progress{confirmed: min(p.channel.Confirmed(), p.sentUpTo), active: p.active.Len()}
-		if mark != p.progress {
-			p.progress, p.stalls = mark, 0
-		} else if p.stalls++; p.stalls >= Patience {
-			p.goodbye(wire.ReasonClosed, p.errorf(ErrPeerLost, errNoProgress))
-		}
+		p.checkProgress()
+	}
+}
+
+func (p *Peer) checkProgress() {
+	w := &p.closing
+	mark := closeMark{confirmed: min(p.channel.Confirmed(), p.sentUpTo), active: p.active.Len(), peerProgress: w.peerProgress}
+	w.stalls++
+	if mark != w.last {
+		w.last = mark
+		w.stalls = 0
+	}
+	switch {
+	case w.stalls >= Patience:
+		p.goodbye(wire.ReasonClosed, p.errorf(ErrPeerLost, errNoProgress))
+	case p.held > 0:
+		p.control(wire.RecordFlush, 0) // Its answer says how the peer's program gets on.
 	}
 }
 

@@ -33,10 +33,9 @@ func (e *Engine) Detach(op *Op) {
 
 // takeNotice passes on a notice, and drops its message.
 func (e *Engine) takeNotice(m *message) {
-	e.OnNotice(&m.status)
-	op := e.newOp(kindRecv, nil)
-	op.orphan, op.want.Peer = true, NoPeer
-	e.take(op, m)
+	status := statusOf(m)
+	e.OnNotice(&status)
+	e.swallow(m)
 }
 
 // Refuse returns an operation that has failed before it began.

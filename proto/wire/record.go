@@ -29,6 +29,7 @@ const (
 	RecordSwap     // compare a word of it, and swap
 	RecordResult   // the answer to an atomic, or to a short get
 	RecordRetire   // no more messages will be sent or received, outside ClosingSpace
+	RecordUnpaid   // the short record that follows is sent without credit
 	recordKinds
 )
 
@@ -72,12 +73,12 @@ var layouts = [recordKinds]layout{
 	RecordAbort:    {2, false}, // send id, reason
 	RecordWithdraw: {2, false}, // send id, reason
 	RecordOpen:     {2, false}, // largest message, credit
-	RecordCredit:   {2, false}, // amount, occasion
+	RecordCredit:   {3, false}, // amount, occasion, envelopes
 	RecordWant:     {1, false}, // the charge that could not be paid
 	RecordRecall:   {0, false},
 	RecordReturn:   {1, false}, // amount
 	RecordFlush:    {1, false}, // id
-	RecordFlushed:  {1, false}, // id
+	RecordFlushed:  {2, false}, // id, progress
 	RecordBye:      {2, false}, // messages received, reason
 	RecordPut:      {5, true},  // id, region, secret, offset, length
 	RecordGet:      {5, false}, // id, region, secret, offset, length
@@ -85,6 +86,7 @@ var layouts = [recordKinds]layout{
 	RecordSwap:     {6, false}, // id, region, secret, offset, old, new
 	RecordResult:   {2, true},  // id, value
 	RecordRetire:   {0, false},
+	RecordUnpaid:   {1, false}, // send id
 }
 
 // The occasions of a credit record.

@@ -20,6 +20,14 @@ func (n *Node[T]) Next() *T {
 	return n.next.owner
 }
 
+// Prev returns the owner of the preceding node, or nil.
+func (n *Node[T]) Prev() *T {
+	if n.prev == nil {
+		return nil
+	}
+	return n.prev.owner
+}
+
 // Unlink takes n out of its list, if it is in one.
 func (n *Node[T]) Unlink() {
 	l := n.list
@@ -55,6 +63,14 @@ func (l *List[T]) Front() *T {
 		return nil
 	}
 	return l.head.owner
+}
+
+// Back returns the owner of the last node, or nil.
+func (l *List[T]) Back() *T {
+	if l.tail == nil {
+		return nil
+	}
+	return l.tail.owner
 }
 
 // InsertAfter puts n, a node inside owner that is in no list, after mark, which is in l.

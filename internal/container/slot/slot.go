@@ -38,6 +38,9 @@ func (t *Table[T]) Get(id ID) *T {
 	return nil
 }
 
+// Replace has id, which is in use, stand for another value.
+func (t *Table[T]) Replace(id ID, value *T) { t.slots[uint32(id)].value = value }
+
 // Remove forgets id, if it is in use.
 func (t *Table[T]) Remove(id ID) {
 	if t.Get(id) == nil {

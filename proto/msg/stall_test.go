@@ -1,0 +1,117 @@
+package msg
+
+import (
+	"bytes"
+	"testing"
+)
+
+const bulkSize = 2 * testEager
+
+// stalledServer returns a server whose peer 0 will stall, and whose peer 1 is healthy.
+func stalledServer() (w *world, server, stalled, healthy *Engine) {
+	w = newWorld(make([]program, 3), 0, DefaultLimits())
+	return w, w.ranks[0].engine, w.ranks[1].engine, w.ranks[2].engine
+}
+
+func tend(e *Engine, times int) {
+	for range times {
+		e.Tend()
+	}
+}
+
+func TestEveryBlockingReceiveIsTakenFromAStalledPeer(t *testing.T) {
+	w, server, stalled, healthy := stalledServer()
+	var workers []*Op
+	for i := range uint64(3) {
+		workers = append(workers, server.BlockingRecv(Match{Peer: AnyPeer}, make([]byte, bulkSize)))
+		stalled.Send(Envelope{Data: i}, pattern(1, bulkSize))
+	}
+	w.deliverRecords()
+	for range workers {
+		healthy.Send(Envelope{}, nil)
+	}
+	w.deliverRecords()
+	tend(server, stallChecks)
+	for _, op := range workers {
+		wantResult(t, op, nil)
+		if op.status.Peer != 1 {
+			t.Fatalf("a worker has %+v", op.status)
+		}
+	}
+	w.deliverRecords()
+	for i := range uint64(3) {
+		probe := server.Claim(Match{Peer: AnyPeer})
+		wantResult(t, probe, nil)
+		if probe.status.Data != i {
+			t.Errorf("message %d is in place %d", probe.status.Data, i)
+		}
+	}
+}
+
+func TestAMatchThatWasOvertakenIsKept(t *testing.T) {
+	w, server, stalled, healthy := stalledServer()
+	first := server.BlockingRecv(Match{Peer: AnyPeer}, make([]byte, bulkSize))
+	second := server.BlockingRecv(Match{Peer: AnyPeer}, nil)
+	stalled.Send(Envelope{}, pattern(1, bulkSize))
+	stalled.Send(Envelope{}, nil)
+	w.deliverRecords()
+	wantResult(t, second, nil)
+	healthy.Send(Envelope{}, nil)
+	w.deliverRecords()
+	tend(server, 2*stallChecks)
+	if first.Done() {
+		t.Errorf("the receive has turned to %+v, so that its first message will come out of order", first.status)
+	}
+}
+
+func TestAPeerThatAnswersLateIsWaitedForEverLonger(t *testing.T) {
+	w, server, slow, _ := stalledServer()
+	slow.Send(Envelope{}, pattern(1, bulkSize))
+	for _, want := range []int{stallChecks, 2 * stallChecks, 4 * stallChecks} {
+		w.deliverRecords()
+		op := server.BlockingRecv(Match{Peer: AnyPeer}, make([]byte, bulkSize))
+		server.Expire(op)
+		checks := 0
+		for ; !op.Done() && checks <= want; checks++ {
+			server.Tend()
+		}
+		wantResult(t, op, ErrCanceled)
+		if checks != want {
+			t.Errorf("the receive has ended after %d checks, want %d", checks, want)
+		}
+	}
+}
+
+func TestAnExpiredReceiveIsNotPostedAgainWhenItsPeerLeaves(t *testing.T) {
+	w, server, stalled, _ := stalledServer()
+	op := server.BlockingRecv(Match{Peer: AnyPeer}, make([]byte, bulkSize))
+	stalled.Send(Envelope{}, pattern(1, bulkSize))
+	w.deliverRecords()
+	server.Expire(op)
+	server.peers[0].Down(errNoProgress)
+	wantResult(t, op, ErrCanceled)
+}
+
+func TestADrainStopsWaitingForAMessageThatIsPutBack(t *testing.T) {
+	w, server, stalled, _ := stalledServer()
+	server.band.others = 2
+	got := make([]byte, bulkSize)
+	op := server.BlockingRecv(Match{Peer: AnyPeer}, got)
+	stalled.Send(Envelope{}, pattern(1, bulkSize))
+	drain := stalled.Drain()[0]
+	w.deliverRecords()
+	if drain.Done() {
+		t.Fatal("the drain has passed a message that is matched")
+	}
+	server.Expire(op)
+	tend(server, stallChecks)
+	w.deliverRecords()
+	wantResult(t, op, ErrCanceled)
+	wantResult(t, drain, nil)
+	w.channels[0].transfers, w.channels[1].transfers = nil, nil // These channels stop no transfer.
+	again := server.Recv(Match{Peer: AnyPeer}, got)
+	w.playUntil(again)
+	if !bytes.Equal(got, pattern(1, bulkSize)) {
+		t.Error("the message is lost")
+	}
+}
