@@ -25,6 +25,9 @@ const (
 // however often. A peer that has restarted gets a new number. If the host has several
 // addresses, each is tried in turn.
 func (e *Endpoint) Connect(ctx context.Context, addr string) (peer int, err error) {
+	if err := ctx.Err(); err != nil {
+		return unknownPeer, fmt.Errorf("xnic: connect to %s: %w", addr, err)
+	}
 	to, err := resolvePeer(ctx, e.addr, addr)
 	if err != nil {
 		return unknownPeer, err

@@ -27,10 +27,12 @@ func TestACallWithAnEndedContextDoesNothing(t *testing.T) {
 		errorOf(a.CompareAndSwap(ended, at, 0, 1)),
 		a.Flush(ended, a.peer),
 		a.WaitCompletion(ended),
+		errorOf(a.Connect(ended, closedPort(t))),
 	} {
 		wantError(t, err, context.DeadlineExceeded)
 	}
 	a.roundTrip()
+	wantEqual(t, "whether a second peer was made", !a.Gone(a.peer+1), false)
 	stats := b.Stats().Messages
 	wantEqual(t, "what has reached the peer", stats.ShortReceived+stats.AccessesServed, 0)
 	a.expect(1, "waiting")

@@ -31,6 +31,7 @@ type service struct {
 	faulty      bool          // the network loses packets, so no time is checked
 	slowUploads bool
 	crashes     bool // the server restarts
+	crashed     bool // and the first one has died
 
 	server     *responder
 	clients    []*client
@@ -39,10 +40,11 @@ type service struct {
 
 // A delivery is a message for the server, and what both ends were told of it.
 type delivery struct {
-	from     *client
-	size     int
-	sent     bool
-	received bool
+	from       *client
+	size       int
+	sent       bool
+	received   bool
+	afterCrash bool // it was started once the first server had died
 }
 
 // The tags of a service.
@@ -141,6 +143,10 @@ func (s *service) drawClients() {
 			s.addClient(kind.run)
 		}
 	}
+	if r.IntN(3) == 0 {
+		c := s.addClient((*client).flood)
+		s.after(s.upTo(s.span), c.changePort)
+	}
 	// These fail together, as the processes of one host do.
 	vanishAt := s.upTo(s.span)
 	for range choose(r, 0, 0, 10) {
@@ -177,7 +183,9 @@ func (s *service) finish() {
 
 func (s *service) audit() {
 	for serial, d := range s.deliveries {
-		if d.sent && !d.received && !d.from.vanished && !s.crashes {
+		// What goes to a server that has died is lost, but its sender must be told.
+		excused := d.from.vanished || s.crashes && (!d.afterCrash || d.from.Messages.Undelivered() != nil)
+		if d.sent && !d.received && !excused {
 			s.failf("message %d of %d bytes from %v was lost, though its send had completed", serial, d.size, d.from.Addr)
 		}
 	}
@@ -193,6 +201,7 @@ func (s *service) audit() {
 		s.failf("all clients have gone, and the server holds %+v", stats)
 	}
 	s.tally["prefetched"] += stats.Prefetched
+	s.tally["migrations"] += s.server.Link.Stats.Migrations
 	s.tally["revoked"] += stats.Revoked
 	s.tally["litter"] += uint64(stats.Queued)
 }

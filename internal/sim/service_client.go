@@ -2,6 +2,7 @@ package sim
 
 import (
 	"bytes"
+	"net/netip"
 	"time"
 
 	"github.com/xnic-net/xnic/proto/msg"
@@ -33,7 +34,7 @@ func (c *client) send(tag uint64, size int, then func(serial uint64, ok bool)) {
 	if c.done {
 		return
 	}
-	d, serial := &delivery{from: c, size: size}, uint64(len(s.deliveries))
+	d, serial := &delivery{from: c, size: size, afterCrash: s.crashed}, uint64(len(s.deliveries))
 	s.deliveries = append(s.deliveries, d)
 	c.pending++
 	c.watch(c.Messages.Send(msg.Envelope{Peer: c.server(), Tag: tag, Data: serial}, Content(serial, size)), func(_ msg.Status, err error) {
@@ -70,6 +71,16 @@ func (c *client) vanish() {
 	c.vanished = true
 	c.Pause(4 * patience)
 	c.ended = true
+}
+
+// changePort moves a connected client, as a NAT does that has forgotten it.
+func (c *client) changePort() {
+	if c.Ended() || c.closing {
+		return
+	}
+	if _, open := c.Route(c.server()); open {
+		c.Move(netip.AddrPortFrom(c.Addr.Addr(), c.Addr.Port()+1))
+	}
 }
 
 func (c *client) sendSeldom() {

@@ -31,6 +31,7 @@ func (s *service) startServer() {
 
 func (s *service) restartServer() {
 	s.tally["server restarts"]++
+	s.crashed = true
 	s.server.Kill()
 	s.after(s.upTo(100*time.Millisecond), s.startServer)
 }

@@ -41,7 +41,7 @@ func wantEvents(t *testing.T, tally sim.Tally, events ...string) {
 func TestServiceSeeds(t *testing.T) {
 	wantEvents(t, runSeeds(t, sim.RunService, (*seeds+4)/5),
 		"crowds", "server restarts", "vanished", "expired", "finished after expiry", "abandoned", "timed calls",
-		"unpaid", "demoted", "revoked", "prefetched", "litter")
+		"unpaid", "demoted", "revoked", "prefetched", "litter", "migrations")
 }
 
 func TestSeeds(t *testing.T) {
