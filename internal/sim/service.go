@@ -47,6 +47,9 @@ type delivery struct {
 	afterCrash bool // it was started once the first server had died
 }
 
+// slowWork is so long that a client may wait for its turn for more than PeerTimeout.
+const slowWork = 5 * time.Second
+
 // The tags of a service.
 const (
 	tagOneWay = iota
@@ -109,7 +112,7 @@ func (s *service) draw() {
 	s.config.Limits.Departed = choose(r, 100_000, s.config.Limits.Departed)
 	s.config.Limits.Abandoned = 2
 	s.workers = choose(r, 1, 1, 4)
-	s.work = choose(r, 0, 100*time.Microsecond, 2*time.Millisecond, 200*time.Millisecond)
+	s.work = choose(r, 0, 100*time.Microsecond, 2*time.Millisecond, 200*time.Millisecond, slowWork)
 	s.expiry = choose(r, 0, 2*time.Millisecond, 20*time.Millisecond, time.Second)
 	s.span = choose(r, time.Second, 3*time.Second)
 	s.startServer()
@@ -123,6 +126,9 @@ func (s *service) draw() {
 func (s *service) drawClients() {
 	r := s.random
 	idle := choose(r, 0, 5, 50)
+	if s.work == slowWork {
+		idle = 5
+	}
 	if r.IntN(60) == 0 && s.work < time.Millisecond {
 		idle = 2000
 		s.tally["crowds"]++

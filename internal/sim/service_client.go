@@ -94,6 +94,9 @@ func (c *client) sendSeldom() {
 func (c *client) flood() {
 	s := c.service
 	left, size := 600, choose(s.random, 8, 1000, 5000)
+	if s.work == slowWork {
+		left = 30
+	}
 	var next func(uint64, bool)
 	next = func(_ uint64, ok bool) {
 		left--
