@@ -34,7 +34,6 @@ type Conn struct {
 	state   state
 	id      wire.ConnID
 	addr    netip.AddrPort
-	local   netip.Addr // the address that the peer sends to, where a wildcard device has told it
 	path    device.Path
 	session *session
 
@@ -58,8 +57,6 @@ type Conn struct {
 	giveUpAt   time.Duration // while closing, from the first transmission on
 	liveness   liveness
 	rest       rest
-	icmp       icmpCheck
-	validator  *pathValidator // nil unless the peer has been heard from another address
 
 	steering  steering
 	detour    detour
@@ -72,6 +69,11 @@ type Conn struct {
 	node, readyNode, heldNode list.Node[Conn]
 	wakeAt                    time.Duration // its place in the station's timers
 	heapIndex                 int
+
+	// No ordinary packet touches the rest, which is last so that it takes no room in the cache.
+	local     netip.Addr // the address that the peer sends to, where a wildcard device has told it
+	icmp      icmpCheck
+	validator *pathValidator // nil unless the peer has been heard from another address
 }
 
 func (c *Conn) init() {

@@ -60,26 +60,17 @@ type Station struct {
 
 	config      Config
 	network     device.Sender
-	wildcard    device.Wildcard // network, if it is one
 	keyID       wire.KeyID
 	incarnation uint64
 	tokens      tokenMaker
 	shut        bool
 	referral    uint16
 	now         time.Duration
+	arrivals    uint64 // counts datagrams
 
 	conns  list.List[Conn]
 	byID   map[wire.ConnID]*Conn
 	recent *Conn // the last found in byID
-	// byAddr is for what names no id of ours: hellos, resets and ICMP errors.
-	byAddr multimap.Map[netip.AddrPort, *Conn]
-
-	arrivals uint64 // counts datagrams
-	hellos   helloQueue
-	offers   offers
-	welcomes map[wire.Token][]byte // of the connections that peers have made, by their hello's echo
-	// Each has its own limit, so that a flood of stale packets does not hold up new dials.
-	helloAnswers, resets rateLimit
 
 	searches searches
 
@@ -105,6 +96,16 @@ type Station struct {
 	transfers pool.Pool[transfer]
 	surveys   pool.Pool[survey]
 	scratch   [32]byte // for refusals and resets
+
+	wildcard device.Wildcard // network, if it is one
+	// byAddr is for what names no id of ours: hellos, resets and ICMP errors.
+	byAddr multimap.Map[netip.AddrPort, *Conn]
+
+	hellos   helloQueue
+	offers   offers
+	welcomes map[wire.Token][]byte // of the connections that peers have made, by their hello's echo
+	// Each has its own limit, so that a flood of stale packets does not hold up new dials.
+	helloAnswers, resets rateLimit
 }
 
 // NewStation returns a station that sends through network.

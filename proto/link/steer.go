@@ -31,12 +31,13 @@ const (
 // on the queue that the peer reads. It needs to know neither the hash nor the queue.
 type steering struct {
 	home     device.Path // from the station's own port
+	away     bool        // the connection sends from another port than that
 	astray   int         // of the peer's packets, in a row, up to astrayRun
 	searchAt time.Duration
 	gap      time.Duration
 }
 
-func (c *Conn) steered() bool { return c.path != c.steering.home }
+func (c *Conn) steered() bool { return c.steering.away }
 
 // noteSteering takes what an ordered packet shows of either direction.
 func (c *Conn) noteSteering(header *wire.Header) {
@@ -76,6 +77,7 @@ func (c *Conn) judgePorts(v *survey) (done bool) {
 	if winner := &v.scouts[bits.TrailingZeros8(v.report.Direct)]; winner.path != nil {
 		c.goHome()
 		c.path, winner.path = winner.path, nil
+		t.away = true
 		c.station.Stats.Steered++
 		c.station.searches.forget(c.addr.Addr())
 	}
@@ -89,6 +91,7 @@ func (c *Conn) goHome() {
 	if c.steered() {
 		c.path.Release()
 		c.path = c.steering.home
+		c.steering.away = false
 	}
 }
 
