@@ -41,7 +41,7 @@ func capCommand() *cobra.Command {
 		Short: "Measure message rate as the receiver's memory shrinks",
 		Long: `Cap measures blocking sends beside windows of 64 non-blocking ones, as the receiver's
 Config.MaxUnexpected shrinks. The receiver posts no receive ahead. A message that finds
-no credit is demoted: it goes by rendezvous, whatever its size.`,
+no room is demoted: it goes by rendezvous, whatever its size.`,
 	}
 	cmd.Flags().Var(&o.Sizes, "sizes", "message sizes, in bytes or with K or M")
 	cmd.Flags().Var(&caps, "caps", "values of the receiver's MaxUnexpected")
