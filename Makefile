@@ -6,7 +6,7 @@ LINT := build/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 # Each of these can be set on the command line: make test PACKAGES=./xdp TESTFLAGS=-v
 PACKAGES = ./...
-RACE_PACKAGES = . ./ring ./xdp ./internal/lab ./internal/node/... ./internal/shm ./internal/udpdev ./internal/xdpdev ./proto/duct
+RACE_PACKAGES = . ./ring ./xdp ./internal/tool/lab ./internal/node/... ./internal/shm ./internal/device/udpdev ./internal/device/xdpdev ./proto/duct
 TESTFLAGS =
 BENCHFLAGS =
 # A count, since go test can fail when a time limit ends a fuzzing run.
@@ -131,8 +131,8 @@ qemu-tools:
 	@$(call need,qemu-aarch64,qemu-user,qemu-user)
 
 test-dpdk: test-tools dpdk-tools
-	CGO_ENABLED=1 $(GO_TEST) -tags dpdk ./dpdk ./internal/portdev
-	CGO_ENABLED=1 $(GO_TEST) -tags dpdk -run '^TestDPDK' ./hwtest ./internal/bench
+	CGO_ENABLED=1 $(GO_TEST) -tags dpdk ./dpdk ./internal/device/portdev
+	CGO_ENABLED=1 $(GO_TEST) -tags dpdk -run '^TestDPDK' ./hwtest ./internal/tool/bench
 
 interop-tools:
 	$(SUDO) interop/install.sh
@@ -153,7 +153,7 @@ guest-tools:
 	@$(call need,qemu-system-x86_64,qemu-system-x86,qemu-system-x86)
 	@$(call need,modprobe,kmod,kmod)
 	@dpkg -s busybox-static debian-archive-keyring >/dev/null 2>&1 || { $(call apt,busybox-static debian-archive-keyring); }
-	internal/guest/fetch-kernels.sh build/kernels
+	internal/testing/guest/fetch-kernels.sh build/kernels
 
 test-guests: test-tools dpdk-tools guest-tools
 	CGO_ENABLED=0 $(GO_TEST) -tags interop -timeout 30m -run '^TestVirtio|^TestStackedInterfaces' ./hwtest
@@ -182,7 +182,7 @@ lint: $(LINT) ofi-tools dpdk-tools
 	fi
 	go mod tidy -diff
 	@deps=$$(go list -deps $(MODULE)) && \
-	if echo "$$deps" | grep -E '^testing$$|spf13/|pgregory\.net/|gopacket/|prometheus/|asavie/|gonum\.org/|/internal/(lab|bench|sim)$$'; then \
+	if echo "$$deps" | grep -E '^testing$$|spf13/|pgregory\.net/|gopacket/|prometheus/|asavie/|gonum\.org/|/internal/(tool|testing)/'; then \
 		echo "package xnic must not link these: they belong to the command or the tests" >&2; exit 1; \
 	fi
 

@@ -76,7 +76,7 @@ func (d *driver) standIn(displaced func() bool) {
 		b.idle, b.watching = b.quietTicks >= idleTicks, s.cancel
 	case d.waiters.Out > 0 && !d.dedicated: // a caller is driving
 	case b.quietTicks == 0 && !d.dedicated:
-		d.stack.Waited()
+		d.waited()
 		d.step(d.now())
 	default:
 		b.waiter = d.newWaiter()

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/lab"
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 	"github.com/xnic-net/xnic/proto/coll/plan"
 )
 

@@ -9,11 +9,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/device/portdev"
+	"github.com/xnic-net/xnic/internal/device/udpdev"
+	"github.com/xnic-net/xnic/internal/device/xdpdev"
+	"github.com/xnic-net/xnic/internal/device/xdpdev/ntuple"
 	"github.com/xnic-net/xnic/internal/node"
-	"github.com/xnic-net/xnic/internal/portdev"
-	"github.com/xnic-net/xnic/internal/udpdev"
-	"github.com/xnic-net/xnic/internal/xdpdev"
-	"github.com/xnic-net/xnic/internal/xdpdev/ntuple"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/xnic-net/xnic/internal/muster"
+	"github.com/xnic-net/xnic/internal/bootstrap"
 )
 
 const dpdkAddrVariable = "XNIC_DPDK_ADDR"
@@ -16,7 +16,7 @@ const dpdkAddrVariable = "XNIC_DPDK_ADDR"
 func dpdkAddress() (netip.Addr, error) {
 	own, _ := os.Hostname() // the error lists the names that were tried
 	short, _, _ := strings.Cut(own, ".")
-	return addressOfHost(os.Getenv(dpdkAddrVariable), muster.HostName(), own, short)
+	return addressOfHost(os.Getenv(dpdkAddrVariable), bootstrap.HostName(), own, short)
 }
 
 // addressOfHost reads one address, or a list of host=address. A launcher gives every host

@@ -52,6 +52,7 @@ type driver struct {
 	dedicated  bool // the background goroutine has a core, and callers never drive
 	spin       spin.Policy
 	background background
+	corking    corking
 }
 
 func (d *driver) start(stack *proto.Stack, config *Config) error {
@@ -169,7 +170,7 @@ func (d *driver) pushNow() {
 // poll is one step, for a caller that does not wait.
 func (d *driver) poll() {
 	d.visits++
-	if d.stack.Waited(); d.dedicated {
+	if d.waited(); d.dedicated {
 		d.push()
 	} else if !d.stopped {
 		d.step(d.now())

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/device"
-	"github.com/xnic-net/xnic/internal/beacon"
 	"github.com/xnic-net/xnic/internal/node"
 	"github.com/xnic-net/xnic/internal/secret"
 	"github.com/xnic-net/xnic/internal/shm"
+	"github.com/xnic-net/xnic/internal/statsock"
 	"github.com/xnic-net/xnic/proto"
 	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/msg"
@@ -25,9 +25,9 @@ type Endpoint struct {
 	messages    *msg.Engine
 	info        Info
 	events      *eventQueue
-	neighbours  *shm.Neighbours // nil if there is no shared memory
-	trunk       *node.Trunk     // nil but for DeviceNode
-	beacon      *beacon.Beacon  // nil if it could not be lit
+	neighbours  *shm.Neighbours  // nil if there is no shared memory
+	trunk       *node.Trunk      // nil but for DeviceNode
+	beacon      *statsock.Server // nil if it could not be lit
 	closing     bool
 	closeOnce   sync.Once
 	deviceStats device.Stats
@@ -55,12 +55,12 @@ func open(config Config) (*Endpoint, error) {
 	if err != nil {
 		return nil, fmt.Errorf("xnic: %w", err)
 	}
-	if err := o.record(&config, beacon.NoRank); err != nil {
+	if err := o.record(&config, statsock.NoRank); err != nil {
 		return nil, errors.Join(fmt.Errorf("xnic: %w", err), o.close())
 	}
 	e, err := newEndpoint(&config, o)
 	if err == nil {
-		e.light(&config, beacon.NoRank)
+		e.light(&config, statsock.NoRank)
 	}
 	return e, err
 }
@@ -78,7 +78,7 @@ func newEndpoint(config *Config, o *outlet) (*Endpoint, error) {
 	e.device, e.messages, stack.Keep = o.device, stack.Messages, o.device.Keep
 	e.info.Protection, e.info.ShortLimit, e.info.EagerLimit = config.Protection, stack.ShortLimit(), config.limits().Eager
 	e.meetNeighbours(stack, config)
-	if err := errors.Join(e.enrol(o.manager, stack, config), o.device.Heed(e.hub.FD())); err != nil {
+	if err := errors.Join(e.enrol(o.manager, stack, config), o.device.Watch(e.hub.FD())); err != nil {
 		return nil, errors.Join(fmt.Errorf("xnic: %w", err), e.release())
 	}
 	if err := e.start(stack, config); err != nil {

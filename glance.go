@@ -17,7 +17,7 @@ func (d *driver) mayGlance() bool {
 // glance waits for a microsecond or two at most. It counts as a visit only if no wait follows.
 func (d *driver) glance() {
 	d.glances++
-	d.hub.Glance()
+	d.hub.PollInline()
 	d.push()
 }
 
@@ -27,7 +27,7 @@ func (e *Endpoint) recvAtAGlance(peer int, tag uint64, buf []byte, status *Statu
 	if !e.messages.Expect(peer, tag, buf) {
 		return false
 	}
-	e.stack.Waited()
+	e.waited()
 	e.glance()
 	if !e.messages.Expected((*msg.Status)(status)) {
 		return false

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/xnic-net/xnic/internal/muster"
+	"github.com/xnic-net/xnic/internal/bootstrap"
 	"github.com/xnic-net/xnic/internal/secret"
 	"github.com/xnic-net/xnic/pmi"
 )
@@ -28,7 +28,7 @@ func Join(ctx context.Context, config Config) (*Job, error) {
 		if err := checkAlone(); err != nil {
 			return nil, err
 		}
-		return join(ctx, config, muster.Alone())
+		return join(ctx, config, bootstrap.Alone())
 	case err != nil:
 		return nil, fmt.Errorf("xnic: join the job: %w", err)
 	}
@@ -57,21 +57,21 @@ func joinThrough(ctx context.Context, config Config, launcher *pmi.Client) (*Job
 		return job, nil
 	}
 	// A launcher kills a job that drops its connection, maybe before the error is printed.
-	if _, agreed := errors.AsType[muster.Failure](err); agreed {
+	if _, agreed := errors.AsType[bootstrap.Failure](err); agreed {
 		_ = launcher.Finalize(ctx) // the first error is the one to report
 	}
 	_ = launcher.Close()
 	return nil, err
 }
 
-func join(ctx context.Context, config Config, store muster.Store) (*Job, error) {
+func join(ctx context.Context, config Config, store bootstrap.Store) (*Job, error) {
 	wish, port := config.wish(ctx)
 	if store.Rank() == 0 && wish.Trouble == nil {
 		wish.Trouble = config.loadProfile()
 		wish.Profile = config.profile
 	}
 	var e *Endpoint
-	roster, err := muster.Join(ctx, store, wish, func(seat muster.Seat) (_ netip.AddrPort, err error) {
+	roster, err := bootstrap.Join(ctx, store, wish, func(seat bootstrap.Seat) (_ netip.AddrPort, err error) {
 		if seat.Addr.IsLoopback() && !wish.Addr.IsValid() && config.Device == DeviceNode {
 			config.Device = DeviceAuto // the manager would have nothing to carry
 		}
@@ -100,7 +100,7 @@ func join(ctx context.Context, config Config, store muster.Store) (*Job, error) 
 }
 
 // takeSeat opens the endpoint of a rank.
-func takeSeat(config *Config, seat muster.Seat, port uint16, rank int) (*Endpoint, error) {
+func takeSeat(config *Config, seat bootstrap.Seat, port uint16, rank int) (*Endpoint, error) {
 	config.Key, config.profile = seat.Key, seat.Profile
 	o, err := openDevice(config, netip.AddrPortFrom(seat.Addr, port), seat.Ranks)
 	if err != nil {
@@ -123,14 +123,14 @@ func joinError(err error) error {
 }
 
 // wish completes the configuration of a rank, and returns what it says of its address.
-func (c *Config) wish(ctx context.Context) (wish muster.Wish, port uint16) {
+func (c *Config) wish(ctx context.Context) (wish bootstrap.Wish, port uint16) {
 	c.Interface = cmp.Or(c.Interface, os.Getenv(interfaceVariable))
 	if wish.Trouble = c.complete(); wish.Trouble != nil {
 		return wish, 0
 	}
 	addrs, err := resolve(ctx, c.Addr)
 	if err != nil {
-		return muster.Wish{Trouble: err}, 0
+		return bootstrap.Wish{Trouble: err}, 0
 	}
 	wish.Interface, wish.Key, wish.Exclusive = c.Interface, c.Key, c.Device == DeviceDPDK
 	switch {

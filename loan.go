@@ -24,7 +24,7 @@ func (e *Endpoint) StartSendLoan(to Envelope, loan Loan, size int) Request {
 		e.messages.Return(loan)
 		return e.started(e.messages.Refuse(errReservedSpace))
 	}
-	return e.started(e.messages.SendLoan(msg.Envelope(to), loan, size))
+	return e.started(e.messages.SendLoan(e.envelope(to), loan, size))
 }
 
 // StartRecvLoan is StartRecvMatch into a buffer of xnic's: Status.Loan, which is set

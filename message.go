@@ -63,7 +63,7 @@ func (e *Endpoint) Send(ctx context.Context, peer int, tag uint64, data []byte) 
 	to := msg.Envelope{Peer: peer, Tag: tag}
 	e.lock()
 	if e.messages.SendNow(to, data) {
-		e.stack.Waited()
+		e.waited()
 		e.push()
 	} else {
 		err = e.complete(ctx, e.messages.Send(to, data), nil)
@@ -141,14 +141,14 @@ func (e *Endpoint) StartSendTo(to Envelope, data []byte) Request {
 	if e.lock(); to.Space > MaxSpace {
 		return e.started(e.messages.Refuse(errReservedSpace))
 	}
-	return e.started(e.messages.Send(msg.Envelope(to), data))
+	return e.started(e.messages.Send(e.envelope(to), data))
 }
 
 // TrySend sends a short message if it can complete at once, which takes no Request. It
 // is held back as by StartSend. Otherwise it does nothing, and StartSendTo will wait or say why.
 func (e *Endpoint) TrySend(to Envelope, data []byte) (sent bool) {
 	e.lock()
-	if sent = to.Space <= MaxSpace && e.messages.SendNow(msg.Envelope(to), data); sent {
+	if sent = to.Space <= MaxSpace && e.messages.SendNow(e.envelope(to), data); sent {
 		e.push()
 	}
 	e.unlock()

@@ -7,9 +7,9 @@ import (
 	"os"
 
 	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/device/udpdev"
 	"github.com/xnic-net/xnic/internal/node"
 	"github.com/xnic-net/xnic/internal/route"
-	"github.com/xnic-net/xnic/internal/udpdev"
 	"github.com/xnic-net/xnic/proto"
 )
 

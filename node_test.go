@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/xnic-net/xnic"
+	"github.com/xnic-net/xnic/internal/device/udpdev"
 	"github.com/xnic-net/xnic/internal/node/manager"
 	"github.com/xnic-net/xnic/internal/shm"
-	"github.com/xnic-net/xnic/internal/udpdev"
 )
 
 // A testManager is a node manager on loopback, in the test's own process.

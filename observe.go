@@ -3,8 +3,8 @@ package xnic
 import (
 	"fmt"
 
-	"github.com/xnic-net/xnic/internal/beacon"
-	"github.com/xnic-net/xnic/internal/capture"
+	"github.com/xnic-net/xnic/internal/device/capture"
+	"github.com/xnic-net/xnic/internal/statsock"
 	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/msg"
 )
@@ -21,7 +21,7 @@ type report struct {
 // light lets xnic stat find the endpoint, which works no worse if that fails.
 func (e *Endpoint) light(config *Config, rank int) {
 	var err error
-	e.beacon, err = beacon.Light(beacon.Endpoint, rank, e.addr, e.report)
+	e.beacon, err = statsock.Serve(statsock.Endpoint, rank, e.addr, e.report)
 	if err != nil && config.Logger != nil {
 		config.Logger.Warn("xnic: xnic stat will not show this endpoint", "cause", err)
 	}
@@ -57,7 +57,7 @@ func (o *outlet) record(config *Config, rank int) error {
 		return nil
 	}
 	label := "xnic"
-	if rank != beacon.NoRank {
+	if rank != statsock.NoRank {
 		label = fmt.Sprint("rank", rank)
 	}
 	recorder, err := capture.Wrap(o.device, config.CaptureDir, label)

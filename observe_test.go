@@ -13,7 +13,7 @@ import (
 	"github.com/gopacket/gopacket/pcapgo"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/stat"
+	"github.com/xnic-net/xnic/internal/tool/stat"
 	"github.com/xnic-net/xnic/proto/msg"
 )
 

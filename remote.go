@@ -79,7 +79,7 @@ func (e *Endpoint) Put(ctx context.Context, to Remote, data []byte) error {
 	}
 	e.lock()
 	defer e.unlock()
-	return e.complete(ctx, e.messages.Put(msg.Remote(to), data), nil)
+	return e.complete(ctx, e.messages.Put(e.remote(to), data), nil)
 }
 
 // Get fills buf from remote memory.
@@ -89,7 +89,7 @@ func (e *Endpoint) Get(ctx context.Context, from Remote, buf []byte) error {
 	}
 	e.lock()
 	defer e.unlock()
-	return e.complete(ctx, e.messages.Get(msg.Remote(from), buf), nil)
+	return e.complete(ctx, e.messages.Get(e.remote(from), buf), nil)
 }
 
 // FetchAdd adds delta to a remote uint64, exactly once, and returns what it held
@@ -100,7 +100,7 @@ func (e *Endpoint) FetchAdd(ctx context.Context, at Remote, delta uint64) (old u
 	}
 	e.lock()
 	defer e.unlock()
-	return e.completeAtomic(ctx, e.messages.FetchAdd(msg.Remote(at), delta))
+	return e.completeAtomic(ctx, e.messages.FetchAdd(e.remote(at), delta))
 }
 
 // CompareAndSwap replaces a remote uint64 if it holds old, and returns what it held:
@@ -111,7 +111,7 @@ func (e *Endpoint) CompareAndSwap(ctx context.Context, at Remote, old, replaceme
 	}
 	e.lock()
 	defer e.unlock()
-	return e.completeAtomic(ctx, e.messages.CompareAndSwap(msg.Remote(at), old, replacement))
+	return e.completeAtomic(ctx, e.messages.CompareAndSwap(e.remote(at), old, replacement))
 }
 
 func (e *Endpoint) completeAtomic(ctx context.Context, op *msg.Op) (uint64, error) {
@@ -123,23 +123,23 @@ func (e *Endpoint) completeAtomic(ctx context.Context, op *msg.Op) (uint64, erro
 // StartPut is Put that never blocks. The Request owns data until it has finished.
 func (e *Endpoint) StartPut(to Remote, data []byte) Request {
 	e.lock()
-	return e.started(e.messages.Put(msg.Remote(to), data))
+	return e.started(e.messages.Put(e.remote(to), data))
 }
 
 // StartGet is Get that never blocks. The Request owns buf until it has finished.
 func (e *Endpoint) StartGet(from Remote, buf []byte) Request {
 	e.lock()
-	return e.started(e.messages.Get(msg.Remote(from), buf))
+	return e.started(e.messages.Get(e.remote(from), buf))
 }
 
 // StartFetchAdd is FetchAdd that never blocks. Its result is Status.Value.
 func (e *Endpoint) StartFetchAdd(at Remote, delta uint64) Request {
 	e.lock()
-	return e.started(e.messages.FetchAdd(msg.Remote(at), delta))
+	return e.started(e.messages.FetchAdd(e.remote(at), delta))
 }
 
 // StartCompareAndSwap is CompareAndSwap that never blocks. Its result is Status.Value.
 func (e *Endpoint) StartCompareAndSwap(at Remote, old, replacement uint64) Request {
 	e.lock()
-	return e.started(e.messages.CompareAndSwap(msg.Remote(at), old, replacement))
+	return e.started(e.messages.CompareAndSwap(e.remote(at), old, replacement))
 }

@@ -68,7 +68,7 @@ func (e *Endpoint) await(r Request, cancel <-chan struct{}, deadline time.Durati
 	if !r.collectable() {
 		return !r.current() || r.op.Done(), ErrStale
 	}
-	e.stack.Waited()
+	e.waited()
 	if e.push(); !r.op.Done() && deadline > 0 && e.mayGlance() {
 		if e.glance(); r.op.Done() {
 			e.visits++

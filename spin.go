@@ -18,7 +18,7 @@ func (d *driver) spinFor(w *waiter, eager bool) {
 	}
 	movedAt, stalled := now, false
 	for d.spinner == w {
-		d.stack.Waited()
+		d.waited()
 		moved := d.step(now)
 		if w.woken {
 			break

@@ -126,8 +126,8 @@ func (d *driver) sleep(w *waiter) {
 	if until <= now {
 		return
 	}
-	defer d.hub.Rouse()
-	if !d.hub.Doze() {
+	defer d.hub.Disarm()
+	if !d.hub.Arm() {
 		return
 	}
 	d.sleeper, d.sleepUntil = w, until

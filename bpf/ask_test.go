@@ -8,7 +8,7 @@ import (
 	"github.com/cilium/ebpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 // claim listens as a holder, and never answers.

@@ -36,9 +36,9 @@ type Device interface {
 	// sleep, while another calls any method but Close.
 	Sleep(timeout time.Duration)
 
-	// Heed makes every Sleep end also while a descriptor is readable. It is for one that
+	// Watch makes every Sleep end also while a descriptor is readable. It is for one that
 	// seldom is, and must come before the first Sleep.
-	Heed(fd int) error
+	Watch(fd int) error
 
 	// Wake ends the present Sleep, or else the next. Any goroutine may call it
 	// at any time before Close.
@@ -131,11 +131,11 @@ type Datagram struct {
 	// Peer is the source or, for a bounce, the destination that was not reached.
 	Peer netip.AddrPort
 	// Local is the address that it was sent to. It is valid only if the device has a wildcard address.
-	Local  netip.Addr
-	Bounce Bounce
-	// Astray says that it came through the kernel, and that from another source port
+	Local netip.Addr
+	ICMP  ICMPError
+	// RSSMiss says that it came through the kernel, and that from another source port
 	// it might have hit a queue that the device reads directly.
-	Astray bool
+	RSSMiss bool
 }
 
 // SameBuffer reports whether two slices lie in one buffer, to whose end both may grow.
@@ -143,14 +143,14 @@ func SameBuffer(a, b []byte) bool {
 	return cap(a) > 0 && cap(b) > 0 && &a[:cap(a)][cap(a)-1] == &b[:cap(b)][cap(b)-1]
 }
 
-// A Bounce says why the network returned a datagram.
-type Bounce uint8
+// An ICMPError says why the network returned a datagram.
+type ICMPError uint8
 
 // The reasons for a bounce. Other ICMP errors are not passed on.
 const (
-	NoBounce    Bounce = iota // an ordinary datagram from a peer
-	PortClosed                // the host is up, and nothing listens on the port
-	Unreachable               // a router has no route to the host, or the host does not answer ARP
+	NoICMP      ICMPError = iota // an ordinary datagram from a peer
+	PortClosed                   // the host is up, and nothing listens on the port
+	Unreachable                  // a router has no route to the host, or the host does not answer ARP
 
 	// With the rest, the datagram never left this host.
 	NoRoute  // this host has no route to the peer

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 func build(t *testing.T, output string, sources ...string) {

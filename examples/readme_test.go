@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 // buildREADME builds the README's first program into dir, as sum.

@@ -11,8 +11,8 @@ import (
 	asavie "github.com/asavie/xdp"
 
 	"github.com/xnic-net/xnic/bpf"
-	"github.com/xnic-net/xnic/internal/lab"
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 	"github.com/xnic-net/xnic/xdp"
 )
 

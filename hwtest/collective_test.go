@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 	"github.com/xnic-net/xnic/pmi"
 )
 

@@ -3,7 +3,7 @@ package hwtest
 import (
 	"testing"
 
-	"github.com/xnic-net/xnic/internal/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
 func TestMessagesPassADriverThatSpoilsFrames(t *testing.T) {

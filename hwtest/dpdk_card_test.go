@@ -16,12 +16,12 @@ import (
 	"github.com/xnic-net/xnic"
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/dpdk"
-	"github.com/xnic-net/xnic/internal/devicetest"
-	"github.com/xnic-net/xnic/internal/doctor"
-	"github.com/xnic-net/xnic/internal/guest"
-	"github.com/xnic-net/xnic/internal/packet"
-	"github.com/xnic-net/xnic/internal/portdev"
-	"github.com/xnic-net/xnic/internal/udpdev"
+	"github.com/xnic-net/xnic/internal/device/packet"
+	"github.com/xnic-net/xnic/internal/device/portdev"
+	"github.com/xnic-net/xnic/internal/device/udpdev"
+	"github.com/xnic-net/xnic/internal/testing/devicetest"
+	"github.com/xnic-net/xnic/internal/testing/guest"
+	"github.com/xnic-net/xnic/internal/tool/doctor"
 )
 
 var cardIP, guestIP = netip.MustParseAddr("10.77.0.102"), netip.MustParseAddr("10.77.0.2")

@@ -14,8 +14,8 @@ import (
 	"github.com/safchain/ethtool"
 	"github.com/vishvananda/netlink"
 
-	"github.com/xnic-net/xnic/internal/guest"
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/testing/guest"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 // The guest has two cards for DPDK, on the same bridge as the one that its kernel keeps.

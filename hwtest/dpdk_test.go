@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
 // overPort returns the settings for a virtual port, whose address the host's kernel lacks.

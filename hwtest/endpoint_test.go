@@ -7,7 +7,7 @@ import (
 
 	"github.com/xnic-net/xnic"
 	"github.com/xnic-net/xnic/device"
-	"github.com/xnic-net/xnic/internal/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 	"github.com/xnic-net/xnic/proto/link"
 )
 

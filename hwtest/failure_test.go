@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
 const (

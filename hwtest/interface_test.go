@@ -16,7 +16,7 @@ import (
 	"github.com/vishvananda/netlink/nl"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
 // attachedMode asks the kernel how a program is attached to the interface with an

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xnic-net/xnic/internal/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
 // The server reads one of four queues, so the client is likely to send from other ports too.

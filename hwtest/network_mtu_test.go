@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
 // payloadOf returns the largest UDP payload within an MTU.

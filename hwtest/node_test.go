@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/lab"
 	"github.com/xnic-net/xnic/internal/node/manager"
 	"github.com/xnic-net/xnic/internal/node/service"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
 // nodeSocket is abstract, so each host of a lab has its own.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
 // allAtOnce runs a subtest for each case. They mostly sleep, so unlike t.Parallel it

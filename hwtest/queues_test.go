@@ -10,7 +10,7 @@ import (
 	"github.com/safchain/ethtool"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
 var readInfo = newRole("queueInfo", func(a *agent, _ none) (xnic.Info, error) { return a.Info(), nil })

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/guest"
+	"github.com/xnic-net/xnic/internal/testing/guest"
 )
 
 var processID = newRole("processID", func(*agent, none) (int, error) { return os.Getpid(), nil })

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/guest"
-	"github.com/xnic-net/xnic/internal/lab"
+	"github.com/xnic-net/xnic/internal/testing/guest"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
 // kernels is where make test-guests puts them.

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/guest"
+	"github.com/xnic-net/xnic/internal/testing/guest"
 )
 
 func TestVirtio(t *testing.T) {

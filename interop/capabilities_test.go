@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xnic-net/xnic/internal/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/xnic-net/xnic/internal/lab"
 	"github.com/xnic-net/xnic/internal/node"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
 const nodeUnit, nodeSocketUnit = "../deploy/xnic-node.service", "../deploy/xnic-node.socket"

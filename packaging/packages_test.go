@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xnic-net/xnic/internal/bench"
+	"github.com/xnic-net/xnic/internal/tool/bench"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 

@@ -24,7 +24,7 @@ import (
 // A Stack is the protocol of one endpoint.
 //
 // Its owner starts operations on Messages, and repeats: Receive for each datagram
-// that has arrived, Tick, Transmit. It calls Waited whenever somebody waits, and may
+// that has arrived, Tick, Transmit. It calls Uncork whenever somebody waits, and may
 // pause until Deadline while nothing arrives and nothing is Pending. To end, it calls
 // Shutdown, and goes on until Finished.
 type Stack struct {
@@ -170,11 +170,8 @@ func (s *Stack) keep(payload []byte) device.Hold {
 	return nil
 }
 
-// Waited lets go of the messages that were held back to share a packet.
-func (s *Stack) Waited() {
-	s.Messages.Waited()
-	s.Link.Release()
-}
+// Uncork lets go of the messages that were held back because more would follow.
+func (s *Stack) Uncork() { s.Link.Release() }
 
 // FailDeserted is Messages.FailDeserted, once all that the endpoint has sent to itself has arrived.
 func (s *Stack) FailDeserted(sought func(*msg.Op) bool) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/xnic-net/xnic/internal/bench"
+	"github.com/xnic-net/xnic/internal/tool/bench"
 	"github.com/xnic-net/xnic/pmi"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xnic-net/xnic/internal/bench"
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/bench"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 func collectives(t *testing.T, launcher []string, flags ...string) (r bench.CollectiveReport) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/xnic-net/xnic/internal/bench"
+	"github.com/xnic-net/xnic/internal/tool/bench"
 )
 
 func dpdkStudyCommand() *cobra.Command {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xnic-net/xnic/internal/bench"
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/bench"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 // The benchmark fails unless the token comes back having counted every rank.

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 // SIGKILL stands for a second signal, which runs no deferred call either but has to be timed.

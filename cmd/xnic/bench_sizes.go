@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/xnic-net/xnic/internal/bench"
-	"github.com/xnic-net/xnic/internal/bench/chart"
+	"github.com/xnic-net/xnic/internal/tool/bench"
+	"github.com/xnic-net/xnic/internal/tool/bench/chart"
 )
 
 func sizesCommand() *cobra.Command {

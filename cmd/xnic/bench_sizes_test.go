@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xnic-net/xnic/internal/bench"
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/bench"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 func TestBenchSizesIsSavedAndDrawn(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/xnic-net/xnic/internal/bench"
-	"github.com/xnic-net/xnic/internal/lab"
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/bench"
+	"github.com/xnic-net/xnic/internal/tool/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 // The sizes take one frame, several, and more than a ring holds.

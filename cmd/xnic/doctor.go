@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/xnic-net/xnic/internal/doctor"
-	"github.com/xnic-net/xnic/internal/doctor/cluster"
+	"github.com/xnic-net/xnic/internal/tool/doctor"
+	"github.com/xnic-net/xnic/internal/tool/doctor/cluster"
 	"github.com/xnic-net/xnic/pmi"
 )
 

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xnic-net/xnic/internal/doctor"
-	"github.com/xnic-net/xnic/internal/doctor/cluster"
-	"github.com/xnic-net/xnic/internal/lab"
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/doctor"
+	"github.com/xnic-net/xnic/internal/tool/doctor/cluster"
+	"github.com/xnic-net/xnic/internal/tool/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 // clusterCommand prepares a check with two ranks on each host.

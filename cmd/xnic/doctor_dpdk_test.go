@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 func TestDoctorNeedsNoDPDKToCheckAPort(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/xnic-net/xnic/internal/bench"
 	"github.com/xnic-net/xnic/internal/model"
-	"github.com/xnic-net/xnic/internal/model/chart"
+	"github.com/xnic-net/xnic/internal/tool/bench"
+	"github.com/xnic-net/xnic/internal/tool/model/chart"
 	"github.com/xnic-net/xnic/pmi"
 )
 

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xnic-net/xnic/internal/bench"
-	"github.com/xnic-net/xnic/internal/lab"
-	"github.com/xnic-net/xnic/internal/lab/labtest"
 	"github.com/xnic-net/xnic/internal/model"
+	"github.com/xnic-net/xnic/internal/tool/bench"
+	"github.com/xnic-net/xnic/internal/tool/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 func TestFitBothPathsAndPredict(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/xnic-net/xnic/internal/model/links"
+	"github.com/xnic-net/xnic/internal/tool/model/links"
 )
 
 func modelLinksCommand() *cobra.Command {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/xnic-net/xnic/internal/model/mesh"
-	"github.com/xnic-net/xnic/internal/model/quantity"
+	"github.com/xnic-net/xnic/internal/tool/model/mesh"
+	"github.com/xnic-net/xnic/internal/tool/model/quantity"
 )
 
 func modelMeshCommand() *cobra.Command {

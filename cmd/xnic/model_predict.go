@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/xnic-net/xnic/internal/bench"
 	"github.com/xnic-net/xnic/internal/model"
+	"github.com/xnic-net/xnic/internal/tool/bench"
 	"github.com/xnic-net/xnic/proto/coll/plan"
 )
 

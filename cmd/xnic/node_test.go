@@ -12,9 +12,9 @@ import (
 	"testing"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/doctor"
-	"github.com/xnic-net/xnic/internal/lab"
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/doctor"
+	"github.com/xnic-net/xnic/internal/tool/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 const nobody = 65534

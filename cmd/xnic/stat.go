@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/xnic-net/xnic/internal/stat"
+	"github.com/xnic-net/xnic/internal/tool/stat"
 )
 
 type statOptions struct {

@@ -18,9 +18,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/lab"
-	"github.com/xnic-net/xnic/internal/lab/labtest"
-	"github.com/xnic-net/xnic/internal/stat"
+	"github.com/xnic-net/xnic/internal/tool/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/stat"
 )
 
 // watchStat runs xnic stat live, and returns a function that waits until the entry of

@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 func TestASocketThatAnyoneCouldHavePlacedIsNotGuarded(t *testing.T) {

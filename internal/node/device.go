@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/device"
-	"github.com/xnic-net/xnic/internal/sleeper"
+	"github.com/xnic-net/xnic/internal/device/sleeper"
 )
 
 // A silentDevice is that of a client whose manager keeps its port. It carries nothing, and

@@ -10,9 +10,9 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/xnic-net/xnic/internal/lab"
-	"github.com/xnic-net/xnic/internal/lab/labtest"
 	"github.com/xnic-net/xnic/internal/route"
+	"github.com/xnic-net/xnic/internal/tool/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 var remote = netip.MustParseAddr("10.88.0.9")

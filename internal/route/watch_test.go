@@ -9,8 +9,8 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
-	"github.com/xnic-net/xnic/internal/lab"
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 func TestWatchTellsChangesApart(t *testing.T) {

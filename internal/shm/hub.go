@@ -140,9 +140,9 @@ func (h *Hub) Spin() {
 	}
 }
 
-// Glance spins until a line has a frame, for a microsecond or two at most. It then hands over one
+// PollInline spins until a line has a frame, for a microsecond or two at most. It then hands over one
 // frame from each line that has any. A line that waits for room ends it too, since only Poll sees to that.
-func (h *Hub) Glance() {
+func (h *Hub) PollInline() {
 	for polls, over := 0, false; polls < glancePolls && !over; polls += len(h.hot) + 1 {
 		for _, l := range h.hot {
 			if l.ready() || l.blocked {
@@ -153,8 +153,8 @@ func (h *Hub) Glance() {
 	}
 }
 
-// Doze asks the other ends to wake us, and reports false if there is work already.
-func (h *Hub) Doze() (idle bool) {
+// Arm asks the other ends to wake us, and reports false if there is work already.
+func (h *Hub) Arm() (idle bool) {
 	h.dozing = true
 	for _, l := range h.hot {
 		l.in.SetAsleep(true)
@@ -162,8 +162,8 @@ func (h *Hub) Doze() (idle bool) {
 	return !slices.ContainsFunc(h.hot, (*Line).hasWork)
 }
 
-// Rouse follows Doze.
-func (h *Hub) Rouse() {
+// Disarm follows Doze.
+func (h *Hub) Disarm() {
 	h.dozing, h.checkAt = false, 0
 	for _, l := range h.hot {
 		l.in.SetAsleep(false)

@@ -59,7 +59,7 @@ func FuzzLine(f *testing.F) {
 		before := e.bytes
 		check(t, unix.Shutdown(sockets[1], unix.SHUT_RDWR))
 		unix.Close(sockets[1])
-		hub.Rouse()
+		hub.Disarm()
 		e.line.Pause(true)
 		if hub.Poll(0); e.downs != 1 || e.bytes-before > ring.FramesBytes+ring.MaxFrame {
 			t.Errorf("it went down %d times, with last words of %d bytes", e.downs, e.bytes-before)

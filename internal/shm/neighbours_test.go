@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/xnic-net/xnic/internal/lab/labtest"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/duct"
 )
@@ -54,7 +54,7 @@ func TestAnotherUserCannotAttachEvenWithTheKey(t *testing.T) {
 		check(t, Send(socket, n.config.seal(greeting{netip.MustParseAddrPort("192.0.2.1:1"), minRecord}), memory))
 		admitted, err = 0, unix.EAGAIN
 		for start := time.Now(); errors.Is(err, unix.EAGAIN) && time.Since(start) < time.Minute; {
-			hub.Rouse()
+			hub.Disarm()
 			hub.Poll(0)
 			_, _, err = Receive(socket, make([]byte, maxGreeting))
 		}

@@ -69,6 +69,5 @@ func (x *Executor) notify(g *Group, failed uint64) {
 
 // tell sends an empty message at once, and does not wait for it.
 func (x *Executor) tell(to msg.Envelope) {
-	x.Messages.Waited()
 	x.Messages.Detach(x.Messages.Send(to, nil))
 }

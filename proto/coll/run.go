@@ -91,8 +91,7 @@ func (r *run) match(step *plan.Step) msg.Match {
 
 func (r *run) send(step *plan.Step) {
 	messages, to, data := r.executor.Messages, r.envelope(step, uint32(r.signature)), r.bytes(step.A)
-	// The round waits for it, so it is not to be held back for company.
-	if messages.Waited(); !messages.SendNow(to, data) {
+	if !messages.SendNow(to, data) {
 		r.track(messages.Send(to, data), step)
 	}
 }

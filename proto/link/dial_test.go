@@ -144,7 +144,7 @@ func TestSwitchingWelcomesNeverRepeatsANonce(t *testing.T) {
 }
 
 func TestABouncedHelloEndsTheDial(t *testing.T) {
-	for bounce, cause := range map[device.Bounce]error{
+	for bounce, cause := range map[device.ICMPError]error{
 		device.PortClosed: ErrRefused, device.Unreachable: errUnreachable, device.NoRoute: errNoRoute, device.NoSource: errNoSource,
 	} {
 		_, a, b := twoNodes(t)

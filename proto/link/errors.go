@@ -28,7 +28,7 @@ var (
 )
 
 // bounceError returns the cause for a datagram that could not be delivered.
-func bounceError(why device.Bounce) error {
+func bounceError(why device.ICMPError) error {
 	switch why {
 	case device.PortClosed:
 		return errNoListener

@@ -31,7 +31,7 @@ type icmpCheck struct {
 
 	// localFault is why this host last refused to send a packet, since the peer last
 	// acknowledged one. A time-out names it.
-	localFault device.Bounce
+	localFault device.ICMPError
 }
 
 func (k *icmpCheck) running() bool { return k.nextAt != 0 }
@@ -45,11 +45,11 @@ func (s *Station) receiveBounce(d *device.Datagram) {
 	for _, c := range s.byAddr[d.Peer] {
 		// Once welcomed, a bounced hello is old news: the peer has come up since.
 		if isHello && c.dial != nil && c.session == nil && sameToken(hello.Echo(), c.dial.echo) {
-			c.helloBounced(d.Bounce)
+			c.helloBounced(d.ICMP)
 			return
 		}
 		if isPacket && c.sentLately(&header) {
-			c.packetBounced(&header, d.Bounce)
+			c.packetBounced(&header, d.ICMP)
 			return
 		}
 	}
@@ -69,7 +69,7 @@ func (c *Conn) sentLately(header *wire.Header) bool {
 
 // helloBounced ends a dial, as TCP does. Our own firewall may only be limiting a rate, so
 // a dial outlasts that.
-func (c *Conn) helloBounced(why device.Bounce) {
+func (c *Conn) helloBounced(why device.ICMPError) {
 	if why == device.Filtered {
 		c.icmp.localFault = why
 		return
@@ -77,7 +77,7 @@ func (c *Conn) helloBounced(why device.Bounce) {
 	c.fail(bounceError(why))
 }
 
-func (c *Conn) packetBounced(header *wire.Header, why device.Bounce) {
+func (c *Conn) packetBounced(header *wire.Header, why device.ICMPError) {
 	switch {
 	case why == device.Unreachable: // routes come back
 	case why == device.NoSource && c.answered != nil && c.local.IsValid():

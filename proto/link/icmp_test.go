@@ -114,7 +114,7 @@ func TestOurOwnFreezeDoesNotEndAnICMPCheck(t *testing.T) {
 }
 
 func TestATimeOutNamesAFaultOfOurOwnHost(t *testing.T) {
-	for why, reason := range map[device.Bounce]string{device.NoRoute: "no route", device.NoSource: "own address", device.Filtered: "own firewall"} {
+	for why, reason := range map[device.ICMPError]string{device.NoRoute: "no route", device.NoSource: "own address", device.Filtered: "own firewall"} {
 		_, a, _ := connected(t)
 		a.peer().write("never leaves")
 		wantFailure(t, a, testTimeout, reason, func() {

@@ -44,7 +44,7 @@ func (c *Conn) checkLiveness(elapsed time.Duration) {
 		l.unanswered = 0
 	}
 	if l.acked {
-		c.icmp.localFault = device.NoBounce
+		c.icmp.localFault = device.NoICMP
 		c.tryLarger()
 	}
 	doubtful := l.doubt()
@@ -82,7 +82,7 @@ func (c *Conn) silenceLimit() time.Duration {
 func (c *Conn) timeoutError() error {
 	timeout := c.silenceLimit()
 	switch {
-	case c.icmp.localFault != device.NoBounce:
+	case c.icmp.localFault != device.NoICMP:
 		return fmt.Errorf("no answer for %v: %w", timeout, bounceError(c.icmp.localFault))
 	case c.state == dialing:
 		return fmt.Errorf("no answer for %v: check the address, and that no firewall drops UDP to or from it", timeout)

@@ -170,8 +170,8 @@ func (n *node) receive(packets ...packet) {
 }
 
 // bounce returns one of the node's own packets to it, as ICMP would.
-func (n *node) bounce(p packet, why device.Bounce) {
-	n.Receive(n.net.now, &device.Datagram{Payload: slices.Clone(p.data), Peer: p.to, Bounce: why})
+func (n *node) bounce(p packet, why device.ICMPError) {
+	n.Receive(n.net.now, &device.Datagram{Payload: slices.Clone(p.data), Peer: p.to, ICMP: why})
 }
 
 // output returns all that the node has to send.

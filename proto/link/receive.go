@@ -11,9 +11,9 @@ import (
 // Receive handles one datagram, and may overwrite it. A bad one is counted and dropped.
 func (s *Station) Receive(now time.Duration, d *device.Datagram) {
 	s.catchUp()
-	s.now, s.astray = now, d.Astray
+	s.now, s.astray = now, d.RSSMiss
 	s.arrivals++
-	if d.Bounce != device.NoBounce {
+	if d.ICMP != device.NoICMP {
 		s.receiveBounce(d)
 		return
 	}
@@ -129,7 +129,7 @@ func (c *Conn) receiveOrdered(header *wire.Header, number packetNumber, d *devic
 		c.receiveSurvey(frames.Survey)
 		return
 	}
-	if (s.astray || header.Astray || c.steering.astray != 0) && !header.ViaKernel {
+	if (s.astray || header.RSSMiss || c.steering.astray != 0) && !header.ViaKernel {
 		c.noteSteering(header)
 	}
 	late := c.putOff(&frames)

@@ -25,7 +25,7 @@ func (s *Station) Claims(d *device.Datagram) bool {
 	var hello wire.Hello
 	var reply wire.Reply
 	switch {
-	case d.Bounce != device.NoBounce:
+	case d.ICMP != device.NoICMP:
 		return false
 	case header.Parse(d.Payload):
 		return s.recent != nil && s.recent.id == header.Conn || s.UsesID(header.Conn)
@@ -40,7 +40,7 @@ func (s *Station) UsesID(id wire.ConnID) bool { return s.byID[id] != nil || s.of
 
 // IsHello reports whether a datagram asks for a connection.
 func IsHello(d *device.Datagram) bool {
-	return d.Bounce == device.NoBounce && wire.KindOf(d.Payload) == wire.KindHello
+	return d.ICMP == device.NoICMP && wire.KindOf(d.Payload) == wire.KindHello
 }
 
 // Unsent returns how many bytes of the stream have yet to be sent for the first time.

@@ -45,7 +45,7 @@ func (c *Conn) noteSteering(header *wire.Header) {
 	if t.astray = min(t.astray+1, astrayRun); !c.station.astray {
 		t.astray = 0
 	}
-	if !header.Astray || now < t.searchAt || c.survey != nil || c.state != open || !c.station.searches.begin(c.addr.Addr(), now) {
+	if !header.RSSMiss || now < t.searchAt || c.survey != nil || c.state != open || !c.station.searches.begin(c.addr.Addr(), now) {
 		return
 	}
 	if t.gap = min(2*t.gap, longSearchGap); now-t.searchAt >= t.gap {

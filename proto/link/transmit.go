@@ -237,7 +237,7 @@ func (c *Conn) outgrows(window int) bool {
 func (c *Conn) seal(frame []byte, header *wire.Header, payload []byte) (size int) {
 	number := c.flights[header.Lane].next()
 	header.Conn, header.Number, header.Closing = c.session.peer.Conn, uint32(number), c.state == closing
-	header.Astray = c.steering.astray == astrayRun
+	header.RSSMiss = c.steering.astray == astrayRun
 	header.Put(frame)
 	return c.session.sealer.seal(frame, header.Len(), payload, header.Lane, number)
 }

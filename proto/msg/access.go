@@ -16,6 +16,7 @@ type Remote struct {
 	Peer   int
 	Handle Handle
 	Offset int
+	More   bool // as in an Envelope
 }
 
 // access is what an operation on remote memory asks for.
@@ -46,6 +47,7 @@ func (e *Engine) access(k kind, at Remote, buf []byte, first, second uint64) *Op
 	op.status.Peer, op.status.Len = at.Peer, len(buf)
 	// A negative offset becomes a huge one, which the peer finds out of bounds.
 	op.access = access{at.Handle, uint64(at.Offset), [2]uint64{first, second}}
+	op.more = at.More
 	if at.Peer == NoPeer {
 		op.err = errNoMemory
 	}
@@ -73,7 +75,7 @@ func (p *Peer) startAccess(op *Op) bool {
 	default:
 		op.stage, r.Kind, r.Words[4], r.Words[5] = sending, wire.RecordSwap, op.access.operands[0], op.access.operands[1]
 	}
-	p.write(&r, p.urgency())
+	p.write(&r, urgency(op.more))
 	p.engine.stats.Accesses++
 	return true
 }

@@ -69,6 +69,8 @@ type Envelope struct {
 	Space   uint32
 	Confirm bool
 	Data    uint64
+	// More says that further messages follow at once, so that this one may wait to share a packet.
+	More bool
 }
 
 // A Match selects messages.
@@ -114,8 +116,7 @@ type Engine struct {
 	retired  bool
 	draining bool // Drain has been called
 	band     band
-	failure  error // of the device
-	waits    uint64
+	failure  error         // of the device
 	clock    time.Duration // dates operations and unpaid messages
 	// progress changes whenever the program receives, which a closing peer asks about.
 	progress uint64
@@ -158,15 +159,11 @@ type Engine struct {
 
 // New returns an engine. onEvent must not call it.
 func New(limits Limits, packets Packets, onEvent func(Event)) *Engine {
-	return &Engine{limits: limits, packets: packets, onEvent: onEvent, peers: map[int]*Peer{}, waits: 1}
+	return &Engine{limits: limits, packets: packets, onEvent: onEvent, peers: map[int]*Peer{}}
 }
 
 // Salt makes the claims and loans of other engines unlikely to be taken for ours.
 func (e *Engine) Salt(random uint16) { e.claims.Salt, e.loans.Salt = random, random }
-
-// Waited says that somebody has waited, which ends any burst of sends: the next
-// message to each peer is not held back to share a packet.
-func (e *Engine) Waited() { e.waits++ }
 
 // Stats counts an engine's messages.
 type Stats struct {

@@ -56,7 +56,7 @@ func (p *Peer) askConfirmation(op *Op) {
 	p.passive.PushBack(&op.node, op)
 	r := wire.Record{Kind: wire.RecordFlush}
 	r.Words[0] = uint64(op.name)
-	p.write(&r, p.urgency())
+	p.write(&r, urgency(op.more))
 }
 
 func (op *Op) confirming() bool { return op.confirm && op.kind == kindPing }

@@ -92,7 +92,7 @@ func (e *Engine) SendLoan(to Envelope, loan Loan, size int) *Op {
 func (p *Peer) adopt(to *Envelope, b *buffer, size int) {
 	start := payloadAt + size - wire.ShortLen(to.Space, to.Data, size)
 	wire.PutShortHead(b.memory[start:], to.Tag, to.Space, to.Data, size)
-	b.memory, p.sentUpTo = p.channel.Adopt(b.memory, start, payloadAt+size, p.urgency())
+	b.memory, p.sentUpTo = p.channel.Adopt(b.memory, start, payloadAt+size, urgency(to.More))
 	p.sent++
 	p.engine.stats.ShortSent++
 	p.engine.stats.SentInPlace++

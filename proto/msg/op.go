@@ -75,6 +75,7 @@ type Op struct {
 	notify   bool
 	began    time.Duration
 	confirm  bool // a send that completes when the peer has it
+	more     bool // a send or an access that may wait to share a packet
 	blocking bool // a receive whose caller waits for it from the start
 	expired  bool // a receive whose caller's context has ended
 	peer     *Peer

@@ -35,9 +35,8 @@ type Peer struct {
 	granted, unpaid list.List[Op]
 
 	backlog  Backlog
-	held     int    // the copies in the backlog
-	accesses int    // those of active that are
-	burst    uint64 // Engine.waits at the last send
+	held     int // the copies in the backlog
+	accesses int // those of active that are
 
 	// Short and eager messages, by which both sides tell whether all have arrived.
 	sent, taken uint64

@@ -20,7 +20,7 @@ func (p *Peer) announce(op *Op) {
 	p.activate(op)
 	r := wire.Record{Kind: wire.RecordAnnounce, Space: op.status.Space, Data: op.status.Data}
 	r.Words[0], r.Words[1], r.Words[2] = op.status.Tag, uint64(len(op.buf)), uint64(op.name)
-	p.write(&r, p.urgency())
+	p.write(&r, urgency(op.more))
 	p.engine.stats.RendezvousSent++
 }
 

@@ -41,6 +41,7 @@ func (e *Engine) Send(to Envelope, data []byte) *Op {
 func (e *Engine) newSend(to *Envelope, data []byte) *Op {
 	op := e.newOp(kindSend, data)
 	op.confirm = to.Confirm
+	op.more = to.More
 	s := &op.status
 	s.Peer, s.Tag, s.Len, s.Space, s.Data = to.Peer, to.Tag, len(data), to.Space, to.Data
 	return op
@@ -131,18 +132,21 @@ func (p *Peer) start(op *Op) bool {
 	return true
 }
 
-// urgency lets a message wait for company if it follows another with no wait between.
-func (p *Peer) urgency() channel.Urgency {
-	if p.burst == p.engine.waits {
+func urgency(more bool) channel.Urgency {
+	if more {
 		return channel.Soon
 	}
-	p.burst = p.engine.waits
 	return channel.Now
+}
+
+// envelope returns what a send was started with.
+func (op *Op) envelope() *Envelope {
+	return &Envelope{Tag: op.status.Tag, Space: op.status.Space, Data: op.status.Data, More: op.more}
 }
 
 // writeWhole copies a message that is paid for into the channel, which completes it.
 func (p *Peer) writeWhole(op *Op) {
-	to := Envelope{Tag: op.status.Tag, Space: op.status.Space, Data: op.status.Data}
+	to := *op.envelope()
 	switch {
 	case len(op.buf) > ShortLimit(p.maxRecord):
 		p.writeEager(&to, op.buf)
@@ -167,7 +171,7 @@ func (p *Peer) writeShort(to *Envelope, data []byte) {
 func (p *Peer) putShort(to *Envelope, data []byte) channel.Position {
 	room := p.channel.Reserve(wire.ShortLen(to.Space, to.Data, len(data)))
 	n := wire.PutShortHead(room, to.Tag, to.Space, to.Data, len(data))
-	return p.channel.Commit(n+copy(room[n:], data), p.urgency())
+	return p.channel.Commit(n+copy(room[n:], data), urgency(to.More))
 }
 
 // writeEager fills packets with data, in an eager record and then in more records.
@@ -176,7 +180,7 @@ func (p *Peer) writeEager(to *Envelope, data []byte) {
 	p.engine.stats.EagerSent++
 	r := wire.Record{Kind: wire.RecordEager, Space: to.Space, Data: to.Data}
 	r.Words[0], r.Words[1] = to.Tag, uint64(len(data))
-	for when := p.urgency(); len(data) > 0; r = (wire.Record{Kind: wire.RecordMore}) {
+	for when := urgency(to.More); len(data) > 0; r = (wire.Record{Kind: wire.RecordMore}) {
 		room := p.channel.Reserve(min(r.HeadLen()+min(len(data), minFragment), p.maxRecord))
 		n := min(len(data), len(room)-r.HeadLen())
 		r.Payload, data = data[:n], data[n:]

@@ -50,7 +50,7 @@ func (p *Peer) sendUnpaid(op *Op) {
 	p.activate(op)
 	op.stage = sentUnpaid
 	p.write(&wire.Record{Kind: wire.RecordUnpaid, Words: [wire.MaxWords]uint64{uint64(op.name)}}, channel.Soon)
-	p.putShort(&Envelope{Tag: op.status.Tag, Space: op.status.Space, Data: op.status.Data}, op.buf)
+	p.putShort(op.envelope(), op.buf)
 	e.stats.Unpaid++
 
 	run := &p.wallet.run
@@ -75,6 +75,7 @@ func (p *Peer) holdCopy(op *Op) *Op {
 	held.peer = p
 	held.status = op.status
 	held.buffer = copied
+	held.more = op.more
 	held.orphan = true
 	e.held++
 	p.held++

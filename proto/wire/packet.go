@@ -37,8 +37,8 @@ const (
 	FlagAckNow = 0x10
 	// FlagViaKernel has the steering program leave the packet to the kernel.
 	FlagViaKernel = 0x20
-	// FlagAstray says that the receiver's packets miss the queue that the sender reads.
-	FlagAstray = 0x40
+	// FlagRSSMiss says that the receiver's packets miss the queue that the sender reads.
+	FlagRSSMiss = 0x40
 	// FlagOtherPort says that the packet left from a port on which its sender does not listen.
 	FlagOtherPort = 0x80
 )
@@ -75,7 +75,7 @@ type Header struct {
 	Lane      Lane
 	AckNow    bool
 	Closing   bool
-	Astray    bool
+	RSSMiss   bool
 	ViaKernel bool
 	OtherPort bool
 	Conn      ConnID // the receiver's
@@ -101,8 +101,8 @@ func (h *Header) Put(b []byte) {
 	if h.Closing {
 		b[0] |= FlagClosing
 	}
-	if h.Astray {
-		b[0] |= FlagAstray
+	if h.RSSMiss {
+		b[0] |= FlagRSSMiss
 	}
 	if h.ViaKernel {
 		b[0] |= FlagViaKernel
@@ -128,7 +128,7 @@ func (h *Header) Parse(b []byte) bool {
 	default:
 		return false
 	}
-	h.AckNow, h.Closing, h.Astray = b[0]&FlagAckNow != 0, b[0]&FlagClosing != 0, b[0]&FlagAstray != 0
+	h.AckNow, h.Closing, h.RSSMiss = b[0]&FlagAckNow != 0, b[0]&FlagClosing != 0, b[0]&FlagRSSMiss != 0
 	h.ViaKernel = b[0]&FlagViaKernel != 0
 	h.OtherPort = b[0]&FlagOtherPort != 0
 	h.Conn, h.Number = ConnID(le.Uint32(b[1:])), le.Uint32(b[5:])

@@ -110,7 +110,7 @@ func (m *Manager) openDevice(addr netip.Addr) error {
 	m.device = dev
 	// The doorman has a key that nobody holds. It answers those that no station knows.
 	if _, err = m.addStation(randomKey(), false); err == nil {
-		err = dev.Heed(m.hub.FD())
+		err = dev.Watch(m.hub.FD())
 	}
 	if err != nil {
 		m.device, m.stations = Device{}, nil
@@ -131,7 +131,7 @@ func (m *Manager) Run(ctx context.Context) error {
 	for ctx.Err() == nil && err == nil {
 		if m.device.Device == nil {
 			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(m.hub.FD()), Events: unix.POLLIN}}, int(tidyGap.Milliseconds()))
-			m.hub.Rouse()
+			m.hub.Disarm()
 			m.step()
 		} else if err = m.device.Err(); err == nil && !m.spin(&policy) {
 			m.sleep()
@@ -180,10 +180,10 @@ func (m *Manager) sleep() {
 			until = min(until, m.now+retryGap)
 		}
 	}
-	if m.hub.Doze() {
+	if m.hub.Arm() {
 		m.device.Sleep(until - time.Since(m.epoch))
 	}
-	m.hub.Rouse()
+	m.hub.Disarm()
 }
 
 // step relays what has come from either side, and reports whether there was any.

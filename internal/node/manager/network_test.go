@@ -34,7 +34,7 @@ func (c *card) Info() device.Info {
 func (c *card) Stats() device.Stats                { return device.Stats{} }
 func (c *card) Flush() bool                        { return false }
 func (c *card) Err() error                         { return nil }
-func (c *card) Heed(int) error                     { return nil }
+func (c *card) Watch(int) error                    { return nil }
 func (c *card) Sleep(time.Duration)                {}
 func (c *card) Close() error                       { return nil }
 func (c *card) Path(to netip.AddrPort) device.Path { return path{c, to} }

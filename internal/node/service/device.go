@@ -11,11 +11,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/device/udpdev"
+	"github.com/xnic-net/xnic/internal/device/xdpdev"
+	"github.com/xnic-net/xnic/internal/device/xdpdev/ntuple"
 	"github.com/xnic-net/xnic/internal/node/manager"
 	"github.com/xnic-net/xnic/internal/route"
-	"github.com/xnic-net/xnic/internal/udpdev"
-	"github.com/xnic-net/xnic/internal/xdpdev"
-	"github.com/xnic-net/xnic/internal/xdpdev/ntuple"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"net/netip"
 
+	"github.com/xnic-net/xnic/internal/device/portdev"
 	"github.com/xnic-net/xnic/internal/node/manager"
-	"github.com/xnic-net/xnic/internal/portdev"
 )
 
 // DPDK describes a port of DPDK's.

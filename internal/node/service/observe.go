@@ -6,9 +6,9 @@ import (
 	"net"
 	"net/netip"
 
-	"github.com/xnic-net/xnic/internal/capture"
+	"github.com/xnic-net/xnic/internal/device/capture"
 	"github.com/xnic-net/xnic/internal/node/manager"
-	"github.com/xnic-net/xnic/internal/stat"
+	"github.com/xnic-net/xnic/internal/tool/stat"
 )
 
 // runObserved makes and runs a manager that xnic stat can see, with the metrics and the

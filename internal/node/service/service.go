@@ -13,7 +13,7 @@ import (
 	"github.com/xnic-net/xnic/internal/affinity"
 	"github.com/xnic-net/xnic/internal/node"
 	"github.com/xnic-net/xnic/internal/node/manager"
-	"github.com/xnic-net/xnic/internal/stat"
+	"github.com/xnic-net/xnic/internal/tool/stat"
 )
 
 // Config describes a service.

@@ -1,0 +1,143 @@
+// Package udpdev is the device on a kernel UDP socket. It needs no privileges.
+//
+// The socket is not given to Go's poller: a waiter on its queue costs every
+// arriving packet a callback, so there is one only while somebody sleeps.
+package udpdev
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/container/pool"
+	"github.com/xnic-net/xnic/internal/device/sleeper"
+	"github.com/xnic-net/xnic/internal/namespace"
+)
+
+const (
+	sendBatch    = 64
+	receiveBatch = 16
+	// trainBatch is how many buffers Receive fills while trains are coming, so that they
+	// are still in the cache when they are opened.
+	trainBatch = 2
+)
+
+// A Device is a device.Device on a non-blocking UDP socket.
+type Device struct {
+	fd      int // -1 once closed
+	info    device.Info
+	stats   device.Stats
+	sleeper *sleeper.Sleeper
+	net     *namespace.Net
+
+	out          batch
+	sent, queued int    // out[sent:queued] waits for Flush
+	arena        []byte // holds their payloads
+	used         int
+	single       batch // for SendTo
+	ports        []*port
+	noTrains     bool // the kernel has refused to segment one
+
+	in       batch
+	merging  bool // the last Receive got a train
+	received []device.Datagram
+	bounces  bounces
+	holds    pool.Pool[hold]
+	lastHold *hold // for the next message in the same datagram
+}
+
+var (
+	_ device.Device   = (*Device)(nil)
+	_ device.Wildcard = (*Device)(nil)
+)
+
+// Open binds a socket in the calling thread's network namespace, after which any
+// goroutine may use the device. Port 0 picks a port, and [::] serves IPv4 too.
+func Open(addr netip.AddrPort) (*Device, error) {
+	addr = netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port())
+	fd, info, err := openSocket(addr)
+	if err != nil {
+		return nil, fmt.Errorf("open UDP %v: %w", addr, err)
+	}
+	home, err := namespace.Current()
+	if err != nil {
+		unix.Close(fd)
+		return nil, fmt.Errorf("open UDP %v: %w", addr, explain(err))
+	}
+	s, err := sleeper.New()
+	if err != nil {
+		unix.Close(fd)
+		home.Close()
+		return nil, fmt.Errorf("open UDP %v: %w", addr, explain(err))
+	}
+	s.WatchSocket(fd)
+	return &Device{
+		fd:       fd,
+		info:     info,
+		sleeper:  s,
+		net:      home,
+		out:      newBatch(sendBatch, 0),
+		arena:    make([]byte, sendBatch*info.MaxPayload),
+		single:   newBatch(1, 0),
+		bounces:  bounces{fromPort: newBatch(1, quoteBytes)},
+		in:       newBatch(receiveBatch, maxMergedBytes),
+		received: make([]device.Datagram, 0, trainBatch*maxTrainDatagrams),
+	}, nil
+}
+
+// WatchSocket makes Sleep end also when fd is readable. It must not be called during a
+// Sleep, and fd must stay open until the last one has ended.
+func (d *Device) WatchSocket(fd int) { d.sleeper.WatchSocket(fd) }
+
+// Net returns the namespace of the socket, until Close.
+func (d *Device) Net() *namespace.Net { return d.net }
+
+// Watch implements device.Device.
+func (d *Device) Watch(fd int) error { return d.sleeper.Watch(fd) }
+
+// Sleep implements device.Device.
+func (d *Device) Sleep(timeout time.Duration) { d.sleeper.Sleep(timeout) }
+
+// Spin implements device.Device. Only Receive can tell what the socket holds.
+func (d *Device) Spin() {}
+
+// Wake implements device.Device.
+func (d *Device) Wake() { d.sleeper.Wake() }
+
+// Info implements device.Device.
+func (d *Device) Info() device.Info { return d.info }
+
+// Stats implements device.Device.
+func (d *Device) Stats() device.Stats {
+	stats := d.stats
+	stats.ReceiveDropped += kernelDrops(d.fd)
+	return stats
+}
+
+// Err implements device.Device. A UDP socket outlives links, routes and addresses,
+// so only Close ends it.
+func (d *Device) Err() error {
+	if d.fd < 0 {
+		return net.ErrClosed
+	}
+	return nil
+}
+
+// Close implements device.Device.
+func (d *Device) Close() error {
+	if d.fd < 0 {
+		return nil
+	}
+	d.stats = d.Stats()
+	for _, p := range d.ports {
+		p.close()
+	}
+	err := errors.Join(d.sleeper.Close(), d.net.Close(), unix.Close(d.fd))
+	d.fd = -1
+	return err
+}

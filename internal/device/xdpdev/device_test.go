@@ -1,0 +1,269 @@
+package xdpdev
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/vishvananda/netlink"
+
+	"github.com/xnic-net/xnic/bpf"
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/device/udpdev"
+	"github.com/xnic-net/xnic/internal/tool/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
+	"github.com/xnic-net/xnic/xdp"
+)
+
+var epoch = time.Now()
+
+func openOn(h *lab.Host, cfg Config) (d *Device, err error) {
+	err = h.Do(func() (err error) { d, err = Open(cfg); return err })
+	return d, err
+}
+
+// An end is a device, and its path to another.
+type end struct {
+	*Device
+	host *lab.Host
+	path device.Path
+}
+
+func open(t testing.TB, h *lab.Host, attach Attach) *end {
+	t.Helper()
+	d, err := openOn(h, Config{Addr: netip.AddrPortFrom(h.Addr, 0), Attach: attach})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { d.Close() })
+	return &end{Device: d, host: h}
+}
+
+// pair returns two ends whose paths are direct.
+func pair(t testing.TB) (a, b *end) {
+	hosts := labtest.New(t, lab.Config{}).Hosts
+	a, b = open(t, hosts[0], Auto), open(t, hosts[1], Auto)
+	a.path, b.path = a.Path(b.info.Addr), b.Path(a.info.Addr)
+	awaitDirect(t, a, b)
+	awaitDirect(t, b, a)
+	return a, b
+}
+
+func await(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(20 * time.Second); !done(); time.Sleep(100 * time.Microsecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting for " + what)
+		}
+	}
+}
+
+func (e *end) receive() []device.Datagram { return e.Receive(time.Since(epoch)) }
+
+// send takes text in capitals, which lack the bit bpf.ViaKernel.
+func (e *end) send(text string) {
+	if frame := e.path.Frame(); frame != nil {
+		e.path.Send(copy(frame, text))
+	}
+	e.Flush()
+}
+
+// hears reports whether the next batch holds text.
+func (e *end) hears(text string) bool {
+	for _, d := range e.receive() {
+		if d.ICMP == device.NoICMP && string(d.Payload) == text {
+			return true
+		}
+	}
+	return false
+}
+
+// awaitDirect sends until a datagram has gone straight from one ring to the other.
+func awaitDirect(t testing.TB, from, to *end) {
+	t.Helper()
+	await(t, "a direct path", func() bool {
+		from.receive()
+		from.send("DETOUR")
+		return from.path.(*path).direct
+	})
+	before := from.Stats()
+	from.send("DIRECT")
+	await(t, "the datagram", func() bool { return to.hears("DIRECT") })
+	if after := from.Stats(); after.XDPSent != before.XDPSent+1 || after.KernelSent != before.KernelSent {
+		t.Fatalf("the sender's counters went from %+v to %+v", before, after)
+	}
+}
+
+func (e *end) changeLink(t *testing.T, change func(netlink.Link) error) {
+	labtest.Do(t, e.host, func() error {
+		link, err := netlink.LinkByName(e.host.Interface)
+		if err != nil {
+			return err
+		}
+		return change(link)
+	})
+}
+
+func TestMissesComeThroughTheKernel(t *testing.T) {
+	const flows = 100 // each is hashed to one of the queues
+	hosts := labtest.New(t, lab.Config{Queues: 4}).Hosts
+	b := open(t, hosts[1], Native) // in generic mode, veth may show every frame on queue 0
+	for range flows {
+		var a *udpdev.Device
+		labtest.Do(t, hosts[0], func() (err error) { a, err = udpdev.Open(netip.AddrPortFrom(hosts[0].Addr, 0)); return err })
+		a.SendTo(b.info.Addr, []byte("FLOW"))
+		await(t, "the datagram", func() bool { return b.hears("FLOW") })
+		a.Close()
+	}
+	s := b.Stats()
+	if s.Missed == 0 || s.Redirected == 0 || s.KernelReceived != s.Missed || s.XDPReceived != s.Redirected || s.Missed+s.Redirected != flows {
+		t.Errorf("after %d flows the counters are %+v", flows, s)
+	}
+}
+
+func TestKernelSocketIsAskedOnlyWhenDue(t *testing.T) {
+	a, b := pair(t)
+	now := time.Hour
+	b.Receive(now)
+	arrives := func(after time.Duration) bool {
+		a.send("")                       // the program leaves it to the kernel, and rings no bell
+		b.kernel.Sleep(20 * time.Second) // until it is there, and unknown to b
+		now += after
+		return len(b.Receive(now)) > 0
+	}
+	if arrives(kernelInterval - 1) {
+		t.Error("a quiet socket was asked early")
+	}
+	if !arrives(1) || !arrives(0) {
+		t.Error("the socket was not asked when due, or right after it had traffic")
+	}
+	now += kernelLinger
+	b.Receive(now)
+	if arrives(0) {
+		t.Error("a socket that has gone quiet is still asked every time")
+	}
+	if b.Sleep(time.Millisecond); len(b.Receive(now)) == 0 {
+		t.Error("the socket was not asked after Sleep")
+	}
+}
+
+func TestLastWordsComeBeforeTheBounce(t *testing.T) {
+	const words = 5 * receiveBatch
+	a, b := pair(t)
+	for range words {
+		b.send("LAST")
+	}
+	b.Close()
+	a.send("ANYONE")
+	heard := 0
+	await(t, "the bounce", func() bool {
+		batch := a.receive()
+		if len(batch) > 0 && batch[0].ICMP == device.PortClosed {
+			return true
+		}
+		heard += len(batch)
+		return false
+	})
+	if heard != words {
+		t.Errorf("%d of %d datagrams came before the bounce", heard, words)
+	}
+}
+
+func TestOwnHostIsReachedThroughTheKernel(t *testing.T) {
+	a, _ := pair(t)
+	before := a.Stats()
+	a.path = a.Path(a.info.Addr)
+	a.send("SELF")
+	await(t, "the datagram", func() bool { return a.hears("SELF") })
+	if after := a.Stats(); after.KernelSent != before.KernelSent+1 || after.XDPSent != before.XDPSent {
+		t.Errorf("the counters went from %+v to %+v", before, after)
+	}
+}
+
+func TestSuspectFindsAChangedMAC(t *testing.T) {
+	a, b := pair(t)
+	mac := net.HardwareAddr{2, 0xff, 0, 0, 0, 1}
+	b.changeLink(t, func(link netlink.Link) error { return netlink.LinkSetHardwareAddr(link, mac) })
+	// The change has emptied b's neighbour table, and its next ARP request tells a's kernel.
+	b.SendTo(a.info.Addr, []byte("MOVED"))
+	await(t, "the datagram", func() bool { return a.hears("MOVED") })
+	a.path.Suspect()
+	awaitDirect(t, a, b)
+	// The program ignores the MAC address, but the kernel does not.
+	a.send("via kernel")
+	await(t, "a frame for the new address", func() bool { return b.hears("via kernel") })
+}
+
+func TestLinkFlap(t *testing.T) {
+	a, b := pair(t)
+	if err := a.host.SetLink(false); err != nil {
+		t.Fatal(err)
+	}
+	for range 2 * xdp.SendFrames {
+		a.send("WAITS")
+		b.send("LOST")
+	}
+	if a.path.Frame() != nil || !a.Flush() || b.Stats().SendDropped == 0 {
+		t.Errorf("with the link down, the counters are %+v and %+v", a.Stats(), b.Stats())
+	}
+	if err := a.host.SetLink(true); err != nil {
+		t.Fatal(err)
+	}
+	await(t, "the queue to drain", func() bool { return !a.Flush() })
+	awaitDirect(t, a, b)
+	awaitDirect(t, b, a)
+	if err := errors.Join(a.Err(), b.Err()); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestRemovalIsAnError(t *testing.T) {
+	sender, sleeper := pair(t)
+	sender.changeLink(t, netlink.LinkDel)
+	if sender.send("GONE"); !errors.Is(sender.Err(), xdp.ErrRemoved) {
+		t.Errorf("the sender's error is %v", sender.Err())
+	}
+	await(t, "the idle end to notice", func() bool {
+		sleeper.Sleep(10 * time.Millisecond)
+		sleeper.receive()
+		return errors.Is(sleeper.Err(), xdp.ErrRemoved)
+	})
+}
+
+// BenchmarkHop times a datagram from one device to another on the same thread.
+func BenchmarkHop(b *testing.B) {
+	from, to := pair(b)
+	b.ReportAllocs()
+	for b.Loop() {
+		from.send("HOP")
+		for len(to.Receive(0)) == 0 {
+			continue
+		}
+	}
+}
+
+func TestTheBellHasTheKernelSocketAsked(t *testing.T) {
+	a, b := pair(t)
+	now := time.Hour
+	b.Receive(now)
+	arrives := func(text string) bool {
+		a.send(text)
+		b.kernel.Sleep(20 * time.Second)
+		return len(b.Receive(now)) > 0
+	}
+	if !arrives(string(rune(bpf.ViaKernel))) {
+		t.Error("the socket was not asked, though the bell rang")
+	}
+	if now += bellLinger; arrives("") {
+		t.Error("the socket is still asked every time, long after a train")
+	}
+}
+
+func TestNoTrainsInZeroCopyMode(t *testing.T) {
+	a, _ := pair(t)
+	if a.info.ZeroCopy = true; a.path.Train() != nil { // which veth does not have
+		t.Error("the path offers a train")
+	}
+}

@@ -1,0 +1,123 @@
+package statsock
+
+import (
+	"encoding/json"
+	"errors"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/xnic-net/xnic/internal/shm"
+)
+
+const (
+	// answerGap bounds what askers can cost the process, however many there are.
+	answerGap = 2 * time.Millisecond
+	// troubleGap is the pause after a failed accept, as for lack of descriptors.
+	troubleGap    = 100 * time.Millisecond
+	closePatience = 2 * time.Second
+	// overflowUID stands for every user that a user namespace has no number for.
+	overflowUID = 65534
+)
+
+// A Server answers its own user and root.
+type Server struct {
+	listener *net.UnixListener
+	ended    chan struct{}
+}
+
+// Serve opens a beacon in the calling thread's network namespace. report is called on
+// another goroutine, once for each question.
+func Serve[T any](role Role, rank int, addr netip.AddrPort, report func() T) (*Server, error) {
+	name := Name{Role: role, UID: uint32(os.Geteuid()), Rank: rank, Nonce: rand.Uint32()}
+	if addr.IsValid() {
+		name.Addr = netip.AddrPortFrom(addr.Addr().WithZone(""), addr.Port()).String()
+	}
+	listener, err := net.ListenUnix("unixpacket", &net.UnixAddr{Name: name.String()})
+	if err != nil {
+		return nil, err
+	}
+	// The last close of a descriptor that an asker has passed could block. Linux 6.16 lets us refuse them.
+	control(listener, func(fd int) { _ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PASSRIGHTS, 0) })
+	b := &Server{listener: listener, ended: make(chan struct{})}
+	go b.serve(func() ([]byte, error) { return json.Marshal(report()) })
+	return b, nil
+}
+
+// Close puts the beacon out, unless it is nil. No asker can hold that up for long.
+func (b *Server) Close() {
+	if b == nil {
+		return
+	}
+	closed := make(chan struct{})
+	go func() {
+		b.listener.Close()
+		<-b.ended
+		close(closed)
+	}()
+	select {
+	case <-closed:
+	case <-time.After(closePatience):
+	}
+}
+
+func (b *Server) serve(answer func() ([]byte, error)) {
+	defer close(b.ended)
+	for {
+		conn, err := b.listener.AcceptUnix()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			time.Sleep(troubleGap)
+			continue
+		}
+		gap := answerGap
+		control(conn, func(fd int) {
+			if hasLeft(fd) { // such pile up while the process is stopped
+				gap /= 20
+			} else if mayLook(fd) {
+				reply(fd, answer)
+			}
+		})
+		conn.Close()
+		time.Sleep(gap)
+	}
+}
+
+// control calls use with the descriptor of a socket, unless that is closed.
+func control(socket syscall.Conn, use func(fd int)) {
+	if raw, err := socket.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { use(int(fd)) })
+	}
+}
+
+// reply never blocks on the asker, which finds out by itself if nothing comes.
+func reply(fd int, answer func() ([]byte, error)) {
+	if message, err := answer(); err == nil {
+		_ = shm.Send(fd, message, -1)
+	}
+}
+
+func hasLeft(fd int) bool {
+	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+	return n > 0
+}
+
+func mayLook(fd int) bool {
+	asker, err := shm.Credentials(fd)
+	if err != nil || asker.Uid != 0 && int(asker.Uid) != os.Geteuid() {
+		return false
+	}
+	return asker.Uid != overflowUID || everyUserIsMapped()
+}
+
+func everyUserIsMapped() bool {
+	mapping, err := os.ReadFile("/proc/self/uid_map")
+	return errors.Is(err, os.ErrNotExist) || strings.Contains(string(mapping), " 4294967295\n")
+}

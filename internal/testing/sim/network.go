@@ -1,0 +1,194 @@
+// Package sim runs the shipped protocol on a simulated network, in virtual time.
+// One seed decides everything, so any run can be replayed.
+package sim
+
+import (
+	"container/heap"
+	"encoding/binary"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+// Faults is what the network does to each datagram.
+type Faults struct {
+	Loss, Duplication, Corruption float64 // probabilities
+	Reordering                    float64 // the probability of a further delay, of up to Jitter
+	Delay, Jitter                 time.Duration
+}
+
+// A Bottleneck is a queue on the way to a host.
+type Bottleneck struct {
+	BytesPerSecond float64
+	QueueBytes     float64
+	busyUntil      time.Duration
+}
+
+// frameOverhead is what Ethernet, IP and UDP add to a datagram.
+const frameOverhead = 42
+
+// admit returns when a datagram leaves the queue, unless it is dropped.
+func (b *Bottleneck) admit(now time.Duration, size int) (time.Duration, bool) {
+	start, bytes := max(now, b.busyUntil), float64(size+frameOverhead)
+	if (start-now).Seconds()*b.BytesPerSecond+bytes > b.QueueBytes {
+		return 0, false
+	}
+	b.busyUntil = start + time.Duration(bytes/b.BytesPerSecond*float64(time.Second))
+	return b.busyUntil, true
+}
+
+// A Network is hosts, the datagrams between them, and the clock.
+type Network struct {
+	Faults Faults
+	// Filter, if set, sees each datagram as it is sent, and drops it by returning false.
+	Filter func(from, to netip.AddrPort, datagram []byte) bool
+	// Trains has devices offer them. They take TrainDelay longer, or meet a firewall.
+	Trains, TrainsBlocked bool
+	TrainDelay            time.Duration
+	// Bounces makes a host with no process answer that its port is closed, as often as Linux would.
+	Bounces     bool
+	Bottlenecks map[netip.AddrPort]*Bottleneck
+	// MaxPayload, unless it is zero, is the largest datagram that crosses. Larger ones just vanish.
+	MaxPayload int
+	Now        time.Duration
+
+	random    *rand.Rand
+	events    eventHeap
+	nodes     map[netip.AddrPort]*Node
+	icmp      icmpLimits
+	firewalls map[netip.Addr]*firewall
+	variants  map[netip.AddrPort]*path // by their source
+	vacated   map[netip.AddrPort]bool  // by nodes that have moved
+}
+
+// NewNetwork returns a network with no hosts.
+func NewNetwork(random *rand.Rand, faults Faults) *Network {
+	return &Network{
+		Faults: faults, random: random,
+		nodes: map[netip.AddrPort]*Node{}, Bottlenecks: map[netip.AddrPort]*Bottleneck{},
+		icmp: icmpLimits{}, firewalls: map[netip.Addr]*firewall{}, variants: map[netip.AddrPort]*path{},
+		vacated: map[netip.AddrPort]bool{},
+	}
+}
+
+// firstHost is 10.0.0.1, which leaves room for sixteen million hosts.
+const firstHost = 10<<24 + 1
+
+// Addr returns the address of the i-th host.
+func Addr(i int) netip.AddrPort {
+	var ip [4]byte
+	binary.BigEndian.PutUint32(ip[:], uint32(firstHost+i))
+	return netip.AddrPortFrom(netip.AddrFrom4(ip), 7400)
+}
+
+// At has f run at a virtual time, after whatever is already due then.
+func (n *Network) At(at time.Duration, f func()) {
+	n.events.added++
+	heap.Push(&n.events, event{max(at, n.Now), n.events.added, f})
+}
+
+// RunUntil runs events until done, and reports false if limit comes first.
+func (n *Network) RunUntil(limit time.Duration, done func() bool) bool {
+	for !done() {
+		if len(n.events.due) == 0 || n.events.due[0].at > limit {
+			n.Now = max(n.Now, limit)
+			return false
+		}
+		next := n.events.due[0]
+		heap.Pop(&n.events)
+		n.Now = next.at
+		next.run()
+	}
+	return true
+}
+
+// RunFor runs the events of a stretch of time.
+func (n *Network) RunFor(d time.Duration) { n.RunUntil(n.Now+d, func() bool { return false }) }
+
+func (n *Network) chance(p float64) bool { return p > 0 && n.random.Float64() < p }
+
+func inTrain(datagram []byte) bool { return len(datagram) > 0 && datagram[0]&wire.FlagViaKernel != 0 }
+
+func (n *Network) send(from, to netip.AddrPort, payload []byte) {
+	if n.Filter != nil && !n.Filter(from, to, payload) || n.MaxPayload != 0 && len(payload) > n.MaxPayload || n.chance(n.Faults.Loss) {
+		return
+	}
+	if inTrain(payload) && n.TrainsBlocked {
+		return
+	}
+	departure := n.Now
+	if b := n.Bottlenecks[to]; b != nil {
+		var admitted bool
+		if departure, admitted = b.admit(n.Now, len(payload)); !admitted {
+			return
+		}
+	}
+	if inTrain(payload) {
+		departure += n.TrainDelay
+	}
+	for again := true; again; again = n.chance(n.Faults.Duplication) {
+		d := device.Datagram{Payload: slices.Clone(payload), Peer: from}
+		if n.chance(n.Faults.Corruption) {
+			d.Payload = n.corrupt(d.Payload)
+		}
+		n.At(departure+n.delay(), func() { n.arrive(to, d) })
+	}
+}
+
+func (n *Network) delay() time.Duration {
+	if n.chance(n.Faults.Reordering) {
+		return n.Faults.Delay + time.Duration(n.random.Int64N(int64(n.Faults.Jitter)+1))
+	}
+	return n.Faults.Delay
+}
+
+func (n *Network) corrupt(b []byte) []byte {
+	if n.chance(0.2) {
+		return b[:n.random.IntN(len(b))]
+	}
+	b[n.random.IntN(len(b))] ^= 1 << n.random.IntN(8)
+	return b
+}
+
+func (n *Network) arrive(to netip.AddrPort, d device.Datagram) {
+	node := n.nodes[to]
+	switch {
+	case n.rejects(to, &d):
+		n.bounce(to, &d)
+	case d.ICMP != device.NoICMP && n.variants[to] != nil:
+		n.variants[to].bounces = append(n.variants[to].bounces, d)
+	case node != nil:
+		node.enqueue(d)
+	case n.Bounces && d.ICMP == device.NoICMP && !n.vacated[to]:
+		n.bounce(to, &d)
+	}
+}
+
+type event struct {
+	at    time.Duration
+	order uint64
+	run   func()
+}
+
+type eventHeap struct {
+	due   []event
+	added uint64
+}
+
+func (h *eventHeap) Len() int      { return len(h.due) }
+func (h *eventHeap) Swap(i, j int) { h.due[i], h.due[j] = h.due[j], h.due[i] }
+func (h *eventHeap) Push(e any)    { h.due = append(h.due, e.(event)) }
+
+func (h *eventHeap) Less(i, j int) bool {
+	a, b := &h.due[i], &h.due[j]
+	return a.at < b.at || a.at == b.at && a.order < b.order
+}
+
+func (h *eventHeap) Pop() any {
+	h.due = h.due[:len(h.due)-1]
+	return nil
+}

@@ -1,0 +1,264 @@
+package sim
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/proto"
+	"github.com/xnic-net/xnic/proto/link"
+	"github.com/xnic-net/xnic/proto/msg"
+)
+
+// stepTime is how long a node takes between two steps when it has more to send.
+const stepTime = time.Microsecond
+
+// A NodeConfig describes a process.
+type NodeConfig struct {
+	Limits      msg.Limits
+	Trusted     bool
+	MaxPayload  int
+	Backlog     int
+	Queues      int // of its card, of which it reads the first directly
+	Frames      int // how many packets its device takes in one step
+	PeerTimeout time.Duration
+
+	// The rest give the process a CPU of finite speed. Each is zero for no cost, or no limit.
+	ReceiveBatch    int           // how many datagrams it reads in one step
+	DatagramTime    time.Duration // for each that it receives or sends
+	KeyExchangeTime time.Duration // for each that it begins
+}
+
+// DefaultNode returns the settings of an ordinary endpoint.
+func DefaultNode() NodeConfig {
+	return NodeConfig{Limits: msg.DefaultLimits(), MaxPayload: 1472, Backlog: 1024, Frames: link.Batch, PeerTimeout: 30 * time.Second}
+}
+
+// A Node is a process with one endpoint, and that endpoint's device.
+type Node struct {
+	*proto.Stack
+	Addr netip.AddrPort
+	// Program runs in every step, between receiving and transmitting.
+	Program func()
+	// Held counts the received frames that are on loan.
+	Held int
+	// Variants counts the paths from other ports that are in use, and RSSMiss the
+	// datagrams that missed its queue.
+	Variants, RSSMiss int
+	// Hash is the key of its card's hash, which with zero ignores ports and never hits.
+	Hash uint64
+	// Spoils, if set, says which sizes its driver spoils, of what does not go through its kernel.
+	Spoils func(size int) bool
+
+	network     *Network
+	config      NodeConfig
+	inbox       []device.Datagram
+	kept        *frame // the datagram at hand, once it is on loan
+	frame       []byte
+	framesLeft  int
+	stepAt      time.Duration
+	pausedUntil time.Duration
+	spent       time.Duration // of CPU time, in this step
+	closing     bool
+	ended       bool
+}
+
+// Start starts a process on a host that has none.
+func (n *Network) Start(addr netip.AddrPort, config NodeConfig) (*Node, error) {
+	node := &Node{Addr: addr, network: n, config: config, frame: make([]byte, config.MaxPayload), stepAt: link.Never, Hash: 1}
+	var err error
+	node.Stack, err = proto.New(addr, node, link.Config{
+		Trusted: config.Trusted, Name: addr.String(), MaxPayload: config.MaxPayload, Backlog: config.Backlog, Queues: config.Queues,
+		MaxPeers: 1 << 16, PeerTimeout: config.PeerTimeout, Random: node.fillRandom,
+	}, config.Limits, func(msg.Event) {})
+	if err != nil {
+		return nil, err
+	}
+	node.Keep, n.nodes[addr] = node.keep, node
+	return node, nil
+}
+
+// ephemeralLen is the size of an X25519 key, by which a key exchange shows among the random draws.
+const ephemeralLen = 32
+
+func (p *Node) fillRandom(b []byte) {
+	if len(b) == ephemeralLen {
+		p.spent += p.config.KeyExchangeTime
+	}
+	for i := range b {
+		b[i] = byte(p.network.random.Uint32())
+	}
+}
+
+// PeerAt returns the node's number for the process at addr.
+func (p *Node) PeerAt(addr netip.AddrPort) int {
+	if addr == p.Addr { // the stack does not know where it has moved to
+		return p.Self()
+	}
+	number, _ := p.Peer(addr)
+	return number
+}
+
+// Poke has the node make a step, as it must after its stack has been called.
+func (p *Node) Poke() { p.stepBy(p.network.Now) }
+
+// Pause freezes the process, as SIGSTOP does.
+func (p *Node) Pause(d time.Duration) { p.pausedUntil = max(p.pausedUntil, p.network.Now+d) }
+
+// Kill ends the process without a word.
+func (p *Node) Kill() {
+	if !p.ended {
+		p.ended = true
+		delete(p.network.nodes, p.Addr)
+	}
+}
+
+// Close starts closing the endpoint. The process ends when that has finished.
+func (p *Node) Close() {
+	p.closing = true
+	p.Shutdown(p.network.Now)
+	p.Poke()
+}
+
+// Ended reports whether the process has been killed, or has finished closing.
+func (p *Node) Ended() bool { return p.ended }
+
+// astray reports whether the card puts what comes from a port on another queue than ours.
+func (p *Node) astray(port uint16) bool {
+	return p.config.Queues > 1 && (p.Hash == 0 || rand.NewPCG(p.Hash, uint64(port)).Uint64()%uint64(p.config.Queues) != 0)
+}
+
+func (p *Node) enqueue(d device.Datagram) {
+	if d.RSSMiss = p.astray(d.Peer.Port()); d.RSSMiss {
+		p.RSSMiss++
+	}
+	if len(p.inbox) < p.config.Backlog {
+		p.inbox = append(p.inbox, d)
+		p.Poke()
+	}
+}
+
+func (p *Node) stepBy(at time.Duration) {
+	if at = max(at, p.pausedUntil, p.network.Now); at < p.stepAt {
+		p.stepAt = at
+		p.network.At(at, p.step)
+	}
+}
+
+func (p *Node) step() {
+	now := p.network.Now
+	if p.ended || now != p.stepAt {
+		return
+	}
+	if p.stepAt = link.Never; now < p.pausedUntil {
+		p.Poke()
+		return
+	}
+	p.receiveBatch()
+	p.Tick(now)
+	if p.Program != nil {
+		p.Program()
+	}
+	p.framesLeft = p.config.Frames
+	if p.network.chance(0.5) {
+		p.Link.Hurry()
+	}
+	moved := p.Transmit(now)
+	p.Pause(p.spent)
+	p.spent = 0
+	switch {
+	case p.closing && p.Finished():
+		p.Kill()
+	case moved || p.Pending() || len(p.inbox) > 0:
+		p.stepBy(now + stepTime)
+	default:
+		p.stepBy(p.Deadline())
+	}
+}
+
+func (p *Node) receiveBatch() {
+	count := len(p.inbox)
+	if p.config.ReceiveBatch > 0 {
+		count = min(count, p.config.ReceiveBatch)
+	}
+	for i := range count {
+		p.receive(&p.inbox[i])
+		p.spent += p.config.DatagramTime
+	}
+	p.inbox = slices.Delete(p.inbox, 0, count)
+}
+
+// send sends from a port of the node's present address. Zero stands for its own.
+func (p *Node) send(port uint16, to netip.AddrPort, payload []byte) {
+	p.spent += p.config.DatagramTime
+	p.network.send(netip.AddrPortFrom(p.Addr.Addr(), cmp.Or(port, p.Addr.Port())), to, payload)
+}
+
+// SendTo implements device.Sender.
+func (p *Node) SendTo(to netip.AddrPort, payload []byte) { p.send(0, to, payload) }
+
+// Flush implements device.Sender.
+func (p *Node) Flush() bool { return false }
+
+// Path implements device.Sender.
+func (p *Node) Path(to netip.AddrPort) device.Path { return &path{node: p, to: to} }
+
+type path struct {
+	node    *Node
+	port    uint16 // zero for the node's own
+	to      netip.AddrPort
+	kernel  bool
+	bounces []device.Datagram // of a variant, until it is released
+}
+
+// Variant picks a port at random, as a kernel does.
+func (p *path) Variant(int) device.Path {
+	p.node.Variants++
+	v := &path{node: p.node, port: uint16(1<<15 + p.node.network.random.IntN(1<<15)), to: p.to, kernel: p.kernel}
+	p.node.network.variants[v.source()] = v
+	return v
+}
+
+func (p *path) Detour() device.Path {
+	if p.kernel {
+		return nil
+	}
+	return &path{node: p.node, port: p.port, to: p.to, kernel: true}
+}
+
+// Train leaves it to the network to tell those packets by their flag.
+func (p *path) Train() device.Path {
+	if !p.node.network.Trains {
+		return nil
+	}
+	return p
+}
+
+func (p *path) Release() {
+	p.node.Variants--
+	delete(p.node.network.variants, p.source())
+	for _, d := range p.bounces {
+		p.node.network.At(p.node.network.Now, func() { p.node.enqueue(d) })
+	}
+}
+
+func (p *path) source() netip.AddrPort { return netip.AddrPortFrom(p.node.Addr.Addr(), p.port) }
+
+func (p *path) Frame() []byte {
+	if p.node.framesLeft == 0 {
+		return nil
+	}
+	return p.node.frame
+}
+
+func (p *path) Send(n int) {
+	p.node.framesLeft--
+	if datagram := p.node.frame[:n]; p.kernel || inTrain(datagram) || p.node.Spoils == nil || !p.node.Spoils(n) {
+		p.node.send(p.port, p.to, datagram)
+	}
+}
+
+func (p *path) Suspect() {}

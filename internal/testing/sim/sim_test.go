@@ -1,0 +1,82 @@
+package sim_test
+
+import (
+	"flag"
+	"testing"
+
+	"github.com/xnic-net/xnic/internal/testing/sim"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed")
+	seeds     = flag.Uint64("seeds", 1000, "how many seeds to run")
+)
+
+// runSeeds plays count seeds. It returns what they covered, or nil if that cannot be judged.
+func runSeeds(t *testing.T, run func(uint64, sim.Tally) error, count uint64) sim.Tally {
+	tally, failures := sim.Tally{}, 0
+	for seed := *firstSeed; seed < *firstSeed+count && failures < 3; seed++ {
+		if err := run(seed, tally); err != nil {
+			failures++
+			t.Errorf("%v\nreplay: go test ./internal/testing/sim -run '%s$' -seed %d -seeds 1", err, t.Name(), seed)
+		}
+	}
+	t.Log(tally)
+	if *seeds < 1000 || failures > 0 {
+		return nil
+	}
+	return tally
+}
+
+func wantEvents(t *testing.T, tally sim.Tally, events ...string) {
+	t.Helper()
+	for _, event := range events {
+		if tally != nil && tally[event] == 0 {
+			t.Errorf("no run had any %q", event)
+		}
+	}
+}
+
+// A service takes about as long as five of the other scenarios.
+func TestServiceSeeds(t *testing.T) {
+	wantEvents(t, runSeeds(t, sim.RunService, (*seeds+4)/5),
+		"crowds", "server restarts", "vanished", "expired", "finished after expiry", "abandoned", "timed calls",
+		"unpaid", "demoted", "revoked", "prefetched", "litter", "migrations")
+}
+
+func TestSeeds(t *testing.T) {
+	wantEvents(t, runSeeds(t, sim.Run, *seeds),
+		"short", "eager", "rendezvous", "unpaid", "demoted", "confirmed", "revoked", "truncated", "canceled", "aborted", "abandoned", "limits",
+		"resent", "forged", "repeated", "number wraps", "pauses", "partitions", "crashes", "restarts",
+		"early closes", "peer lost", "peer closed", "puts", "gets", "atomics", "refused accesses",
+		"steered", "shrunk", "detours", "migrations", "firewalls", "sent in place", "received in place",
+	)
+}
+
+// These seeds each found a fault that the first thousand do not reach.
+func TestSeedsThatOnceFailed(t *testing.T) {
+	for seed, fault := range map[uint64]string{
+		4901:  "a closing peer acknowledged a message that it dropped",
+		18237: "the late bounce of a hello ended a dial that had been welcomed",
+		44580: "a dead process's late packet displaced its successor",
+		75612: "scouts filled the peer's backlog ahead of each acknowledgement",
+	} {
+		if err := sim.Run(seed, sim.Tally{}); err != nil {
+			t.Errorf("%s: %v", fault, err)
+		}
+	}
+}
+
+func TestSeedReplays(t *testing.T) {
+	for seed := range uint64(20) {
+		first, second := sim.Tally{}, sim.Tally{}
+		if sim.Run(seed, first) != nil || sim.Run(seed, second) != nil {
+			continue // TestSeeds reports it
+		}
+		for event, n := range first {
+			if second[event] != n {
+				t.Errorf("seed %d: %d %s, and %d in the replay", seed, n, event, second[event])
+			}
+		}
+	}
+}

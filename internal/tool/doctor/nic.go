@@ -1,0 +1,90 @@
+package doctor
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"github.com/safchain/ethtool"
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+
+	"github.com/xnic-net/xnic/bpf"
+	"github.com/xnic-net/xnic/internal/device/xdpdev"
+)
+
+var programModes = map[uint32]string{
+	nl.XDP_ATTACHED_DRV: "native", nl.XDP_ATTACHED_SKB: "generic", nl.XDP_ATTACHED_HW: "offloaded",
+	nl.XDP_ATTACHED_HW + 1: "mixed",
+}
+
+func gatherNIC(link *netlink.LinkAttrs, ipv6 bool) (NIC, error) {
+	tool, err := ethtool.NewEthtool()
+	if err != nil {
+		return NIC{}, err
+	}
+	defer tool.Close()
+	// Drivers need not answer these, and then the facts stay zero.
+	driver, _ := tool.DriverInfo(link.Name)
+	offloads, _ := tool.Features(link.Name)
+	c, _ := tool.GetChannels(link.Name)
+
+	nic := NIC{
+		Name: link.Name, Driver: driver.Driver, DriverVersion: driver.Version, MTU: link.MTU,
+		Channels: Channels{
+			Combined: int(c.CombinedCount), Receive: int(c.RxCount), Send: int(c.TxCount),
+			MaxCombined: int(c.MaxCombined), MaxReceive: int(c.MaxRx), MaxSend: int(c.MaxTx),
+		},
+		LRO: offloads["rx-lro"], NoGRO: offloads != nil && !offloads["rx-gro"],
+		VFs: len(link.Vfs), IgnoresPorts: ignoresPorts(link.Name, ipv6), NUMANode: numaNode(driver.BusInfo),
+	}
+	if xdp := link.Xdp; xdp != nil && xdp.Attached {
+		nic.Program = &Program{
+			ID: xdp.ProgId, Mode: programModes[xdp.AttachMode],
+			Holders: bpf.Holders(link.Index), QueuesTaken: xdpdev.QueuesTaken(link.Index),
+		}
+	}
+	if nic.Features, err = xdpFeatures(link.Index); err != nil {
+		return nic, fmt.Errorf("read the XDP features: %w", err)
+	}
+	return nic, nil
+}
+
+// numaNode goes by the bus, since /sys/class/net may show another network namespace.
+func numaNode(bus string) int {
+	text, _ := os.ReadFile(filepath.Join("/sys/bus/pci/devices", bus, "numa_node")) // a virtual NIC has none
+	node, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return -1
+	}
+	return node
+}
+
+// ignoresPorts asks what "ethtool -n NAME rx-flow-hash udp4" does, which the library cannot.
+func ignoresPorts(name string, ipv6 bool) bool {
+	const hashesSourcePort = 1 << 6 // RXH_L4_B_0_1
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(socket)
+	query := struct { // as much of struct ethtool_rxnfc as this command uses
+		command, flow uint32
+		fields        uint64
+	}{command: unix.ETHTOOL_GRXFH, flow: unix.UDP_V4_FLOW}
+	if ipv6 {
+		query.flow = unix.UDP_V6_FLOW
+	}
+	request := struct { // struct ifreq
+		name [unix.IFNAMSIZ]byte
+		data unsafe.Pointer
+		_    [16]byte
+	}{data: unsafe.Pointer(&query)}
+	copy(request.name[:], name)
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(socket), unix.SIOCETHTOOL, uintptr(unsafe.Pointer(&request)))
+	return errno == 0 && query.fields&hashesSourcePort == 0
+}

@@ -1,0 +1,186 @@
+package stat
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/xnic-net/xnic/internal/shm"
+	"github.com/xnic-net/xnic/internal/statsock"
+)
+
+// maxOfAUser keeps one user's sockets from using up our descriptors, or hiding another's.
+const maxOfAUser = 4096
+
+const troubleStopped = "stopped"
+
+// An Observer surveys the host. Root sees everything, and any other user only that
+// user's own, in this network namespace. It is safe for concurrent use.
+type Observer struct {
+	// Patience is how long a survey waits for all answers together.
+	Patience time.Duration
+	// Addrs, if any, are the only ones to be asked.
+	Addrs []netip.AddrPort
+
+	mu   sync.Mutex
+	last map[key]Entry
+}
+
+// A round is a survey under way. All are asked first, so that they answer side by side.
+type round struct {
+	last             map[key]Entry
+	uid              uint32
+	questions        []question
+	counts           map[int64]int // by user, or by -1 where that is not known
+	foreign, surplus int
+}
+
+type question struct {
+	Entry
+	socket int // -1 if no answer can come
+}
+
+// Survey asks everybody once.
+func (o *Observer) Survey() Survey {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	s := Survey{Time: time.Now(), Entries: []Entry{}}
+	r := round{last: o.last, uid: uint32(os.Geteuid()), counts: map[int64]int{}}
+	for netns, path := range networks(r.uid == 0) {
+		err := eachBeacon(path, func(name statsock.Name) {
+			if addr, _ := netip.ParseAddrPort(name.Addr); len(o.Addrs) == 0 || slices.Contains(o.Addrs, addr) {
+				r.ask(key{netns, name})
+			}
+		})
+		if err != nil {
+			s.Notes = append(s.Notes, printable(fmt.Sprintf("cannot look into %s: %v", path, err)))
+		}
+	}
+	o.last = map[key]Entry{}
+	deadline, buf := time.Now().Add(o.Patience), make([]byte, statsock.MaxAnswer)
+	for _, q := range r.questions {
+		if q.socket >= 0 && q.Trouble == "" && !q.hear(buf, deadline) {
+			continue
+		}
+		if before := r.last[q.key]; q.Trouble != "" && before.PID == q.PID {
+			q.Endpoint, q.Manager, q.AnsweredAt = before.Endpoint, before.Manager, before.AnsweredAt
+		}
+		s.Entries, o.last[q.key] = append(s.Entries, q.Entry), q.Entry
+	}
+	go r.hangUp() // which can block, if a descriptor came with an answer
+	slices.SortFunc(s.Entries, func(a, b Entry) int {
+		return cmp.Or(cmp.Compare(b.Role, a.Role), cmp.Compare(a.UID, b.UID), cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.PID, b.PID), cmp.Compare(a.Addr, b.Addr))
+	})
+	s.Notes = append(s.Notes, r.notes()...)
+	return s
+}
+
+func (r *round) ask(k key) {
+	if r.uid != 0 && k.name.UID != r.uid {
+		r.foreign++
+		return
+	}
+	// Connections to a stopped process would pile up until it took no more.
+	if before := r.last[k]; before.Trouble == troubleStopped {
+		if _, stopped := processOf(before.PID); stopped {
+			r.questions = append(r.questions, question{before, -1})
+			return
+		}
+	}
+	q := question{Entry: Entry{Role: k.name.Role, UID: k.name.UID, Netns: k.netns, Rank: k.name.Rank, Addr: k.name.Addr, key: k}}
+	user, err := q.connect()
+	switch r.counts[user]++; {
+	case errors.Is(err, unix.ECONNREFUSED): // it has just closed
+	case err == nil && r.uid != 0 && q.UID != r.uid:
+		r.foreign++
+	case r.counts[user] > maxOfAUser:
+		r.surplus++
+	default:
+		r.questions = append(r.questions, q)
+		return
+	}
+	if q.socket >= 0 {
+		go unix.Close(q.socket) // as in Survey
+	}
+}
+
+func (q *question) connect() (user int64, err error) {
+	var owner *unix.Ucred
+	if q.socket, err = shm.Connect(q.key.name.String()); err == nil {
+		owner, err = shm.Credentials(q.socket)
+	}
+	if errors.Is(err, unix.EAGAIN) {
+		q.Trouble = "it has taken no question for a long time"
+		return -1, err
+	} else if err != nil {
+		q.Trouble = err.Error()
+		return -1, err
+	}
+	q.PID, q.UID = int(owner.Pid), owner.Uid
+	var stopped bool
+	if q.Command, stopped = processOf(q.PID); stopped {
+		q.Trouble = troubleStopped
+	}
+	return int64(owner.Uid), nil
+}
+
+// hear waits for the answer, and reports false if the beacon has gone instead.
+func (q *question) hear(buf []byte, deadline time.Time) (present bool) {
+	for {
+		// Peeking leaves any descriptor that was passed along to the socket's close.
+		n, _, err := unix.Recvfrom(q.socket, buf, unix.MSG_PEEK)
+		left := time.Until(deadline)
+		switch {
+		case err == nil && string(buf[:n]) == "null": // a manager that is ending
+			return false
+		case err == nil && n > 0:
+			q.take(buf[:n], time.Now())
+		case err == nil:
+			q.Trouble = "it refuses to answer; ask as its own user"
+		case !errors.Is(err, unix.EAGAIN):
+			return false
+		case left > 0:
+			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(q.socket), Events: unix.POLLIN}}, int(min(left, time.Second).Milliseconds())+1)
+			continue
+		default:
+			q.Trouble = "no answer in time"
+		}
+		return true
+	}
+}
+
+func (r *round) hangUp() {
+	for _, q := range r.questions {
+		if q.socket >= 0 {
+			unix.Close(q.socket)
+		}
+	}
+}
+
+func (r *round) notes() (notes []string) {
+	if r.foreign > 0 {
+		notes = append(notes, fmt.Sprintf("%d of other users not shown: root sees all", r.foreign))
+	}
+	if r.surplus > 0 {
+		notes = append(notes, fmt.Sprintf("%d not shown: a user has more than %d", r.surplus, maxOfAUser))
+	}
+	return notes
+}
+
+// processOf returns zeros for a process that we cannot see.
+func processOf(pid int) (command string, stopped bool) {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return "", false
+	}
+	status, _ := process.Stat()
+	return printable(status.Comm), status.State == "T" || status.State == "t"
+}
