@@ -1,0 +1,123 @@
+package apitest
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/xnic-net/xnic"
+)
+
+const keyText = "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f"
+
+var goodKeyFiles = map[string]string{
+	"plain":            keyText + "\n",
+	"no final newline": keyText,
+	"CRLF":             "# ours\r\n" + keyText + "\r\n\r\n",
+	"CR":               "# ours\r" + keyText + "\r",
+	"byte order mark":  "\ufeff" + keyText + "\r\n",
+	"upper case":       strings.ToUpper(keyText),
+	"comments":         "\n# old: " + strings.Repeat("ff", xnic.KeySize) + "\n\t" + keyText + " # new\n# end",
+}
+
+var badKeyFiles = map[string]struct{ text, cause string }{
+	"empty":         {"", "no key"},
+	"commented out": {"# " + keyText, "no key"},
+	"short":         {keyText[2:], "line 1"},
+	"odd":           {keyText[1:], "line 1"},
+	"long":          {"\r\n" + keyText + "00", "line 2"},
+	"not hex":       {keyText[1:] + "g", "hexadecimal"},
+	"split":         {keyText[:32] + "\n" + keyText[32:], "line 1"},
+	"two keys":      {keyText + "\n\n" + keyText, "line 3"},
+	"UTF-16":        {"\xff\xfe" + strings.Join(strings.Split(keyText, ""), "\x00") + "\x00", "UTF-8"},
+}
+
+func keyFile(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "key")
+	check(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func TestKeyFileForms(t *testing.T) {
+	want := make([]byte, xnic.KeySize)
+	for i := range want {
+		want[i] = byte(i)
+	}
+	wantEqual(t, "the formatted key", xnic.FormatKey(want), keyText)
+	for name, text := range goodKeyFiles {
+		t.Run(name, func(t *testing.T) {
+			key, err := xnic.ReadKeyFile(keyFile(t, text))
+			check(t, err)
+			wantBytes(t, key, want)
+		})
+	}
+}
+
+func TestBadKeyFiles(t *testing.T) {
+	for name, file := range badKeyFiles {
+		t.Run(name, func(t *testing.T) {
+			path := keyFile(t, file.text)
+			err := errorOf(xnic.ReadKeyFile(path))
+			wantMention(t, err, path, file.cause, "xnic keygen")
+			if err != nil && strings.Contains(err.Error(), keyText[16:28]) {
+				t.Errorf("the error gives the key away: %v", err)
+			}
+		})
+	}
+	wantError(t, errorOf(xnic.ReadKeyFile(filepath.Join(t.TempDir(), "missing"))), os.ErrNotExist)
+	wantMention(t, errorOf(xnic.ReadKeyFile(t.TempDir())), "directory")
+	wantMention(t, errorOf(xnic.ReadKeyFile(keyFile(t, keyText+strings.Repeat("\n", 1<<20)))), "larger")
+}
+
+func TestAMisplacedKeyIsNotPrinted(t *testing.T) {
+	wantHidden := func(t *testing.T, err error) {
+		t.Helper()
+		wantMention(t, err, "looks like a key", "XNIC_KEY_FILE")
+		if err != nil && strings.Contains(err.Error(), keyText[16:28]) {
+			t.Errorf("the error gives the key away: %v", err)
+		}
+	}
+	err := errorOf(xnic.ReadKeyFile("# ours\n" + keyText + "\n"))
+	wantHidden(t, err)
+	wantError(t, err, os.ErrNotExist)
+	for _, variable := range []string{"XNIC_KEY_FILE", "XNIC_PROFILE", "XNIC_PROTECTION", "XNIC_PEER_TIMEOUT"} {
+		t.Run(variable, func(t *testing.T) {
+			t.Setenv(variable, keyText)
+			wantHidden(t, errorOf(xnic.Open(xnic.Config{Addr: "127.0.0.1:0"})))
+		})
+	}
+	_, errs := newLauncher(t, 2).join(func(rank int) xnic.Config { return []xnic.Config{{}, {Protection: keyText}}[rank] }, here)
+	wantHidden(t, errs[0])
+	wantHidden(t, errs[1])
+}
+
+func TestNewKeysDiffer(t *testing.T) {
+	if first, second := xnic.NewKey(), xnic.NewKey(); len(first) != xnic.KeySize || bytes.Equal(first, second) {
+		t.Errorf("two new keys are %x and %x", first, second)
+	}
+}
+
+func FuzzParseKey(f *testing.F) {
+	for _, text := range goodKeyFiles {
+		f.Add(text)
+	}
+	for _, file := range badKeyFiles {
+		f.Add(file.text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		key, err := xnic.ReadKeyFile(keyFile(t, text))
+		if err != nil {
+			wantEqual(t, "the length of a key that comes with an error", len(key), 0)
+			return
+		}
+		wantEqual(t, "the length of the key", len(key), xnic.KeySize)
+		if !strings.Contains(strings.ToLower(strings.ReplaceAll(text, "\ufeff", "")), xnic.FormatKey(key)) {
+			t.Errorf("the key %x is not in %q", key, text)
+		}
+		if _, err := xnic.ReadKeyFile(keyFile(t, text+"\n"+keyText)); err == nil {
+			t.Errorf("a second key after %q was accepted", text)
+		}
+	})
+}

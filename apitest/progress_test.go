@@ -1,0 +1,151 @@
+package apitest
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/xnic-net/xnic"
+)
+
+func TestBurstSharesPackets(t *testing.T) {
+	a, b := pair(t)
+	const bursts, burst = 20, 64
+	before, data := a.Stats().Link.PacketsSent, pattern(8)
+	sends := make([]xnic.Request, burst)
+	for range bursts {
+		for i := range sends {
+			sends[i] = a.StartSend(a.peer, 1, data)
+		}
+		check(t, xnic.WaitAll(a.ctx, sends...))
+		for range sends {
+			b.expect(1, string(data))
+		}
+	}
+	if packets := a.Stats().Link.PacketsSent - before; packets > bursts*burst/8 {
+		t.Errorf("%d bursts of %d messages took %d packets", bursts, burst, packets)
+	}
+}
+
+func TestLoneMessageLeavesBeforeStartSendReturns(t *testing.T) {
+	a, b := pair(t)
+	for range 20 {
+		before := a.Stats().Device.KernelSent
+		send := a.StartSend(a.peer, 1, []byte("alone"))
+		if a.Stats().Device.KernelSent == before {
+			t.Fatal("the message was held back")
+		}
+		b.expect(1, "alone")
+		a.wait(send)
+	}
+}
+
+func TestHeldMessagesNeedNoFurtherCall(t *testing.T) {
+	a, b := pair(t)
+	for _, idle := range []time.Duration{0, moment} {
+		time.Sleep(idle)
+		for range 3 {
+			a.StartSend(a.peer, 1, []byte("held"))
+		}
+		for range 3 {
+			b.expect(1, "held")
+		}
+	}
+}
+
+func TestPeerThatMakesNoCallsStillAnswers(t *testing.T) {
+	t.Parallel()
+	a, busy := pairWith(t, hasty)
+	data, in, out := pattern(large), make([]byte, large), make([]byte, large)
+	recv, send := busy.StartRecv(busy.peer, 1, in), busy.StartSend(busy.peer, 2, data)
+
+	// Waiting for longer than PeerTimeout ends with our deadline, not with its loss.
+	wantError(t, errorOf(a.Recv(after(t, 3*hasty.PeerTimeout/2), a.peer, 9, nil)), context.DeadlineExceeded)
+	check(t, a.Send(a.ctx, a.peer, 1, data))
+	check(t, errorOf(a.Recv(a.ctx, a.peer, 2, out)))
+	check(t, a.Flush(a.ctx, a.peer))
+
+	check(t, xnic.WaitAll(busy.ctx, recv, send))
+	wantBytes(t, in, data)
+	wantBytes(t, out, data)
+}
+
+// converse has many goroutines on each end of a pair talk at once, each on its own tag.
+func converse(t *testing.T, a, b *end) {
+	const talkers, rounds = 16, 30
+	sizes := []int{8, 100, a.Info().ShortLimit + 1, 8, a.Info().EagerLimit + 1}
+	var group sync.WaitGroup
+	var finished atomic.Int32
+	for tag := range uint64(talkers) {
+		group.Go(func() { echo(b, tag, rounds) })
+		group.Go(func() {
+			for round := range rounds {
+				if err := ask(a, tag, pattern(sizes[round%len(sizes)]+int(tag))); err != nil {
+					t.Errorf("talker %d, round %d: %v", tag, round, err)
+					return
+				}
+			}
+			finished.Add(1)
+		})
+	}
+	group.Wait()
+	wantEqual(t, "the count of talkers that finished", finished.Load(), talkers)
+	a.wantNothingHeld()
+	b.wantNothingHeld()
+}
+
+func echo(e *end, tag uint64, rounds int) {
+	buf := make([]byte, large)
+	for range rounds {
+		status, err := e.Recv(e.ctx, e.peer, tag, buf)
+		if err == nil {
+			err = e.Send(e.ctx, e.peer, tag, buf[:status.Len])
+		}
+		if err != nil {
+			e.t.Errorf("echo on tag %d: %v", tag, err)
+			return
+		}
+	}
+}
+
+func ask(e *end, tag uint64, data []byte) error {
+	buf := make([]byte, len(data))
+	if err := xnic.WaitAll(e.ctx, e.StartRecv(e.peer, tag, buf), e.StartSend(e.peer, tag, data)); err != nil {
+		return err
+	}
+	if string(buf) != string(data) {
+		return fmt.Errorf("the echo of %d bytes differs", len(data))
+	}
+	return nil
+}
+
+func TestManyGoroutinesShareAnEndpoint(t *testing.T) {
+	for _, procs := range []int{1, 4} {
+		for _, spin := range []time.Duration{0, -1, time.Hour} {
+			t.Run(fmt.Sprintf("GOMAXPROCS=%d,Spin=%v", procs, spin), func(t *testing.T) {
+				defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(procs))
+				a, b := pairWith(t, xnic.Config{Spin: spin})
+				converse(t, a, b)
+			})
+		}
+	}
+}
+
+func TestEachContextWakesOnlyItsOwnWaiter(t *testing.T) {
+	a, b := pair(t)
+	stayer := inBackground(func() error { return errorOf(b.Recv(b.ctx, b.peer, 1, nil)) })
+	var leavers []func() error
+	for i := range time.Duration(4) {
+		ctx := after(t, (i+1)*moment)
+		leavers = append(leavers, inBackground(func() error { return errorOf(b.Recv(ctx, b.peer, 2, nil)) }))
+	}
+	for _, result := range leavers {
+		wantError(t, result(), context.DeadlineExceeded)
+	}
+	a.send(1, "")
+	check(t, stayer())
+}

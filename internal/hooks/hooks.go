@@ -1,0 +1,31 @@
+// Package hooks gives the tests of package xnic the few things that its API does not show.
+//
+// Package xnic sets the variables when it is initialized. Since it imports this package,
+// its own types appear here as any.
+package hooks
+
+import (
+	"context"
+	"net/netip"
+	"time"
+
+	"github.com/xnic-net/xnic/pmi"
+)
+
+// Timeouts are the limits that are in force, which are too long for a test to wait for.
+type Timeouts struct{ Peer, Dial time.Duration }
+
+var (
+	// Join is xnic.Join with a given connection to a launcher, so that one process can hold several ranks.
+	Join func(ctx context.Context, config any, launcher *pmi.Client) (job any, err error)
+	// DisableSharedMemory changes an *xnic.Config so that peers on the same host are reached through the device.
+	DisableSharedMemory func(config any)
+	// EndpointTimeouts returns the limits of an *xnic.Endpoint.
+	EndpointTimeouts func(endpoint any) Timeouts
+	// CloseTimeout returns how long the Close of an *xnic.Job waits before it retires the rank.
+	CloseTimeout func(job any) time.Duration
+	// OpenAmong opens and closes the UDP device for a name with the given addresses, and returns the one that it took.
+	OpenAmong func(addrs []netip.AddrPort) (string, error)
+	// DPDKAddress parses a value of XNIC_DPDK_ADDR for a host with the given names.
+	DPDKAddress func(text string, names ...string) (netip.Addr, error)
+)
