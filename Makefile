@@ -6,7 +6,7 @@ LINT := build/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 # Each of these can be set on the command line: make test PACKAGES=./xdp TESTFLAGS=-v
 PACKAGES = ./...
-RACE_PACKAGES = . ./ring ./xdp ./internal/tool/lab ./internal/node/... ./internal/shm ./internal/device/udpdev ./internal/device/xdpdev ./proto/duct
+RACE_PACKAGES = . ./ring ./xdp ./internal/tool/lab ./internal/node/... ./internal/shm ./internal/device/udpdev ./internal/device/xdpdev ./proto/stream
 TESTFLAGS =
 BENCHFLAGS =
 # A count, since go test can fail when a time limit ends a fuzzing run.

@@ -25,8 +25,8 @@ type Endpoint struct {
 	messages    *msg.Engine
 	info        Info
 	events      *eventQueue
-	neighbours  *shm.Neighbours  // nil if there is no shared memory
-	trunk       *node.Trunk      // nil but for DeviceNode
+	neighbours  *shm.Connector   // nil if there is no shared memory
+	trunk       *node.Client     // nil but for DeviceNode
 	beacon      *statsock.Server // nil if it could not be lit
 	closing     bool
 	closeOnce   sync.Once

@@ -15,7 +15,7 @@ func init() {
 	}
 	hooks.DisableSharedMemory = func(config any) { config.(*Config).aloof = true }
 	hooks.EndpointTimeouts = func(endpoint any) hooks.Timeouts {
-		ducts := endpoint.(*Endpoint).stack.Ducts
+		ducts := endpoint.(*Endpoint).stack.Channels
 		return hooks.Timeouts{Peer: ducts.PeerTimeout, Dial: ducts.DialTimeout}
 	}
 	hooks.CloseTimeout = func(job any) time.Duration { return job.(*Job).patience }

@@ -12,13 +12,13 @@ func (e *Endpoint) meetNeighbours(stack *proto.Stack, config *Config) {
 		e.info.WhyNoSharedMemory = "the UDP device was asked for"
 		return
 	}
-	neighbours, err := shm.NewNeighbours(e.hub, shm.Config{
+	neighbours, err := shm.NewConnector(e.hub, shm.Config{
 		Addr: stack.Addr(), Key: config.Key, Trusted: config.Protection == Trusted,
-		MaxRecord: stack.MaxRecord(), Ducts: &stack.Ducts, Accept: stack.Accept,
+		MaxRecord: stack.MaxRecord(), Channels: &stack.Channels, Accept: stack.Accept,
 	})
 	if err != nil {
 		e.info.WhyNoSharedMemory = err.Error()
 		return
 	}
-	e.neighbours, stack.Shortcut = neighbours, neighbours
+	e.neighbours, stack.Local = neighbours, neighbours
 }

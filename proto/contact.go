@@ -8,7 +8,7 @@ import (
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/msg"
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -72,8 +72,8 @@ func (c *contact) Open() {
 	if c.fallback != nil {
 		s.fallbacks.watch(c.fallback)
 	}
-	if s.Shortcut != nil {
-		if ch := s.Shortcut.Dial(c.addr, c.peer); ch != nil {
+	if s.Local != nil {
+		if ch := s.Local.Dial(c.addr, c.peer); ch != nil {
 			c.bind(ch)
 			return
 		}
@@ -106,7 +106,7 @@ func (c *contact) Reroute(cause error) bool {
 		c.bind(s.Mux.Dial(t, c.addr, c.peer))
 	case errors.Is(cause, ErrDeclined):
 		c.dial()
-	case c.redials < maxRedials && (c.onTrunk && errors.Is(cause, errTrunk) || errors.Is(cause, mux.ErrBroken)):
+	case c.redials < maxRedials && (c.onTrunk && errors.Is(cause, errTrunk) || errors.Is(cause, stream.ErrBroken)):
 		c.redials++
 		c.dial()
 	case c.fallback != nil:

@@ -15,10 +15,9 @@ import (
 	"github.com/xnic-net/xnic/internal/container/multimap"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/coll"
-	"github.com/xnic-net/xnic/proto/duct"
 	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/msg"
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 )
 
 // A Stack is the protocol of one endpoint.
@@ -31,12 +30,12 @@ type Stack struct {
 	Messages    *msg.Engine
 	Collectives coll.Executor
 	Link        *link.Station
-	Mux         *mux.Mux
-	Ducts       duct.Set
-	// Shortcut, if set, is tried first for each peer.
-	Shortcut Shortcut
+	Mux         *stream.Mux
+	Channels    stream.Set
+	// Local, if set, is tried first for each peer.
+	Local Shortcut
 	// Manager, if set, leads to a node manager, and takes the place of Link.
-	Manager mux.Trunk
+	Manager stream.Conn
 	// Keep is the device's, if it has frames to lend.
 	Keep func(*device.Datagram) device.Hold
 
@@ -75,9 +74,9 @@ func New(addr netip.AddrPort, network device.Sender, config link.Config, limits 
 		maxPeers: config.MaxPeers, fallbacks: fallbacks{timeout: config.DialTimeout},
 		contacts: multimap.Map[netip.AddrPort, *contact]{}, trunks: multimap.Map[netip.AddrPort, *trunk]{},
 	}
-	s.Ducts.PeerTimeout = config.PeerTimeout
-	s.Ducts.DialTimeout = config.DialTimeout
-	s.Mux = mux.New(mux.Config{Ducts: &s.Ducts, MaxRecord: s.maxRecord, Random: config.Random, Accept: s.Accept})
+	s.Channels.PeerTimeout = config.PeerTimeout
+	s.Channels.DialTimeout = config.DialTimeout
+	s.Mux = stream.NewMux(stream.MuxConfig{Channels: &s.Channels, MaxRecord: s.maxRecord, Random: config.Random, Accept: s.Accept})
 	s.Messages = msg.New(limits, msg.Packets{Buffer: link.BufferSize(config.MaxPayload), Short: s.ShortLimit(), Keep: s.keep}, onEvent)
 	s.Collectives.Messages, s.Messages.OnNotice = s.Messages, s.Collectives.Notice
 	var salt [2]byte
@@ -183,8 +182,8 @@ func (s *Stack) FailDeserted(sought func(*msg.Op) bool) {
 // Tick runs the timers that are due.
 func (s *Stack) Tick(now time.Duration) {
 	s.Messages.SetClock(now)
-	if s.Link.Tick(now); s.Ducts.Len() > 0 {
-		s.Ducts.Tick(now)
+	if s.Link.Tick(now); s.Channels.Len() > 0 {
+		s.Channels.Tick(now)
 		s.Mux.Tick(now)
 	}
 	if s.fallbacks.dialing.Len() > 0 {
@@ -207,8 +206,8 @@ func (s *Stack) Tick(now time.Duration) {
 // Deadline returns when Tick must next be called.
 func (s *Stack) Deadline() time.Duration {
 	deadline := min(s.Link.Deadline(), s.checkAt, s.tendAt(), s.fallbacks.deadline())
-	if s.Ducts.Len() > 0 {
-		return min(deadline, s.Ducts.Deadline(), s.Mux.Deadline())
+	if s.Channels.Len() > 0 {
+		return min(deadline, s.Channels.Deadline(), s.Mux.Deadline())
 	} else if s.closing && len(s.trunks) > 0 {
 		return 0
 	}
@@ -224,7 +223,7 @@ func (s *Stack) tendAt() time.Duration {
 
 // Pending reports whether Transmit has something to do.
 func (s *Stack) Pending() bool {
-	return s.Link.Pending() || s.Collectives.Pending() || s.Ducts.Pending() || s.selfPipe.Pending()
+	return s.Link.Pending() || s.Collectives.Pending() || s.Channels.Pending() || s.selfPipe.Pending()
 }
 
 // Transmit queues a batch of packets on the device, and reports whether anything moved.
@@ -236,8 +235,8 @@ func (s *Stack) Transmit(now time.Duration) (moved bool) {
 		s.Collectives.Advance()
 		moved = true
 	}
-	if s.Ducts.Pending() {
-		s.Ducts.Transmit()
+	if s.Channels.Pending() {
+		s.Channels.Transmit()
 		moved = true
 	}
 	return s.Link.Transmit(now) > 0 || moved
@@ -254,5 +253,5 @@ func (s *Stack) Shutdown(now time.Duration) {
 
 // Finished reports whether a shutdown has nothing left to do.
 func (s *Stack) Finished() bool {
-	return s.Link.Len() == 0 && s.Ducts.Len() == 0 && s.Messages.Peers() == 0
+	return s.Link.Len() == 0 && s.Channels.Len() == 0 && s.Messages.Peers() == 0
 }

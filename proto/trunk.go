@@ -9,7 +9,7 @@ import (
 
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/link"
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 )
 
 var errTrunk = errors.New("its node manager is lost")
@@ -19,13 +19,13 @@ var errTrunk = errors.New("its node manager is lost")
 type trunk struct {
 	stack  *Stack
 	addr   netip.AddrPort
-	line   *mux.Line
+	line   *stream.Trunk
 	opened bool
 }
 
 func (s *Stack) newTrunk(conn *link.Conn) *trunk {
 	t := &trunk{stack: s, addr: conn.Addr()}
-	t.line = mux.NewLine(conn, t)
+	t.line = stream.NewTrunk(conn, t)
 	s.trunks.Add(t.addr, t)
 	s.trunkCount++
 	return t
@@ -52,27 +52,27 @@ func (s *Stack) closeTrunks() {
 	s.trunkCount = 0
 }
 
-// Full implements mux.Trunk.
+// Full implements stream.Conn.
 func (t *trunk) Full() bool { return t.line.Full() }
 
-// Send implements mux.Trunk.
-func (t *trunk) Send(to netip.AddrPort, f *mux.Frame, when channel.Urgency) {
-	t.line.Send(mux.Ports{Source: t.stack.addr.Port(), Destination: to.Port()}, f, when)
+// Send implements stream.Conn.
+func (t *trunk) Send(to netip.AddrPort, f *stream.Frame, when channel.Urgency) {
+	t.line.Send(stream.Ports{Source: t.stack.addr.Port(), Destination: to.Port()}, f, when)
 }
 
-// Receive implements mux.Station.
-func (t *trunk) Receive(_ *mux.Line, ports mux.Ports, f *mux.Frame) {
+// Receive implements stream.TrunkHandler.
+func (t *trunk) Receive(_ *stream.Trunk, ports stream.Ports, f *stream.Frame) {
 	t.stack.Mux.Receive(t, netip.AddrPortFrom(t.addr.Addr(), ports.Source), f)
 }
 
-// Writable implements mux.Station.
-func (t *trunk) Writable(*mux.Line) {
+// Writable implements stream.TrunkHandler.
+func (t *trunk) Writable(*stream.Trunk) {
 	t.opened = true
 	t.stack.Mux.Writable()
 }
 
-// Down implements mux.Station.
-func (t *trunk) Down(_ *mux.Line, cause error) {
+// Down implements stream.TrunkHandler.
+func (t *trunk) Down(_ *stream.Trunk, cause error) {
 	t.stack.trunks.Remove(t.addr, t)
 	t.stack.trunkCount--
 	if _, referred := errors.AsType[link.Referral](cause); referred {

@@ -18,7 +18,7 @@ import (
 // answerTime allows for a manager that is started by its first client, on a busy host.
 const answerTime = 20 * time.Second
 
-// An Attachment is a client's connection to a manager, until a Trunk takes it over.
+// An Attachment is a client's connection to a manager, until a Client takes it over.
 type Attachment struct {
 	// Manager is its latest answer.
 	Manager        Answer
@@ -146,7 +146,7 @@ func (a *Attachment) closeMemory() {
 	}
 }
 
-// Close releases what no Trunk has taken over.
+// Close releases what no Client has taken over.
 func (a *Attachment) Close() {
 	if a.closeMemory(); a.socket >= 0 {
 		unix.Close(a.socket)

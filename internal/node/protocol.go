@@ -12,8 +12,7 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/internal/shm"
-	"github.com/xnic-net/xnic/proto/duct"
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 )
 
 const (
@@ -68,7 +67,7 @@ const HeaderLen = 16 + 2 + 4
 
 var le = binary.LittleEndian
 
-func put(b []byte, peer netip.AddrPort, f *mux.Frame) int {
+func put(b []byte, peer netip.AddrPort, f *stream.Frame) int {
 	*(*[16]byte)(b) = peer.Addr().As16()
 	le.PutUint16(b[16:], peer.Port())
 	le.PutUint32(b[18:], f.Ack)
@@ -76,19 +75,19 @@ func put(b []byte, peer netip.AddrPort, f *mux.Frame) int {
 }
 
 // Parse reads a frame from a line into f, and reports whether it is valid.
-func Parse(kind uint8, b []byte, f *mux.Frame) (peer netip.AddrPort, ok bool) {
+func Parse(kind uint8, b []byte, f *stream.Frame) (peer netip.AddrPort, ok bool) {
 	if len(b) < HeaderLen {
 		return peer, false
 	}
-	*f = mux.Frame{Kind: duct.Kind(kind), Ack: le.Uint32(b[18:]), Payload: b[HeaderLen:]}
+	*f = stream.Frame{Kind: stream.Kind(kind), Ack: le.Uint32(b[18:]), Payload: b[HeaderLen:]}
 	return netip.AddrPortFrom(netip.AddrFrom16([16]byte(b)).Unmap(), le.Uint16(b[16:])), f.Valid()
 }
 
 // An Outbox writes frames to a line, and queues those for which it has no room.
 type Outbox struct {
-	Line  *shm.Line
-	spill duct.Spill
-	frame mux.Frame
+	Conn  *shm.Conn
+	spill stream.OverflowQueue
+	frame stream.Frame
 }
 
 // Queued returns the memory of the frames that wait.
@@ -98,11 +97,11 @@ func (o *Outbox) Queued() int { return o.spill.Len() }
 func (o *Outbox) Trim() { o.spill.Trim() }
 
 // Send reports whether the frame has to wait.
-func (o *Outbox) Send(peer netip.AddrPort, f *mux.Frame) (queued bool) {
+func (o *Outbox) Send(peer netip.AddrPort, f *stream.Frame) (queued bool) {
 	size := HeaderLen + len(f.Payload)
 	if o.spill.Len() == 0 {
-		if room := o.Line.Reserve(size, false); room != nil {
-			o.Line.Commit(uint8(f.Kind), put(room, peer, f))
+		if room := o.Conn.Reserve(size, false); room != nil {
+			o.Conn.Commit(uint8(f.Kind), put(room, peer, f))
 			return false
 		}
 	}
@@ -117,11 +116,11 @@ func (o *Outbox) Next() (peer netip.AddrPort, size int, ok bool) {
 		return peer, 0, false
 	}
 	kind, frame := o.spill.Front()
-	room := o.Line.Reserve(len(frame), false)
+	room := o.Conn.Reserve(len(frame), false)
 	if room == nil {
 		return peer, 0, false
 	}
-	o.Line.Commit(uint8(kind), copy(room, frame))
+	o.Conn.Commit(uint8(kind), copy(room, frame))
 	peer, _ = Parse(uint8(kind), frame, &o.frame)
 	o.spill.Pop()
 	return peer, len(frame) - HeaderLen, true

@@ -5,14 +5,14 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 )
 
 func FuzzParse(f *testing.F) {
-	open, b := mux.Open(1, 2), make([]byte, 100)
+	open, b := stream.OpenFrame(1, 2), make([]byte, 100)
 	f.Add(uint8(open.Kind), b[:put(b, netip.MustParseAddrPort("192.0.2.1:7400"), &open)])
 	f.Fuzz(func(t *testing.T, kind uint8, b []byte) {
-		var frame mux.Frame
+		var frame stream.Frame
 		peer, ok := Parse(kind, b, &frame)
 		if !ok {
 			return
@@ -20,7 +20,7 @@ func FuzzParse(f *testing.F) {
 		if again := make([]byte, len(b)); put(again, peer, &frame) != len(b) || !bytes.Equal(again, b) {
 			t.Errorf("%x reads as %+v for %v", b, frame, peer)
 		}
-		if frame.Kind == mux.KindClose {
+		if frame.Kind == stream.KindClose {
 			frame.Reason() // it must not panic
 		}
 	})

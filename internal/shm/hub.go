@@ -32,8 +32,8 @@ type Hub struct {
 	watchers map[int32]func()
 	events   [64]unix.EpollEvent
 
-	hot    []*Line
-	closed []*Line // whose memory is still mapped
+	hot    []*Conn
+	closed []*Conn // whose memory is still mapped
 	dozing bool
 
 	checkAt, coolAt time.Duration
@@ -115,14 +115,14 @@ func (h *Hub) check(now time.Duration) (moved bool) {
 	}
 	if now >= h.coolAt {
 		h.coolAt = now + coolAfter
-		h.hot = slices.DeleteFunc(h.hot, (*Line).cool)
+		h.hot = slices.DeleteFunc(h.hot, (*Conn).cool)
 	}
 	return n > 0
 }
 
 // reap unmaps closed lines, now that no frame of theirs is on loan.
 func (h *Hub) reap() {
-	h.hot = slices.DeleteFunc(h.hot, func(l *Line) bool { return l.fd < 0 })
+	h.hot = slices.DeleteFunc(h.hot, func(l *Conn) bool { return l.fd < 0 })
 	for _, l := range h.closed {
 		_ = unix.Munmap(l.memory) // it fails only for memory that is not mapped
 	}
@@ -159,7 +159,7 @@ func (h *Hub) Arm() (idle bool) {
 	for _, l := range h.hot {
 		l.in.SetAsleep(true)
 	}
-	return !slices.ContainsFunc(h.hot, (*Line).hasWork)
+	return !slices.ContainsFunc(h.hot, (*Conn).hasWork)
 }
 
 // Disarm follows Doze.

@@ -8,11 +8,11 @@ import (
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/internal/node"
 	"github.com/xnic-net/xnic/internal/shm"
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 )
 
 const (
-	// A client's line is not read while it has clientBytes waiting for the network, or
+	// A client's connection is not read while it has clientBytes waiting for the network, or
 	// fairBytes while its user is over half its limit.
 	clientBytes = 32 << 20
 	fairBytes   = 64 << 10
@@ -27,10 +27,10 @@ type client struct {
 	since    time.Duration
 	inquired bool
 
-	station  *station // nil until it is enrolled
+	tenant   *tenant // nil until it is enrolled
 	port     uint16
 	out      node.Outbox
-	incoming mux.Frame
+	incoming stream.Frame
 	relays   relays
 	recent   *relay
 	queued   int // bytes on their way to the network
@@ -44,7 +44,7 @@ type client struct {
 	peerTimeout, dialTimeout time.Duration // as it has enrolled
 }
 
-// Receive implements shm.User.
+// Receive implements shm.Handler.
 func (c *client) Receive(kind uint8, frame []byte) {
 	f := &c.incoming
 	to, ok := node.Parse(kind, frame, f)
@@ -54,10 +54,10 @@ func (c *client) Receive(kind uint8, frame []byte) {
 	}
 	r := c.relayTo(to)
 	switch {
-	case f.Kind == mux.KindOpen:
+	case f.Kind == stream.KindOpen:
 		c.open(r, to, f)
 	case r == nil:
-	case f.Kind == mux.KindClose:
+	case f.Kind == stream.KindClose:
 		sender, _ := f.Nonces()
 		if r.send(f); sender == r.nonce || r.nonce == 0 {
 			r.remove()
@@ -74,12 +74,12 @@ func (c *client) relayTo(addr netip.AddrPort) *relay {
 	return c.recent
 }
 
-func (c *client) open(r *relay, to netip.AddrPort, f *mux.Frame) {
+func (c *client) open(r *relay, to netip.AddrPort, f *stream.Frame) {
 	sender, receiver := f.Nonces()
 	if r == nil {
 		var err error
 		if r, err = c.addRelay(to); err != nil {
-			refusal := mux.Close(0, sender, mux.ReasonRefused, err.Error())
+			refusal := stream.CloseFrame(0, sender, stream.ReasonRefused, err.Error())
 			c.deliver(nil, to, &refusal)
 			return
 		}
@@ -93,24 +93,24 @@ func (c *client) open(r *relay, to netip.AddrPort, f *mux.Frame) {
 }
 
 // deliver writes a frame to the client, or queues it. r is nil for a last one.
-func (c *client) deliver(r *relay, from netip.AddrPort, f *mux.Frame) {
+func (c *client) deliver(r *relay, from netip.AddrPort, f *stream.Frame) {
 	if !c.out.Send(from, f) {
 		return
 	}
-	cost := mux.FrameCost + len(f.Payload)
+	cost := stream.FrameCost + len(f.Payload)
 	c.user.bytes, c.waiting = c.user.bytes+cost, c.waiting+cost
-	if c.user.bytes > c.manager.limits.bytes && c.waiting > 2*mux.Window {
-		c.manager.overdrawn = true
+	if c.user.bytes > c.manager.limits.bytes && c.waiting > 2*stream.Window {
+		c.manager.overLimit = true
 	}
 	if r != nil {
 		r.charge(cost)
 	}
 }
 
-// Resume implements shm.User.
+// Resume implements shm.Handler.
 func (c *client) Resume() {
 	for from, size, ok := c.out.Next(); ok; from, size, ok = c.out.Next() {
-		cost := mux.FrameCost + size
+		cost := stream.FrameCost + size
 		c.user.bytes, c.waiting = c.user.bytes-cost, c.waiting-cost
 		if r := c.relayTo(from); r != nil {
 			r.waiting = max(0, r.waiting-cost)
@@ -122,11 +122,11 @@ func (c *client) Resume() {
 func (c *client) account(bytes int) {
 	c.queued, c.user.bytes = c.queued+bytes, c.user.bytes+bytes
 	if c.node.Linked() {
-		c.out.Line.Pause(c.queued > clientBytes || c.queued > fairBytes && c.user.bytes > c.manager.limits.bytes/2)
+		c.out.Conn.Pause(c.queued > clientBytes || c.queued > fairBytes && c.user.bytes > c.manager.limits.bytes/2)
 	}
 }
 
-// Down implements shm.User.
+// Down implements shm.Handler.
 func (c *client) Down(cause error) {
 	if errors.Is(cause, shm.ErrJunk) {
 		c.cutOff(cause)
@@ -148,23 +148,23 @@ func (c *client) remove() {
 	c.node.Unlink()
 	c.dialNode.Unlink()
 	c.user.clients--
-	if c.station == nil {
+	if c.tenant == nil {
 		c.manager.hub.Drop(c.socket)
 		return
 	}
-	c.out.Line.Close()
+	c.out.Conn.Close()
 	c.user.bytes -= c.waiting
-	delete(c.station.clients, c.port)
-	delete(c.manager.doors, c.port)
+	delete(c.tenant.clients, c.port)
+	delete(c.manager.ports, c.port)
 	for _, r := range c.relays {
-		why := mux.ReasonDied
+		why := stream.ReasonDied
 		if r.nonce == 0 { // it never answered this dial, which a moment later would have found nobody
-			why = mux.ReasonNobody
+			why = stream.ReasonNobody
 		}
-		last := mux.Close(r.nonce, r.peerNonce, why, "")
+		last := stream.CloseFrame(r.nonce, r.peerNonce, why, "")
 		r.send(&last)
 		r.remove()
 	}
-	c.out, c.relays = node.Outbox{Line: c.out.Line}, nil // its frames may keep it for a while
+	c.out, c.relays = node.Outbox{Conn: c.out.Conn}, nil // its frames may keep it for a while
 	c.manager.config.Logger.Debug("a client has gone", "pid", c.pid, "port", c.port)
 }

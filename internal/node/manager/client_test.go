@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/xnic-net/xnic/internal/shm"
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 	"github.com/xnic-net/xnic/ring"
 )
 
@@ -32,7 +32,7 @@ var misdeeds = map[string]misdeed{
 // The bystanders share the culprit's user, key and connection, which is the worst case.
 func TestAClientThatMisbehavesDelaysNoOther(t *testing.T) {
 	// A round trip may wait, each way, for what a connection is given ahead and one turn.
-	const worstWait = 2 * (feedBytes + 2*mux.MaxPayload + turnBytes)
+	const worstWait = 2 * (feedBytes + 2*stream.MaxPayload + turnBytes)
 	for name, misbehave := range misdeeds {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -40,7 +40,7 @@ func TestAClientThatMisbehavesDelaysNoOther(t *testing.T) {
 			culprit, partner := r.pair(jobKey)
 			outcome := misbehave(r, culprit, partner)
 			packets := func() uint64 {
-				near, far := &r.near.stations[1].link.Stats, &r.far.stations[1].link.Stats
+				near, far := &r.near.tenants[1].link.Stats, &r.far.tenants[1].link.Stats
 				return max(near.PacketsSent-near.Resent-near.AcksSent, far.PacketsSent-far.Resent-far.AcksSent)
 			}
 			var worst uint64
@@ -62,24 +62,24 @@ func TestAClientThatMisbehavesDelaysNoOther(t *testing.T) {
 }
 
 func stopReading(r *rig, culprit, partner *mock) func() {
-	const frames = mux.Window / (mux.FrameCost + 8)
-	culprit.out.Line.Pause(true)
+	const frames = stream.Window / (stream.FrameCost + 8)
+	culprit.out.Conn.Pause(true)
 	for range frames {
 		partner.send(culprit.addr, records(make([]byte, 8)))
 	}
 	return func() {
-		r.until("the manager holds most of the window", func() bool { return r.near.Stats().QueuedBytes > mux.Window*3/4 })
-		culprit.out.Line.Pause(false)
+		r.until("the manager holds most of the window", func() bool { return r.near.Stats().QueuedBytes > stream.Window*3/4 })
+		culprit.out.Conn.Pause(false)
 		r.until("nothing was lost", func() bool { return culprit.from(partner.addr).frames == frames })
 	}
 }
 
 func beSentTooMuch(r *rig, culprit, partner *mock) func() {
-	culprit.out.Line.Pause(true)
+	culprit.out.Conn.Pause(true)
 	partner.floodWith(culprit, 4000)
 	return func() {
-		r.until("the channel is cut", func() bool { return partner.from(culprit.addr).closed == mux.ReasonAbuse })
-		if held := r.near.Stats().QueuedBytes; held > 2*mux.Window+mux.MaxPayload {
+		r.until("the channel is cut", func() bool { return partner.from(culprit.addr).closed == stream.ReasonAbuse })
+		if held := r.near.Stats().QueuedBytes; held > 2*stream.Window+stream.MaxPayload {
 			r.t.Errorf("the manager holds %d bytes", held)
 		}
 	}
@@ -87,13 +87,13 @@ func beSentTooMuch(r *rig, culprit, partner *mock) func() {
 
 func floodPartner(r *rig, culprit, partner *mock) func() {
 	heap := liveHeap()
-	culprit.floodWith(partner, mux.MaxPayload)
+	culprit.floodWith(partner, stream.MaxPayload)
 	r.until("the manager holds all that it will", func() bool { return r.near.Stats().QueuedBytes > clientBytes })
 	return func() {
 		if growth := liveHeap() - heap; growth > clientBytes*3/2 {
 			r.t.Errorf("the heap has grown by %d bytes", growth)
 		}
-		if held := r.near.Stats().QueuedBytes; held > clientBytes+2*mux.MaxPayload || partner.from(culprit.addr).frames == 0 {
+		if held := r.near.Stats().QueuedBytes; held > clientBytes+2*stream.MaxPayload || partner.from(culprit.addr).frames == 0 {
 			r.t.Errorf("the manager holds %d bytes, and %+v has come", held, partner.from(culprit.addr))
 		}
 	}
@@ -110,12 +110,12 @@ func liveHeap() int {
 func floodVacantPorts(r *rig, culprit, partner *mock) func() {
 	vacant := netip.AddrPortFrom(partner.addr.Addr(), 9999)
 	r.near.card.rate, r.far.card.rate = 8, 1
-	culprit.flood(func() { culprit.send(vacant, mux.Open(1, 0)) })
+	culprit.flood(func() { culprit.send(vacant, stream.OpenFrame(1, 0)) })
 	for range 3000 {
 		r.step()
 	}
 	return func() {
-		if held := r.far.Stats().QueuedBytes; held > 4*fairBytes || culprit.from(vacant).closed != mux.ReasonNobody {
+		if held := r.far.Stats().QueuedBytes; held > 4*fairBytes || culprit.from(vacant).closed != stream.ReasonNobody {
 			r.t.Errorf("the far manager holds %d bytes, and %+v has come", held, culprit.from(vacant))
 		}
 	}
@@ -137,11 +137,11 @@ func floodSocket(r *rig, culprit, _ *mock) func() {
 
 func dieWithinAFrame(r *rig, culprit, partner *mock) func() {
 	culprit.send(partner.addr, records([]byte("whole")))
-	copy(culprit.out.Line.Reserve(1000, false), "half")
+	copy(culprit.out.Conn.Reserve(1000, false), "half")
 	culprit.die()
 	return func() {
 		heard := partner.from(culprit.addr)
-		r.until("the partner knows", func() bool { return heard.closed == mux.ReasonDied })
+		r.until("the partner knows", func() bool { return heard.closed == stream.ReasonDied })
 		if heard.frames != 1 || string(heard.last) != "whole" {
 			r.t.Errorf("it has heard %+v", heard)
 		}
@@ -149,7 +149,7 @@ func dieWithinAFrame(r *rig, culprit, partner *mock) func() {
 }
 
 func writeJunk(r *rig, culprit, partner *mock) func() {
-	culprit.out.Line.Pause(true)
+	culprit.out.Conn.Pause(true)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(culprit.memory) // it never fails
 	// The manager meets the junk when it next needs room.
 	for range 2 * ring.FrameSlots {
@@ -159,12 +159,12 @@ func writeJunk(r *rig, culprit, partner *mock) func() {
 }
 
 func writeOversize(r *rig, culprit, partner *mock) func() {
-	culprit.send(partner.addr, records(make([]byte, mux.MaxPayload+1)))
+	culprit.send(partner.addr, records(make([]byte, stream.MaxPayload+1)))
 	return func() { r.wantCutOff(culprit, partner) }
 }
 
 func (r *rig) wantCutOff(culprit, partner *mock) {
-	r.until("the culprit is cut off", func() bool { return culprit.down != nil && partner.from(culprit.addr).closed == mux.ReasonDied })
+	r.until("the culprit is cut off", func() bool { return culprit.down != nil && partner.from(culprit.addr).closed == stream.ReasonDied })
 	if s := r.near.Stats(); s.CutOff != 1 || partner.from(culprit.addr).frames > 0 {
 		r.t.Errorf("%d are cut off, and the partner has heard %+v", s.CutOff, partner.from(culprit.addr))
 	}
@@ -187,7 +187,7 @@ func TestADialThatAClientLeavesUnansweredFindsNobody(t *testing.T) {
 	near, far := r.pair(jobKey)
 	far.die()
 	r.until("the dial has failed", func() bool { return near.from(far.addr).closed != 0 })
-	if why := near.from(far.addr).closed; why != mux.ReasonNobody {
+	if why := near.from(far.addr).closed; why != stream.ReasonNobody {
 		t.Errorf("the reason is %d, and must be that of a dial a moment later", why)
 	}
 }

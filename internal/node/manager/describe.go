@@ -16,7 +16,7 @@ func (m *Manager) Describe() (addr netip.AddrPort, description string) {
 
 // RoundTrips returns those of all connections.
 func (m *Manager) RoundTrips() (trips link.RoundTrips) {
-	for _, s := range m.stations {
+	for _, s := range m.tenants {
 		s.link.AddRoundTrips(&trips)
 	}
 	return trips

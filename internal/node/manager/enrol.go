@@ -33,7 +33,7 @@ func (m *Manager) accept() {
 func (m *Manager) acceptOne() (more bool) {
 	socket, err := shm.Accept(m.config.Listener)
 	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
-		m.deaf = true
+		m.acceptPaused = true
 		m.hub.Ignore(m.config.Listener, true)
 	}
 	if err != nil {
@@ -124,12 +124,12 @@ func (c *client) enrol(text []byte) error {
 	if c.user.bytes > m.limits.bytes {
 		return fmt.Errorf("user %d has %d MiB waiting for the network, which is the limit; try again later", c.user.uid, m.limits.bytes>>20)
 	}
-	s, err := c.findStation(&e)
+	s, err := c.findTenant(&e)
 	if err != nil {
 		return err
 	}
 	if old := s.clients[e.Port]; old != nil {
-		if old.out.Line.Settle(); s.clients[e.Port] != nil {
+		if old.out.Conn.Settle(); s.clients[e.Port] != nil {
 			return fmt.Errorf("another client with this key has the port %d", e.Port)
 		}
 	}
@@ -138,14 +138,14 @@ func (c *client) enrol(text []byte) error {
 		return err
 	}
 	defer unix.Close(memory)
-	if c.out.Line, err = m.hub.NewLine(c.socket, memory, shm.Maker, c); err != nil {
+	if c.out.Conn, err = m.hub.NewConn(c.socket, memory, shm.Creator, c); err != nil {
 		return err
 	}
-	c.station, c.port, c.relays, s.clients[e.Port] = s, e.Port, relays{}, c
+	c.tenant, c.port, c.relays, s.clients[e.Port] = s, e.Port, relays{}, c
 	c.peerTimeout = e.PeerTimeout
 	c.dialTimeout = cmp.Or(e.DialTimeout, e.PeerTimeout)
 	if m.device.Ports != nil {
-		if err := c.openDoor(); err != nil {
+		if err := c.openPort(); err != nil {
 			return err
 		}
 	}
@@ -153,18 +153,18 @@ func (c *client) enrol(text []byte) error {
 	return c.answer(node.Answer{Port: c.port}, memory)
 }
 
-func (c *client) findStation(e *node.Enrolment) (*station, error) {
+func (c *client) findTenant(e *node.Enrolment) (*tenant, error) {
 	m := c.manager
-	i := slices.IndexFunc(m.stations, func(s *station) bool { return s.key.is(e.Key) })
+	i := slices.IndexFunc(m.tenants, func(s *tenant) bool { return s.key.is(e.Key) })
 	switch {
-	case i >= 0 && m.stations[i].trusted != e.Trusted:
+	case i >= 0 && m.tenants[i].trusted != e.Trusted:
 		return nil, errors.New("it has this key in use with the other Protection; set the same in all clients")
 	case i >= 0:
-		return m.stations[i], nil
+		return m.tenants[i], nil
 	case c.user.keys == m.limits.keys:
 		return nil, fmt.Errorf("user %d has %d keys in use, which is the limit", c.user.uid, m.limits.keys)
 	}
-	s, err := m.addStation(key(e.Key), e.Trusted)
+	s, err := m.addTenant(key(e.Key), e.Trusted)
 	if err == nil {
 		s.founder, s.refuser = c.user, client{manager: m, user: c.user}
 		c.user.keys++
@@ -190,21 +190,21 @@ func (c *client) refuse(why error) {
 	c.remove()
 }
 
-// tidy lets go of what has been idle.
-func (m *Manager) tidy() {
-	m.tidyAt = m.now + tidyGap
-	if m.deaf {
-		m.deaf = false
+// sweep lets go of what has been idle.
+func (m *Manager) sweep() {
+	m.sweepAt = m.now + sweepInterval
+	if m.acceptPaused {
+		m.acceptPaused = false
 		m.hub.Ignore(m.config.Listener, false)
 	}
 	for c := m.clients.Front(); c != nil; {
 		next := c.node.Next()
-		if c.out.Trim(); c.station == nil && m.now-c.since > enrolTime {
+		if c.out.Trim(); c.tenant == nil && m.now-c.since > enrolTime {
 			c.remove()
 		}
 		c = next
 	}
-	m.stations = slices.DeleteFunc(m.stations, (*station).tidy)
+	m.tenants = slices.DeleteFunc(m.tenants, (*tenant).sweep)
 	maps.DeleteFunc(m.users, func(_ uint32, u *user) bool { return *u == user{uid: u.uid} })
 	if m.config.Report != nil {
 		m.config.Report(m)

@@ -9,8 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/xnic-net/xnic/internal/shm"
-	"github.com/xnic-net/xnic/proto/duct"
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 )
 
 func FuzzRequests(f *testing.F) {
@@ -50,12 +49,12 @@ func FuzzFrames(f *testing.F) {
 		clients := []*mock{r.near.client(jobKey), r.near.client(jobKey), r.far.client(jobKey), r.far.client(jobKey)}
 		places := []netip.AddrPort{clients[0].addr, clients[1].addr, clients[2].addr, clients[3].addr, r.near.card.addr, r.far.card.addr, a.addr, b.addr}
 		for o := range slices.Chunk(orders[:min(len(orders)/6, 200)*6], 6) {
-			frame := mux.Frame{Kind: duct.Kind(o[2] % 8)}
+			frame := stream.Frame{Kind: stream.Kind(o[2] % 8)}
 			switch frame.Kind {
-			case mux.KindOpen:
-				frame = mux.Open(uint64(o[3]%3), uint64(o[4]%3))
-			case mux.KindClose:
-				frame = mux.Close(uint64(o[3]%3), uint64(o[4]%3), mux.Reason(o[5]), "")
+			case stream.KindOpen:
+				frame = stream.OpenFrame(uint64(o[3]%3), uint64(o[4]%3))
+			case stream.KindClose:
+				frame = stream.CloseFrame(uint64(o[3]%3), uint64(o[4]%3), stream.Reason(o[5]), "")
 			default:
 				frame.Payload = bytes.Repeat(o[3:4], int(o[5])*64)
 			}

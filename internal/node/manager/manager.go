@@ -1,7 +1,7 @@
 // Package manager is the node manager: it owns a host's device and runs the link
 // protocol for clients that may have no privileges, and that it does not trust.
 //
-// It only relays. The frames of a channel go from a client's line to the one
+// It only relays. The frames of a channel go from a client's connection to the one
 // connection that its key has with the far host, and back. Windows, acknowledgements
 // and messages are the endpoints' own business, so the manager parses no record.
 package manager
@@ -29,9 +29,9 @@ import (
 const (
 	spinTime = 200 * time.Microsecond
 	// retryGap is how soon work that could not be finished is tried again.
-	retryGap   = 100 * time.Microsecond
-	tidyGap    = 100 * time.Millisecond
-	lingerTime = 500 * time.Millisecond
+	retryGap      = 100 * time.Microsecond
+	sweepInterval = 100 * time.Millisecond
+	lingerTime    = 500 * time.Millisecond
 )
 
 // A Device is what a manager sends through.
@@ -65,25 +65,25 @@ type Manager struct {
 	epoch  time.Time
 	now    time.Duration
 	stats  Stats
-	turn   int // of the station that is next to send first
+	turn   int // of the tenant that is next to send first
 
-	stations []*station // one for each key; the first is the doorman
-	users    map[uint32]*user
-	doors    map[uint16]*door // one for each client of a bare device
-	clients  list.List[client]
-	dialers  list.List[client] // those with channels that wait for a dial, in turn
+	tenants []*tenant // one for each key; the first is the default tenant
+	users   map[uint32]*user
+	ports   map[uint16]*clientPort // one for each client of a bare device
+	clients list.List[client]
+	dialers list.List[client] // those with channels that wait for a dial, in turn
 
-	dialAt, tidyAt time.Duration
-	unflushed      bool
-	overdrawn      bool // a user may be over its limit of bytes
-	deaf           bool // the listener is not watched, for lack of descriptors
+	dialAt, sweepAt time.Duration
+	unflushed       bool
+	overLimit       bool // a user may be over its limit of bytes
+	acceptPaused    bool // the listener is not watched, for lack of descriptors
 
 	waking sync.Mutex // keeps Wake from a device that is being opened or closed
 }
 
 // New returns a manager that is ready for clients.
 func New(config Config) (m *Manager, err error) {
-	m = &Manager{config: config, limits: defaultLimits, epoch: time.Now(), users: map[uint32]*user{}, doors: map[uint16]*door{}}
+	m = &Manager{config: config, limits: defaultLimits, epoch: time.Now(), users: map[uint32]*user{}, ports: map[uint16]*clientPort{}}
 	if m.hub, err = shm.NewHub(); err != nil {
 		unix.Close(config.Listener)
 		return nil, err
@@ -108,16 +108,16 @@ func (m *Manager) openDevice(addr netip.Addr) error {
 	m.waking.Lock()
 	defer m.waking.Unlock()
 	m.device = dev
-	// The doorman has a key that nobody holds. It answers those that no station knows.
-	if _, err = m.addStation(randomKey(), false); err == nil {
+	// The default tenant has a key that nobody holds. It answers those that no tenant knows.
+	if _, err = m.addTenant(randomKey(), false); err == nil {
 		err = dev.Watch(m.hub.FD())
 	}
 	if err != nil {
-		m.device, m.stations = Device{}, nil
+		m.device, m.tenants = Device{}, nil
 		return errors.Join(err, dev.Close())
 	}
 	if dev.Ports != nil {
-		dev.Ports.Share(m.answerDoor)
+		dev.Ports.Share(m.receiveOnPort)
 	}
 	m.config.Logger.Info("serving", "device", dev.Description)
 	return nil
@@ -130,7 +130,7 @@ func (m *Manager) Run(ctx context.Context) error {
 	var err error
 	for ctx.Err() == nil && err == nil {
 		if m.device.Device == nil {
-			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(m.hub.FD()), Events: unix.POLLIN}}, int(tidyGap.Milliseconds()))
+			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(m.hub.FD()), Events: unix.POLLIN}}, int(sweepInterval.Milliseconds()))
 			m.hub.Disarm()
 			m.step()
 		} else if err = m.device.Err(); err == nil && !m.spin(&policy) {
@@ -171,11 +171,11 @@ func (m *Manager) spin(policy *spin.Policy) bool {
 }
 
 func (m *Manager) sleep() {
-	until := m.tidyAt
+	until := m.sweepAt
 	if m.dialers.Len() > 0 {
 		until = min(until, max(m.dialAt, m.now+retryGap))
 	}
-	for _, s := range m.stations {
+	for _, s := range m.tenants {
 		if until = min(until, s.link.Deadline()); s.link.Pending() || m.unflushed {
 			until = min(until, m.now+retryGap)
 		}
@@ -189,8 +189,8 @@ func (m *Manager) sleep() {
 // step relays what has come from either side, and reports whether there was any.
 func (m *Manager) step() (moved bool) {
 	m.now = time.Since(m.epoch)
-	if moved = m.hub.Poll(m.now); m.now >= m.tidyAt {
-		m.tidy()
+	if moved = m.hub.Poll(m.now); m.now >= m.sweepAt {
+		m.sweep()
 	}
 	if m.device.Device == nil {
 		return moved
@@ -199,7 +199,7 @@ func (m *Manager) step() (moved bool) {
 	for i := range datagrams {
 		m.receive(&datagrams[i])
 	}
-	if m.shed(); m.dialers.Len() > 0 && m.now >= m.dialAt {
+	if m.enforceByteLimit(); m.dialers.Len() > 0 && m.now >= m.dialAt {
 		m.dialNext()
 	}
 	moved = m.transmit() || moved
@@ -207,43 +207,43 @@ func (m *Manager) step() (moved bool) {
 	return moved || len(datagrams) > 0
 }
 
-// transmit has the stations that send take turns at being first, since the rest may
+// transmit has the tenants that send take turns at being first, since the rest may
 // find the device full.
 func (m *Manager) transmit() (sent bool) {
 	first := m.turn
-	for i := range m.stations {
-		if at := (first + i) % len(m.stations); m.stations[at].transmit() && !sent {
+	for i := range m.tenants {
+		if at := (first + i) % len(m.tenants); m.tenants[at].transmit() && !sent {
 			m.turn, sent = at+1, true
 		}
 	}
 	return sent
 }
 
-// receive gives a datagram to the station that it is for or, if that is not known, to all.
+// receive gives a datagram to the tenant that it is for or, if that is not known, to all.
 func (m *Manager) receive(d *device.Datagram) {
-	for _, s := range m.stations {
+	for _, s := range m.tenants {
 		if s.link.Claims(d) {
 			s.link.Receive(m.now, d)
 			return
 		}
 	}
-	for _, s := range m.stations {
+	for _, s := range m.tenants {
 		if s.link.Receive(m.now, d); link.IsHello(d) {
 			return // one refusal will do
 		}
 	}
 }
 
-// usesID keeps stations from picking the same id, which would give one the other's packets.
+// usesID keeps tenants from picking the same id, which would give one the other's packets.
 func (m *Manager) usesID(id wire.ConnID) bool {
-	return slices.ContainsFunc(m.stations, func(s *station) bool { return s.link.UsesID(id) })
+	return slices.ContainsFunc(m.tenants, func(s *tenant) bool { return s.link.UsesID(id) })
 }
 
-// dismissClients reads their lines first, since a job's manager is stopped as soon as its ranks have exited.
+// dismissClients reads their connections first, since a job's manager is stopped as soon as its ranks have exited.
 func (m *Manager) dismissClients() {
 	for c := m.clients.Front(); c != nil; c = m.clients.Front() {
-		if c.station != nil {
-			c.out.Line.Drain()
+		if c.tenant != nil {
+			c.out.Conn.Drain()
 		}
 		c.remove()
 	}
@@ -253,8 +253,8 @@ func (m *Manager) close() (err error) {
 	m.dismissClients()
 	m.hub.Drop(m.config.Listener)
 	// The clients' last words, and the news that they have gone, are still to be delivered.
-	for end := m.now + lingerTime; len(m.stations) > 1 && m.device.Err() == nil && m.now < end; {
-		if m.tidyAt = 0; !m.step() {
+	for end := m.now + lingerTime; len(m.tenants) > 1 && m.device.Err() == nil && m.now < end; {
+		if m.sweepAt = 0; !m.step() {
 			m.device.Sleep(time.Millisecond)
 		}
 	}

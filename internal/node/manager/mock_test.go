@@ -10,8 +10,7 @@ import (
 
 	"github.com/xnic-net/xnic/internal/node"
 	"github.com/xnic-net/xnic/internal/shm"
-	"github.com/xnic-net/xnic/proto/duct"
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 	"github.com/xnic-net/xnic/ring"
 )
 
@@ -31,7 +30,7 @@ type mock struct {
 type hearing struct {
 	opens, frames, bytes int // bytes are as a trunk carries them
 	last                 []byte
-	closed               mux.Reason
+	closed               stream.Reason
 }
 
 // request returns the manager's answer, and the descriptor that came with it.
@@ -77,7 +76,7 @@ func (h *host) enrolAs(e node.Enrolment) (*mock, string) {
 	defer unix.Close(memory)
 	m := &mock{rig: r, addr: netip.AddrPortFrom(answer.Addr.Addr(), e.Port), socket: socket, heard: map[netip.AddrPort]*hearing{}}
 	check(r.t, r.hub.Watch(socket, func() {}))
-	m.out.Line, err = r.hub.NewLine(socket, memory, shm.Taker, m)
+	m.out.Conn, err = r.hub.NewConn(socket, memory, shm.Attacher, m)
 	check(r.t, err)
 	m.memory, err = unix.Mmap(memory, 0, 2*ring.FramesBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	check(r.t, err)
@@ -104,7 +103,7 @@ func (r *rig) pair(k key) (near, far *mock) {
 }
 
 func (m *mock) connect(to *mock) {
-	m.send(to.addr, mux.Open(1, 0))
+	m.send(to.addr, stream.OpenFrame(1, 0))
 	m.rig.until("the channel is open", func() bool { return to.from(m.addr).opens > 0 })
 }
 
@@ -115,9 +114,11 @@ func (m *mock) from(addr netip.AddrPort) *hearing {
 	return m.heard[addr]
 }
 
-func records(payload []byte) mux.Frame { return mux.Frame{Kind: duct.KindRecords, Payload: payload} }
+func records(payload []byte) stream.Frame {
+	return stream.Frame{Kind: stream.KindRecords, Payload: payload}
+}
 
-func (m *mock) send(to netip.AddrPort, f mux.Frame) {
+func (m *mock) send(to netip.AddrPort, f stream.Frame) {
 	if m.down == nil {
 		m.out.Send(to, &f)
 	}
@@ -139,22 +140,22 @@ func (m *mock) floodWith(to *mock, size int) {
 
 // die does to the line what the kernel would.
 func (m *mock) die() {
-	m.out.Line.Close()
+	m.out.Conn.Close()
 	m.down = shm.ErrHungUp
 }
 
 func (m *mock) Receive(kind uint8, frame []byte) {
-	var f mux.Frame
+	var f stream.Frame
 	from, ok := node.Parse(kind, frame, &f)
 	switch h := m.from(from); {
 	case !ok:
 		m.rig.t.Errorf("the manager wrote a malformed frame of kind %d: %x", kind, frame)
-	case f.Kind == mux.KindOpen:
+	case f.Kind == stream.KindOpen:
 		h.opens++
-	case f.Kind == mux.KindClose:
+	case f.Kind == stream.KindClose:
 		h.closed = f.Reason()
 	default:
-		h.frames, h.bytes, h.last = h.frames+1, h.bytes+mux.HeaderLen+len(f.Payload), bytes.Clone(f.Payload)
+		h.frames, h.bytes, h.last = h.frames+1, h.bytes+stream.HeaderLen+len(f.Payload), bytes.Clone(f.Payload)
 	}
 }
 

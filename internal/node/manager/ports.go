@@ -11,7 +11,7 @@ import (
 
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/proto/link"
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 )
 
 const (
@@ -30,9 +30,9 @@ type Ports interface {
 	SendFrom(port uint16, to netip.AddrPort, payload []byte)
 }
 
-// A door stands in for a client's UDP socket, with the station that the client would run on it.
-type door struct {
-	device.Sender // for Path and Flush, which a station that only refers never calls
+// A clientPort stands in for a client's UDP socket, with the tenant that the client would run on it.
+type clientPort struct {
+	device.Sender // for Path and Flush, which a tenant that only refers never calls
 	ports         Ports
 	client        *client
 	link          *link.Station
@@ -40,7 +40,7 @@ type door struct {
 }
 
 // SendTo answers from the port that was dialed, as a firewall on the way expects.
-func (d *door) SendTo(to netip.AddrPort, payload []byte) {
+func (d *clientPort) SendTo(to netip.AddrPort, payload []byte) {
 	d.ports.SendFrom(d.client.port, to, payload)
 }
 
@@ -57,8 +57,8 @@ func (m *Manager) pickPort(port uint16) (uint16, error) {
 	case port < firstUserPort:
 		return 0, fmt.Errorf("it gives out no port below %d; name a higher one, or 0 for any", firstUserPort)
 	}
-	if old := m.doors[port]; old != nil {
-		old.client.out.Line.Settle() // it may have gone, unnoticed so far
+	if old := m.ports[port]; old != nil {
+		old.client.out.Conn.Settle() // it may have gone, unnoticed so far
 	}
 	if m.taken(port) {
 		return 0, fmt.Errorf("port %d: %w; name another, or 0 for any", port, unix.EADDRINUSE)
@@ -67,29 +67,29 @@ func (m *Manager) pickPort(port uint16) (uint16, error) {
 }
 
 func (m *Manager) taken(port uint16) bool {
-	return m.doors[port] != nil || port == m.device.Info().Addr.Port()
+	return m.ports[port] != nil || port == m.device.Info().Addr.Port()
 }
 
-// openDoor gives a client that has just been enrolled its port.
-func (c *client) openDoor() (err error) {
+// openPort gives a client that has just been enrolled its port.
+func (c *client) openPort() (err error) {
 	m := c.manager
 	info := m.device.Info()
-	d := &door{Sender: m.device, ports: m.device.Ports, client: c}
-	host, _ := os.Hostname() // the address tells stations apart anyway
+	d := &clientPort{Sender: m.device, ports: m.device.Ports, client: c}
+	host, _ := os.Hostname() // the address tells tenants apart anyway
 	d.link, err = link.NewStation(link.Config{
-		Key: c.station.key, Trusted: c.station.trusted, Name: host + " " + netip.AddrPortFrom(info.Addr.Addr(), c.port).String(),
+		Key: c.tenant.key, Trusted: c.tenant.trusted, Name: host + " " + netip.AddrPortFrom(info.Addr.Addr(), c.port).String(),
 		MaxPayload: info.MaxPayload, Random: func(b []byte) { rand.Read(b) },
 	}, d)
 	if err == nil {
 		d.link.ReferTo(info.Addr.Port())
-		m.doors[c.port] = d
+		m.ports[c.port] = d
 	}
 	return err
 }
 
-// answerDoor reports whether a client has the port.
-func (m *Manager) answerDoor(port uint16, datagram device.Datagram) bool {
-	d := m.doors[port]
+// receiveOnPort reports whether a client has the port.
+func (m *Manager) receiveOnPort(port uint16, datagram device.Datagram) bool {
+	d := m.ports[port]
 	if d != nil {
 		d.knock = datagram
 		d.link.Receive(m.now, &d.knock)
@@ -99,9 +99,9 @@ func (m *Manager) answerDoor(port uint16, datagram device.Datagram) bool {
 
 // whyNotHere says what a dial would find at a port of a bare address that no client with its
 // key has. Such a device does not hear its own packets.
-func (m *Manager) whyNotHere(port uint16) mux.Reason {
-	if m.doors[port] != nil {
-		return mux.ReasonWrongKey
+func (m *Manager) whyNotHere(port uint16) stream.Reason {
+	if m.ports[port] != nil {
+		return stream.ReasonWrongKey
 	}
-	return mux.ReasonNobody
+	return stream.ReasonNobody
 }

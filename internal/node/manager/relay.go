@@ -9,7 +9,7 @@ import (
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/link"
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 )
 
 const (
@@ -42,7 +42,7 @@ type relay struct {
 func (c *client) addRelay(addr netip.AddrPort) (*relay, error) {
 	ip, limits := addr.Addr(), &c.manager.limits
 	switch {
-	case addr.Port() == 0 || ip.Is4() != c.station.local.addr.Addr().Is4() || !ip.IsGlobalUnicast() && !ip.IsLoopback() && !ip.IsLinkLocalUnicast():
+	case addr.Port() == 0 || ip.Is4() != c.tenant.local.addr.Addr().Is4() || !ip.IsGlobalUnicast() && !ip.IsLoopback() && !ip.IsLinkLocalUnicast():
 		return nil, errNoEndpoint
 	case len(c.relays) == limits.clientRelays || c.user.relays == limits.relays:
 		return nil, fmt.Errorf("the node manager allows a client %d channels, and a user %d", limits.clientRelays, limits.relays)
@@ -91,7 +91,7 @@ func (r *relay) route() {
 }
 
 func (r *relay) reuseTrunk() bool {
-	s := r.client.station
+	s := r.client.tenant
 	if t := s.trunks[r.addr]; t != nil {
 		r.join(t, false)
 	} else if r.addr.Addr() == s.local.addr.Addr() && s.clients[r.addr.Port()] != nil {
@@ -126,13 +126,13 @@ func (m *Manager) dialNext() {
 
 // dial joins the trunk to addr, which it makes if need be and if the limit allows.
 func (r *relay) dial(addr netip.AddrPort) {
-	s := r.client.station
+	s := r.client.tenant
 	if m := s.manager; m.device.Ports != nil && addr.Addr() == s.local.addr.Addr() {
 		r.fail(m.whyNotHere(addr.Port()), "")
 		return
 	}
 	if s.trunks[addr] == nil && s.full() {
-		r.fail(mux.ReasonRefused, fmt.Sprintf("the node manager allows a user %d connections", s.manager.limits.trunks))
+		r.fail(stream.ReasonRefused, fmt.Sprintf("the node manager allows a user %d connections", s.manager.limits.trunks))
 		return
 	}
 	t := s.trunkTo(addr)
@@ -158,21 +158,21 @@ func (r *relay) attach(t *trunk) {
 }
 
 func (r *relay) sendOpen() {
-	open := mux.Open(r.nonce, r.peerNonce)
+	open := stream.OpenFrame(r.nonce, r.peerNonce)
 	r.send(&open)
 }
 
 // send passes on a frame of the client's. Before the trunk is open there are none that matter.
-func (r *relay) send(f *mux.Frame) {
+func (r *relay) send(f *stream.Frame) {
 	if r.trunk != nil && r.trunk.open {
-		r.trunk.send(r.client, mux.Ports{Source: r.client.port, Destination: r.addr.Port()}, f)
+		r.trunk.send(r.client, stream.Ports{Source: r.client.port, Destination: r.addr.Port()}, f)
 	}
 }
 
 // receive passes on a frame for the client.
-func (r *relay) receive(f *mux.Frame) {
+func (r *relay) receive(f *stream.Frame) {
 	guessed := r.guessed
-	if r.guessed = false; f.Kind != mux.KindClose {
+	if r.guessed = false; f.Kind != stream.KindClose {
 		r.client.deliver(r, r.addr, f)
 		return
 	}
@@ -181,7 +181,7 @@ func (r *relay) receive(f *mux.Frame) {
 	case receiver != r.nonce && (sender != r.peerNonce || sender == 0):
 		r.guessed = guessed // it is for an earlier channel, which the client may yet have to hear of
 		r.client.deliver(r, r.addr, f)
-	case guessed && f.Reason() == mux.ReasonNobody:
+	case guessed && f.Reason() == stream.ReasonNobody:
 		r.leave()
 		r.wrongGuess = true
 		r.route()
@@ -193,32 +193,32 @@ func (r *relay) receive(f *mux.Frame) {
 
 // charge cuts a channel whose far end sends more than its window.
 func (r *relay) charge(cost int) {
-	if r.waiting += cost; r.waiting > 2*mux.Window {
-		last := mux.Close(r.nonce, r.peerNonce, mux.ReasonAbuse, "too much was sent without waiting for acknowledgements")
+	if r.waiting += cost; r.waiting > 2*stream.Window {
+		last := stream.CloseFrame(r.nonce, r.peerNonce, stream.ReasonAbuse, "too much was sent without waiting for acknowledgements")
 		r.send(&last)
-		r.fail(mux.ReasonAbuse, "it sent too much without waiting for acknowledgements")
+		r.fail(stream.ReasonAbuse, "it sent too much without waiting for acknowledgements")
 	}
 }
 
-func (r *relay) fail(why mux.Reason, cause string) {
+func (r *relay) fail(why stream.Reason, cause string) {
 	if r.client.relays[r.addr] == r {
-		last := mux.Close(r.peerNonce, r.nonce, why, cause)
+		last := stream.CloseFrame(r.peerNonce, r.nonce, why, cause)
 		r.remove()
 		r.client.deliver(nil, r.addr, &last)
 	}
 }
 
 // reasonFor returns what to tell the clients of a trunk that has failed.
-func reasonFor(cause error, wasOpen bool) (mux.Reason, string) {
+func reasonFor(cause error, wasOpen bool) (stream.Reason, string) {
 	switch {
 	case errors.Is(cause, channel.ErrNobody):
-		return mux.ReasonNobody, ""
+		return stream.ReasonNobody, ""
 	case errors.Is(cause, link.ErrWrongKey):
-		return mux.ReasonWrongKey, ""
+		return stream.ReasonWrongKey, ""
 	case errors.Is(cause, link.ErrRefused):
-		return mux.ReasonRefused, cause.Error()
+		return stream.ReasonRefused, cause.Error()
 	case wasOpen:
-		return mux.ReasonBroken, cause.Error()
+		return stream.ReasonBroken, cause.Error()
 	}
-	return mux.ReasonLost, cause.Error()
+	return stream.ReasonLost, cause.Error()
 }

@@ -86,11 +86,11 @@ func (r *rig) wantNothingLeft() {
 	for _, m := range r.mocks {
 		m.die()
 	}
-	// A station that ends in mid-handshake says no goodbye, and its peer then waits out its
+	// A tenant that ends in mid-handshake says no goodbye, and its peer then waits out its
 	// time-out. So after a moment the clocks skip ahead, by little more than that.
 	hurryAt, skipped := time.Now().Add(100*time.Millisecond), time.Duration(0)
 	r.until("nothing is held", func() bool {
-		r.near.tidyAt, r.far.tidyAt = 0, 0
+		r.near.sweepAt, r.far.sweepAt = 0, 0
 		if skipped < minPeerTimeout+2*time.Second && time.Now().After(hurryAt) {
 			const skip = 10 * time.Millisecond
 			r.near.epoch, r.far.epoch, skipped = r.near.epoch.Add(-skip), r.far.epoch.Add(-skip), skipped+skip
@@ -104,7 +104,7 @@ func (r *rig) wantNothingLeft() {
 		}
 		return true
 	})
-	r.near.stations, r.far.stations = r.near.stations[:1], r.far.stations[:1] // which spares the wait for their goodbyes
+	r.near.tenants, r.far.tenants = r.near.tenants[:1], r.far.tenants[:1] // which spares the wait for their goodbyes
 }
 
 func check(t *testing.T, err error) {

@@ -7,7 +7,7 @@ import (
 
 // Stats describes a manager.
 type Stats struct {
-	// Present amounts. Connections counts those that are open, to other stations.
+	// Present amounts. Connections counts those that are open, to other tenants.
 	Clients     int `json:"clients"`
 	Keys        int `json:"keys"`
 	Connections int `json:"connections"`
@@ -27,7 +27,7 @@ type Stats struct {
 // Stats returns the counters. It makes system calls.
 func (m *Manager) Stats() Stats {
 	stats := m.stats
-	for _, s := range m.stations {
+	for _, s := range m.tenants {
 		stats.Link.Add(&s.link.Stats)
 		stats.Clients += len(s.clients)
 		for _, t := range s.trunks {

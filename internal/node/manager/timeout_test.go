@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/internal/node"
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 )
 
 // skip moves the near manager's clock on, while the far one stands still as if it were stopped.
@@ -25,18 +25,18 @@ func TestAJobKeepsItsTimeoutsBesideAnEarlierClient(t *testing.T) {
 	rank, _ := r.near.enrolAs(node.Enrolment{Port: 100, Key: jobKey[:], PeerTimeout: 3 * time.Minute, DialTimeout: minPeerTimeout})
 	rank.connect(far)
 	nobody := netip.MustParseAddrPort("192.0.2.3:1")
-	rank.send(nobody, mux.Open(1, 0))
+	rank.send(nobody, stream.OpenFrame(1, 0))
 	rank.send(far.addr, records([]byte("unanswered")))
 
 	r.skip(2 * minPeerTimeout)
-	if got := rank.from(nobody).closed; got != mux.ReasonLost {
+	if got := rank.from(nobody).closed; got != stream.ReasonLost {
 		t.Errorf("the dial has ended with %v", got)
 	}
 	if got := rank.from(far.addr).closed; got != 0 {
 		t.Fatalf("the channel has ended early, with %v", got)
 	}
 	r.skip(3 * time.Minute)
-	if got := rank.from(far.addr).closed; got != mux.ReasonBroken {
+	if got := rank.from(far.addr).closed; got != stream.ReasonBroken {
 		t.Errorf("after its time-out the channel has ended with %v", got)
 	}
 }
@@ -49,7 +49,7 @@ func TestALongTimeoutLeavesWithItsClient(t *testing.T) {
 	rank.die()
 	near.send(far.addr, records([]byte("unanswered")))
 	r.skip(2 * minPeerTimeout)
-	if got := near.from(far.addr).closed; got != mux.ReasonBroken {
+	if got := near.from(far.addr).closed; got != stream.ReasonBroken {
 		t.Errorf("the channel has ended with %v", got)
 	}
 }

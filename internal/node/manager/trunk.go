@@ -8,9 +8,8 @@ import (
 	"github.com/xnic-net/xnic/internal/container/fifo"
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/proto/channel"
-	"github.com/xnic-net/xnic/proto/duct"
 	"github.com/xnic-net/xnic/proto/link"
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 )
 
 const (
@@ -20,14 +19,14 @@ const (
 	turnBytes = 8 << 10
 )
 
-// A trunk is a station's one connection to another, or with no line its way to itself.
+// A trunk is a tenant's one connection to another, or with no line its way to itself.
 type trunk struct {
-	station *station
-	addr    netip.AddrPort
-	line    *mux.Line
-	open    bool
-	relays  list.List[relay]
-	usedAt  time.Duration
+	tenant *tenant
+	addr   netip.AddrPort
+	line   *stream.Trunk
+	open   bool
+	relays list.List[relay]
+	usedAt time.Duration
 
 	shares   map[shareKey]*share
 	turns    list.List[share] // those that are not empty
@@ -49,7 +48,7 @@ type run struct {
 
 // A share holds the frames from one port that wait for a trunk.
 type share struct {
-	frames duct.Spill
+	frames stream.OverflowQueue
 	owners fifo.Queue[run]
 	credit int // left of its turn; a long frame leaves a debt
 	idle   int
@@ -58,24 +57,24 @@ type share struct {
 
 func (t *trunk) hasRoom() bool { return t.line.Conn.Unsent() < feedBytes && !t.line.Full() }
 
-func (t *trunk) send(from *client, ports mux.Ports, f *mux.Frame) {
-	t.station.manager.stats.Relayed++
+func (t *trunk) send(from *client, ports stream.Ports, f *stream.Frame) {
+	t.tenant.manager.stats.Relayed++
 	t.pass(from, shareKey{port: ports.Source}, ports, f)
 }
 
 // refuse answers an open frame. Refusals take turns like all else, and a port that
 // provokes more than can be sent gets no more.
-func (t *trunk) refuse(ports mux.Ports, nonce uint64, why mux.Reason) {
-	s, key := t.station, shareKey{ports.Source, true}
+func (t *trunk) refuse(ports stream.Ports, nonce uint64, why stream.Reason) {
+	s, key := t.tenant, shareKey{ports.Source, true}
 	if q := t.shares[key]; q == nil || q.frames.Len() < fairBytes {
 		if t.turns.Len() == 0 || s.founder.bytes <= s.manager.limits.bytes {
-			refusal := mux.Close(0, nonce, why, "")
-			t.pass(&s.refuser, key, mux.Ports{Source: ports.Destination, Destination: ports.Source}, &refusal)
+			refusal := stream.CloseFrame(0, nonce, why, "")
+			t.pass(&s.refuser, key, stream.Ports{Source: ports.Destination, Destination: ports.Source}, &refusal)
 		}
 	}
 }
 
-func (t *trunk) pass(from *client, key shareKey, ports mux.Ports, f *mux.Frame) {
+func (t *trunk) pass(from *client, key shareKey, ports stream.Ports, f *stream.Frame) {
 	switch {
 	case t.line == nil:
 		t.Receive(nil, ports, f)
@@ -86,24 +85,24 @@ func (t *trunk) pass(from *client, key shareKey, ports mux.Ports, f *mux.Frame) 
 	}
 }
 
-func (t *trunk) queue(from *client, key shareKey, ports mux.Ports, f *mux.Frame) {
+func (t *trunk) queue(from *client, key shareKey, ports stream.Ports, f *stream.Frame) {
 	q := t.shares[key]
 	if q == nil {
 		q = new(share)
 		t.shares[key] = q
 	}
-	size := mux.Put(q.frames.Reserve(mux.HeaderLen+len(f.Payload)), ports, f)
+	size := stream.PutFrame(q.frames.Reserve(stream.HeaderLen+len(f.Payload)), ports, f)
 	q.frames.Commit(0, size)
 	if n := q.owners.Len(); n == 0 || q.owners.At(n-1).owner != from {
 		q.owners.Push(run{owner: from})
 	}
 	q.owners.At(q.owners.Len()-1).frames++
 	q.idle = 0
-	if from.account(mux.FrameCost + size); !q.node.Linked() {
+	if from.account(stream.FrameCost + size); !q.node.Linked() {
 		t.turns.PushBack(&q.node, q)
 	}
 	if !t.busyNode.Linked() {
-		t.station.busy.PushBack(&t.busyNode, t)
+		t.tenant.busy.PushBack(&t.busyNode, t)
 	}
 }
 
@@ -128,7 +127,7 @@ func (t *trunk) feed() {
 func (q *share) pop() {
 	_, frame := q.frames.Front()
 	oldest := q.owners.At(0)
-	oldest.owner.account(-mux.FrameCost - len(frame))
+	oldest.owner.account(-stream.FrameCost - len(frame))
 	if oldest.frames--; oldest.frames == 0 {
 		q.owners.Pop()
 	}
@@ -137,15 +136,15 @@ func (q *share) pop() {
 	}
 }
 
-// Receive implements mux.Station.
-func (t *trunk) Receive(_ *mux.Line, ports mux.Ports, f *mux.Frame) {
-	s, from := t.station, netip.AddrPortFrom(t.addr.Addr(), ports.Source)
+// Receive implements stream.TrunkHandler.
+func (t *trunk) Receive(_ *stream.Trunk, ports stream.Ports, f *stream.Frame) {
+	s, from := t.tenant, netip.AddrPortFrom(t.addr.Addr(), ports.Source)
 	c := s.clients[ports.Destination]
 	var r *relay
 	if c != nil {
 		r = c.relayTo(from)
 	}
-	if f.Kind == mux.KindOpen {
+	if f.Kind == stream.KindOpen {
 		r = t.receiveOpen(c, r, ports, f)
 	}
 	if r != nil && r.trunk == t {
@@ -154,14 +153,14 @@ func (t *trunk) Receive(_ *mux.Line, ports mux.Ports, f *mux.Frame) {
 }
 
 // receiveOpen returns the relay for a channel, or refuses it.
-func (t *trunk) receiveOpen(c *client, r *relay, ports mux.Ports, f *mux.Frame) *relay {
+func (t *trunk) receiveOpen(c *client, r *relay, ports stream.Ports, f *stream.Frame) *relay {
 	sender, receiver := f.Nonces()
 	if t.line != nil && ports.Source != t.addr.Port() {
-		t.station.managers[t.addr.Addr()] = t
+		t.tenant.managers[t.addr.Addr()] = t
 	}
-	why := mux.ReasonNobody
+	why := stream.ReasonNobody
 	if c != nil && r == nil {
-		why = mux.ReasonRefused
+		why = stream.ReasonRefused
 		if r, _ = c.addRelay(netip.AddrPortFrom(t.addr.Addr(), ports.Source)); r != nil { // our limits are not the peer's business
 			r.nonce = receiver
 		}
@@ -176,8 +175,8 @@ func (t *trunk) receiveOpen(c *client, r *relay, ports mux.Ports, f *mux.Frame) 
 	return r
 }
 
-// Writable implements mux.Station.
-func (t *trunk) Writable(*mux.Line) {
+// Writable implements stream.TrunkHandler.
+func (t *trunk) Writable(*stream.Trunk) {
 	if t.open {
 		return
 	}
@@ -188,8 +187,8 @@ func (t *trunk) Writable(*mux.Line) {
 	}
 }
 
-// Down implements mux.Station.
-func (t *trunk) Down(_ *mux.Line, cause error) {
+// Down implements stream.TrunkHandler.
+func (t *trunk) Down(_ *stream.Trunk, cause error) {
 	why, text := reasonFor(cause, t.open)
 	referral, referred := errors.AsType[link.Referral](cause)
 	t.forget()
@@ -204,7 +203,7 @@ func (t *trunk) Down(_ *mux.Line, cause error) {
 }
 
 func (t *trunk) forget() {
-	s := t.station
+	s := t.tenant
 	t.open = false
 	s.founder.trunks--
 	if delete(s.trunks, t.addr); s.managers[t.addr.Addr()] == t {

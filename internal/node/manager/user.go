@@ -3,7 +3,7 @@ package manager
 import (
 	"fmt"
 
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 )
 
 // limits says what one user's clients may cost together, so that none can use up the manager.
@@ -21,17 +21,17 @@ type user struct {
 	clients, keys, trunks, relays, bytes int
 }
 
-// shed cuts off the clients that have most unread, until their users are within the
+// enforceByteLimit cuts off the clients that have most unread, until their users are within the
 // limit. Those are to blame, and not whichever got the frame that crossed it.
-func (m *Manager) shed() {
-	for m.overdrawn {
+func (m *Manager) enforceByteLimit() {
+	for m.overLimit {
 		var worst *client
 		for c := m.clients.Front(); c != nil; c = c.node.Next() {
-			if c.user.bytes > m.limits.bytes && c.waiting > 2*mux.Window && (worst == nil || c.waiting > worst.waiting) {
+			if c.user.bytes > m.limits.bytes && c.waiting > 2*stream.Window && (worst == nil || c.waiting > worst.waiting) {
 				worst = c
 			}
 		}
-		if m.overdrawn = worst != nil; m.overdrawn {
+		if m.overLimit = worst != nil; m.overLimit {
 			worst.cutOff(fmt.Errorf("it does not read, and its user's clients have %d MiB waiting", m.limits.bytes>>20))
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/xnic-net/xnic/internal/shm"
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 	"github.com/xnic-net/xnic/ring"
 )
 
@@ -29,8 +29,8 @@ func TestClientsThatFloodAndDieCannotPileUpMemory(t *testing.T) {
 			}
 			return
 		}
-		c.send(sink.addr, mux.Open(1, 0))
-		c.floodWith(sink, mux.MaxPayload)
+		c.send(sink.addr, stream.OpenFrame(1, 0))
+		c.floodWith(sink, stream.MaxPayload)
 		for range 5 {
 			r.step()
 		}
@@ -47,16 +47,16 @@ func TestTheClientWithMostUnreadIsCutOff(t *testing.T) {
 	// Each sender keeps within its window.
 	fill := func(to *mock) {
 		from := r.near.client(jobKey)
-		from.send(to.addr, mux.Open(1, 0))
+		from.send(to.addr, stream.OpenFrame(1, 0))
 		for range 15 {
-			from.send(to.addr, records(make([]byte, mux.MaxPayload)))
+			from.send(to.addr, records(make([]byte, stream.MaxPayload)))
 		}
 		for range 5 {
 			r.step()
 		}
 	}
-	hog.out.Line.Pause(true)
-	slow.out.Line.Pause(true)
+	hog.out.Conn.Pause(true)
+	slow.out.Conn.Pause(true)
 	for r.near.Stats().QueuedBytes < 3<<20 {
 		fill(hog)
 	}
@@ -88,9 +88,9 @@ func TestEachLimitRefuses(t *testing.T) {
 		var last netip.AddrPort
 		for _, port := range ports {
 			last = netip.AddrPortFrom(ip, port)
-			c.send(last, mux.Open(1, 0))
+			c.send(last, stream.OpenFrame(1, 0))
 		}
-		r.until("the last is refused", func() bool { return c.from(last).closed == mux.ReasonRefused })
+		r.until("the last is refused", func() bool { return c.from(last).closed == stream.ReasonRefused })
 		if got := r.near.Stats().Channels; got != channels {
 			t.Fatalf("there are %d channels, want %d", got, channels)
 		}
@@ -102,6 +102,6 @@ func TestEachLimitRefuses(t *testing.T) {
 
 	r.near.limits.trunks = 0
 	caller := r.far.client(jobKey)
-	caller.send(a.addr, mux.Open(1, 0))
-	r.until("a connection from outside is refused", func() bool { return caller.from(a.addr).closed == mux.ReasonRefused })
+	caller.send(a.addr, stream.OpenFrame(1, 0))
+	r.until("a connection from outside is refused", func() bool { return caller.from(a.addr).closed == stream.ReasonRefused })
 }

@@ -1,4 +1,4 @@
-package mux_test
+package stream_test
 
 import (
 	"bytes"
@@ -11,17 +11,16 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/xnic-net/xnic/proto/channel"
-	"github.com/xnic-net/xnic/proto/duct"
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 )
 
 // A side is an endpoint, and the trunk on which its frames wait for the test to deliver them.
 type side struct {
-	*mux.Mux
-	ducts    duct.Set
+	*stream.Mux
+	ducts    stream.Set
 	addr     netip.AddrPort
 	far      *side
-	outbox   []mux.Frame
+	outbox   []stream.Frame
 	full     bool
 	handlers []*handler
 }
@@ -33,8 +32,8 @@ func twoSides() (a, b *side) {
 	for i := range sides {
 		s, random := &side{addr: netip.AddrPortFrom(netip.IPv6Loopback(), uint16(i+1))}, rand.NewChaCha8([32]byte{byte(i)})
 		s.ducts.PeerTimeout = timeout
-		s.Mux = mux.New(mux.Config{
-			Ducts: &s.ducts, MaxRecord: 1000, Random: func(b []byte) { _, _ = random.Read(b) },
+		s.Mux = stream.NewMux(stream.MuxConfig{
+			Channels: &s.ducts, MaxRecord: 1000, Random: func(b []byte) { _, _ = random.Read(b) },
 			Accept: func(_ netip.AddrPort, ch channel.Channel) channel.Handler { return s.attach(ch) },
 		})
 		sides[i] = s
@@ -45,8 +44,8 @@ func twoSides() (a, b *side) {
 
 func (s *side) Full() bool { return s.full }
 
-func (s *side) Send(_ netip.AddrPort, f *mux.Frame, _ channel.Urgency) {
-	s.outbox = append(s.outbox, mux.Frame{Kind: f.Kind, Ack: f.Ack, Payload: slices.Clone(f.Payload)})
+func (s *side) Send(_ netip.AddrPort, f *stream.Frame, _ channel.Urgency) {
+	s.outbox = append(s.outbox, stream.Frame{Kind: f.Kind, Ack: f.Ack, Payload: slices.Clone(f.Payload)})
 }
 
 func (s *side) attach(ch channel.Channel) *handler {
@@ -166,7 +165,7 @@ func TestAChannelKeepsToItsWindow(t *testing.T) {
 	for _, f := range a.outbox {
 		cost += f.Cost()
 	}
-	if cost > mux.Window || cost < mux.Window-2000 || !a.last().Full() {
+	if cost > stream.Window || cost < stream.Window-2000 || !a.last().Full() {
 		t.Errorf("frames that cost %d are on their way", cost)
 	}
 	settle(a, b)
@@ -219,7 +218,7 @@ func FuzzFrame(f *testing.F) {
 		a, b := opened()
 		end := a.last().write([]byte("one"))
 		h := a.last()
-		if frame := (mux.Frame{Kind: duct.Kind(kind), Ack: ack, Payload: payload}); frame.Valid() {
+		if frame := (stream.Frame{Kind: stream.Kind(kind), Ack: ack, Payload: payload}); frame.Valid() {
 			a.Receive(a, b.addr, &frame)
 		}
 		if h.Confirmed() > end || a.Len() > 1 {

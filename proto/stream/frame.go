@@ -1,20 +1,13 @@
-// Package mux lets many pairs of endpoints share one connection, a trunk.
-//
-// Each pair has a channel with a window of its own, which the receiving endpoint opens
-// as it consumes. So whoever relays frames never has to stop reading a trunk for the
-// sake of an endpoint that is slow, and holds at most a window for each channel.
-package mux
+package stream
 
 import (
 	"encoding/binary"
-
-	"github.com/xnic-net/xnic/proto/duct"
 )
 
 // The kinds of frame that a channel adds to those of a duct.
 const (
 	// KindAck only carries the Ack field.
-	KindAck = duct.FirstFree + iota
+	KindAck = FirstFree + iota
 	// KindOpen holds the sender's nonce, and the receiver's or zero.
 	KindOpen
 	// KindClose holds the sender's nonce or zero, the receiver's or zero, and a Reason.
@@ -28,7 +21,7 @@ const (
 	// FrameCost is what a frame of a duct's costs beside its bytes.
 	FrameCost = 64
 	// MaxPayload is the size of the largest frame's payload.
-	MaxPayload = duct.PieceHeaderLen + maxPiece
+	MaxPayload = PieceHeaderLen + maxPiece
 
 	maxPiece = 16 << 10
 	openLen  = 16
@@ -54,7 +47,7 @@ var le = binary.LittleEndian
 
 // A Frame is the unit of a channel.
 type Frame struct {
-	Kind duct.Kind
+	Kind Kind
 	// Ack is the low bits of the cost of all that the sender has consumed.
 	Ack     uint32
 	Payload []byte
@@ -67,7 +60,7 @@ func (f *Frame) Valid() bool {
 		return size == openLen
 	case KindClose:
 		return size >= closeLen && size <= closeLen+maxCause
-	case KindAck, duct.KindPing:
+	case KindAck, KindPing:
 		return size == 0
 	default:
 		return f.Kind != 0 && f.Kind < kinds && size <= MaxPayload
@@ -76,7 +69,7 @@ func (f *Frame) Valid() bool {
 
 // Cost returns what the frame takes of its channel's window.
 func (f *Frame) Cost() int {
-	if f.Kind >= duct.FirstFree {
+	if f.Kind >= FirstFree {
 		return 0
 	}
 	return FrameCost + len(f.Payload)
@@ -92,7 +85,7 @@ func (f *Frame) Nonces() (sender, receiver uint64) {
 func (f *Frame) Reason() Reason { return Reason(f.Payload[openLen]) }
 
 // Open returns an open frame.
-func Open(sender, receiver uint64) Frame {
+func OpenFrame(sender, receiver uint64) Frame {
 	return Frame{Kind: KindOpen, Payload: le.AppendUint64(le.AppendUint64(nil, sender), receiver)}
 }
 
@@ -101,7 +94,7 @@ const maxCause = 400
 
 // Close returns a close frame. It applies to a channel that either nonce fits. cause,
 // which may be empty, is a manager's account of what went wrong.
-func Close(sender, receiver uint64, why Reason, cause string) Frame {
+func CloseFrame(sender, receiver uint64, why Reason, cause string) Frame {
 	payload := append(le.AppendUint64(le.AppendUint64(nil, sender), receiver), byte(why))
 	return Frame{Kind: KindClose, Payload: append(payload, cause[:min(len(cause), maxCause)]...)}
 }

@@ -1,4 +1,4 @@
-package duct
+package stream
 
 import (
 	"bytes"
@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func (s *Spill) memory() (total int) {
+func (s *OverflowQueue) memory() (total int) {
 	for _, c := range []*chunk{s.front, s.spare} {
 		for ; c != nil; c = c.next {
 			total += cap(c.bytes)
@@ -17,7 +17,7 @@ func (s *Spill) memory() (total int) {
 
 func TestSpillKeepsFramesInOrder(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	var s Spill
+	var s OverflowQueue
 	var want [][]byte
 	for i := range 20_000 {
 		switch size := random.IntN(1 << random.IntN(17)); {
@@ -42,7 +42,7 @@ func TestSpillKeepsFramesInOrder(t *testing.T) {
 }
 
 func TestATrickleDoesNotKeepTheMemoryOfABurst(t *testing.T) {
-	var s Spill
+	var s OverflowQueue
 	pass := func(frames int) {
 		for range frames {
 			s.Commit(KindRecords, len(s.Reserve(1000)))

@@ -20,8 +20,8 @@ var (
 	ErrJunk   = errors.New("it broke the protocol: junk in the rings of shared memory")
 )
 
-// A User is what a line reports to. Its methods may call the line.
-type User interface {
+// A Handler is what a line reports to. Its methods may call the line.
+type Handler interface {
 	// Receive takes a frame, which is on loan, and which the other end could still change.
 	Receive(kind uint8, frame []byte)
 	// Resume says that Reserve, which has returned nil, may now have room.
@@ -35,12 +35,12 @@ type End int
 
 // The ends.
 const (
-	Maker End = iota // the one that called NewMemory
-	Taker
+	Creator End = iota // the one that called NewMemory
+	Attacher
 )
 
-// A Line is one end of a pair of rings. It trusts nothing that the other end does.
-type Line struct {
+// A Conn is one end of a pair of rings. It trusts nothing that the other end does.
+type Conn struct {
 	in      *ring.FrameReader
 	out     *ring.FrameWriter
 	blocked bool // Reserve has returned nil, when blockedAt frames had been consumed
@@ -51,15 +51,15 @@ type Line struct {
 
 	blockedAt uint64
 	hub       *Hub
-	user      User
+	user      Handler
 	fd        int // -1 once closed
 	memory    []byte
 }
 
-// NewLine starts a line on a connected socket, which the hub watches already, and the
+// NewConn starts a line on a connected socket, which the hub watches already, and the
 // memory that has crossed it. The caller closes memory, and on failure drops the socket.
-func (h *Hub) NewLine(socket, memory int, end End, user User) (l *Line, err error) {
-	l = &Line{hub: h, user: user, fd: socket}
+func (h *Hub) NewConn(socket, memory int, end End, user Handler) (l *Conn, err error) {
+	l = &Conn{hub: h, user: user, fd: socket}
 	if l.memory, err = mapMemory(memory); err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func (h *Hub) NewLine(socket, memory int, end End, user User) (l *Line, err erro
 
 // Reserve lends room for a frame of at least size bytes, and at most ring.MaxFrame, or
 // returns nil. With bulk it leaves room for other frames.
-func (l *Line) Reserve(size int, bulk bool) []byte {
+func (l *Conn) Reserve(size int, bulk bool) []byte {
 	if l.used = true; !l.hot {
 		l.heat()
 	}
@@ -87,31 +87,31 @@ func (l *Line) Reserve(size int, bulk bool) []byte {
 }
 
 // Commit sends the first n bytes of the room.
-func (l *Line) Commit(kind uint8, n int) {
+func (l *Conn) Commit(kind uint8, n int) {
 	if l.out.Commit(kind, n) {
 		ringBell(l.fd)
 	}
 }
 
 // Consumed returns how many frames the other end has read.
-func (l *Line) Consumed() uint64 { return l.out.Consumed() }
+func (l *Conn) Consumed() uint64 { return l.out.Consumed() }
 
 // Mute keeps the line from telling the other end that it has read any more.
-func (l *Line) Mute() { l.muted = true }
+func (l *Conn) Mute() { l.muted = true }
 
 // Pause stops or resumes the reading of frames.
-func (l *Line) Pause(paused bool) {
+func (l *Conn) Pause(paused bool) {
 	if l.paused && !paused {
 		l.heat()
 	}
 	l.paused = paused
 }
 
-func (l *Line) ready() bool { return l.in.Ready() && !l.paused }
+func (l *Conn) ready() bool { return l.in.Ready() && !l.paused }
 
-func (l *Line) hasWork() bool { return l.ready() || l.blocked && l.out.Consumed() != l.blockedAt }
+func (l *Conn) hasWork() bool { return l.ready() || l.blocked && l.out.Consumed() != l.blockedAt }
 
-func (l *Line) poll() (moved bool) {
+func (l *Conn) poll() (moved bool) {
 	if l.fd < 0 {
 		return false
 	}
@@ -127,7 +127,7 @@ func (l *Line) poll() (moved bool) {
 	return moved
 }
 
-func (l *Line) receive(most int) (moved bool) {
+func (l *Conn) receive(most int) (moved bool) {
 	for frames, bytes := 0, 0; frames < most && bytes < turnBytes && l.fd >= 0 && !l.paused; frames++ {
 		kind, frame, ok := l.in.Next()
 		if !ok {
@@ -145,13 +145,13 @@ func (l *Line) receive(most int) (moved bool) {
 	return moved
 }
 
-func (l *Line) release() {
+func (l *Conn) release() {
 	if !l.muted && l.in.Release() && l.fd >= 0 && l.out.Rouse() {
 		ringBell(l.fd)
 	}
 }
 
-func (l *Line) hear() {
+func (l *Conn) hear() {
 	if !hearBell(l.fd) {
 		l.Drain()
 		return
@@ -162,14 +162,14 @@ func (l *Line) hear() {
 }
 
 // Settle ends the line now if the other end has gone, whatever bells it has left.
-func (l *Line) Settle() {
+func (l *Conn) Settle() {
 	if hungUp(l.fd) {
 		l.Drain()
 	}
 }
 
 // Drain takes the last frames, paused or not, but no more than a ring can honestly hold, and ends the line.
-func (l *Line) Drain() {
+func (l *Conn) Drain() {
 	for frames, bytes := 0, 0; frames < ring.FrameSlots && bytes < ring.FramesBytes && l.fd >= 0; frames++ {
 		if kind, frame, ok := l.in.Next(); ok {
 			bytes += len(frame)
@@ -179,7 +179,7 @@ func (l *Line) Drain() {
 	l.end(ErrHungUp)
 }
 
-func (l *Line) heat() {
+func (l *Conn) heat() {
 	if l.used = true; !l.hot {
 		l.hot, l.hub.hot = true, append(l.hub.hot, l)
 		l.in.SetAsleep(l.hub.dozing)
@@ -187,7 +187,7 @@ func (l *Line) heat() {
 }
 
 // cool reports whether the line need no longer be polled.
-func (l *Line) cool() bool {
+func (l *Conn) cool() bool {
 	if l.used || l.blocked {
 		l.used = false
 		return false
@@ -197,7 +197,7 @@ func (l *Line) cool() bool {
 	return !l.hot
 }
 
-func (l *Line) end(cause error) {
+func (l *Conn) end(cause error) {
 	if l.fd >= 0 {
 		l.Close()
 		l.user.Down(cause)
@@ -206,7 +206,7 @@ func (l *Line) end(cause error) {
 
 // Close ends the line. The other end still gets the frames that were committed.
 // Consumed may be called until the hub's next Poll.
-func (l *Line) Close() {
+func (l *Conn) Close() {
 	if l.fd < 0 {
 		return
 	}

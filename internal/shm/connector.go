@@ -10,7 +10,7 @@ import (
 	"github.com/xnic-net/xnic/internal/namespace"
 	"github.com/xnic-net/xnic/internal/route"
 	"github.com/xnic-net/xnic/proto/channel"
-	"github.com/xnic-net/xnic/proto/duct"
+	"github.com/xnic-net/xnic/proto/stream"
 )
 
 // Config describes an endpoint to its neighbours.
@@ -19,7 +19,7 @@ type Config struct {
 	Key       []byte
 	Trusted   bool
 	MaxRecord int
-	Ducts     *duct.Set
+	Channels  *stream.Set
 	// Accept returns the handler of a channel that a neighbour opens, or nil to refuse it.
 	Accept func(from netip.AddrPort, ch channel.Channel) channel.Handler
 }
@@ -31,9 +31,9 @@ type Stats struct {
 	Peers    int    `json:"peers"` // at present
 }
 
-// Neighbours is the proto.Shortcut to the endpoints of the same user in the same
+// Connector is the proto.Shortcut to the endpoints of the same user in the same
 // network namespace. Each listens on an abstract socket that is named after its address.
-type Neighbours struct {
+type Connector struct {
 	Stats Stats
 
 	config   Config
@@ -46,9 +46,9 @@ type Neighbours struct {
 
 func socketName(addr netip.AddrPort) string { return "@xnic/endpoint/" + addr.String() }
 
-// NewNeighbours starts listening in the calling thread's network namespace.
-func NewNeighbours(hub *Hub, config Config) (n *Neighbours, err error) {
-	n = &Neighbours{config: config, hub: hub, carriers: multimap.Map[netip.AddrPort, *carrier]{}}
+// NewConnector starts listening in the calling thread's network namespace.
+func NewConnector(hub *Hub, config Config) (n *Connector, err error) {
+	n = &Connector{config: config, hub: hub, carriers: multimap.Map[netip.AddrPort, *carrier]{}}
 	if n.net, err = namespace.Current(); err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func NewNeighbours(hub *Hub, config Config) (n *Neighbours, err error) {
 }
 
 // Close stops listening, and ends the channels that are left.
-func (n *Neighbours) Close() error {
+func (n *Connector) Close() error {
 	n.StopListening()
 	for _, carriers := range n.carriers {
 		for _, c := range carriers {
@@ -73,7 +73,7 @@ func (n *Neighbours) Close() error {
 }
 
 // StopListening gives up the address, and leaves the channels as they are.
-func (n *Neighbours) StopListening() {
+func (n *Connector) StopListening() {
 	if n.listener >= 0 {
 		n.hub.Drop(n.listener)
 		n.listener = -1
@@ -81,7 +81,7 @@ func (n *Neighbours) StopListening() {
 }
 
 // Dial implements proto.Shortcut. Whatever goes wrong leaves the peer to the network.
-func (n *Neighbours) Dial(addr netip.AddrPort, handler channel.Handler) channel.Channel {
+func (n *Connector) Dial(addr netip.AddrPort, handler channel.Handler) channel.Channel {
 	socket := -1
 	if n.listener < 0 || n.net.Do(func() (err error) { socket, err = n.connect(addr); return err }) != nil {
 		return nil
@@ -100,7 +100,7 @@ func (n *Neighbours) Dial(addr netip.AddrPort, handler channel.Handler) channel.
 }
 
 // connect finds the endpoint that a datagram to addr would reach.
-func (n *Neighbours) connect(addr netip.AddrPort) (socket int, err error) {
+func (n *Connector) connect(addr netip.AddrPort) (socket int, err error) {
 	if socket, err = Connect(socketName(addr)); err == nil {
 		return socket, nil
 	}
@@ -145,24 +145,24 @@ func sameUser(socket int) bool {
 }
 
 // addrFor returns our address as a neighbour knows it.
-func (n *Neighbours) addrFor(neighbour netip.AddrPort) netip.AddrPort {
+func (n *Connector) addrFor(neighbour netip.AddrPort) netip.AddrPort {
 	if own := n.config.Addr; own.Addr().IsUnspecified() {
 		return netip.AddrPortFrom(neighbour.Addr(), own.Port())
 	}
 	return n.config.Addr
 }
 
-func (n *Neighbours) greet(to netip.AddrPort) []byte {
+func (n *Connector) greet(to netip.AddrPort) []byte {
 	return n.config.seal(greeting{n.addrFor(to), n.config.MaxRecord})
 }
 
-func (n *Neighbours) add(c *carrier) *duct.Duct {
-	c.duct = n.config.Ducts.New(c)
+func (n *Connector) add(c *carrier) *stream.Channel {
+	c.duct = n.config.Channels.New(c)
 	n.carriers.Add(c.addr, c)
 	return c.duct
 }
 
-func (n *Neighbours) accept() {
+func (n *Connector) accept() {
 	socket, err := Accept(n.listener)
 	for ; err == nil; socket, err = Accept(n.listener) {
 		if !sameUser(socket) {
@@ -178,7 +178,7 @@ func (n *Neighbours) accept() {
 	}
 }
 
-func (n *Neighbours) hearGreeting(socket int) {
+func (n *Connector) hearGreeting(socket int) {
 	message, memory, err := Receive(socket, make([]byte, maxGreeting))
 	if errors.Is(err, unix.EAGAIN) {
 		return
@@ -199,9 +199,9 @@ func (n *Neighbours) hearGreeting(socket int) {
 	n.answer(g, socket, memory)
 }
 
-func (n *Neighbours) answer(g greeting, socket, memory int) {
+func (n *Connector) answer(g greeting, socket, memory int) {
 	c := &carrier{neighbours: n, addr: g.from, socket: socket, memory: -1, rival: -1}
-	if c.start(memory, Taker) != nil {
+	if c.start(memory, Attacher) != nil {
 		c.release()
 		return
 	}

@@ -1,4 +1,4 @@
-package duct
+package stream
 
 import (
 	"cmp"
@@ -26,14 +26,14 @@ type Set struct {
 	// DialTimeout is how long a duct may take to open. Zero stands for PeerTimeout.
 	DialTimeout time.Duration
 
-	all, ready list.List[Duct]
+	all, ready list.List[Channel]
 	transfers  pool.Pool[transfer]
 	sweptAt    time.Duration
 }
 
 // New returns a duct that is not yet open, and has no handler.
-func (s *Set) New(carrier Carrier) *Duct {
-	d := &Duct{set: s, carrier: carrier}
+func (s *Set) New(carrier Transport) *Channel {
+	d := &Channel{set: s, carrier: carrier}
 	s.all.PushBack(&d.node, d)
 	return d
 }
@@ -88,7 +88,7 @@ type liveness struct {
 	quiet      time.Duration
 }
 
-func (d *Duct) checkLiveness(elapsed time.Duration) {
+func (d *Channel) checkLiveness(elapsed time.Duration) {
 	l, timeout := &d.liveness, d.set.PeerTimeout
 	if !d.open {
 		timeout = cmp.Or(d.set.DialTimeout, timeout)

@@ -1,19 +1,18 @@
-package mux
+package stream
 
 import (
 	"net/netip"
 
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/proto/channel"
-	"github.com/xnic-net/xnic/proto/duct"
 )
 
-// A strand is one channel's share of a trunk, and its duct's Carrier.
-type strand struct {
+// A stream is one channel's share of a trunk, and its duct's Transport.
+type stream struct {
 	mux   *Mux
-	trunk Trunk
+	trunk Conn
 	addr  netip.AddrPort
-	duct  *duct.Duct
+	duct  *Channel
 
 	nonce, peerNonce uint64
 	dialed, open     bool
@@ -24,11 +23,11 @@ type strand struct {
 	sent, acked    channel.Position
 	consumed, told uint32
 
-	stalledNode, owingNode list.Node[strand]
+	stalledNode, owingNode list.Node[stream]
 }
 
-// Reserve implements duct.Carrier.
-func (s *strand) Reserve(size int, bulk bool) []byte {
+// Reserve implements Transport.
+func (s *stream) Reserve(size int, bulk bool) []byte {
 	room := Window - int(s.sent-s.acked) - FrameCost
 	if bulk {
 		room -= Window / 8
@@ -43,22 +42,22 @@ func (s *strand) Reserve(size int, bulk bool) []byte {
 	return s.mux.staging[:min(room, MaxPayload)]
 }
 
-// Fill implements duct.Carrier.
-func (s *strand) Fill(room, piece []byte) { copy(room, piece) }
+// Fill implements Transport.
+func (s *stream) Fill(room, piece []byte) { copy(room, piece) }
 
-// Commit implements duct.Carrier.
-func (s *strand) Commit(kind duct.Kind, n int, when channel.Urgency) {
+// Commit implements Transport.
+func (s *stream) Commit(kind Kind, n int, when channel.Urgency) {
 	s.sent += channel.Position(FrameCost + n)
 	s.send(kind, s.mux.staging[:n], when)
 }
 
-// Consumed implements duct.Carrier.
-func (s *strand) Consumed() channel.Position { return s.acked }
+// Consumed implements Transport.
+func (s *stream) Consumed() channel.Position { return s.acked }
 
-// Close implements duct.Carrier.
-func (s *strand) Close() {
+// Close implements Transport.
+func (s *stream) Close() {
 	if !s.ended {
-		s.send(KindClose, Close(s.nonce, s.peerNonce, max(s.why, ReasonClosed), "").Payload, channel.Now)
+		s.send(KindClose, CloseFrame(s.nonce, s.peerNonce, max(s.why, ReasonClosed), "").Payload, channel.Now)
 	}
 	s.open, s.ended = false, true
 	s.stalledNode.Unlink()
@@ -69,25 +68,25 @@ func (s *strand) Close() {
 	}
 }
 
-func (s *strand) send(kind duct.Kind, payload []byte, when channel.Urgency) {
+func (s *stream) send(kind Kind, payload []byte, when channel.Urgency) {
 	s.told = s.consumed
 	s.owingNode.Unlink()
 	s.mux.outgoing = Frame{kind, s.consumed, payload}
 	s.trunk.Send(s.addr, &s.mux.outgoing, when)
 }
 
-func (s *strand) sendOpen() {
-	s.send(KindOpen, Open(s.nonce, s.peerNonce).Payload, channel.Now)
+func (s *stream) sendOpen() {
+	s.send(KindOpen, OpenFrame(s.nonce, s.peerNonce).Payload, channel.Now)
 }
 
-func (s *strand) acknowledge(ack uint32) {
+func (s *stream) acknowledge(ack uint32) {
 	if more := channel.Position(ack - uint32(s.acked)); more > 0 && more <= s.sent-s.acked {
 		s.acked += more
 		s.duct.Resume()
 	}
 }
 
-func (s *strand) receive(f *Frame) {
+func (s *stream) receive(f *Frame) {
 	// What a closing duct drops is not acknowledged, so the peer learns that it was lost.
 	if s.acknowledge(f.Ack); f.Kind == KindAck || s.duct.Closing() {
 		return

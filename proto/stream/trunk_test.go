@@ -1,4 +1,4 @@
-package mux
+package stream
 
 import (
 	"bytes"
@@ -12,15 +12,15 @@ import (
 // A recorder writes the frames that it is given back into a stream.
 type recorder struct{ stream []byte }
 
-func (r *recorder) Writable(*Line)    {}
-func (r *recorder) Down(*Line, error) {}
+func (r *recorder) Writable(*Trunk)    {}
+func (r *recorder) Down(*Trunk, error) {}
 
-func (r *recorder) Receive(_ *Line, ports Ports, f *Frame) {
+func (r *recorder) Receive(_ *Trunk, ports Ports, f *Frame) {
 	b := make([]byte, HeaderLen+len(f.Payload))
-	r.stream = append(r.stream, b[:Put(b, ports, f)]...)
+	r.stream = append(r.stream, b[:PutFrame(b, ports, f)]...)
 }
 
-func FuzzLine(f *testing.F) {
+func FuzzTrunk(f *testing.F) {
 	f.Add([]byte("\x01\x02\x00\xe8\x1c\xe9\x1c\x43\x00\x00\x00hi\x04\x00"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		station, err := link.NewStation(link.Config{Random: func([]byte) {}}, nil)
@@ -28,8 +28,8 @@ func FuzzLine(f *testing.F) {
 			t.Fatal(err)
 		}
 		var r recorder
-		var line *Line
-		station.Add(netip.AddrPort{}, func(c *link.Conn) channel.Handler { line = NewLine(c, &r); return line })
+		var line *Trunk
+		station.Add(netip.AddrPort{}, func(c *link.Conn) channel.Handler { line = NewTrunk(c, &r); return line })
 		n := line.Consume(stream)
 		if !bytes.HasPrefix(stream[:n], r.stream) || line.Conn != nil && n != len(r.stream) {
 			t.Errorf("took %d bytes of %x as %x", n, stream, r.stream)

@@ -12,16 +12,16 @@ import (
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/link"
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
 const (
-	// minPeerTimeout is the least time that a station gives a connection or a dial.
+	// minPeerTimeout is the least time that a tenant gives a connection or a dial.
 	minPeerTimeout = 30 * time.Second
 	// idleTime is how long a trunk with no channels is kept for the next.
 	idleTime = 10 * time.Second
-	// An empty share keeps its memory for idleTidies calls of tidy.
+	// An empty share keeps its memory for idleTidies calls of sweep.
 	idleTidies = 10
 )
 
@@ -34,12 +34,12 @@ func randomKey() (k key) {
 
 func (k *key) is(other []byte) bool { return subtle.ConstantTimeCompare(k[:], other) == 1 }
 
-// A station is the clients and connections of one key. Nothing crosses from one to another.
-type station struct {
+// A tenant is the clients and connections of one key. Nothing crosses from one to another.
+type tenant struct {
 	manager *Manager
 	key     key
 	trusted bool
-	founder *user  // nil for the doorman
+	founder *user  // nil for the default tenant
 	refuser client // is charged for the refusals that wait
 	link    *link.Station
 
@@ -50,14 +50,14 @@ type station struct {
 	busy     list.List[trunk]      // those with frames that wait
 }
 
-func (m *Manager) addStation(k key, trusted bool) (s *station, err error) {
+func (m *Manager) addTenant(k key, trusted bool) (s *tenant, err error) {
 	info := m.device.Info()
-	s = &station{
+	s = &tenant{
 		manager: m, key: k, trusted: trusted,
 		clients: map[uint16]*client{}, trunks: map[netip.AddrPort]*trunk{}, managers: map[netip.Addr]*trunk{},
 	}
-	s.local = &trunk{station: s, addr: info.Addr, open: true}
-	host, _ := os.Hostname() // the address tells stations apart anyway
+	s.local = &trunk{tenant: s, addr: info.Addr, open: true}
+	host, _ := os.Hostname() // the address tells tenants apart anyway
 	s.link, err = link.NewStation(link.Config{
 		Key: k, Trusted: trusted, Name: host + " " + info.Addr.String(),
 		MaxPayload: info.MaxPayload, Backlog: info.Backlog, Queues: info.Queues, MaxPeers: math.MaxInt,
@@ -68,11 +68,11 @@ func (m *Manager) addStation(k key, trusted bool) (s *station, err error) {
 		return nil, err
 	}
 	s.link.Tick(m.now)
-	m.stations = append(m.stations, s)
+	m.tenants = append(m.tenants, s)
 	return s, nil
 }
 
-func (s *station) admit(a link.Applicant) wire.Refusal {
+func (s *tenant) admit(a link.Applicant) wire.Refusal {
 	switch {
 	case !a.Trunk:
 		return wire.RefusedManager
@@ -82,23 +82,23 @@ func (s *station) admit(a link.Applicant) wire.Refusal {
 	return 0
 }
 
-func (s *station) full() bool { return s.founder.trunks >= s.manager.limits.trunks }
+func (s *tenant) full() bool { return s.founder.trunks >= s.manager.limits.trunks }
 
 var errTrunkReplaced = errors.New("a new connection has come from its address: it has given up on us")
 
 // addTrunk files a trunk under the address that it has now. That stays its name, and the name
 // of its channels, if the connection later follows the peer elsewhere.
-func (s *station) addTrunk(conn *link.Conn) channel.Handler {
+func (s *tenant) addTrunk(conn *link.Conn) channel.Handler {
 	if old := s.trunks[conn.Addr()]; old != nil {
 		old.line.Fail(errTrunkReplaced)
 	}
-	t := &trunk{station: s, addr: conn.Addr(), shares: map[shareKey]*share{}, usedAt: s.manager.now}
-	t.line, s.trunks[t.addr] = mux.NewLine(conn, t), t
+	t := &trunk{tenant: s, addr: conn.Addr(), shares: map[shareKey]*share{}, usedAt: s.manager.now}
+	t.line, s.trunks[t.addr] = stream.NewTrunk(conn, t), t
 	s.founder.trunks++
 	return t.line
 }
 
-func (s *station) trunkTo(addr netip.AddrPort) *trunk {
+func (s *tenant) trunkTo(addr netip.AddrPort) *trunk {
 	if addr == s.local.addr {
 		return s.local
 	}
@@ -111,7 +111,7 @@ func (s *station) trunkTo(addr netip.AddrPort) *trunk {
 }
 
 // transmit runs the timers and sends a batch, and reports whether there was any.
-func (s *station) transmit() bool {
+func (s *tenant) transmit() bool {
 	now := s.manager.now
 	s.link.Tick(now)
 	for t := s.busy.Front(); t != nil; {
@@ -125,7 +125,7 @@ func (s *station) transmit() bool {
 
 // adoptTimeouts gives the connections the longest time-outs among the present clients, so
 // that none is cut off by another's. A client with shorter ones notices silence by itself.
-func (s *station) adoptTimeouts() {
+func (s *tenant) adoptTimeouts() {
 	peer := minPeerTimeout
 	dial := minPeerTimeout
 	for _, c := range s.clients {
@@ -135,8 +135,8 @@ func (s *station) adoptTimeouts() {
 	s.link.SetTimeouts(peer, dial)
 }
 
-// tidy closes idle trunks, and reports whether the station has nothing left to do.
-func (s *station) tidy() (spent bool) {
+// sweep closes idle trunks, and reports whether the tenant has nothing left to do.
+func (s *tenant) sweep() (spent bool) {
 	s.adoptTimeouts()
 	now := s.manager.now
 	for _, t := range s.trunks {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 	"github.com/xnic-net/xnic/proto/channel"
-	"github.com/xnic-net/xnic/proto/duct"
+	"github.com/xnic-net/xnic/proto/stream"
 )
 
 // as calls f on a thread of another user's, which ends with it.
@@ -37,9 +37,9 @@ func TestAnotherUserCannotAttachEvenWithTheKey(t *testing.T) {
 	check(t, err)
 	defer hub.Close()
 	admitted, pid := 0, os.Getpid()
-	n, err := NewNeighbours(hub, Config{
+	n, err := NewConnector(hub, Config{
 		Addr: netip.AddrPortFrom(netip.AddrFrom4([4]byte{192, 0, 2, byte(pid >> 16)}), uint16(pid)), // it only names a socket
-		Key:  []byte("key"), MaxRecord: minRecord, Ducts: new(duct.Set),
+		Key:  []byte("key"), MaxRecord: minRecord, Channels: new(stream.Set),
 		Accept: func(netip.AddrPort, channel.Channel) channel.Handler { admitted++; return nil },
 	})
 	check(t, err)

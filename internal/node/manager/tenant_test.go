@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xnic-net/xnic/proto/mux"
+	"github.com/xnic-net/xnic/proto/stream"
 )
 
 // The second job claims the very addresses of the first.
@@ -14,14 +14,14 @@ func TestAJobNeitherHearsAnotherNorSpeaksAsIt(t *testing.T) {
 	r := newRig(t)
 	a, b := r.pair(jobKey)
 	spyA, _ := r.near.enrol(otherKey, a.addr.Port())
-	spyA.send(b.addr, mux.Open(1, 0))
-	r.until("it is refused", func() bool { return spyA.from(b.addr).closed == mux.ReasonWrongKey })
+	spyA.send(b.addr, stream.OpenFrame(1, 0))
+	r.until("it is refused", func() bool { return spyA.from(b.addr).closed == stream.ReasonWrongKey })
 	spyB, _ := r.far.enrol(otherKey, b.addr.Port())
 	spyA.connect(spyB)
 
 	a.send(b.addr, records([]byte("secret")))
 	spyA.send(b.addr, records([]byte("forged")))
-	spyA.send(b.addr, mux.Close(1, 0, mux.ReasonClosed, ""))
+	spyA.send(b.addr, stream.CloseFrame(1, 0, stream.ReasonClosed, ""))
 	r.until("both have heard", func() bool { return b.from(a.addr).frames > 0 && spyB.from(a.addr).closed != 0 })
 	r.settle(a, b)
 	if got, spied := b.from(a.addr), spyB.from(a.addr); got.frames != 2 || got.opens != 1 || got.closed != 0 || spied.frames != 1 || string(spied.last) != "forged" {
@@ -43,7 +43,7 @@ func TestClientsGetFairShares(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			var heard []*hearing
-			for i, size := range []int{100, 1000, mux.MaxPayload} {
+			for i, size := range []int{100, 1000, stream.MaxPayload} {
 				from, to := r.pair(keys[i])
 				from.floodWith(to, size)
 				heard = append(heard, to.from(from.addr))
@@ -78,7 +78,7 @@ func TestAnAddressThatNoEndpointCanHaveIsNotDialed(t *testing.T) {
 	c := r.near.client(jobKey)
 	for _, text := range []string{"[2001:db8::1]:1", "192.0.2.2:0", "0.0.0.0:1", "224.0.0.1:1", "255.255.255.255:1"} {
 		addr := netip.MustParseAddrPort(text)
-		c.send(addr, mux.Open(1, 0))
-		r.until(text+" is refused", func() bool { return c.from(addr).closed == mux.ReasonRefused })
+		c.send(addr, stream.OpenFrame(1, 0))
+		r.until(text+" is refused", func() bool { return c.from(addr).closed == stream.ReasonRefused })
 	}
 }

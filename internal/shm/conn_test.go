@@ -12,7 +12,7 @@ import (
 
 // An echo answers each frame with its bytes.
 type echo struct {
-	line         *Line
+	line         *Conn
 	bytes, downs int
 }
 
@@ -47,7 +47,7 @@ func FuzzLine(f *testing.F) {
 		defer unix.Close(memory)
 		check(t, hub.Watch(sockets[0], func() {}))
 		var e echo
-		e.line, err = hub.NewLine(sockets[0], memory, Maker, &e)
+		e.line, err = hub.NewConn(sockets[0], memory, Creator, &e)
 		check(t, err)
 		e.line.Pause(paused)
 		for store := range slices.Chunk(stores[:len(stores)/12*12], 12) {

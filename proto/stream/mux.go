@@ -1,32 +1,28 @@
-package mux
+package stream
 
 import (
-	"math"
 	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/proto/channel"
-	"github.com/xnic-net/xnic/proto/duct"
 )
 
 // ackDelay is how long an acknowledgement waits for a frame to ride on.
 const ackDelay = 500 * time.Microsecond
 
-const never = time.Duration(math.MaxInt64)
-
-// A Trunk carries the frames of many channels, reliably and in order.
-type Trunk interface {
+// A Conn carries the frames of many channels, reliably and in order.
+type Conn interface {
 	// Full reports that enough is queued. Mux.Writable is called when that is over.
 	Full() bool
 	// Send queues a copy of a frame for the endpoint at to, full or not.
 	Send(to netip.AddrPort, f *Frame, when channel.Urgency)
 }
 
-// Config describes an endpoint's use of trunks.
-type Config struct {
-	Ducts     *duct.Set
+// MuxConfig describes an endpoint's use of trunks.
+type MuxConfig struct {
+	Channels  *Set
 	MaxRecord int
 	Random    func([]byte)
 	// Accept returns the handler of a channel that a peer opens, or nil to refuse it.
@@ -35,34 +31,34 @@ type Config struct {
 
 // A Mux holds an endpoint's channels, on any number of trunks.
 type Mux struct {
-	config   Config
-	strands  map[strandKey]*strand
-	recent   *strand
+	config   MuxConfig
+	strands  map[strandKey]*stream
+	recent   *stream
 	staging  []byte // the payload being written
 	outgoing Frame  // here, so that it does not escape to the heap
 
-	stalled list.List[strand] // those that wait for room in their trunk
-	owing   list.List[strand] // those that have consumed more than they have said
+	stalled list.List[stream] // those that wait for room in their trunk
+	owing   list.List[stream] // those that have consumed more than they have said
 	ackAt   time.Duration
 }
 
 // A strandKey names a channel. An endpoint with several addresses has a trunk for each that a
 // manager has dialed, and so may have as many channels to one peer.
 type strandKey struct {
-	trunk Trunk
+	trunk Conn
 	addr  netip.AddrPort
 }
 
 // New returns a Mux with no channels.
-func New(config Config) *Mux {
-	return &Mux{config: config, strands: map[strandKey]*strand{}, ackAt: never}
+func NewMux(config MuxConfig) *Mux {
+	return &Mux{config: config, strands: map[strandKey]*stream{}, ackAt: never}
 }
 
 // Len returns the number of channels.
 func (m *Mux) Len() int { return len(m.strands) }
 
 // Dial opens a channel to the endpoint at addr.
-func (m *Mux) Dial(trunk Trunk, addr netip.AddrPort, handler channel.Handler) channel.Channel {
+func (m *Mux) Dial(trunk Conn, addr netip.AddrPort, handler channel.Handler) channel.Channel {
 	s := m.add(trunk, addr)
 	s.duct.Attach(handler)
 	s.dialed = true
@@ -70,23 +66,23 @@ func (m *Mux) Dial(trunk Trunk, addr netip.AddrPort, handler channel.Handler) ch
 	return s.duct
 }
 
-func (m *Mux) add(trunk Trunk, addr netip.AddrPort) *strand {
+func (m *Mux) add(trunk Conn, addr netip.AddrPort) *stream {
 	if old := m.strands[strandKey{trunk, addr}]; old != nil {
 		old.duct.Fail(errReplaced)
 	}
 	if m.staging == nil {
 		m.staging = make([]byte, MaxPayload)
 	}
-	s := &strand{mux: m, trunk: trunk, addr: addr}
+	s := &stream{mux: m, trunk: trunk, addr: addr}
 	var random [8]byte
 	m.config.Random(random[:])
-	s.nonce, s.duct = le.Uint64(random[:])|1, m.config.Ducts.New(s)
+	s.nonce, s.duct = le.Uint64(random[:])|1, m.config.Channels.New(s)
 	m.strands[strandKey{trunk, addr}] = s
 	return s
 }
 
 // Receive takes a valid frame from the endpoint at from.
-func (m *Mux) Receive(trunk Trunk, from netip.AddrPort, f *Frame) {
+func (m *Mux) Receive(trunk Conn, from netip.AddrPort, f *Frame) {
 	s := m.recent
 	if s == nil || s.addr != from || s.trunk != trunk {
 		s = m.strands[strandKey{trunk, from}]
@@ -112,7 +108,7 @@ func (m *Mux) Writable() {
 }
 
 // Fail ends the channels of a trunk that has failed.
-func (m *Mux) Fail(trunk Trunk, cause error) {
+func (m *Mux) Fail(trunk Conn, cause error) {
 	for _, s := range m.on(trunk) {
 		s.ended = true
 		s.duct.Fail(cause)
@@ -120,13 +116,13 @@ func (m *Mux) Fail(trunk Trunk, cause error) {
 }
 
 // on returns a trunk's channels in a fixed order, so that simulations replay.
-func (m *Mux) on(trunk Trunk) (found []*strand) {
+func (m *Mux) on(trunk Conn) (found []*stream) {
 	for _, s := range m.strands {
 		if s.trunk == trunk {
 			found = append(found, s)
 		}
 	}
-	slices.SortFunc(found, func(a, b *strand) int { return a.addr.Compare(b.addr) })
+	slices.SortFunc(found, func(a, b *stream) int { return a.addr.Compare(b.addr) })
 	return found
 }
 

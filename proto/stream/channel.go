@@ -1,7 +1,7 @@
-// Package duct makes a channel.Channel of anything that carries frames reliably and
+// Package stream makes a channel.Channel of anything that carries frames reliably and
 // in order, but only so many at a time: a ring in shared memory, or a share of a
 // connection. It adds the transfers, a queue for what does not fit, and liveness.
-package duct
+package stream
 
 import (
 	"encoding/binary"
@@ -34,10 +34,10 @@ var (
 	errHoarding = errors.New("it keeps asking for answers without reading them")
 )
 
-// A Carrier moves a duct's frames. None of its methods calls the duct.
-type Carrier interface {
+// A Transport moves a duct's frames. None of its methods calls the duct.
+type Transport interface {
 	// Reserve lends room for a frame of at least size bytes, or returns nil and calls
-	// Duct.Resume once that may have changed. Bulk must leave room for other frames.
+	// Channel.Resume once that may have changed. Bulk must leave room for other frames.
 	Reserve(size int, bulk bool) []byte
 	// Fill copies a piece of a transfer into the room, in the way that suits its memory.
 	Fill(room, piece []byte)
@@ -56,43 +56,43 @@ type Sizes struct {
 	PerFrame, PerByte int
 }
 
-// A Duct is a channel.Channel. Its carrier calls Opened, Receive, Resume and Fail.
-type Duct struct {
+// A Channel is a channel.Channel. Its carrier calls Opened, Receive, Resume and Fail.
+type Channel struct {
 	set     *Set
-	carrier Carrier         // nil once it has ended
+	carrier Transport       // nil once it has ended
 	handler channel.Handler // nil once it is closing
 	sizes   Sizes
 	open    bool
 
 	end, confirmed channel.Position
-	spill          Spill
+	spill          OverflowQueue
 	spilling       bool // the room on loan is the spill's
 	wasFull        bool
 	transfers      list.List[transfer] // those with bytes to send, in the order of their turns
 	byName         slot.Table[transfer]
 	liveness
 
-	node, readyNode list.Node[Duct]
+	node, readyNode list.Node[Channel]
 }
 
 // Attach gives a new duct its handler.
-func (d *Duct) Attach(handler channel.Handler) { d.handler = handler }
+func (d *Channel) Attach(handler channel.Handler) { d.handler = handler }
 
 // Opened says that the carrier works, and with which sizes.
-func (d *Duct) Opened(sizes Sizes) {
+func (d *Channel) Opened(sizes Sizes) {
 	if d.open, d.sizes, d.liveness = true, sizes, (liveness{}); d.handler != nil {
 		d.handler.Opened()
 	}
 }
 
 // Open does nothing: a duct is made when it is needed.
-func (d *Duct) Open() {}
+func (d *Channel) Open() {}
 
 // MaxRecord implements channel.Channel.
-func (d *Duct) MaxRecord() int { return d.sizes.Record }
+func (d *Channel) MaxRecord() int { return d.sizes.Record }
 
 // Full implements channel.Channel.
-func (d *Duct) Full() bool {
+func (d *Channel) Full() bool {
 	if d.spill.Len() == 0 {
 		return false
 	}
@@ -101,7 +101,7 @@ func (d *Duct) Full() bool {
 }
 
 // Reserve implements channel.Channel.
-func (d *Duct) Reserve(size int) []byte {
+func (d *Channel) Reserve(size int) []byte {
 	if d.spill.Len() == 0 {
 		if room := d.carrier.Reserve(size, false); room != nil {
 			d.spilling = false
@@ -116,11 +116,11 @@ func (d *Duct) Reserve(size int) []byte {
 const maxRecordBytes = 1<<16 - 1
 
 // Commit implements channel.Channel.
-func (d *Duct) Commit(n int, when channel.Urgency) channel.Position {
+func (d *Channel) Commit(n int, when channel.Urgency) channel.Position {
 	return d.commit(KindRecords, n, when)
 }
 
-func (d *Duct) commit(kind Kind, n int, when channel.Urgency) channel.Position {
+func (d *Channel) commit(kind Kind, n int, when channel.Urgency) channel.Position {
 	if d.spilling {
 		d.spill.Commit(kind, n)
 	} else {
@@ -131,12 +131,12 @@ func (d *Duct) commit(kind Kind, n int, when channel.Urgency) channel.Position {
 }
 
 // Adopt implements channel.Channel. A duct has no packets, so it takes a copy.
-func (d *Duct) Adopt(buffer []byte, start, end int, when channel.Urgency) ([]byte, channel.Position) {
+func (d *Channel) Adopt(buffer []byte, start, end int, when channel.Urgency) ([]byte, channel.Position) {
 	return buffer, d.Commit(copy(d.Reserve(end-start), buffer[start:end]), when)
 }
 
 // Confirmed implements channel.Channel.
-func (d *Duct) Confirmed() channel.Position {
+func (d *Channel) Confirmed() channel.Position {
 	if d.carrier != nil {
 		d.confirmed = d.carrier.Consumed()
 	}
@@ -144,7 +144,7 @@ func (d *Duct) Confirmed() channel.Position {
 }
 
 // Close implements channel.Channel.
-func (d *Duct) Close(linger bool) {
+func (d *Channel) Close(linger bool) {
 	d.handler, d.liveness = nil, liveness{}
 	if d.stopTransfers(); !linger || d.spill.Len() == 0 {
 		d.remove()
@@ -152,27 +152,27 @@ func (d *Duct) Close(linger bool) {
 }
 
 // Fail ends the duct, and tells its handler why.
-func (d *Duct) Fail(cause error) {
+func (d *Channel) Fail(cause error) {
 	handler := d.handler
 	if d.remove(); handler != nil {
 		handler.Down(cause)
 	}
 }
 
-func (d *Duct) remove() {
+func (d *Channel) remove() {
 	if d.carrier == nil {
 		return
 	}
 	d.Confirmed()
 	d.carrier.Close()
-	d.carrier, d.handler, d.spill = nil, nil, Spill{}
+	d.carrier, d.handler, d.spill = nil, nil, OverflowQueue{}
 	d.stopTransfers()
 	d.node.Unlink()
 	d.readyNode.Unlink()
 }
 
 // Receive hands a frame to the handler.
-func (d *Duct) Receive(kind Kind, frame []byte) {
+func (d *Channel) Receive(kind Kind, frame []byte) {
 	switch d.heard = true; {
 	case d.handler == nil:
 	case kind == KindRecords && d.spill.Len() > maxSpill:
@@ -189,9 +189,9 @@ func (d *Duct) Receive(kind Kind, frame []byte) {
 }
 
 // Closing reports whether the handler has gone, so that what arrives is dropped.
-func (d *Duct) Closing() bool { return d.handler == nil }
+func (d *Channel) Closing() bool { return d.handler == nil }
 
-func (d *Duct) land(id, offset uint64, piece []byte) {
+func (d *Channel) land(id, offset uint64, piece []byte) {
 	switch place, verdict := d.handler.Landing(id, offset, len(piece)); verdict {
 	case channel.Discard:
 	case channel.Later: // pieces that come in order never have to wait

@@ -1,4 +1,4 @@
-package duct
+package stream
 
 import (
 	"encoding/binary"
@@ -24,7 +24,7 @@ type transfer struct {
 }
 
 // StartTransfer implements channel.Channel.
-func (d *Duct) StartTransfer(id uint64, data []byte) channel.Transfer {
+func (d *Channel) StartTransfer(id uint64, data []byte) channel.Transfer {
 	t := d.set.transfers.Get()
 	*t = transfer{name: d.byName.Add(t), id: id, rest: data}
 	d.transfers.PushBack(&t.node, t)
@@ -33,34 +33,34 @@ func (d *Duct) StartTransfer(id uint64, data []byte) channel.Transfer {
 }
 
 // StopTransfer implements channel.Channel.
-func (d *Duct) StopTransfer(name channel.Transfer) {
+func (d *Channel) StopTransfer(name channel.Transfer) {
 	if t := d.byName.Get(slot.ID(name)); t != nil {
 		d.stop(t)
 	}
 }
 
-func (d *Duct) stop(t *transfer) {
+func (d *Channel) stop(t *transfer) {
 	d.byName.Remove(t.name)
 	t.node.Unlink()
 	t.rest = nil
 	d.set.transfers.Put(t)
 }
 
-func (d *Duct) stopTransfers() {
+func (d *Channel) stopTransfers() {
 	for t := d.transfers.Front(); t != nil; t = d.transfers.Front() {
 		d.stop(t)
 	}
 }
 
 // Resume says that the carrier may have room again.
-func (d *Duct) Resume() {
+func (d *Channel) Resume() {
 	if d.carrier != nil && !d.readyNode.Linked() && (d.spill.Len() > 0 || d.transfers.Len() > 0) {
 		d.set.ready.PushBack(&d.readyNode, d)
 	}
 }
 
 // pump gives the carrier what waits, and reports whether it has room for more.
-func (d *Duct) pump() (again bool) {
+func (d *Channel) pump() (again bool) {
 	for ; d.spill.Len() > 0; d.spill.Pop() {
 		kind, frame := d.spill.Front()
 		room := d.carrier.Reserve(len(frame), false)
@@ -82,7 +82,7 @@ func (d *Duct) pump() (again bool) {
 	return again
 }
 
-func (d *Duct) sendPieces() (again bool) {
+func (d *Channel) sendPieces() (again bool) {
 	t := d.transfers.Front()
 	for range turnPieces {
 		if t == nil {

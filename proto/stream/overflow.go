@@ -1,12 +1,12 @@
-package duct
+package stream
 
 import "encoding/binary"
 
-// A Spill queues frames for which there is no room yet. It is empty when zero.
+// A OverflowQueue queues frames for which there is no room yet. It is empty when zero.
 //
 // It is a list of chunks, so that no call copies what is queued, however much that is,
 // and so that its memory follows its length down as well as up.
-type Spill struct {
+type OverflowQueue struct {
 	front, back *chunk
 	head        int // in front
 	len         int
@@ -28,10 +28,10 @@ const (
 )
 
 // Len returns the memory that the frames take.
-func (s *Spill) Len() int { return s.len }
+func (s *OverflowQueue) Len() int { return s.len }
 
 // Reserve lends size bytes for the next frame.
-func (s *Spill) Reserve(size int) []byte {
+func (s *OverflowQueue) Reserve(size int) []byte {
 	if need := spillHeader + size; s.back == nil || cap(s.back.bytes)-len(s.back.bytes) < need {
 		s.extend(need)
 	}
@@ -39,7 +39,7 @@ func (s *Spill) Reserve(size int) []byte {
 	return s.back.bytes[start : start+size : start+size]
 }
 
-func (s *Spill) extend(need int) {
+func (s *OverflowQueue) extend(need int) {
 	c := s.takeSpare()
 	if c == nil || cap(c.bytes) < need {
 		// Twice the need, since a writer may reserve far more than it commits.
@@ -53,7 +53,7 @@ func (s *Spill) extend(need int) {
 	s.back = c
 }
 
-func (s *Spill) takeSpare() *chunk {
+func (s *OverflowQueue) takeSpare() *chunk {
 	c := s.spare
 	if c != nil {
 		s.spare, c.next, s.spares = c.next, nil, s.spares-1
@@ -63,20 +63,20 @@ func (s *Spill) takeSpare() *chunk {
 }
 
 // Commit queues the first n bytes of the room.
-func (s *Spill) Commit(kind Kind, n int) {
+func (s *OverflowQueue) Commit(kind Kind, n int) {
 	b := binary.LittleEndian.AppendUint32(s.back.bytes, uint32(n)<<8|uint32(kind))
 	s.back.bytes, s.len = b[:len(b)+n], s.len+spillHeader+n
 }
 
-// Front lends the oldest frame of a Spill that is not empty, until its next Reserve.
-func (s *Spill) Front() (Kind, []byte) {
+// Front lends the oldest frame of a OverflowQueue that is not empty, until its next Reserve.
+func (s *OverflowQueue) Front() (Kind, []byte) {
 	b := s.front.bytes[s.head:]
 	header := binary.LittleEndian.Uint32(b)
 	return Kind(header), b[spillHeader:][:header>>8]
 }
 
 // Pop removes the oldest frame.
-func (s *Spill) Pop() {
+func (s *OverflowQueue) Pop() {
 	_, frame := s.Front()
 	s.head, s.len = s.head+spillHeader+len(frame), s.len-spillHeader-len(frame)
 	for c := s.front; c != nil && s.head == len(c.bytes); c = s.front {
@@ -89,7 +89,7 @@ func (s *Spill) Pop() {
 }
 
 // Trim frees the memory that has not been needed since the last Trim.
-func (s *Spill) Trim() {
+func (s *OverflowQueue) Trim() {
 	for range s.unused {
 		s.takeSpare()
 	}

@@ -1,4 +1,4 @@
-package mux
+package stream
 
 import (
 	"errors"
@@ -8,20 +8,19 @@ import (
 	"strings"
 
 	"github.com/xnic-net/xnic/proto/channel"
-	"github.com/xnic-net/xnic/proto/duct"
 	"github.com/xnic-net/xnic/proto/link"
 )
 
 // receiveOpen is a three-way handshake that both ends may start at once. A channel is
 // open when the peer has echoed our nonce. Until then, the peer's latest nonce counts.
-func (m *Mux) receiveOpen(s *strand, trunk Trunk, from netip.AddrPort, f *Frame) {
+func (m *Mux) receiveOpen(s *stream, trunk Conn, from netip.AddrPort, f *Frame) {
 	sender, receiver := f.Nonces()
 	fits := s != nil && (!s.open || s.peerNonce == sender)
 	switch {
 	case sender == 0:
 		return
 	case receiver != 0 && (!fits || receiver != s.nonce):
-		stale := Close(receiver, 0, ReasonClosed, "") // it answers a channel that has ended
+		stale := CloseFrame(receiver, 0, ReasonClosed, "") // it answers a channel that has ended
 		trunk.Send(from, &stale, channel.Now)
 		return
 	case !fits:
@@ -34,11 +33,11 @@ func (m *Mux) receiveOpen(s *strand, trunk Trunk, from netip.AddrPort, f *Frame)
 	}
 	if receiver != 0 && !s.open {
 		s.open = true
-		s.duct.Opened(duct.Sizes{Record: m.config.MaxRecord, Piece: maxPiece, PerFrame: FrameCost, PerByte: 1})
+		s.duct.Opened(Sizes{Record: m.config.MaxRecord, Piece: maxPiece, PerFrame: FrameCost, PerByte: 1})
 	}
 }
 
-func (m *Mux) accept(trunk Trunk, from netip.AddrPort, peerNonce uint64) *strand {
+func (m *Mux) accept(trunk Conn, from netip.AddrPort, peerNonce uint64) *stream {
 	s := m.add(trunk, from)
 	s.peerNonce = peerNonce
 	handler := m.config.Accept(from, s.duct)
@@ -52,7 +51,7 @@ func (m *Mux) accept(trunk Trunk, from netip.AddrPort, peerNonce uint64) *strand
 	return s
 }
 
-func (s *strand) receiveClose(f *Frame) {
+func (s *stream) receiveClose(f *Frame) {
 	switch sender, receiver := f.Nonces(); {
 	case receiver != s.nonce && (sender != s.peerNonce || sender == 0):
 		return

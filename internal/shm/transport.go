@@ -8,19 +8,19 @@ import (
 
 	"github.com/xnic-net/xnic/proto"
 	"github.com/xnic-net/xnic/proto/channel"
-	"github.com/xnic-net/xnic/proto/duct"
+	"github.com/xnic-net/xnic/proto/stream"
 	"github.com/xnic-net/xnic/ring"
 )
 
 // pieceBytes lets the two copies of a transfer overlap early, and stay in the caches.
-const pieceBytes = 16<<10 - duct.PieceHeaderLen
+const pieceBytes = 16<<10 - stream.PieceHeaderLen
 
-// A carrier is a line to a neighbour as a duct.Carrier, and before that the dial.
+// A carrier is a line to a neighbour as a stream.Transport, and before that the dial.
 type carrier struct {
-	neighbours *Neighbours
+	neighbours *Connector
 	addr       netip.AddrPort
-	duct       *duct.Duct
-	line       *Line
+	duct       *stream.Channel
+	line       *Conn
 	// Descriptors of a dial, or -1. rival is the neighbour's own dial, which has to give way.
 	socket, memory, rival int
 }
@@ -34,7 +34,7 @@ func (c *carrier) hearAnswer() {
 		unix.Close(passed)
 	}
 	g, ok := c.neighbours.config.open(message)
-	if !ok || c.start(c.memory, Maker) != nil {
+	if !ok || c.start(c.memory, Creator) != nil {
 		c.duct.Fail(proto.ErrDeclined)
 		return
 	}
@@ -43,7 +43,7 @@ func (c *carrier) hearAnswer() {
 
 // start turns the dial into a line.
 func (c *carrier) start(memory int, end End) (err error) {
-	if c.line, err = c.neighbours.hub.NewLine(c.socket, memory, end, c); err == nil {
+	if c.line, err = c.neighbours.hub.NewConn(c.socket, memory, end, c); err == nil {
 		c.socket = -1
 		c.release()
 		c.neighbours.Stats.Peers++
@@ -52,7 +52,7 @@ func (c *carrier) start(memory int, end End) (err error) {
 }
 
 func (c *carrier) opened(g greeting) {
-	c.duct.Opened(duct.Sizes{Record: min(g.maxRecord, c.neighbours.config.MaxRecord), Piece: pieceBytes, PerFrame: 1})
+	c.duct.Opened(stream.Sizes{Record: min(g.maxRecord, c.neighbours.config.MaxRecord), Piece: pieceBytes, PerFrame: 1})
 }
 
 // yieldTo reports whether a new connection from the neighbour's address is to be
@@ -90,19 +90,19 @@ func (c *carrier) release() {
 	c.socket, c.memory = -1, -1
 }
 
-// Reserve implements duct.Carrier.
+// Reserve implements stream.Transport.
 func (c *carrier) Reserve(size int, bulk bool) []byte { return c.line.Reserve(size, bulk) }
 
-// Fill implements duct.Carrier.
+// Fill implements stream.Transport.
 func (c *carrier) Fill(room, piece []byte) { ring.Stream(room, piece) }
 
-// Commit implements duct.Carrier. Nothing is gained by holding a frame back.
-func (c *carrier) Commit(kind duct.Kind, n int, _ channel.Urgency) {
+// Commit implements stream.Transport. Nothing is gained by holding a frame back.
+func (c *carrier) Commit(kind stream.Kind, n int, _ channel.Urgency) {
 	c.line.Commit(uint8(kind), n)
 	c.neighbours.Stats.Sent++
 }
 
-// Consumed implements duct.Carrier.
+// Consumed implements stream.Transport.
 func (c *carrier) Consumed() channel.Position {
 	if c.line == nil {
 		return 0
@@ -110,7 +110,7 @@ func (c *carrier) Consumed() channel.Position {
 	return channel.Position(c.line.Consumed())
 }
 
-// Close implements duct.Carrier.
+// Close implements stream.Transport.
 func (c *carrier) Close() {
 	n := c.neighbours
 	if c.release(); c.line != nil {
@@ -120,16 +120,16 @@ func (c *carrier) Close() {
 	n.carriers.Remove(c.addr, c)
 }
 
-// Receive implements User.
+// Receive implements Handler.
 func (c *carrier) Receive(kind uint8, frame []byte) {
 	if c.neighbours.Stats.Received++; c.duct.Closing() {
 		c.line.Mute() // or the neighbour would take its message for delivered
 	}
-	c.duct.Receive(duct.Kind(kind), frame)
+	c.duct.Receive(stream.Kind(kind), frame)
 }
 
-// Resume implements User.
+// Resume implements Handler.
 func (c *carrier) Resume() { c.duct.Resume() }
 
-// Down implements User.
+// Down implements Handler.
 func (c *carrier) Down(cause error) { c.duct.Fail(cause) }
