@@ -73,3 +73,14 @@ type BatchPath interface {
 	// port may be left to the garbage collector instead.
 	Release()
 }
+
+// Ports is the rest of an address that a device has to itself, with no kernel behind it.
+// A node manager gives out those ports, and answers on them.
+type Ports interface {
+	// Share has Receive offer each datagram for another port than the device's own to take.
+	// If take declines it, the port is reported closed. The payload's loan ends with the call.
+	Share(take func(port uint16, datagram Datagram) bool)
+
+	// SendFrom is SendTo from such a port.
+	SendFrom(port uint16, to netip.AddrPort, payload []byte)
+}

@@ -1,3 +1,7 @@
+// Package route reads the kernel's interface, route and neighbour tables, for
+// devices that build their own Ethernet frames. Only Table.Confirm changes
+// anything, or needs privileges.
+// Only Addresses and FirstUsable exist on other systems than Linux.
 package route
 
 import (

@@ -1,6 +1,5 @@
-// Package route reads the kernel's interface, route and neighbour tables, for
-// devices that build their own Ethernet frames. Only Table.Confirm changes
-// anything, or needs privileges.
+//go:build linux
+
 package route
 
 import (

@@ -32,7 +32,7 @@ func Wrap(dev device.Device, dir, label string) (*Device, error) {
 		out, err = os.CreateTemp(dir, fmt.Sprintf("%s-%s-%d-*.pcap", label, host, local.Port()))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("start the capture: %w; name a folder that this user can write to", err)
+		return nil, fmt.Errorf("%w; name a folder that this user can write to", err)
 	}
 	d := &Device{Device: dev, local: local, file: newFile(out)}
 	if d.file.flush(); d.file.err != nil {

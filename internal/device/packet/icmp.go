@@ -3,8 +3,6 @@ package packet
 import (
 	"net/netip"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/xnic-net/xnic/device"
 )
 
@@ -21,8 +19,8 @@ type dialect struct {
 }
 
 var (
-	icmp4 = dialect{protocol: unix.IPPROTO_ICMP, echo: 8, echoReply: 0, unreachable: 3, portClosed: 3, noRoute: 0, noHost: 1}
-	icmp6 = dialect{protocol: unix.IPPROTO_ICMPV6, echo: 128, echoReply: 129, unreachable: 1, portClosed: 4, noRoute: 0, noHost: 3}
+	icmp4 = dialect{protocol: protocolICMP, echo: 8, echoReply: 0, unreachable: 3, portClosed: 3, noRoute: 0, noHost: 1}
+	icmp6 = dialect{protocol: protocolICMPv6, echo: 128, echoReply: 129, unreachable: 1, portClosed: 4, noRoute: 0, noHost: 3}
 )
 
 func dialectOf(addr netip.Addr) *dialect {
@@ -36,7 +34,7 @@ func sumICMP(src, dst netip.Addr, message []byte) uint16 {
 	sum := sumWords(message)
 	if src.Is6() {
 		from, to := src.As16(), dst.As16()
-		sum += sumWords(from[:]) + sumWords(to[:]) + uint32(len(message)) + unix.IPPROTO_ICMPV6
+		sum += sumWords(from[:]) + sumWords(to[:]) + uint32(len(message)) + protocolICMPv6
 	}
 	return fold(sum)
 }
@@ -80,7 +78,7 @@ func (p *IP) AppendPortClosed(b []byte, us Station) []byte {
 func (p *IP) ParseICMPError(us netip.Addr, out *device.Datagram) bool {
 	var quote IP
 	d := dialectOf(p.Src)
-	if !p.isICMP(d.unreachable) || !quote.parse(p.Payload[icmpLen:], true) || quote.Protocol != unix.IPPROTO_UDP ||
+	if !p.isICMP(d.unreachable) || !quote.parse(p.Payload[icmpLen:], true) || quote.Protocol != protocolUDP ||
 		len(quote.Payload) < udpLen || quote.Src != us {
 		return false
 	}

@@ -2,8 +2,6 @@ package packet
 
 import (
 	"net/netip"
-
-	"golang.org/x/sys/unix"
 )
 
 // A MAC is an Ethernet address.
@@ -26,8 +24,8 @@ func (p *IP) Parse(frame []byte) bool {
 	}
 	p.From = MAC(frame[6:])
 	etherType := be.Uint16(frame[atEtherType:])
-	return p.parse(frame[atIP:], false) && (etherType == unix.ETH_P_IP && p.Src.Is4() && sumWords(p.Whole[:ipv4Len]) == 0xffff ||
-		etherType == unix.ETH_P_IPV6 && p.Src.Is6())
+	return p.parse(frame[atIP:], false) && (etherType == etherIPv4 && p.Src.Is4() && sumWords(p.Whole[:ipv4Len]) == 0xffff ||
+		etherType == etherIPv6 && p.Src.Is6())
 }
 
 // parse reads a packet or, if quoted, as much as there is of one.
@@ -58,7 +56,7 @@ func (p *IP) parse(b []byte, quoted bool) bool {
 // UDP returns the ports and payload of a datagram. Its checksum is not checked, as in Parse.
 func (p *IP) UDP() (from, to uint16, payload []byte, ok bool) {
 	b := p.Payload
-	if p.Protocol != unix.IPPROTO_UDP || len(b) < udpLen || int(be.Uint16(b[atUDPLen:])) != len(b) {
+	if p.Protocol != protocolUDP || len(b) < udpLen || int(be.Uint16(b[atUDPLen:])) != len(b) {
 		return 0, 0, nil, false
 	}
 	return be.Uint16(b), be.Uint16(b[2:]), b[udpLen:], true
@@ -82,11 +80,11 @@ func appendAddr(b []byte, addr netip.Addr) []byte {
 // appendIP starts a frame with size bytes of IP payload.
 func appendIP(b []byte, from, to Station, protocol, hopLimit uint8, size int) []byte {
 	if from.Addr.Is6() {
-		b = append(appendEthernet(b, from.MAC, to.MAC, unix.ETH_P_IPV6), ipv6Version, 0, 0, 0)
+		b = append(appendEthernet(b, from.MAC, to.MAC, etherIPv6), ipv6Version, 0, 0, 0)
 		b = append(be.AppendUint16(b, uint16(size)), protocol, hopLimit)
 		return appendAddr(appendAddr(b, from.Addr), to.Addr)
 	}
-	b = append(appendEthernet(b, from.MAC, to.MAC, unix.ETH_P_IP), ipv4NoOptions, 0)
+	b = append(appendEthernet(b, from.MAC, to.MAC, etherIPv4), ipv4NoOptions, 0)
 	b = append(be.AppendUint16(b, uint16(ipv4Len+size)), 0, 0, dontFragment>>8, 0, hopLimit, protocol, 0, 0)
 	b = appendAddr(appendAddr(b, from.Addr), to.Addr)
 	header := b[len(b)-ipv4Len:]

@@ -2,19 +2,18 @@ package packet
 
 import (
 	"net/netip"
-
-	"golang.org/x/sys/unix"
 )
 
 // ARP for IPv4 on Ethernet (RFC 826).
 const (
-	arpLen     = 28
-	arpRequest = 1
-	arpReply   = 2
+	arpLen      = 28
+	arpEthernet = 1
+	arpRequest  = 1
+	arpReply    = 2
 )
 
 var (
-	arpStart  = [6]byte{0, unix.ARPHRD_ETHER, unix.ETH_P_IP >> 8, 0, 6, 4}
+	arpStart  = [6]byte{0, arpEthernet, etherIPv4 >> 8, 0, 6, 4}
 	broadcast = MAC{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
 )
 
@@ -40,7 +39,7 @@ type News struct {
 
 // ParseARP reads a frame of that protocol.
 func ParseARP(frame []byte) (news News, ok bool) {
-	if len(frame) < atIP+arpLen || be.Uint16(frame[atEtherType:]) != unix.ETH_P_ARP || [6]byte(frame[atIP:]) != arpStart {
+	if len(frame) < atIP+arpLen || be.Uint16(frame[atEtherType:]) != etherARP || [6]byte(frame[atIP:]) != arpStart {
 		return news, false
 	}
 	arp := frame[atIP:]
@@ -75,7 +74,7 @@ func (p *IP) Discovery() (news News, ok bool) {
 }
 
 func appendARP(b []byte, operation uint16, from, to Station, receiver MAC) []byte {
-	b = be.AppendUint16(append(appendEthernet(b, from.MAC, receiver, unix.ETH_P_ARP), arpStart[:]...), operation)
+	b = be.AppendUint16(append(appendEthernet(b, from.MAC, receiver, etherARP), arpStart[:]...), operation)
 	b = appendAddr(append(b, from.MAC[:]...), from.Addr)
 	return appendAddr(append(b, to.MAC[:]...), to.Addr)
 }
@@ -128,7 +127,7 @@ func AppendAnnouncement(b []byte, us Station) []byte {
 func AppendMembership(b []byte, us Station) []byte {
 	m, to := us.MAC, solicitedGroup(us.Addr)
 	us.Addr = netip.AddrFrom16([16]byte{0xfe, 0x80, 8: m[0] ^ 2, m[1], m[2], 0xff, 0xfe, m[3], m[4], m[5]})
-	routerAlert, body := [8]byte{unix.IPPROTO_ICMPV6, 0, 5, 2, 0, 0, 1, 0}, to.Addr.As16()
-	b = append(appendIP(b, us, to, unix.IPPROTO_HOPOPTS, 1, len(routerAlert)+icmpLen+len(body)), routerAlert[:]...)
+	routerAlert, body := [8]byte{protocolICMPv6, 0, 5, 2, 0, 0, 1, 0}, to.Addr.As16()
+	b = append(appendIP(b, us, to, protocolHopByHop, 1, len(routerAlert)+icmpLen+len(body)), routerAlert[:]...)
 	return appendMessage(b, us.Addr, to.Addr, [icmpLen]byte{listenerReport}, body[:])
 }

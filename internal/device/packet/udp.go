@@ -5,8 +5,6 @@ import (
 	"encoding/binary"
 	"net/netip"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/xnic-net/xnic/device"
 )
 
@@ -43,6 +41,19 @@ const (
 	dontFragment  = 0x4000
 	fragmentBits  = 0x3fff // more fragments, and the offset
 	timeToLive    = 64
+)
+
+// EtherTypes and IP protocol numbers.
+const (
+	etherIPv4 = 0x0800
+	etherARP  = 0x0806
+	etherVLAN = 0x8100
+	etherIPv6 = 0x86dd
+
+	protocolHopByHop = 0
+	protocolICMP     = 1
+	protocolUDP      = 17
+	protocolICMPv6   = 58
 )
 
 var be = binary.BigEndian
@@ -83,20 +94,20 @@ type Header struct {
 func NewHeader(srcMAC, dstMAC [6]byte, vlan uint16, src, dst netip.AddrPort) (h Header) {
 	b := append(append(h.bytes[:0], dstMAC[:]...), srcMAC[:]...)
 	if vlan != 0 {
-		b = be.AppendUint16(be.AppendUint16(b, unix.ETH_P_8021Q), vlan)
+		b = be.AppendUint16(be.AppendUint16(b, etherVLAN), vlan)
 	}
 	if h.ipv6 = src.Addr().Is6(); h.ipv6 {
-		b = append(be.AppendUint16(b, unix.ETH_P_IPV6), ipv6Version, 0, 0, 0, 0, 0, unix.IPPROTO_UDP, timeToLive)
+		b = append(be.AppendUint16(b, etherIPv6), ipv6Version, 0, 0, 0, 0, 0, protocolUDP, timeToLive)
 	} else {
-		b = append(be.AppendUint16(b, unix.ETH_P_IP), ipv4NoOptions, 0, 0, 0, 0, 0, dontFragment>>8, 0, timeToLive, unix.IPPROTO_UDP, 0, 0)
+		b = append(be.AppendUint16(b, etherIPv4), ipv4NoOptions, 0, 0, 0, 0, 0, dontFragment>>8, 0, timeToLive, protocolUDP, 0, 0)
 	}
 	atAddrs := len(b)
 	b = append(append(b, src.Addr().AsSlice()...), dst.Addr().AsSlice()...)
 	atUDP := len(b)
-	h.pseudoSum = sumWords(b[atAddrs:]) + unix.IPPROTO_UDP
+	h.pseudoSum = sumWords(b[atAddrs:]) + protocolUDP
 	b = be.AppendUint16(be.AppendUint16(b, src.Port()), dst.Port())
 	if h.Len = atUDP + udpLen; h.ipv6 {
-		h.sum = sumWords(b[atAddrs:]) + unix.IPPROTO_UDP
+		h.sum = sumWords(b[atAddrs:]) + protocolUDP
 	} else {
 		h.sum = sumWords(b[atUDP-ipv4Len : atUDP])
 	}
@@ -145,21 +156,21 @@ func Parse(frame []byte, out *device.Datagram) bool {
 	if len(frame) < atIP+ipv4Len+udpLen {
 		return false
 	}
-	if be.Uint16(frame[atEtherType:]) == unix.ETH_P_8021Q { // unless the NIC has taken it off
+	if be.Uint16(frame[atEtherType:]) == etherVLAN { // unless the NIC has taken it off
 		frame = frame[tagLen:]
 	}
 	switch be.Uint16(frame[atEtherType:]) {
-	case unix.ETH_P_IP:
+	case etherIPv4:
 		ip := (*[ipv4Len]byte)(frame[atIP:])
-		return ip[0] == ipv4NoOptions && ip[atIPv4Protocol] == unix.IPPROTO_UDP && be.Uint16(ip[atIPv4Fragment:])&fragmentBits == 0 &&
+		return ip[0] == ipv4NoOptions && ip[atIPv4Protocol] == protocolUDP && be.Uint16(ip[atIPv4Fragment:])&fragmentBits == 0 &&
 			parseUDP(frame[atIP+ipv4Len:], int(be.Uint16(ip[atIPv4Len:]))-ipv4Len, netip.AddrFrom4([4]byte(ip[atIPv4Src:])), out)
-	case unix.ETH_P_IPV6:
+	case etherIPv6:
 		if len(frame) < atIP+ipv6Len {
 			return false
 		}
 		ip := (*[ipv6Len]byte)(frame[atIP:])
 		src := netip.AddrFrom16([16]byte(ip[atIPv6Src:]))
-		return ip[0]&0xf0 == ipv6Version && ip[atIPv6Next] == unix.IPPROTO_UDP && !src.Is4In6() &&
+		return ip[0]&0xf0 == ipv6Version && ip[atIPv6Next] == protocolUDP && !src.Is4In6() &&
 			parseUDP(frame[atIP+ipv6Len:], int(be.Uint16(ip[atIPv6Len:])), src, out)
 	}
 	return false

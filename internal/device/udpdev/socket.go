@@ -3,22 +3,17 @@ package udpdev
 import (
 	"errors"
 	"fmt"
-	"math/bits"
 	"net/netip"
 	"os"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/device/packet"
 	"github.com/xnic-net/xnic/internal/route"
 )
 
 const (
-	wildcardMTU = 1500
-	maxPayload  = 8972 // of a 9000-byte IPv4 packet
-	headersIPv4 = 20 + 8
-	headersIPv6 = 40 + 8
-
 	// bufferBytes is a limit, not an allocation: only waiting datagrams take memory.
 	bufferBytes = 16 << 20
 	// errorBytes is the receive buffer of a socket that only sends. It holds a burst of ICMP errors.
@@ -68,7 +63,7 @@ func openSocket(addr netip.AddrPort) (fd int, info device.Info, err error) {
 	// Without CAP_NET_ADMIN this fails, which leaves net.core.rmem_max.
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, bufferBytes)
 	room, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF) // every socket has one
-	info.Backlog = backlog(room, info.MaxPayload)
+	info.Backlog = packet.SocketBacklog(room, info.MaxPayload)
 	return fd, info, nil
 }
 
@@ -95,7 +90,7 @@ func describe(addr netip.Addr) (device.Info, error) {
 	if !addr.IsValid() || addr.Zone() != "" || addr.Is6() && addr.IsLinkLocalUnicast() {
 		return device.Info{}, fmt.Errorf("give an IPv4 address, or an IPv6 one that is not link-local: %w", unix.EINVAL)
 	}
-	nic := route.Interface{MTU: wildcardMTU}
+	nic := route.Interface{MTU: packet.WildcardMTU}
 	if !addr.IsUnspecified() {
 		table, err := route.Open()
 		if err != nil {
@@ -106,11 +101,7 @@ func describe(addr netip.Addr) (device.Info, error) {
 			return device.Info{}, err
 		}
 	}
-	headers := headersIPv4
-	if addr.Is6() {
-		headers = headersIPv6
-	}
-	return device.Info{Interface: nic.Name, MaxPayload: min(nic.MTU-headers, maxPayload)}, nil
+	return device.Info{Interface: nic.Name, MaxPayload: packet.SocketPayload(addr, nic.MTU)}, nil
 }
 
 func configure(fd int, options []option) error {
@@ -122,16 +113,6 @@ func configure(fd int, options []option) error {
 	// Without CAP_NET_ADMIN this fails, which leaves net.core.wmem_max.
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, bufferBytes)
 	return nil
-}
-
-// backlog returns how many full datagrams surely fit in a receive buffer.
-// The kernel charges each for its whole allocation, which is a power of two and on
-// many NICs at least a page, and for its sk_buff. It also hands back the memory of
-// datagrams already read only when that comes to a quarter of the buffer.
-func backlog(room, payload int) int {
-	const page, overhead = 4096, 512
-	charge := max(1<<bits.Len(uint(payload+overhead)), page) + overhead
-	return max(room/4*3/charge, 1)
 }
 
 // explain adds the remedy to the errors that have one.

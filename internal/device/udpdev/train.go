@@ -11,7 +11,7 @@ import (
 // The kernel's limits on what it segments (UDP_SEGMENT), and on what it merges (UDP_GRO).
 const (
 	maxTrainDatagrams = 64
-	maxTrainBytes     = 65535 - headersIPv6
+	maxTrainBytes     = 65535 - 40 - 8 // less the headers of IPv6 and UDP
 	maxMergedBytes    = 65535
 )
 

@@ -23,6 +23,9 @@ type Side struct {
 	XDP bool
 	// DPDK says that a port does, which Sleep can only poll.
 	DPDK bool
+	// Portable says that the device has only what package net gives: no GSO, no extra
+	// source ports and no ICMP errors.
+	Portable bool
 }
 
 // Run runs the suite between two sides that reach each other without loss.

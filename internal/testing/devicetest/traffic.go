@@ -73,6 +73,9 @@ func testBacklog(t *testing.T, a, b *end) {
 }
 
 func testPortClosed(t *testing.T, a, b *end) {
+	if a.side.Portable {
+		return
+	}
 	b.close(t)
 	host := func() {}
 	if b.side.DPDK { // only a device on another port can answer for its address
@@ -97,6 +100,9 @@ func testPortClosed(t *testing.T, a, b *end) {
 }
 
 func testBounceSparesOtherPeers(t *testing.T, a, b *end) {
+	if a.side.Portable {
+		return
+	}
 	b.close(t)
 	dead, deadAddr := a.path, b.addr
 	for b.addr == deadAddr {

@@ -12,7 +12,7 @@ import (
 // needTrains checks that a device offers them just if it has a kernel that would copy
 // each frame, and reports whether they can reach the other end.
 func needTrains(t *testing.T, a, b *end) bool {
-	if offered := a.path.Train() != nil; offered != (!a.side.DPDK && !a.Info().ZeroCopy) {
+	if offered := a.path.Train() != nil; offered != (!a.side.DPDK && !a.side.Portable && !a.Info().ZeroCopy) {
 		t.Fatalf("%+v offers trains: %v", a.Info(), offered)
 	}
 	return a.path.Train() != nil && !b.side.DPDK // a port on veth would get them unsegmented

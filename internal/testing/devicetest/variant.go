@@ -22,6 +22,9 @@ func sourceOf(t *testing.T, from, to *end, path device.Path) (source netip.AddrP
 }
 
 func testVariants(t *testing.T, a, b *end) {
+	if a.side.Portable {
+		return
+	}
 	first, second, shared := a.path.Variant(0), a.path.Variant(1), a.path.Variant(0)
 	sent, received := a.carried()
 	one, two := sourceOf(t, a, b, first), sourceOf(t, a, b, second)
