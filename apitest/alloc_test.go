@@ -3,7 +3,9 @@ package apitest
 import (
 	"context"
 	"errors"
+	"maps"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,7 +15,7 @@ import (
 // wantNoAllocation looks for a run of rounds in which the whole process, both ends
 // and their background goroutines included, allocates nothing at all. Earlier runs
 // may grow pools. AllocsPerRun would round an allocation in most rounds down to none.
-func wantNoAllocation(t *testing.T, round func() error) {
+func wantNoAllocation(t testing.TB, round func() error) {
 	t.Helper()
 	const runs, rounds = 20, 50
 	var before, now runtime.MemStats
@@ -24,11 +26,48 @@ func wantNoAllocation(t *testing.T, round func() error) {
 				t.Fatal(err)
 			}
 		}
-		if runtime.ReadMemStats(&now); now.Mallocs == before.Mallocs {
+		runtime.ReadMemStats(&now)
+		if now.Mallocs == before.Mallocs {
 			return
 		}
 	}
-	t.Errorf("after %d runs, %d rounds still make %d allocations", runs, rounds, now.Mallocs-before.Mallocs)
+	t.Errorf("after %d runs, %d rounds still make %d allocations; as many more runs allocate in %v",
+		runs, rounds, now.Mallocs-before.Mallocs, allocators(round, runs*rounds))
+}
+
+// allocators repeats round, and returns how often each function has allocated meanwhile.
+func allocators(round func() error, rounds int) map[string]int64 {
+	defer func(rate int) { runtime.MemProfileRate = rate }(runtime.MemProfileRate)
+	before := allocationsSoFar()
+	runtime.MemProfileRate = 1
+	for range rounds {
+		_ = round() // the test has failed already
+	}
+	runtime.MemProfileRate = 0
+	counts := allocationsSoFar()
+	for function := range counts {
+		counts[function] -= before[function]
+	}
+	maps.DeleteFunc(counts, func(_ string, count int64) bool { return count == 0 })
+	return counts
+}
+
+// allocationsSoFar sums the memory profile by the innermost function of this module.
+func allocationsSoFar() map[string]int64 {
+	runtime.GC() // which brings the profile up to date
+	n, _ := runtime.MemProfile(nil, true)
+	records := make([]runtime.MemProfileRecord, n+1000)
+	n, _ = runtime.MemProfile(records, true)
+	counts := map[string]int64{}
+	for _, record := range records[:n] {
+		frames := runtime.CallersFrames(record.Stack())
+		frame, more := frames.Next()
+		for more && !strings.Contains(frame.Function, "/xnic") {
+			frame, more = frames.Next()
+		}
+		counts[frame.Function] += record.AllocObjects
+	}
+	return counts
 }
 
 // A roundTrip sends data to an echo, and receives it into buf.
@@ -43,8 +82,9 @@ var roundTrips = map[string]roundTrip{
 		return errors.Join(a.Send(a.ctx, a.peer, 1, data), errorOf(a.Recv(a.ctx, a.peer, 1, buf)))
 	},
 	"WaitUntil": func(a *end, data, buf []byte) error {
-		deadline := time.Now().Add(patience)
-		recv, send := a.StartRecv(a.peer, 1, buf), a.StartSend(a.peer, 1, data)
+		deadline := time.Now().Add(waitLimit)
+		recv := a.StartRecv(a.peer, 1, buf)
+		send := a.StartSend(a.peer, 1, data)
 		return errors.Join(errorOf(send.WaitUntil(deadline)), errorOf(recv.WaitUntil(deadline)))
 	},
 	"WaitAll with a mask": func(a *end, data, buf []byte) error {
@@ -67,8 +107,10 @@ var roundTrips = map[string]roundTrip{
 	},
 }
 
-func wantNoAllocationWithEcho(t *testing.T, a, b *end, size int, trip roundTrip) {
-	data, buf, echoed := pattern(size), make([]byte, size), make([]byte, size)
+func wantNoAllocationWithEcho(t *T, a, b *end, size int, trip roundTrip) {
+	data := pattern(size)
+	buf := make([]byte, size)
+	echoed := make([]byte, size)
 	ended := inBackground(func() (err error) {
 		for err == nil {
 			err = errors.Join(errorOf(b.Recv(b.ctx, b.peer, 1, echoed)), b.Send(b.ctx, b.peer, 1, echoed))
@@ -82,25 +124,31 @@ func wantNoAllocationWithEcho(t *testing.T, a, b *end, size int, trip roundTrip)
 }
 
 func TestSteadyStateDoesNotAllocate(t *testing.T) {
-	for name, trip := range roundTrips {
-		t.Run(name, func(t *testing.T) {
-			eachClass(t, func(t *testing.T, a, b *end, size int) { wantNoAllocationWithEcho(t, a, b, size, trip) })
-		})
-	}
+	eachTransport(t, func(t *T) {
+		for name, trip := range roundTrips {
+			t.Run(name, func(t *T) {
+				t.eachClass(func(t *T, a, b *end, size int) { wantNoAllocationWithEcho(t, a, b, size, trip) })
+			})
+		}
+	})
 }
 
 func TestSleepingDoesNotAllocate(t *testing.T) {
-	a, b := pairWith(t, xnic.Config{Spin: -1})
-	wantNoAllocationWithEcho(t, a, b, 8, roundTrips["cancellable context"])
+	eachTransport(t, func(t *T) {
+		a, b := pairWith(t, xnic.Config{Spin: -1})
+		wantNoAllocationWithEcho(t, a, b, 8, roundTrips["cancellable context"])
+	})
 }
 
 func TestMissedDeadlineDoesNotAllocate(t *testing.T) {
-	a, _ := pair(t)
-	recv := a.StartRecv(a.peer, 1, nil)
-	wantNoAllocation(t, func() error {
-		if _, err := recv.WaitUntil(time.Now().Add(500 * time.Microsecond)); !errors.Is(err, context.DeadlineExceeded) {
-			return errors.Join(errors.New("the deadline was not reported"), err)
-		}
-		return nil
+	eachTransport(t, func(t *T) {
+		a, _ := pair(t)
+		recv := a.StartRecv(a.peer, 1, nil)
+		wantNoAllocation(t, func() error {
+			if _, err := recv.WaitUntil(time.Now().Add(500 * time.Microsecond)); !errors.Is(err, context.DeadlineExceeded) {
+				return errors.Join(errors.New("the deadline was not reported"), err)
+			}
+			return nil
+		})
 	})
 }

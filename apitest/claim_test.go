@@ -9,8 +9,9 @@ import (
 var anyMessage = xnic.Match{Peer: xnic.AnyPeer, Tag: xnic.AnyTag}
 
 func TestProbeLeavesTheMessage(t *testing.T) {
-	eachClass(t, func(t *testing.T, a, b *end, size int) {
-		data, early := pattern(size), b.StartProbe(anyMessage)
+	eachClass(t, func(t *T, a, b *end, size int) {
+		data := pattern(size)
+		early := b.StartProbe(anyMessage)
 		b.wantPending(early)
 		send := a.StartSend(a.peer, 7, data)
 		want := xnic.Status{Peer: b.peer, Tag: 7, Len: size}
@@ -23,7 +24,7 @@ func TestProbeLeavesTheMessage(t *testing.T) {
 }
 
 func TestClaimSetsTheMessageAside(t *testing.T) {
-	eachClass(t, func(t *testing.T, a, b *end, size int) {
+	eachClass(t, func(t *T, a, b *end, size int) {
 		data := pattern(size)
 		send := a.StartSend(a.peer, 7, data)
 		a.send(7, "the next")
@@ -40,7 +41,7 @@ func TestClaimSetsTheMessageAside(t *testing.T) {
 }
 
 func TestDropCompletesTheSendWithoutPayload(t *testing.T) {
-	eachClass(t, func(t *testing.T, a, b *end, size int) {
+	eachClass(t, func(t *T, a, b *end, size int) {
 		send := a.StartSend(a.peer, 7, pattern(size))
 		claim := b.wait(b.StartClaim(anyMessage)).Claim
 		b.Drop(claim)
@@ -53,7 +54,7 @@ func TestDropCompletesTheSendWithoutPayload(t *testing.T) {
 }
 
 func TestAbandonedClaimDropsItsMessage(t *testing.T) {
-	eachClass(t, func(t *testing.T, a, b *end, size int) {
+	eachClass(t, func(t *T, a, b *end, size int) {
 		early, late := b.StartClaim(anyMessage), b.StartClaim(anyMessage)
 		early.Abandon()
 		data := pattern(size)
@@ -66,18 +67,22 @@ func TestAbandonedClaimDropsItsMessage(t *testing.T) {
 }
 
 func TestSendCanceledAfterItsClaim(t *testing.T) {
-	a, b := pair(t)
-	send := a.StartSend(a.peer, 1, pattern(large))
-	claim := b.wait(b.StartClaim(anyMessage)).Claim
-	send.Cancel()
-	a.roundTrip()
-	b.fails(b.StartRecvClaimed(claim, make([]byte, large)), xnic.ErrAborted)
-	b.wantNothingHeld()
+	eachTransport(t, func(t *T) {
+		a, b := pair(t)
+		send := a.StartSend(a.peer, 1, pattern(large))
+		claim := b.wait(b.StartClaim(anyMessage)).Claim
+		send.Cancel()
+		a.roundTrip()
+		b.fails(b.StartRecvClaimed(claim, make([]byte, large)), xnic.ErrAborted)
+		b.wantNothingHeld()
+	})
 }
 
 func TestZeroClaimIsInvalid(t *testing.T) {
-	a, b := pair(t)
-	a.send(1, "")
-	b.wait(b.StartClaim(anyMessage))
-	b.fails(b.StartRecvClaimed(0, nil), xnic.ErrInvalid)
+	eachTransport(t, func(t *T) {
+		a, b := pair(t)
+		a.send(1, "")
+		b.wait(b.StartClaim(anyMessage))
+		b.fails(b.StartRecvClaimed(0, nil), xnic.ErrInvalid)
+	})
 }

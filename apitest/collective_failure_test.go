@@ -30,31 +30,38 @@ var disagreements = map[string]func(ctx context.Context, g *xnic.Group, odd int)
 }
 
 func TestAWrongBlockIsAnError(t *testing.T) {
-	for want, call := range disagreements {
-		jobs, ctx := newJob(t, 4, xnic.Config{}), after(t, patience)
-		errs := tryEach(jobs, func(job *xnic.Job) error { return call(ctx, job.Group, job.Rank()/3) })
-		for _, err := range errs {
-			wantError(t, err, xnic.ErrMismatch)
+	eachTransport(t, func(t *T) {
+		for want, call := range disagreements {
+			jobs := newJob(t, 4, xnic.Config{})
+			ctx := after(t, waitLimit)
+			errs := tryEach(jobs, func(job *xnic.Job) error { return call(ctx, job.Group, job.Rank()/3) })
+			for _, err := range errs {
+				wantError(t, err, xnic.ErrMismatch)
+			}
+			wantMention(t, errors.Join(errs...), want) // at whichever rank saw it first
+			onEach(t, jobs, (*xnic.Job).Close)
 		}
-		wantMention(t, errors.Join(errs...), want) // at whichever rank saw it first
-		onEach(t, jobs, (*xnic.Job).Close)
-	}
+	})
 }
 
 // With two roots, no rank would otherwise get a message that it does not expect.
 func TestCheckingFindsTwoRoots(t *testing.T) {
-	jobs, ctx := newJob(t, 5, xnic.Config{CheckCollectives: true}), after(t, patience)
-	for _, err := range tryEach(jobs, func(job *xnic.Job) error { return job.Broadcast(ctx, 4*(job.Rank()/4), make([]byte, 8)) }) {
-		wantError(t, err, xnic.ErrMismatch)
-	}
+	eachTransport(t, func(t *T) {
+		jobs := newJob(t, 5, xnic.Config{CheckCollectives: true})
+		ctx := after(t, waitLimit)
+		for _, err := range tryEach(jobs, func(job *xnic.Job) error { return job.Broadcast(ctx, 4*(job.Rank()/4), make([]byte, 8)) }) {
+			wantError(t, err, xnic.ErrMismatch)
+		}
+	})
 }
 
 // eachAllToAll runs test for the algorithms in which every rank needs every other.
-func eachAllToAll(t *testing.T, test func(t *testing.T, jobs []*xnic.Job, start func(*xnic.Job) xnic.Request)) {
+func eachAllToAll(t *T, test func(t *T, jobs []*xnic.Job, start func(*xnic.Job) xnic.Request)) {
 	for _, o := range []plan.Operation{plan.Barrier, plan.Allgather, plan.Alltoall, plan.Allreduce, plan.ReduceScatter} {
 		for _, a := range o.Algorithms() {
 			for _, count := range []int{1, 30_000} {
-				t.Run(fmt.Sprint(o, "/", a, "/", count), func(t *testing.T) {
+				t.Run(fmt.Sprint(o, "/", a, "/", count), func(t *T) {
+					t.Parallel()
 					test(t, newJob(t, 6, xnic.Config{Algorithms: fmt.Sprint(o, "=", a)}), func(job *xnic.Job) xnic.Request {
 						r, _, _ := startCollective(job.Group, o, count)
 						return r
@@ -66,114 +73,120 @@ func eachAllToAll(t *testing.T, test func(t *testing.T, jobs []*xnic.Job, start 
 }
 
 func TestALostRankFailsAllThatNeedIt(t *testing.T) {
-	eachAllToAll(t, func(t *testing.T, jobs []*xnic.Job, start func(*xnic.Job) xnic.Request) {
-		ctx := after(t, patience)
-		check(t, jobs[5].Endpoint.Close())
-		for _, err := range tryEach(jobs[:5], func(job *xnic.Job) error { return errorOf(start(job).Wait(ctx)) }) {
-			wantError(t, err, xnic.ErrPeerLost)
-			wantMention(t, err, "rank 5")
-		}
+	eachTransport(t, func(t *T) {
+		eachAllToAll(t, func(t *T, jobs []*xnic.Job, start func(*xnic.Job) xnic.Request) {
+			ctx := after(t, waitLimit)
+			check(t, jobs[5].Endpoint.Close())
+			for _, err := range tryEach(jobs[:5], func(job *xnic.Job) error { return errorOf(start(job).Wait(ctx)) }) {
+				wantError(t, err, xnic.ErrPeerLost)
+				wantMention(t, err, "rank 5")
+			}
+		})
 	})
 }
 
 func TestACanceledCollectiveFailsItsGroup(t *testing.T) {
-	eachAllToAll(t, func(t *testing.T, jobs []*xnic.Job, start func(*xnic.Job) xnic.Request) {
-		ctx, others := after(t, patience), make([]*xnic.Group, len(jobs))
-		onEach(t, jobs, func(job *xnic.Job) (err error) { others[job.Rank()], err = job.Split(ctx, 0, 0); return err })
-		canceled := start(jobs[0])
-		canceled.Cancel()
-		wantError(t, errorOf(canceled.Wait(ctx)), xnic.ErrCanceled)
-		onEach(t, jobs, func(job *xnic.Job) error {
-			if job.Rank() > 0 {
-				// The messages that it had sent by then may be all that a rank needs.
-				if _, err := start(job).Wait(ctx); err != nil && !errors.Is(err, xnic.ErrAborted) {
-					return err
+	eachTransport(t, func(t *T) {
+		eachAllToAll(t, func(t *T, jobs []*xnic.Job, start func(*xnic.Job) xnic.Request) {
+			ctx := after(t, waitLimit)
+			others := make([]*xnic.Group, len(jobs))
+			onEach(t, jobs, func(job *xnic.Job) (err error) { others[job.Rank()], err = job.Split(ctx, 0, 0); return err })
+			canceled := start(jobs[0])
+			canceled.Cancel()
+			wantError(t, errorOf(canceled.Wait(ctx)), xnic.ErrCanceled)
+			onEach(t, jobs, func(job *xnic.Job) error {
+				if job.Rank() > 0 {
+					// The messages that it had sent by then may be all that a rank needs.
+					if _, err := start(job).Wait(ctx); err != nil && !errors.Is(err, xnic.ErrAborted) {
+						return err
+					}
 				}
-			}
-			if err := job.Barrier(ctx); !errors.Is(err, xnic.ErrAborted) && !errors.Is(err, xnic.ErrCanceled) {
-				return fmt.Errorf("a later barrier at rank %d gives %w", job.Rank(), err)
-			}
-			return errors.Join(others[job.Rank()].Barrier(ctx), job.Close())
+				if err := job.Barrier(ctx); !errors.Is(err, xnic.ErrAborted) && !errors.Is(err, xnic.ErrCanceled) {
+					return fmt.Errorf("a later barrier at rank %d gives %w", job.Rank(), err)
+				}
+				return errors.Join(others[job.Rank()].Barrier(ctx), job.Close())
+			})
 		})
 	})
 }
 
 // A rank that is alone never waits, like one whose peers are always ahead of it.
 func TestACollectiveWithAnEndedContextDoesNothing(t *testing.T) {
-	ctx := after(t, patience)
-	ended, cancel := context.WithCancel(ctx)
-	cancel()
-	for _, size := range []int{1, 2} {
-		jobs := newJob(t, size, xnic.Config{})
-		sum := []int{0}
-		wantError(t, jobs[0].Barrier(ended), context.Canceled)
-		wantError(t, jobs[0].Broadcast(ended, 0, []byte{1}), context.Canceled)
-		wantError(t, xnic.Allreduce(ended, jobs[0].Group, []int{1}, sum, xnic.Sum), context.Canceled)
-		wantError(t, errorOf(jobs[0].Split(ended, 0, 0)), context.Canceled)
-		wantEqual(t, "the sum", sum[0], 0)
-		onEach(t, jobs, func(job *xnic.Job) error { return job.Barrier(ctx) })
-	}
+	eachTransport(t, func(t *T) {
+		ctx := after(t, waitLimit)
+		ended, cancel := context.WithCancel(ctx)
+		cancel()
+		for _, size := range []int{1, 2} {
+			jobs := newJob(t, size, xnic.Config{})
+			sum := []int{0}
+			wantError(t, jobs[0].Barrier(ended), context.Canceled)
+			wantError(t, jobs[0].Broadcast(ended, 0, []byte{1}), context.Canceled)
+			wantError(t, xnic.Allreduce(ended, jobs[0].Group, []int{1}, sum, xnic.Sum), context.Canceled)
+			wantError(t, errorOf(jobs[0].Split(ended, 0, 0)), context.Canceled)
+			wantEqual(t, "the sum", sum[0], 0)
+			onEach(t, jobs, func(job *xnic.Job) error { return job.Barrier(ctx) })
+		}
+	})
 }
 
 func TestAnOperatorsPanicIsAnError(t *testing.T) {
-	jobs, ctx := newJob(t, 2, xnic.Config{}), after(t, patience)
-	for _, err := range tryEach(jobs, func(job *xnic.Job) error {
-		return xnic.Allreduce(ctx, job.Group, []int{0}, []int{0}, func(to, a, b []int) { to[0] = a[0] / b[0] })
-	}) {
-		wantMention(t, err, "panicked", "divide by zero")
-	}
+	eachTransport(t, func(t *T) {
+		jobs := newJob(t, 2, xnic.Config{})
+		ctx := after(t, waitLimit)
+		for _, err := range tryEach(jobs, func(job *xnic.Job) error {
+			return xnic.Allreduce(ctx, job.Group, []int{0}, []int{0}, func(to, a, b []int) { to[0] = a[0] / b[0] })
+		}) {
+			wantMention(t, err, "panicked", "divide by zero")
+		}
+	})
 }
 
 // Rank 1 passes the check on the message that rank 0 sent before it gave up.
 func TestCancelingInTheCheckHangsNobody(t *testing.T) {
-	jobs, ctx := newJob(t, 2, xnic.Config{CheckCollectives: true}), after(t, patience)
-	onEach(t, jobs, func(job *xnic.Job) error { return job.Barrier(ctx) })
-	jobs[0].StartBarrier().Abandon()
-	wantError(t, jobs[1].Barrier(ctx), xnic.ErrAborted)
+	eachTransport(t, func(t *T) {
+		jobs := newJob(t, 2, xnic.Config{CheckCollectives: true})
+		ctx := after(t, waitLimit)
+		onEach(t, jobs, func(job *xnic.Job) error { return job.Barrier(ctx) })
+		jobs[0].StartBarrier().Abandon()
+		wantError(t, jobs[1].Barrier(ctx), xnic.ErrAborted)
+	})
 }
 
 func TestNoRankWaitsForOneThatStoppedAtAnError(t *testing.T) {
-	for _, ahead := range []int{0, 3} { // calls that rank 1 has begun before the failure
-		jobs, ctx := newJob(t, 3, xnic.Config{}), after(t, patience)
-		onEach(t, jobs, func(job *xnic.Job) error { return job.Alltoall(ctx, nil, nil) })
-		var early []xnic.Request
-		for range ahead {
-			early = append(early, jobs[1].StartBarrier())
-		}
-		jobs[0].StartBarrier().Abandon() // its last call
-		for _, err := range tryEach(jobs[1:], func(job *xnic.Job) error {
-			if job.Rank() == 1 && ahead > 0 {
-				return errorOf(early[ahead-1].Wait(ctx))
+	eachTransport(t, func(t *T) {
+		for _, ahead := range []int{0, 3} { // calls that rank 1 has begun before the failure
+			jobs := newJob(t, 3, xnic.Config{})
+			ctx := after(t, waitLimit)
+			onEach(t, jobs, func(job *xnic.Job) error { return job.Alltoall(ctx, nil, nil) })
+			var early []xnic.Request
+			for range ahead {
+				early = append(early, jobs[1].StartBarrier())
 			}
-			job.StartBarrier()
-			return job.Barrier(ctx)
-		}) {
-			wantError(t, err, xnic.ErrAborted)
-			wantMention(t, err, "rank 0")
+			jobs[0].StartBarrier().Abandon() // its last call
+			for _, err := range tryEach(jobs[1:], func(job *xnic.Job) error {
+				if job.Rank() == 1 && ahead > 0 {
+					return errorOf(early[ahead-1].Wait(ctx))
+				}
+				job.StartBarrier()
+				return job.Barrier(ctx)
+			}) {
+				wantError(t, err, xnic.ErrAborted)
+				wantMention(t, err, "rank 0")
+			}
+			onEach(t, jobs, (*xnic.Job).Close)
 		}
-		onEach(t, jobs, (*xnic.Job).Close)
-	}
+	})
 }
 
 func TestCheckingTellsAllOfOneWrongBlock(t *testing.T) {
-	jobs, ctx := newJob(t, 4, xnic.Config{CheckCollectives: true}), after(t, patience)
-	for _, err := range tryEach(jobs, func(job *xnic.Job) error {
-		extra := job.Rank() / 3
-		return job.Alltoallv(ctx, make([]byte, 4+extra), []int{1 + extra, 1, 1, 1}, make([]byte, 4), []int{1, 1, 1, 1})
-	}) {
-		wantError(t, err, xnic.ErrMismatch)
-	}
-}
-
-func TestStatNamesTheCollectiveAndWhomItWaitsFor(t *testing.T) {
-	jobs, ctx := newJob(t, 3, xnic.Config{}), after(t, patience)
-	onEach(t, jobs, func(job *xnic.Job) error { return job.Barrier(ctx) })
-	enter := func(job *xnic.Job) error { return job.Gather(ctx, 0, make([]byte, 1), make([]byte, 3)) }
-	jobs[1].StartGather(0, make([]byte, 1), nil)
-	passed := inBackground(func() error { return enter(jobs[0]) })
-	eventually(t, "rank 0 waits for rank 2 alone", func() bool {
-		waits := awaitWait(t, jobs[0].Endpoint, "gather").Waits
-		return len(waits) == 1 && waits[0].Peer == 2 && waits[0].Call == 2 && waits[0].Blocked
+	eachTransport(t, func(t *T) {
+		jobs := newJob(t, 4, xnic.Config{CheckCollectives: true})
+		ctx := after(t, waitLimit)
+		for _, err := range tryEach(jobs, func(job *xnic.Job) error {
+			extra := job.Rank() / 3
+			return job.Alltoallv(ctx, make([]byte, 4+extra), []int{1 + extra, 1, 1, 1}, make([]byte, 4), []int{1, 1, 1, 1})
+		}) {
+			wantError(t, err, xnic.ErrMismatch)
+		}
 	})
-	check(t, errors.Join(enter(jobs[2]), passed()))
 }

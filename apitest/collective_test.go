@@ -14,8 +14,6 @@ import (
 	"github.com/xnic-net/xnic/proto/coll/plan"
 )
 
-var overUDP = xnic.Config{Device: xnic.DeviceUDP}
-
 // blockOf returns what one rank has for another: count numbers that no other pair has.
 func blockOf(from, to, count int) []int64 {
 	block := make([]int64, count)
@@ -46,7 +44,9 @@ func sumOver(n int, pick func(int) []int64) []int64 {
 // startCollective starts an operation with blocks of about count numbers, and returns
 // where its result goes and what that must be.
 func startCollective(g *xnic.Group, o plan.Operation, count int) (r xnic.Request, got, want []int64) {
-	n, me, root := g.Size(), g.Rank(), g.Size()/2
+	n := g.Size()
+	me := g.Rank()
+	root := g.Size() / 2
 	size := func(from, to int) int {
 		if o == plan.Allgatherv || o == plan.Alltoallv {
 			return (from + 2*to) % 3 * count / 2
@@ -70,10 +70,13 @@ func startCollective(g *xnic.Group, o plan.Operation, count int) (r xnic.Request
 	case me != root && (o == plan.Gather || o == plan.Reduce):
 		want = nil
 	}
-	if got = make([]int64, len(want)); o == plan.Broadcast && me == root {
+	got = make([]int64, len(want))
+	if o == plan.Broadcast && me == root {
 		copy(got, want)
 	}
-	own, all, out := xnic.Bytes(first(me)), xnic.Bytes(row), xnic.Bytes(got)
+	own := xnic.Bytes(first(me))
+	all := xnic.Bytes(row)
+	out := xnic.Bytes(got)
 	return map[plan.Operation]func() xnic.Request{
 		plan.Barrier:       g.StartBarrier,
 		plan.Broadcast:     func() xnic.Request { return g.StartBroadcast(root, out) },
@@ -108,53 +111,63 @@ func everyCollective(ctx context.Context, g *xnic.Group, count int) (err error) 
 }
 
 func TestEveryAlgorithmInEveryClass(t *testing.T) {
-	for _, ranks := range []int{1, 2, 3, 6, 8} {
-		for _, config := range []xnic.Config{overUDP, {CheckCollectives: true}} {
-			jobs, ctx := newJob(t, ranks, config), after(t, 3*patience)
-			onEach(t, jobs, func(job *xnic.Job) error {
-				decoy := job.StartRecv(xnic.AnyPeer, xnic.AnyTag, nil)
-				err := errors.Join(everyCollective(ctx, job.Group, 0), everyCollective(ctx, job.Group, 3),
-					everyCollective(ctx, job.Group, 1500), everyCollective(ctx, job.Group, 5000))
-				if _, done, _ := decoy.Test(); done {
-					return errors.New("a collective matched the program's receive")
+	eachTransport(t, func(t *T) {
+		for _, ranks := range []int{1, 2, 3, 6, 8} {
+			for _, config := range []xnic.Config{{}, {CheckCollectives: true}} {
+				jobs := newJob(t, ranks, config)
+				ctx := after(t, 3*waitLimit)
+				onEach(t, jobs, func(job *xnic.Job) error {
+					decoy := job.StartRecv(xnic.AnyPeer, xnic.AnyTag, nil)
+					err := errors.Join(everyCollective(ctx, job.Group, 0), everyCollective(ctx, job.Group, 3),
+						everyCollective(ctx, job.Group, 1500), everyCollective(ctx, job.Group, 5000))
+					if _, done, _ := decoy.Test(); done {
+						return errors.New("a collective matched the program's receive")
+					}
+					decoy.Abandon()
+					return err
+				})
+				if s := jobs[0].Stats().Messages; ranks > 1 && (s.ShortSent == 0 || s.EagerSent == 0 || s.RendezvousSent == 0) {
+					t.Errorf("%d ranks did not use every class: %+v", ranks, s)
 				}
-				decoy.Abandon()
-				return err
-			})
-			if s := jobs[0].Stats().Messages; ranks > 1 && (s.ShortSent == 0 || s.EagerSent == 0 || s.RendezvousSent == 0) {
-				t.Errorf("%d ranks did not use every class: %+v", ranks, s)
+				onEach(t, jobs, (*xnic.Job).Close)
 			}
-			onEach(t, jobs, (*xnic.Job).Close)
 		}
-	}
+	})
 }
 
 // The plans' own tests cover every number of ranks. This one has the executor run them on many.
 func TestEveryAlgorithmOnManyRanks(t *testing.T) {
-	jobs, ctx := newJob(t, 33, overUDP), after(t, 3*patience)
-	onEach(t, jobs, func(job *xnic.Job) error { return everyCollective(ctx, job.Group, 2) })
+	eachTransport(t, func(t *T) {
+		jobs := newJob(t, 33, xnic.Config{})
+		ctx := after(t, 3*waitLimit)
+		onEach(t, jobs, func(job *xnic.Job) error { return everyCollective(ctx, job.Group, 2) })
+	})
 }
 
 func TestEveryRankGetsTheSameBits(t *testing.T) {
-	const ranks, count = 7, 100
-	jobs, ctx := newJob(t, ranks, xnic.Config{}), after(t, patience)
-	for _, algorithm := range plan.Allreduce.Algorithms() {
-		var results [ranks][]float32
-		onEach(t, jobs, func(job *xnic.Job) error {
-			random, x := rand.New(rand.NewPCG(1, uint64(job.Rank()))), make([]float32, count)
-			for i := range x {
-				x[i] = float32(random.NormFloat64() * math.Pow(10, 8*random.Float64()))
-			}
-			x[0] = math.Float32frombits(0x7fc00000 + uint32(job.Rank())) // which NaN survives depends on the order
-			results[job.Rank()] = x
-			return errors.Join(job.Force("allreduce="+algorithm.String()), xnic.Allreduce(ctx, job.Group, x, x, xnic.Sum))
-		})
-		for rank := range results {
-			if !bytes.Equal(xnic.Bytes(results[rank]), xnic.Bytes(results[0])) {
-				t.Errorf("%v: rank %d differs from rank 0", algorithm, rank)
+	eachTransport(t, func(t *T) {
+		const ranks, count = 7, 100
+		jobs := newJob(t, ranks, xnic.Config{})
+		ctx := after(t, waitLimit)
+		for _, algorithm := range plan.Allreduce.Algorithms() {
+			var results [ranks][]float32
+			onEach(t, jobs, func(job *xnic.Job) error {
+				random := rand.New(rand.NewPCG(1, uint64(job.Rank())))
+				x := make([]float32, count)
+				for i := range x {
+					x[i] = float32(random.NormFloat64() * math.Pow(10, 8*random.Float64()))
+				}
+				x[0] = math.Float32frombits(0x7fc00000 + uint32(job.Rank())) // which NaN survives depends on the order
+				results[job.Rank()] = x
+				return errors.Join(job.Force("allreduce="+algorithm.String()), xnic.Allreduce(ctx, job.Group, x, x, xnic.Sum))
+			})
+			for rank := range results {
+				if !bytes.Equal(xnic.Bytes(results[rank]), xnic.Bytes(results[0])) {
+					t.Errorf("%v: rank %d differs from rank 0", algorithm, rank)
+				}
 			}
 		}
-	}
+	})
 }
 
 func allreduced[T xnic.Number](ctx context.Context, g *xnic.Group, x T, op xnic.Operator[T], want T) error {
@@ -166,93 +179,111 @@ func allreduced[T xnic.Number](ctx context.Context, g *xnic.Group, x T, op xnic.
 }
 
 func TestOperators(t *testing.T) {
-	ctx := after(t, patience)
-	onEach(t, newJob(t, 4, xnic.Config{}), func(job *xnic.Job) error {
-		g, n := job.Group, job.Rank()+1
-		or := func(to, a, b []uint8) { to[0] = a[0] | b[0] }
-		return errors.Join(
-			allreduced(ctx, g, complex(0, float64(n)), xnic.Product, 24), allreduced(ctx, g, int16(-n), xnic.Min, -4),
-			allreduced(ctx, g, float64(n)/2, xnic.Max, 2), allreduced(ctx, g, uint8(1<<n), or, 0b11110))
+	eachTransport(t, func(t *T) {
+		ctx := after(t, waitLimit)
+		onEach(t, newJob(t, 4, xnic.Config{}), func(job *xnic.Job) error {
+			g := job.Group
+			n := job.Rank() + 1
+			or := func(to, a, b []uint8) { to[0] = a[0] | b[0] }
+			return errors.Join(
+				allreduced(ctx, g, complex(0, float64(n)), xnic.Product, 24), allreduced(ctx, g, int16(-n), xnic.Min, -4),
+				allreduced(ctx, g, float64(n)/2, xnic.Max, 2), allreduced(ctx, g, uint8(1<<n), or, 0b11110))
+		})
 	})
 }
 
 func TestSplit(t *testing.T) {
-	jobs, ctx := newJob(t, 7, xnic.Config{}), after(t, patience)
-	onEach(t, jobs, func(job *xnic.Job) error {
-		colour := []int{5, 0, 5, 0, 5, 0, -1}[job.Rank()]
-		g, err := job.Split(ctx, colour, -job.Rank())
-		if colour < 0 && g == nil || err != nil {
-			return errors.Join(err, job.Barrier(ctx))
-		}
-		if g.Size() != 3 || g.Rank() != 2-job.Rank()/2 || g.Peer(g.Rank()) != job.Rank() || g.Peer(3) != -1 {
-			return fmt.Errorf("rank %d has become %d of %d", job.Rank(), g.Rank(), g.Size())
-		}
-		twin, err := g.Split(ctx, 0, 0)
-		if err != nil {
-			return err
-		}
-		// Different groups need no common order.
-		groups, sums := []*xnic.Group{g, twin}, [2][]int{{1}, {10}}
-		first := g.Rank() % 2
-		early := xnic.StartAllreduce(groups[first], sums[first], sums[first], xnic.Sum)
-		late := xnic.StartAllreduce(groups[1-first], sums[1-first], sums[1-first], xnic.Sum)
-		if err := xnic.WaitAll(ctx, job.StartBarrier(), early, late); err != nil || sums[0][0] != 3 || sums[1][0] != 30 {
-			return fmt.Errorf("the sums are %v: %w", sums, err)
-		}
-		return everyCollective(ctx, g, 2)
+	eachTransport(t, func(t *T) {
+		jobs := newJob(t, 7, xnic.Config{})
+		ctx := after(t, waitLimit)
+		onEach(t, jobs, func(job *xnic.Job) error {
+			colour := []int{5, 0, 5, 0, 5, 0, -1}[job.Rank()]
+			g, err := job.Split(ctx, colour, -job.Rank())
+			if colour < 0 && g == nil || err != nil {
+				return errors.Join(err, job.Barrier(ctx))
+			}
+			if g.Size() != 3 || g.Rank() != 2-job.Rank()/2 || g.Peer(g.Rank()) != job.Rank() || g.Peer(3) != -1 {
+				return fmt.Errorf("rank %d has become %d of %d", job.Rank(), g.Rank(), g.Size())
+			}
+			twin, err := g.Split(ctx, 0, 0)
+			if err != nil {
+				return err
+			}
+			// Different groups need no common order.
+			groups := []*xnic.Group{g, twin}
+			sums := [2][]int{{1}, {10}}
+			first := g.Rank() % 2
+			early := xnic.StartAllreduce(groups[first], sums[first], sums[first], xnic.Sum)
+			late := xnic.StartAllreduce(groups[1-first], sums[1-first], sums[1-first], xnic.Sum)
+			if err := xnic.WaitAll(ctx, job.StartBarrier(), early, late); err != nil || sums[0][0] != 3 || sums[1][0] != 30 {
+				return fmt.Errorf("the sums are %v: %w", sums, err)
+			}
+			return everyCollective(ctx, g, 2)
+		})
 	})
 }
 
 func TestBadArgumentsAreNoCall(t *testing.T) {
-	jobs, ctx := newJob(t, 2, xnic.Config{}), after(t, patience)
-	g, b := jobs[0].Group, make([]byte, 16)
-	for want, err := range map[string]error{
-		"must have 8":    g.Allgather(ctx, make([]byte, 4), b),
-		"overlap":        g.Allgather(ctx, b[8:], b),
-		"equal blocks":   g.Alltoall(ctx, b[:3], b[8:11]),
-		"root is 2":      g.Broadcast(ctx, 2, b),
-		"1 sizes":        g.Allgatherv(ctx, nil, b, []int{16}),
-		"no room":        g.Alltoallv(ctx, nil, []int{-1, 1}, nil, []int{0, 0}),
-		"nil":            xnic.Allreduce(ctx, g, b, b, nil),
-		"must have 6":    g.Scatter(ctx, 0, b, make([]byte, 3)),
-		"must have 2":    g.Gather(ctx, 0, make([]byte, 1), nil),
-		"ring-doubling":  g.Force("allgather=tree"),
-		"allgather=ring": g.Force("ring"),
-	} {
-		wantError(t, err, xnic.ErrInvalid)
-		wantMention(t, err, want)
-	}
-	check(t, g.Force(" allgather = ring, \r\n"))
-	onEach(t, jobs, func(job *xnic.Job) error { return everyCollective(ctx, job.Group, 1) })
+	eachTransport(t, func(t *T) {
+		jobs := newJob(t, 2, xnic.Config{})
+		ctx := after(t, waitLimit)
+		g := jobs[0].Group
+		b := make([]byte, 16)
+		for want, err := range map[string]error{
+			"must have 8":    g.Allgather(ctx, make([]byte, 4), b),
+			"overlap":        g.Allgather(ctx, b[8:], b),
+			"equal blocks":   g.Alltoall(ctx, b[:3], b[8:11]),
+			"root is 2":      g.Broadcast(ctx, 2, b),
+			"1 sizes":        g.Allgatherv(ctx, nil, b, []int{16}),
+			"no room":        g.Alltoallv(ctx, nil, []int{-1, 1}, nil, []int{0, 0}),
+			"nil":            xnic.Allreduce(ctx, g, b, b, nil),
+			"must have 6":    g.Scatter(ctx, 0, b, make([]byte, 3)),
+			"must have 2":    g.Gather(ctx, 0, make([]byte, 1), nil),
+			"ring-doubling":  g.Force("allgather=tree"),
+			"allgather=ring": g.Force("ring"),
+		} {
+			wantError(t, err, xnic.ErrInvalid)
+			wantMention(t, err, want)
+		}
+		check(t, g.Force(" allgather = ring, \r\n"))
+		onEach(t, jobs, func(job *xnic.Job) error { return everyCollective(ctx, job.Group, 1) })
+	})
 }
 
 func TestCollectivesDoNotAllocate(t *testing.T) {
-	for _, count := range []int{1, 1500, 5000} { // one for each class
-		jobs, ctx := newJob(t, 3, xnic.Config{}), after(t, 3*patience)
-		ended, rounds := make([]func() error, len(jobs)), make([]func() error, len(jobs))
-		for rank, job := range jobs {
-			in, out, sizes := make([]int64, 3*count), make([]int64, 3*count), []int{8 * count, 8 * count, 8 * count}
-			send, recv, block := xnic.Bytes(in), xnic.Bytes(out), 8*count
-			rounds[rank] = func() error {
-				return errors.Join(
-					xnic.WaitAll(ctx, job.StartBarrier(), job.StartBroadcast(1, recv)),
-					job.Gather(ctx, 1, send[:block], recv), job.Scatter(ctx, 2, send, recv[:block]),
-					job.Allgather(ctx, send[:block], recv), job.Allgatherv(ctx, send[:block], recv, sizes),
-					job.Alltoall(ctx, send, recv), job.Alltoallv(ctx, send, sizes, recv, sizes),
-					xnic.Reduce(ctx, job.Group, 1, in, out, xnic.Max), xnic.Allreduce(ctx, job.Group, in, out, xnic.Sum),
-					xnic.ReduceScatter(ctx, job.Group, in, out[:count], xnic.Sum))
-			}
-			ended[rank] = inBackground(func() (err error) {
-				for rank > 0 && err == nil {
-					err = rounds[rank]()
+	eachTransport(t, func(t *T) {
+		for _, count := range []int{1, 1500, 5000} { // one for each class
+			jobs := newJob(t, 3, xnic.Config{})
+			ctx := after(t, 3*waitLimit)
+			ended, rounds := make([]func() error, len(jobs)), make([]func() error, len(jobs))
+			for rank, job := range jobs {
+				in := make([]int64, 3*count)
+				out := make([]int64, 3*count)
+				sizes := []int{8 * count, 8 * count, 8 * count}
+				send := xnic.Bytes(in)
+				recv := xnic.Bytes(out)
+				block := 8 * count
+				rounds[rank] = func() error {
+					return errors.Join(
+						xnic.WaitAll(ctx, job.StartBarrier(), job.StartBroadcast(1, recv)),
+						job.Gather(ctx, 1, send[:block], recv), job.Scatter(ctx, 2, send, recv[:block]),
+						job.Allgather(ctx, send[:block], recv), job.Allgatherv(ctx, send[:block], recv, sizes),
+						job.Alltoall(ctx, send, recv), job.Alltoallv(ctx, send, sizes, recv, sizes),
+						xnic.Reduce(ctx, job.Group, 1, in, out, xnic.Max), xnic.Allreduce(ctx, job.Group, in, out, xnic.Sum),
+						xnic.ReduceScatter(ctx, job.Group, in, out[:count], xnic.Sum))
 				}
-				return err
-			})
+				ended[rank] = inBackground(func() (err error) {
+					for rank > 0 && err == nil {
+						err = rounds[rank]()
+					}
+					return err
+				})
+			}
+			wantNoAllocation(t, rounds[0])
+			check(t, jobs[0].Endpoint.Close())
+			for _, end := range ended[1:] {
+				wantError(t, end(), xnic.ErrPeerClosed)
+			}
 		}
-		wantNoAllocation(t, rounds[0])
-		check(t, jobs[0].Endpoint.Close())
-		for _, end := range ended[1:] {
-			wantError(t, end(), xnic.ErrPeerClosed)
-		}
-	}
+	})
 }

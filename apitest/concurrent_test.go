@@ -21,11 +21,13 @@ var styles = map[string]style{
 		return errors.Join(errorOf(to.Recv(to.ctx, xnic.AnyPeer, tag, buf)), sent())
 	},
 	"flush": func(from, to *end, tag uint64, data, buf []byte) error {
-		send, recv := from.StartSend(from.peer, tag, data), to.StartRecv(to.peer, tag, buf)
+		send := from.StartSend(from.peer, tag, data)
+		recv := to.StartRecv(to.peer, tag, buf)
 		return errors.Join(from.Flush(from.ctx, xnic.AnyPeer), xnic.WaitAll(to.ctx, recv, send))
 	},
 	"probe and claim": func(from, to *end, tag uint64, data, buf []byte) error {
-		send, match := from.StartSend(from.peer, tag, data), xnic.Match{Peer: to.peer, Tag: tag}
+		send := from.StartSend(from.peer, tag, data)
+		match := xnic.Match{Peer: to.peer, Tag: tag}
 		probeErr := xnic.WaitAll(to.ctx, to.StartProbe(match))
 		_, status, err := xnic.WaitAny(to.ctx, to.StartClaim(match))
 		return errors.Join(probeErr, err, xnic.WaitAll(to.ctx, to.StartRecvClaimed(status.Claim, buf), send))
@@ -47,21 +49,23 @@ var styles = map[string]style{
 			return errors.Join(errors.New("the receive was not canceled"), err)
 		}
 		to.StartRecv(to.peer, tag, buf).Abandon()
-		return xnic.WaitAll(to.ctx, from.StartSend(from.peer, tag, data[1:]), from.StartSend(from.peer, tag, data), to.StartRecv(to.peer, tag, buf))
+		return xnic.WaitAll(to.ctx, from.StartSend(from.peer, tag, data[1:]), from.StartSend(from.peer, tag, data),
+			to.StartRecv(to.peer, tag, buf))
 	},
 	"to self": func(from, _ *end, tag uint64, data, buf []byte) error {
 		return xnic.WaitAll(from.ctx, from.StartSend(from.Self(), tag, data), from.StartRecv(from.Self(), tag, buf))
 	},
-	"beside visitors": func(from, to *end, tag uint64, data, buf []byte) error {
-		send, recv := from.StartSend(from.peer, tag, data), to.StartRecv(to.peer, tag, buf)
-		visitor, err := xnic.Open(xnic.Config{Addr: "127.0.0.1:0", Key: testKey})
+	"beside other peers": func(from, to *end, tag uint64, data, buf []byte) error {
+		send := from.StartSend(from.peer, tag, data)
+		recv := to.StartRecv(to.peer, tag, buf)
+		third, err := to.t.nextSite().tryOpen(xnic.Config{})
 		if err != nil {
 			return err
 		}
-		defer visitor.Close()
-		number, err := to.Connect(to.ctx, visitor.Addr())
-		if to.PeerAddr(number) != visitor.Addr() || to.Stats().Messages.Peers < 2 {
-			return errors.Join(errors.New("the visitor is unknown"), err)
+		defer third.Close()
+		number, err := to.Connect(to.ctx, third.Addr())
+		if to.PeerAddr(number) != third.Addr() || to.Stats().Messages.Peers < 2 {
+			return errors.Join(errors.New("the third endpoint is unknown"), err)
 		}
 		return errors.Join(to.Evict(number), xnic.WaitAll(to.ctx, recv, send))
 	},
@@ -91,26 +95,28 @@ func practice(s style, from, to *end, tag uint64) error {
 }
 
 func TestEveryKindOfCallAtOnce(t *testing.T) {
-	a, b := pairWith(t, xnic.Config{MaxUnexpected: 128 << 10, OnPeer: func(xnic.PeerEvent) {}})
-	var group sync.WaitGroup
-	var tags uint64
-	start := func(name string, s style) {
-		for from, to := range map[*end]*end{a: b, b: a} {
-			tag := tags
-			tags++
-			group.Go(func() {
-				if err := practice(s, from, to, tag); err != nil {
-					t.Errorf("%s: %v", name, err)
-				}
-			})
+	eachTransport(t, func(t *T) {
+		a, b := pairWith(t, xnic.Config{MaxUnexpected: 128 << 10, OnPeer: func(xnic.PeerEvent) {}})
+		var group sync.WaitGroup
+		var tags uint64
+		start := func(name string, s style) {
+			for from, to := range map[*end]*end{a: b, b: a} {
+				tag := tags
+				tags++
+				group.Go(func() {
+					if err := practice(s, from, to, tag); err != nil {
+						t.Errorf("%s: %v", name, err)
+					}
+				})
+			}
 		}
-	}
-	start("polling", byPolling)
-	for name, s := range styles {
-		start(name, s)
-		start(name, s)
-	}
-	group.Wait()
-	a.wantNothingHeld()
-	b.wantNothingHeld()
+		start("polling", byPolling)
+		for name, s := range styles {
+			start(name, s)
+			start(name, s)
+		}
+		group.Wait()
+		a.wantNothingHeld()
+		b.wantNothingHeld()
+	})
 }

@@ -1,3 +1,5 @@
+//go:build linux && !portable
+
 package apitest
 
 import (
@@ -10,16 +12,12 @@ import (
 )
 
 // openOn returns the address that an endpoint takes on a host.
-func openOn(h *lab.Host, addr, choice string) (taken netip.AddrPort, err error) {
-	err = h.Do(func() error {
-		e, err := xnic.Open(xnic.Config{Addr: addr, Interface: choice, Key: testKey, Device: xnic.DeviceUDP})
-		if err != nil {
-			return err
-		}
-		taken = netip.MustParseAddrPort(e.Addr())
-		return e.Close()
-	})
-	return taken, err
+func openOn(h *lab.Host, addr, choice string) (netip.AddrPort, error) {
+	info, err := openOnce(h, xnic.Config{Addr: addr, Interface: choice, Key: testKey, Device: xnic.DeviceUDP})
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	return netip.ParseAddrPort(info.Addr)
 }
 
 func TestOpenHonoursInterface(t *testing.T) {
@@ -59,7 +57,9 @@ func TestOpenIgnoresTheInterfaceVariable(t *testing.T) {
 }
 
 func TestJoinReadsTheInterfaceVariable(t *testing.T) {
-	t.Setenv("XNIC_IFACE", "missing")
-	_, errs := labJob(t, labtest.New(t, lab.Config{}), xnic.Config{}, 0, 1)
-	wantMention(t, errs[0], "XNIC_IFACE", "no interface")
+	outsideTable(t, "it is about the choice of an address", func(t *T) {
+		t.Setenv("XNIC_IFACE", "missing")
+		_, errs := labJob(t, labtest.New(t, lab.Config{}), xnic.Config{}, 0, 1)
+		wantMention(t, errs[0], "XNIC_IFACE", "no interface")
+	})
 }

@@ -31,14 +31,16 @@ var damages = map[string]struct {
 	apply   func(good []byte) []byte
 	counter func(xnic.Stats) uint64
 }{
-	"junk":               {func(good []byte) []byte { return bytes.Repeat([]byte{0xff}, len(good)) }, malformed},
-	"cut in the header":  {func(good []byte) []byte { return good[:wire.OrderedHeaderLen-1] }, malformed},
-	"cut at the end":     {func(good []byte) []byte { return good[:len(good)-1] }, forged},
-	"changed payload":    {func(good []byte) []byte { return flipped(good, len(good)*2/3, 1) }, forged},
-	"changed flag":       {func(good []byte) []byte { return flipped(good, 0, wire.FlagAckNow) }, forged},
-	"later number":       {func(good []byte) []byte { return flipped(good, 7, 1) }, forged},
-	"another connection": {func(good []byte) []byte { return flipped(good, 1, 1) }, func(s xnic.Stats) uint64 { return s.Link.Unknown }},
-	"replay":             {slices.Clone[[]byte], func(s xnic.Stats) uint64 { return s.Link.Repeated }},
+	"junk":              {func(good []byte) []byte { return bytes.Repeat([]byte{0xff}, len(good)) }, malformed},
+	"cut in the header": {func(good []byte) []byte { return good[:wire.OrderedHeaderLen-1] }, malformed},
+	"cut at the end":    {func(good []byte) []byte { return good[:len(good)-1] }, forged},
+	"changed payload":   {func(good []byte) []byte { return flipped(good, len(good)*2/3, 1) }, forged},
+	"changed flag":      {func(good []byte) []byte { return flipped(good, 0, wire.FlagAckNow) }, forged},
+	"later number":      {func(good []byte) []byte { return flipped(good, 7, 1) }, forged},
+	"another connection": {func(good []byte) []byte { return flipped(good, 1, 1) }, func(s xnic.Stats) uint64 {
+		return s.Link.Unknown
+	}},
+	"replay": {slices.Clone[[]byte], func(s xnic.Stats) uint64 { return s.Link.Repeated }},
 }
 
 func malformed(s xnic.Stats) uint64 { return s.Link.Malformed }
@@ -47,33 +49,38 @@ func forged(s xnic.Stats) uint64    { return s.Link.Forged }
 // The bad copy comes both before the good one, whose place it must not take, and
 // after it, when it must not spoil what has been received.
 func TestBadDatagramsAreCountedAndDropped(t *testing.T) {
-	for _, protection := range []xnic.Protection{xnic.Sealed, xnic.Trusted} {
-		for name, damage := range damages {
-			t.Run(string(protection)+"/"+name, func(t *testing.T) {
-				a, b, network := relayedPair(t, xnic.Config{Protection: protection})
-				var injected uint64
-				network.set(func(good []byte, pass func([]byte)) {
-					pass(damage.apply(good))
-					pass(good)
-					pass(damage.apply(good))
-					injected += 2
-				}, passAll)
-				for _, size := range a.classSizes() {
-					transfer(a, b, size)
-				}
-				network.mend()
-				eventually(t, "every bad datagram is counted", func() bool { return b.dropped() >= injected })
-				if stats := b.Stats(); damage.counter(stats) < injected/4 {
-					t.Errorf("%d bad datagrams were counted as %+v", injected, stats.Link)
-				}
-				b.wantNothingHeld()
-			})
+	eachTransport(t, func(t *T) {
+		needRelay(t)
+		for _, protection := range []xnic.Protection{xnic.Sealed, xnic.Trusted} {
+			for name, damage := range damages {
+				t.Run(string(protection)+"/"+name, func(t *T) {
+					t.Parallel()
+					a, b, network := relayedPair(t, xnic.Config{Protection: protection})
+					var injected uint64
+					network.set(func(good []byte, pass func([]byte)) {
+						pass(damage.apply(good))
+						pass(good)
+						pass(damage.apply(good))
+						injected += 2
+					}, passAll)
+					for _, size := range a.classSizes() {
+						transfer(a, b, size)
+					}
+					network.restore()
+					eventually(t, "every bad datagram is counted", func() bool { return b.dropped() >= injected })
+					if stats := b.Stats(); damage.counter(stats) < injected/4 {
+						t.Errorf("%d bad datagrams were counted as %+v", injected, stats.Link)
+					}
+					b.wantNothingHeld()
+				})
+			}
 		}
-	}
+	})
 }
 
 // record has a connect to b and send it text, and returns all that it put on the network.
-func record(t *testing.T, config xnic.Config, text string) (a, b *end, network *relay, datagrams [][]byte) {
+func record(t *T, config xnic.Config, text string) (a, b *end, network *relay, datagrams [][]byte) {
+	needRelay(t)
 	a, b = open(t, config), open(t, config)
 	network = newRelay(t, a, b)
 	network.set(func(datagram []byte, pass func([]byte)) {
@@ -83,18 +90,20 @@ func record(t *testing.T, config xnic.Config, text string) (a, b *end, network *
 	a.peer, b.peer = a.connect(network.addr()), b.connect(network.addr())
 	a.send(1, text)
 	b.expect(1, text)
-	network.mend()
+	network.restore()
 	return a, b, network, datagrams
 }
 
 func TestOnlyTrustedTrafficCanBeRead(t *testing.T) {
-	const secret = "the content of a message"
-	for protection, want := range map[xnic.Protection]bool{xnic.Sealed: false, xnic.Trusted: true} {
-		_, _, _, datagrams := record(t, xnic.Config{Protection: protection}, secret)
-		traffic := slices.Concat(datagrams...)
-		wantEqual(t, "readable when "+string(protection), bytes.Contains(traffic, []byte(secret)), want)
-		wantEqual(t, "the key being readable", bytes.Contains(traffic, testKey), false)
-	}
+	eachTransport(t, func(t *T) {
+		const secret = "the content of a message"
+		for protection, want := range map[xnic.Protection]bool{xnic.Sealed: false, xnic.Trusted: true} {
+			_, _, _, datagrams := record(t, xnic.Config{Protection: protection}, secret)
+			traffic := slices.Concat(datagrams...)
+			wantEqual(t, "readable when "+string(protection), bytes.Contains(traffic, []byte(secret)), want)
+			wantEqual(t, "the key being readable", bytes.Contains(traffic, testKey), false)
+		}
+	})
 }
 
 // inject sends datagrams to e, and waits until it has dealt with them.
@@ -108,20 +117,22 @@ func inject(from *net.UDPConn, e *end, datagrams [][]byte) {
 }
 
 func TestReplayedSessionMakesAndReplacesNoPeer(t *testing.T) {
-	a, b, network, session := record(t, xnic.Config{}, "once")
-	check(t, a.Evict(a.peer))
-	b.fails(b.StartRecv(b.peer, 1, nil), xnic.ErrPeerClosed)
-	a.peer, b.peer = a.connect(network.addr()), b.connect(network.addr())
+	eachTransport(t, func(t *T) {
+		a, b, network, session := record(t, xnic.Config{}, "once")
+		check(t, a.Evict(a.peer))
+		b.fails(b.StartRecv(b.peer, 1, nil), xnic.ErrPeerClosed)
+		a.peer, b.peer = a.connect(network.addr()), b.connect(network.addr())
 
-	before := b.dropped()
-	inject(network.socket, b, session)
-	inject(listenUDP(t), b, session)
-	transfer(a, b, 8)
-	wantEqual(t, "the count of peers", b.Stats().Messages.Peers, 1)
-	b.wantNothingHeld()
-	if b.dropped() == before {
-		t.Error("the replay was not counted")
-	}
+		before := b.dropped()
+		inject(network.socket, b, session)
+		inject(listenUDP(t), b, session)
+		transfer(a, b, 8)
+		wantEqual(t, "the count of peers", b.Stats().Messages.Peers, 1)
+		b.wantNothingHeld()
+		if b.dropped() == before {
+			t.Error("the replay was not counted")
+		}
+	})
 }
 
 func liveHeap() int {
@@ -131,29 +142,32 @@ func liveHeap() int {
 	return int(stats.HeapAlloc)
 }
 
-func TestStrangersCostNoLastingMemory(t *testing.T) {
-	const strangers, each, allowance = 500, 40, 128 << 10
-	a, b, _, session := record(t, xnic.Config{}, "")
-	random := rand.NewChaCha8([32]byte{})
-	heap, dropped := liveHeap(), b.dropped()
-	for range strangers {
-		datagrams := [][]byte{session[0]} // a true hello, which must be answered
-		for i := range each {
-			junk := make([]byte, 1+random.Uint64()%200)
-			_, _ = random.Read(junk) // it never fails
-			junk[0] = byte(i % 8)    // every kind of packet
-			datagrams = append(datagrams, junk)
+func TestUnknownSendersCostNoLastingMemory(t *testing.T) {
+	eachTransport(t, func(t *T) {
+		const senders, each, allowance = 500, 40, 128 << 10
+		a, b, _, session := record(t, xnic.Config{}, "")
+		random := rand.NewChaCha8([32]byte{})
+		heap := liveHeap()
+		dropped := b.dropped()
+		for range senders {
+			datagrams := [][]byte{session[0]} // a true hello, which must be answered
+			for i := range each {
+				junk := make([]byte, 1+random.Uint64()%200)
+				_, _ = random.Read(junk) // it never fails
+				junk[0] = byte(i % 8)    // every kind of packet
+				datagrams = append(datagrams, junk)
+			}
+			sender, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+			check(t, err)
+			inject(sender, b, datagrams)
+			sender.Close()
 		}
-		stranger, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
-		check(t, err)
-		inject(stranger, b, datagrams)
-		stranger.Close()
-	}
-	eventually(t, "all junk is counted", func() bool { return b.dropped()-dropped >= strangers*each })
-	wantEqual(t, "the count of peers", b.Stats().Messages.Peers, 1)
-	transfer(a, b, 8)
-	eventually(t, "the memory is given back", func() bool {
-		time.Sleep(moment) // each look costs a collection
-		return liveHeap()-heap <= allowance
+		eventually(t, "all junk is counted", func() bool { return b.dropped()-dropped >= senders*each })
+		wantEqual(t, "the count of peers", b.Stats().Messages.Peers, 1)
+		transfer(a, b, 8)
+		eventually(t, "the memory is given back", func() bool {
+			time.Sleep(shortWait) // each look costs a collection
+			return liveHeap()-heap <= allowance
+		})
 	})
 }

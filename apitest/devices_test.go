@@ -9,7 +9,8 @@ import (
 )
 
 func TestOpenTakesTheAddressOfANameThatTheHostHas(t *testing.T) {
-	foreign, own := netip.MustParseAddrPort("203.0.113.77:0"), netip.MustParseAddrPort("127.0.0.1:0")
+	foreign := netip.MustParseAddrPort("203.0.113.77:0")
+	own := netip.MustParseAddrPort("127.0.0.1:0")
 	addr, err := hooks.OpenAmong([]netip.AddrPort{foreign, own})
 	check(t, err)
 	if !strings.HasPrefix(addr, "127.0.0.1:") {

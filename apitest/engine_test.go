@@ -1,8 +1,9 @@
+//go:build linux && !portable
+
 package apitest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -17,9 +18,10 @@ import (
 )
 
 // withEngine returns a configuration whose engine has the first CPU that we may use.
-func withEngine(t *testing.T) xnic.Config {
+func withEngine(t testing.TB) xnic.Config {
 	var allowed unix.CPUSet
-	if check(t, unix.SchedGetaffinity(os.Getpid(), &allowed)); allowed.Count() < 2 || runtime.GOMAXPROCS(0) < 2 {
+	check(t, unix.SchedGetaffinity(os.Getpid(), &allowed))
+	if allowed.Count() < 2 || runtime.GOMAXPROCS(0) < 2 {
 		t.Skip("this test needs two CPUs")
 	}
 	cpu := 0
@@ -30,7 +32,7 @@ func withEngine(t *testing.T) xnic.Config {
 }
 
 // pinnedThreads counts the threads of this process that may run on one CPU only.
-func pinnedThreads(t *testing.T) (count int) {
+func pinnedThreads(t testing.TB) (count int) {
 	threads, err := os.ReadDir("/proc/self/task")
 	check(t, err)
 	for _, thread := range threads {
@@ -43,78 +45,85 @@ func pinnedThreads(t *testing.T) (count int) {
 	return count
 }
 
-func enginePair(t *testing.T) (a, b *end) {
+func enginePair(t *T) (a, b *end) {
 	a = open(t, withEngine(t))
 	b, a.peer = a.newClient()
 	return a, b
 }
 
 func TestEngineMovesTransfersWithNoCaller(t *testing.T) {
-	const size = 16 << 20
-	a, b := enginePair(t)
-	data, echoed, buf := pattern(size), make([]byte, size), make([]byte, size)
-	send, recv := a.StartSend(a.peer, 1, data), a.StartRecv(a.peer, 2, buf)
-	check(t, errorOf(b.Recv(b.ctx, b.peer, 1, echoed)))
-	check(t, b.Send(b.ctx, b.peer, 2, echoed))
-	check(t, xnic.WaitAll(a.ctx, send, recv))
-	wantBytes(t, buf, data)
-	if pinnedThreads(t) == 0 {
-		t.Error("no thread is on the engine's CPU")
-	}
+	eachTransport(t, func(t *T) {
+		const size = 16 << 20
+		a, b := enginePair(t)
+		data := pattern(size)
+		echoed := make([]byte, size)
+		buf := make([]byte, size)
+		send := a.StartSend(a.peer, 1, data)
+		recv := a.StartRecv(a.peer, 2, buf)
+		check(t, errorOf(b.Recv(b.ctx, b.peer, 1, echoed)))
+		check(t, b.Send(b.ctx, b.peer, 2, echoed))
+		check(t, xnic.WaitAll(a.ctx, send, recv))
+		wantBytes(t, buf, data)
+		if pinnedThreads(t) == 0 {
+			t.Error("no thread is on the engine's CPU")
+		}
+	})
 }
 
 func TestEngineServesEveryWayOfWaiting(t *testing.T) {
-	for name, trip := range roundTrips {
-		t.Run(name, func(t *testing.T) {
+	eachTransport(t, func(t *T) {
+		for name, trip := range roundTrips {
+			t.Run(name, func(t *T) {
+				a, b := enginePair(t)
+				wantNoAllocationWithEcho(t, a, b, 8, trip)
+			})
+		}
+		t.Run("at once", func(t *T) {
 			a, b := enginePair(t)
-			wantNoAllocationWithEcho(t, a, b, 8, trip)
+			converse(t, a, b)
+			wantError(t, errorOf(a.Recv(after(t, shortWait), a.peer, 1, nil)), context.DeadlineExceeded)
+			wantError(t, errorOf(a.StartRecv(a.peer, 1, nil).WaitUntil(time.Now().Add(shortWait))), context.DeadlineExceeded)
 		})
-	}
-	t.Run("at once", func(t *testing.T) {
-		a, b := enginePair(t)
-		converse(t, a, b)
-		wantError(t, errorOf(a.Recv(after(t, moment), a.peer, 1, nil)), context.DeadlineExceeded)
-		wantError(t, errorOf(a.StartRecv(a.peer, 1, nil).WaitUntil(time.Now().Add(moment))), context.DeadlineExceeded)
 	})
 }
 
 func TestIdleEngineSleeps(t *testing.T) {
-	const span = time.Second
-	cpuTime := func() time.Duration {
-		var usage unix.Rusage
-		check(t, unix.Getrusage(unix.RUSAGE_SELF, &usage))
-		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-	}
-	a, b := enginePair(t)
-	transfer(a, b, large)
-	blocked := inBackground(func() error { return errorOf(a.Recv(a.ctx, a.peer, 1, nil)) })
-	eventually(t, "the process uses under 5% of a core", func() bool {
-		before := cpuTime()
-		time.Sleep(span)
-		return cpuTime()-before < span/20
+	eachTransport(t, func(t *T) {
+		const span = time.Second
+		cpuTime := func() time.Duration {
+			var usage unix.Rusage
+			check(t, unix.Getrusage(unix.RUSAGE_SELF, &usage))
+			return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+		}
+		a, b := enginePair(t)
+		transfer(a, b, large)
+		blocked := inBackground(func() error { return errorOf(a.Recv(a.ctx, a.peer, 1, nil)) })
+		eventually(t, "the process uses under 5% of a core", func() bool {
+			before := cpuTime()
+			time.Sleep(span)
+			return cpuTime()-before < span/20
+		})
+		b.send(1, "")
+		check(t, blocked())
 	})
-	b.send(1, "")
-	check(t, blocked())
 }
 
 func TestCloseEndsTheEngine(t *testing.T) {
-	a, b := enginePair(t)
-	blocked := inBackground(func() error { return errorOf(a.Recv(a.ctx, a.peer, 1, nil)) })
-	time.Sleep(moment)
-	a.send(1, "last words")
-	check(t, a.Close())
-	wantError(t, blocked(), xnic.ErrClosed)
-	b.expect(1, "last words")
-	eventually(t, "no thread is pinned", func() bool { return pinnedThreads(t) == 0 })
+	eachTransport(t, func(t *T) {
+		a, b := enginePair(t)
+		blocked := untilAsleep(t, func() error { return errorOf(a.Recv(a.ctx, a.peer, 1, nil)) })
+		a.send(1, "last words")
+		check(t, a.Close())
+		wantError(t, blocked(), xnic.ErrClosed)
+		b.expect(1, "last words")
+		eventually(t, "no thread is pinned", func() bool { return pinnedThreads(t) == 0 })
+	})
 }
 
 func TestBadEngineCPUs(t *testing.T) {
 	good := withEngine(t).EngineCPUs[0]
 	refuse := func(cpus []int, phrase string) {
-		e, err := xnic.Open(xnic.Config{Addr: "127.0.0.1:0", Key: testKey, EngineCPUs: cpus})
-		if err == nil {
-			t.Fatal(errors.Join(fmt.Errorf("%v was accepted", cpus), e.Close()))
-		}
+		err := openError(xnic.Config{Addr: "127.0.0.1:0", Key: testKey, EngineCPUs: cpus})
 		wantError(t, err, xnic.ErrInvalid)
 		wantMention(t, err, "EngineCPUs", phrase)
 	}
@@ -128,19 +137,29 @@ func TestBadEngineCPUs(t *testing.T) {
 }
 
 func TestPollersCannotStarveTheEngine(t *testing.T) {
-	a, b := enginePair(t)
-	var stop atomic.Bool
-	var pollers sync.WaitGroup
-	defer pollers.Wait()
-	defer stop.Store(true)
-	for range 8 {
-		pollers.Go(func() {
-			for !stop.Load() {
-				a.Poll(nil)
-			}
-		})
-	}
-	for range 50 {
-		check(t, b.Flush(b.ctx, b.peer)) // only a's engine can answer
-	}
+	eachTransport(t, func(t *T) {
+		a, b := enginePair(t)
+		var stop atomic.Bool
+		var pollers sync.WaitGroup
+		defer pollers.Wait()
+		defer stop.Store(true)
+		for range 8 {
+			pollers.Go(func() {
+				for !stop.Load() {
+					a.Poll(nil)
+				}
+			})
+		}
+		for range 50 {
+			check(t, b.Flush(b.ctx, b.peer)) // only a's engine can answer
+		}
+	})
+}
+
+func TestEveryRankLearnsThatOneHasNoEngine(t *testing.T) {
+	outsideTable(t, "no rank joins", func(t *T) {
+		_, errs := newLauncher(t, 2).join(func(rank int) xnic.Config { return []xnic.Config{{}, {EngineCPUs: []int{1000}}}[rank] })
+		wantMention(t, errs[0], "rank 1 cannot join", "EngineCPUs")
+		wantMention(t, errs[1], "EngineCPUs")
+	})
 }

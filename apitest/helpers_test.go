@@ -2,75 +2,80 @@ package apitest
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"math/rand/v2"
 	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/hooks"
 )
 
 const (
-	// patience bounds whatever should happen promptly. It is below the default
+	// waitLimit bounds whatever should happen promptly. It is below the default
 	// PeerTimeout, so that an error which only that timeout brings fails a test.
-	patience = 20 * time.Second
-	// moment is long enough for a waiter to stop spinning and fall asleep.
-	moment = 30 * time.Millisecond
+	waitLimit = 20 * time.Second
+	// shortWait is the deadline of a call that is meant to time out.
+	shortWait = 30 * time.Millisecond
 	// large is a size that only rendezvous carries.
 	large = 300_000
 )
 
 var testKey = xnic.NewKey()
 
+// overUDP is for the tests outside the table.
+var overUDP = xnic.Config{Device: xnic.DeviceUDP}
+
 func TestMain(m *testing.M) {
-	for _, name := range []string{"XNIC_KEY_FILE", "XNIC_DEVICE", "XNIC_PROTECTION", "XNIC_IFACE", "XNIC_PEER_TIMEOUT", "XNIC_JOB_NODE_SOCKET", "PMI_FD", "PMI_PORT"} {
+	for _, name := range []string{
+		"XNIC_KEY_FILE", "XNIC_DEVICE", "XNIC_PROTECTION", "XNIC_IFACE", "XNIC_PEER_TIMEOUT", "XNIC_JOB_NODE_SOCKET",
+		"PMI_FD", "PMI_PORT",
+	} {
 		_ = os.Unsetenv(name) // it fails only for a malformed name
 	}
 	_ = os.Setenv("XNIC_NODE_SOCKET", "/nonexistent/node.sock") // a manager of the machine's is not ours to use
+	_ = flag.Set("test.parallel", "8")                          // a default: the parallel tests mostly wait for timeouts
 	m.Run()
 }
 
 // An end is an endpoint whose helpers end the test on any surprise.
 type end struct {
 	*xnic.Endpoint
-	t    *testing.T
-	ctx  context.Context // ends after patience
-	peer int             // the other end of a pair
+	t    *T
+	ctx  context.Context // ends after waitLimit
+	site site
+	peer int // the other end of a pair
 }
 
-// open opens an endpoint, by default on loopback with testKey, and over UDP but in TestOtherWays.
-func open(t *testing.T, config xnic.Config) *end {
+// open opens a further endpoint in the test's network.
+func open(t *T, config xnic.Config) *end {
 	t.Helper()
-	config.Addr = cmp.Or(config.Addr, "127.0.0.1:0")
-	config = withWay(t, config)
-	if config.Key == nil {
-		config.Key = testKey
-	}
-	endpoint, err := xnic.Open(config)
-	check(t, err)
-	t.Cleanup(func() { endpoint.Close() })
-	return &end{Endpoint: endpoint, t: t, ctx: after(t, patience)}
+	return t.nextSite().open(t, config)
 }
 
-func withoutSharedMemory(config xnic.Config) xnic.Config {
-	hooks.DisableSharedMemory(&config)
-	return config
+// reopen opens a new endpoint at the address of one that has closed.
+func (e *end) reopen() *end {
+	e.t.Helper()
+	return e.site.open(e.t, xnic.Config{Addr: e.Addr()})
 }
 
 // pair returns two connected endpoints with the default settings.
-func pair(t *testing.T) (a, b *end) {
+func pair(t *T) (a, b *end) {
 	t.Helper()
 	return pairWith(t, xnic.Config{})
 }
 
-func pairWith(t *testing.T, config xnic.Config) (a, b *end) {
+// pairWith takes the first two sites of the network, so an earlier pair must have closed.
+func pairWith(t *T, config xnic.Config) (a, b *end) {
 	t.Helper()
-	a, b = open(t, config), open(t, config)
+	a = t.site(0).open(t, config)
+	b = t.site(1).open(t, config)
 	a.peer, b.peer = a.connect(b.Addr()), b.connect(a.Addr())
 	return a, b
 }
@@ -152,8 +157,10 @@ func (e *end) wantNothingHeld() {
 func transfer(from, to *end, size int) {
 	from.t.Helper()
 	const tag = 0x7a
-	data, buf := pattern(size), make([]byte, size)
-	recv, send := to.StartRecv(to.peer, tag, buf), from.StartSend(from.peer, tag, data)
+	data := pattern(size)
+	buf := make([]byte, size)
+	recv := to.StartRecv(to.peer, tag, buf)
+	send := from.StartSend(from.peer, tag, data)
 	wantEqual(to.t, "the status", to.wait(recv), xnic.Status{Peer: to.peer, Tag: tag, Len: size})
 	from.wait(send)
 	wantBytes(to.t, buf, data)
@@ -164,10 +171,14 @@ func (e *end) classSizes() map[string]int {
 	return map[string]int{"short": 100, "eager": e.Info().EagerLimit, "rendezvous": large}
 }
 
-// eachClass runs test on a new pair for each class of message.
-func eachClass(t *testing.T, test func(t *testing.T, a, b *end, size int)) {
+// eachClass runs test on a new pair for each transport and each class of message.
+func eachClass(t *testing.T, test func(t *T, a, b *end, size int)) {
+	eachTransport(t, func(t *T) { t.eachClass(test) })
+}
+
+func (t *T) eachClass(test func(t *T, a, b *end, size int)) {
 	for _, class := range []string{"short", "eager", "rendezvous"} {
-		t.Run(class, func(t *testing.T) {
+		t.Run(class, func(t *T) {
 			a, b := pair(t)
 			test(t, a, b, a.classSizes()[class])
 			if sentByClass(a.Stats())[class] == 0 {
@@ -178,7 +189,8 @@ func eachClass(t *testing.T, test func(t *testing.T, a, b *end, size int)) {
 }
 
 func sentByClass(s xnic.Stats) map[string]uint64 {
-	return map[string]uint64{"short": s.Messages.ShortSent, "eager": s.Messages.EagerSent, "rendezvous": s.Messages.RendezvousSent}
+	m := s.Messages
+	return map[string]uint64{"short": m.ShortSent, "eager": m.EagerSent, "rendezvous": m.RendezvousSent}
 }
 
 // pattern returns bytes that differ from place to place, and from size to size.
@@ -188,7 +200,7 @@ func pattern(size int) []byte {
 	return data
 }
 
-func after(t *testing.T, d time.Duration) context.Context {
+func after(t testing.TB, d time.Duration) context.Context {
 	ctx, cancel := context.WithTimeout(context.Background(), d)
 	t.Cleanup(cancel)
 	return ctx
@@ -201,16 +213,49 @@ func inBackground(f func() error) (result func() error) {
 	return func() error { return <-done }
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
+// untilAsleep is inBackground for a call that blocks. It returns once the call has stopped
+// spinning and sleeps, which only the runtime shows, or once the call has returned.
+func untilAsleep(t testing.TB, f func() error) (result func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(200 * time.Microsecond) {
+	ids := make(chan string, 1)
+	result = inBackground(func() error {
+		ids <- strings.Fields(stacks(false))[1]
+		return f()
+	})
+	header := "\ngoroutine " + <-ids + " ["
+	eventually(t, "a goroutine sleeps", func() bool {
+		_, state, alive := strings.Cut(stacks(true), header)
+		return !alive || strings.HasPrefix(state, "select") || strings.HasPrefix(state, "IO wait")
+	})
+	return result
+}
+
+// stacks returns the stack trace of this goroutine, or of all.
+func stacks(all bool) string {
+	for size := 64 << 10; ; size *= 2 {
+		buf := make([]byte, size)
+		n := runtime.Stack(buf, all)
+		if n < size {
+			return string(buf[:n])
+		}
+	}
+}
+
+func underRaceDetector() bool {
+	build, _ := debug.ReadBuildInfo()
+	return slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+func eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(waitLimit); !holds(); time.Sleep(200 * time.Microsecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -219,7 +264,7 @@ func check(t *testing.T, err error) {
 
 func errorOf[T any](_ T, err error) error { return err }
 
-func wantError(t *testing.T, err error, targets ...error) {
+func wantError(t testing.TB, err error, targets ...error) {
 	t.Helper()
 	for _, target := range targets {
 		if !errors.Is(err, target) {
@@ -228,7 +273,7 @@ func wantError(t *testing.T, err error, targets ...error) {
 	}
 }
 
-func wantMention(t *testing.T, err error, phrases ...string) {
+func wantMention(t testing.TB, err error, phrases ...string) {
 	t.Helper()
 	for _, phrase := range phrases {
 		if err == nil || !strings.Contains(err.Error(), phrase) {
@@ -237,14 +282,14 @@ func wantMention(t *testing.T, err error, phrases ...string) {
 	}
 }
 
-func wantEqual[T comparable](t *testing.T, what string, got, want T) {
+func wantEqual[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Fatalf("%s is %+v, want %+v", what, got, want)
 	}
 }
 
-func wantBytes(t *testing.T, got, want []byte) {
+func wantBytes(t testing.TB, got, want []byte) {
 	t.Helper()
 	if !bytes.Equal(got, want) {
 		t.Fatalf("got %d bytes that start %.24q, want %d that start %.24q", len(got), got, len(want), want)
@@ -257,4 +302,9 @@ func must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
+}
+
+// framesSent counts the datagrams and frames that an endpoint has sent, by any carrier.
+func framesSent(s xnic.Stats) uint64 {
+	return s.Device.KernelSent + s.Device.XDPSent + s.Shared.Sent + s.Node.Sent
 }

@@ -34,7 +34,7 @@ var badKeyFiles = map[string]struct{ text, cause string }{
 	"UTF-16":        {"\xff\xfe" + strings.Join(strings.Split(keyText, ""), "\x00") + "\x00", "UTF-8"},
 }
 
-func keyFile(t *testing.T, text string) string {
+func keyFile(t testing.TB, text string) string {
 	path := filepath.Join(t.TempDir(), "key")
 	check(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
@@ -72,25 +72,27 @@ func TestBadKeyFiles(t *testing.T) {
 }
 
 func TestAMisplacedKeyIsNotPrinted(t *testing.T) {
-	wantHidden := func(t *testing.T, err error) {
-		t.Helper()
-		wantMention(t, err, "looks like a key", "XNIC_KEY_FILE")
-		if err != nil && strings.Contains(err.Error(), keyText[16:28]) {
-			t.Errorf("the error gives the key away: %v", err)
+	outsideTable(t, "no endpoint opens", func(t *T) {
+		wantHidden := func(t *T, err error) {
+			t.Helper()
+			wantMention(t, err, "looks like a key", "XNIC_KEY_FILE")
+			if err != nil && strings.Contains(err.Error(), keyText[16:28]) {
+				t.Errorf("the error gives the key away: %v", err)
+			}
 		}
-	}
-	err := errorOf(xnic.ReadKeyFile("# ours\n" + keyText + "\n"))
-	wantHidden(t, err)
-	wantError(t, err, os.ErrNotExist)
-	for _, variable := range []string{"XNIC_KEY_FILE", "XNIC_PROFILE", "XNIC_PROTECTION", "XNIC_PEER_TIMEOUT"} {
-		t.Run(variable, func(t *testing.T) {
-			t.Setenv(variable, keyText)
-			wantHidden(t, errorOf(xnic.Open(xnic.Config{Addr: "127.0.0.1:0"})))
-		})
-	}
-	_, errs := newLauncher(t, 2).join(func(rank int) xnic.Config { return []xnic.Config{{}, {Protection: keyText}}[rank] }, here)
-	wantHidden(t, errs[0])
-	wantHidden(t, errs[1])
+		err := errorOf(xnic.ReadKeyFile("# ours\n" + keyText + "\n"))
+		wantHidden(t, err)
+		wantError(t, err, os.ErrNotExist)
+		for _, variable := range []string{"XNIC_KEY_FILE", "XNIC_PROFILE", "XNIC_PROTECTION", "XNIC_PEER_TIMEOUT"} {
+			t.Run(variable, func(t *T) {
+				t.Setenv(variable, keyText)
+				wantHidden(t, openError(xnic.Config{Addr: "127.0.0.1:0"}))
+			})
+		}
+		_, errs := newLauncher(t, 2).join(func(rank int) xnic.Config { return []xnic.Config{{}, {Protection: keyText}}[rank] })
+		wantHidden(t, errs[0])
+		wantHidden(t, errs[1])
+	})
 }
 
 func TestNewKeysDiffer(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 
 // A launcher serves PMI to ranks that all live in the test's process.
 type launcher struct {
-	t      *testing.T
+	t      *T
 	server *pmi.Server
 	size   int
 	fences atomic.Int32
@@ -22,7 +22,8 @@ type launcher struct {
 	served []func() error        // what became of each rank's connection
 }
 
-func newLauncher(t *testing.T, size int) *launcher {
+func newLauncher(t *T, size int) *launcher {
+	t.network = nil // each job has hosts of its own
 	l := &launcher{t: t, size: size, served: make([]func() error, size)}
 	l.server = pmi.NewServer(pmi.ServerConfig{Name: "test", Size: size, LocalRanks: size, Fence: func(puts []pmi.Pair) {
 		l.fences.Add(1)
@@ -32,19 +33,23 @@ func newLauncher(t *testing.T, size int) *launcher {
 	return l
 }
 
-// join has every rank join, with the configuration that it is given, on the thread that enter picks.
-func (l *launcher) join(config func(rank int) xnic.Config, enter func(rank int, join func() error) error) ([]*xnic.Job, []error) {
-	jobs, errs, ctx := make([]*xnic.Job, l.size), make([]error, l.size), after(l.t, patience)
+// join has every rank join, at the site with its number and with the configuration that it is given.
+func (l *launcher) join(config func(rank int) xnic.Config) ([]*xnic.Job, []error) {
+	jobs := make([]*xnic.Job, l.size)
+	errs := make([]error, l.size)
+	ctx := after(l.t, waitLimit)
 	var ranks sync.WaitGroup
 	for rank := range l.size {
+		s := l.t.site(rank)
 		near, far := net.Pipe()
+		l.t.Cleanup(func() { near.Close() })
 		l.served[rank] = inBackground(func() error { return l.server.Serve(rank, far) })
 		ranks.Go(func() {
-			errs[rank] = enter(rank, func() error {
+			errs[rank] = s.host.Do(func() error {
 				client, err := pmi.NewClient(ctx, near, rank, l.size)
 				if err == nil {
 					var job any
-					job, err = hooks.Join(ctx, config(rank), client)
+					job, err = hooks.Join(ctx, s.complete(config(rank)), client)
 					jobs[rank] = job.(*xnic.Job)
 				}
 				if err == nil && l.joined != nil {
@@ -55,28 +60,37 @@ func (l *launcher) join(config func(rank int) xnic.Config, enter func(rank int, 
 		})
 	}
 	ranks.Wait()
-	for _, job := range jobs {
+	for rank, job := range jobs {
 		if job != nil {
-			l.t.Cleanup(func() { job.Endpoint.Close() })
+			l.t.site(rank).adopt(l.t, job.Endpoint)
 		}
 	}
 	return jobs, errs
 }
 
-func here(_ int, join func() error) error { return join() }
+// joinAlone joins with no launcher.
+func joinAlone(t *T) (*xnic.Job, error) {
+	s := t.site(0)
+	var job *xnic.Job
+	err := s.host.Do(func() (err error) {
+		job, err = xnic.Join(after(t, waitLimit), s.complete(xnic.Config{}))
+		return err
+	})
+	return job, err
+}
 
 func same(config xnic.Config) func(int) xnic.Config { return func(int) xnic.Config { return config } }
 
-// newJob returns the ranks of a job on this host.
-func newJob(t *testing.T, size int, config xnic.Config) []*xnic.Job {
+// newJob returns the ranks of a new job.
+func newJob(t *T, size int, config xnic.Config) []*xnic.Job {
 	t.Helper()
-	jobs, errs := newLauncher(t, size).join(same(config), here)
+	jobs, errs := newLauncher(t, size).join(same(config))
 	check(t, errors.Join(errs...))
 	return jobs
 }
 
 // onEach runs f for all ranks at once, and ends the test if any fails.
-func onEach(t *testing.T, jobs []*xnic.Job, f func(*xnic.Job) error) {
+func onEach(t testing.TB, jobs []*xnic.Job, f func(*xnic.Job) error) {
 	t.Helper()
 	check(t, errors.Join(tryEach(jobs, f)...))
 }

@@ -13,69 +13,83 @@ import (
 )
 
 func TestBurstSharesPackets(t *testing.T) {
-	a, b := pair(t)
-	const bursts, burst = 20, 64
-	before, data := a.Stats().Link.PacketsSent, pattern(8)
-	sends := make([]xnic.Request, burst)
-	for range bursts {
-		for i := range sends {
-			sends[i] = a.StartSend(a.peer, 1, data)
+	eachTransport(t, func(t *T) {
+		t.skipUnless(countsPackets, udp, afXDP, portable)
+		a, b := pair(t)
+		const bursts, burst = 20, 64
+		before := a.Stats().Link.PacketsSent
+		data := pattern(8)
+		sends := make([]xnic.Request, burst)
+		for range bursts {
+			for i := range sends {
+				sends[i] = a.StartSend(a.peer, 1, data)
+			}
+			check(t, xnic.WaitAll(a.ctx, sends...))
+			for range sends {
+				b.expect(1, string(data))
+			}
 		}
-		check(t, xnic.WaitAll(a.ctx, sends...))
-		for range sends {
-			b.expect(1, string(data))
+		if packets := a.Stats().Link.PacketsSent - before; packets > bursts*burst/8 {
+			t.Errorf("%d bursts of %d messages took %d packets", bursts, burst, packets)
 		}
-	}
-	if packets := a.Stats().Link.PacketsSent - before; packets > bursts*burst/8 {
-		t.Errorf("%d bursts of %d messages took %d packets", bursts, burst, packets)
-	}
+	})
 }
 
 func TestLoneMessageLeavesBeforeStartSendReturns(t *testing.T) {
-	a, b := pair(t)
-	for range 20 {
-		before := a.Stats().Device.KernelSent
-		send := a.StartSend(a.peer, 1, []byte("alone"))
-		if a.Stats().Device.KernelSent == before {
-			t.Fatal("the message was held back")
+	eachTransport(t, func(t *T) {
+		a, b := pair(t)
+		for range 20 {
+			before := framesSent(a.Stats())
+			send := a.StartSend(a.peer, 1, []byte("alone"))
+			if framesSent(a.Stats()) == before {
+				t.Fatal("the message was held back")
+			}
+			b.expect(1, "alone")
+			a.wait(send)
 		}
-		b.expect(1, "alone")
-		a.wait(send)
-	}
+	})
 }
 
 func TestHeldMessagesNeedNoFurtherCall(t *testing.T) {
-	a, b := pair(t)
-	for _, idle := range []time.Duration{0, moment} {
-		time.Sleep(idle)
-		for range 3 {
-			a.StartSend(a.peer, 1, []byte("held"))
+	eachTransport(t, func(t *T) {
+		a, b := pair(t)
+		for _, idle := range []time.Duration{0, shortWait} {
+			time.Sleep(idle) // the second time, the endpoint has been idle
+			for range 3 {
+				a.StartSend(a.peer, 1, []byte("held"))
+			}
+			for range 3 {
+				b.expect(1, "held")
+			}
 		}
-		for range 3 {
-			b.expect(1, "held")
-		}
-	}
+	})
 }
 
 func TestPeerThatMakesNoCallsStillAnswers(t *testing.T) {
 	t.Parallel()
-	a, busy := pairWith(t, hasty)
-	data, in, out := pattern(large), make([]byte, large), make([]byte, large)
-	recv, send := busy.StartRecv(busy.peer, 1, in), busy.StartSend(busy.peer, 2, data)
+	eachTransport(t, func(t *T) {
+		t.Parallel()
+		a, busy := pairWith(t, quickToGiveUp)
+		data := pattern(large)
+		in := make([]byte, large)
+		out := make([]byte, large)
+		recv := busy.StartRecv(busy.peer, 1, in)
+		send := busy.StartSend(busy.peer, 2, data)
 
-	// Waiting for longer than PeerTimeout ends with our deadline, not with its loss.
-	wantError(t, errorOf(a.Recv(after(t, 3*hasty.PeerTimeout/2), a.peer, 9, nil)), context.DeadlineExceeded)
-	check(t, a.Send(a.ctx, a.peer, 1, data))
-	check(t, errorOf(a.Recv(a.ctx, a.peer, 2, out)))
-	check(t, a.Flush(a.ctx, a.peer))
+		// Waiting for longer than PeerTimeout ends with our deadline, not with its loss.
+		wantError(t, errorOf(a.Recv(after(t, 3*quickToGiveUp.PeerTimeout/2), a.peer, 9, nil)), context.DeadlineExceeded)
+		check(t, a.Send(a.ctx, a.peer, 1, data))
+		check(t, errorOf(a.Recv(a.ctx, a.peer, 2, out)))
+		check(t, a.Flush(a.ctx, a.peer))
 
-	check(t, xnic.WaitAll(busy.ctx, recv, send))
-	wantBytes(t, in, data)
-	wantBytes(t, out, data)
+		check(t, xnic.WaitAll(busy.ctx, recv, send))
+		wantBytes(t, in, data)
+		wantBytes(t, out, data)
+	})
 }
 
 // converse has many goroutines on each end of a pair talk at once, each on its own tag.
-func converse(t *testing.T, a, b *end) {
+func converse(t *T, a, b *end) {
 	const talkers, rounds = 16, 30
 	sizes := []int{8, 100, a.Info().ShortLimit + 1, 8, a.Info().EagerLimit + 1}
 	var group sync.WaitGroup
@@ -124,28 +138,32 @@ func ask(e *end, tag uint64, data []byte) error {
 }
 
 func TestManyGoroutinesShareAnEndpoint(t *testing.T) {
-	for _, procs := range []int{1, 4} {
-		for _, spin := range []time.Duration{0, -1, time.Hour} {
-			t.Run(fmt.Sprintf("GOMAXPROCS=%d,Spin=%v", procs, spin), func(t *testing.T) {
-				defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(procs))
-				a, b := pairWith(t, xnic.Config{Spin: spin})
-				converse(t, a, b)
-			})
+	eachTransport(t, func(t *T) {
+		for _, procs := range []int{1, 4} {
+			for _, spin := range []time.Duration{0, -1, time.Hour} {
+				t.Run(fmt.Sprintf("GOMAXPROCS=%d,Spin=%v", procs, spin), func(t *T) {
+					defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(procs))
+					a, b := pairWith(t, xnic.Config{Spin: spin})
+					converse(t, a, b)
+				})
+			}
 		}
-	}
+	})
 }
 
 func TestEachContextWakesOnlyItsOwnWaiter(t *testing.T) {
-	a, b := pair(t)
-	stayer := inBackground(func() error { return errorOf(b.Recv(b.ctx, b.peer, 1, nil)) })
-	var leavers []func() error
-	for i := range time.Duration(4) {
-		ctx := after(t, (i+1)*moment)
-		leavers = append(leavers, inBackground(func() error { return errorOf(b.Recv(ctx, b.peer, 2, nil)) }))
-	}
-	for _, result := range leavers {
-		wantError(t, result(), context.DeadlineExceeded)
-	}
-	a.send(1, "")
-	check(t, stayer())
+	eachTransport(t, func(t *T) {
+		a, b := pair(t)
+		stayer := untilAsleep(t, func() error { return errorOf(b.Recv(b.ctx, b.peer, 1, nil)) })
+		var leavers []func() error
+		for i := range time.Duration(4) {
+			ctx := after(t, (i+1)*shortWait)
+			leavers = append(leavers, inBackground(func() error { return errorOf(b.Recv(ctx, b.peer, 2, nil)) }))
+		}
+		for _, result := range leavers {
+			wantError(t, result(), context.DeadlineExceeded)
+		}
+		a.send(1, "")
+		check(t, stayer())
+	})
 }

@@ -1,10 +1,10 @@
 package apitest
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
 	"sync"
-	"testing"
 
 	"github.com/xnic-net/xnic"
 	"github.com/xnic-net/xnic/proto/wire"
@@ -30,7 +30,14 @@ type relay struct {
 	toB, toA filter
 }
 
-func newRelay(t *testing.T, a, b *end) *relay {
+// needRelay skips a test on the transports that a relay cannot intercept.
+func needRelay(t *T) {
+	t.Helper()
+	t.skipUnless("it drops or alters datagrams in a relay, which works only between plain UDP sockets", udp, portable)
+}
+
+func newRelay(t *T, a, b *end) *relay {
+	needRelay(t)
 	r := &relay{socket: listenUDP(t), toB: passAll, toA: passAll}
 	check(t, r.socket.SetReadBuffer(4<<20))
 	go r.run(netip.MustParseAddrPort(a.Addr()), netip.MustParseAddrPort(b.Addr()))
@@ -38,20 +45,13 @@ func newRelay(t *testing.T, a, b *end) *relay {
 }
 
 // relayedPair is pairWith through a relay.
-func relayedPair(t *testing.T, config xnic.Config) (a, b *end, r *relay) {
+func relayedPair(t *T, config xnic.Config) (a, b *end, r *relay) {
 	t.Helper()
+	needRelay(t)
 	a, b = open(t, config), open(t, config)
 	r = newRelay(t, a, b)
 	a.peer, b.peer = a.connect(r.addr()), b.connect(r.addr())
 	return a, b, r
-}
-
-func listenUDP(t *testing.T) *net.UDPConn {
-	t.Helper()
-	socket, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	check(t, err)
-	t.Cleanup(func() { socket.Close() })
-	return socket
 }
 
 func (r *relay) addr() string { return r.socket.LocalAddr().String() }
@@ -60,11 +60,12 @@ func (r *relay) addr() string { return r.socket.LocalAddr().String() }
 func (r *relay) set(toB, toA filter) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.toB, r.toA = toB, toA
+	r.toB = toB
+	r.toA = toA
 }
 
-func (r *relay) cut()  { r.set(dropAll, dropAll) }
-func (r *relay) mend() { r.set(passAll, passAll) }
+func (r *relay) cut()     { r.set(dropAll, dropAll) }
+func (r *relay) restore() { r.set(passAll, passAll) }
 
 func (r *relay) run(a, b netip.AddrPort) {
 	passTo := func(to netip.AddrPort) func([]byte) {
@@ -86,12 +87,30 @@ func (r *relay) run(a, b netip.AddrPort) {
 	}
 }
 
-// closedPort returns an address that bounces datagrams. A socket that listens only
-// to another keeps the port from being given to anyone else.
-func closedPort(t *testing.T) string {
+// listenUDP returns a socket that the test's first endpoint can reach, and that answers nothing.
+func listenUDP(t *T) *net.UDPConn {
 	t.Helper()
-	socket, err := net.Dial("udp4", listenUDP(t).LocalAddr().String())
-	check(t, err)
-	t.Cleanup(func() { socket.Close() })
+	return udpSocket(t, func(own *net.UDPAddr) (*net.UDPConn, error) { return net.ListenUDP("udp4", own) })
+}
+
+// closedPort returns an address whose host answers datagrams with an ICMP error. A socket that
+// is connected to another keeps the port from being given to anyone else.
+func closedPort(t *T) string {
+	t.Helper()
+	other := listenUDP(t).LocalAddr().(*net.UDPAddr)
+	socket := udpSocket(t, func(own *net.UDPAddr) (*net.UDPConn, error) { return net.DialUDP("udp4", own, other) })
 	return socket.LocalAddr().String()
+}
+
+// udpSocket opens a socket on the host of the next endpoint, for as long as the test lasts.
+func udpSocket(t *T, open func(own *net.UDPAddr) (*net.UDPConn, error)) (socket *net.UDPConn) {
+	t.Helper()
+	s := t.nextSite()
+	own := net.UDPAddrFromAddrPort(netip.AddrPortFrom(cmp.Or(s.ip, loopback), 0))
+	check(t, s.host.Do(func() (err error) {
+		socket, err = open(own)
+		return err
+	}))
+	t.Cleanup(func() { socket.Close() })
+	return socket
 }

@@ -15,29 +15,31 @@ import (
 // Only messages order the target's plain reads and writes with the accesses, and the
 // race detector agrees.
 func TestMessagesOrderAccesses(t *testing.T) {
-	const rounds = 50
-	finishers := map[string]func(*end, xnic.Request) error{
-		"completed": func(a *end, r xnic.Request) error { return xnic.WaitAll(a.ctx, r) },
-		"flushed":   func(a *end, _ xnic.Request) error { return a.Flush(a.ctx, a.peer) },
-	}
-	for name, finish := range finishers {
-		for _, size := range []int{8, large} {
-			t.Run(fmt.Sprint(name, "/", size), func(t *testing.T) {
-				a, b := pair(t)
-				memory, buf := make([]byte, size), make([]byte, size)
-				remote := a.share(b, memory, readWrite)
-				target := inBackground(func() error { return checkAndInvert(b, memory, rounds) })
-				for round := range byte(rounds) {
-					check(t, finish(a, a.StartPut(remote, bytes.Repeat([]byte{round}, size))))
-					a.send(1, "")
-					a.expect(1, "")
-					check(t, finish(a, a.StartGet(remote, buf)))
-					wantBytes(t, buf, bytes.Repeat([]byte{^round}, size))
-				}
-				check(t, target())
-			})
+	eachTransport(t, func(t *T) {
+		const rounds = 50
+		finishers := map[string]func(*end, xnic.Request) error{
+			"completed": func(a *end, r xnic.Request) error { return xnic.WaitAll(a.ctx, r) },
+			"flushed":   func(a *end, _ xnic.Request) error { return a.Flush(a.ctx, a.peer) },
 		}
-	}
+		for name, finish := range finishers {
+			for _, size := range []int{8, large} {
+				t.Run(fmt.Sprint(name, "/", size), func(t *T) {
+					a, b := pair(t)
+					memory, buf := make([]byte, size), make([]byte, size)
+					remote := a.share(b, memory, readWrite)
+					target := inBackground(func() error { return checkAndInvert(b, memory, rounds) })
+					for round := range byte(rounds) {
+						check(t, finish(a, a.StartPut(remote, bytes.Repeat([]byte{round}, size))))
+						a.send(1, "")
+						a.expect(1, "")
+						check(t, finish(a, a.StartGet(remote, buf)))
+						wantBytes(t, buf, bytes.Repeat([]byte{^round}, size))
+					}
+					check(t, target())
+				})
+			}
+		}
+	})
 }
 
 func checkAndInvert(e *end, memory []byte, rounds byte) (err error) {
@@ -54,23 +56,26 @@ func checkAndInvert(e *end, memory []byte, rounds byte) (err error) {
 
 // A short put would overtake a large one.
 func TestFlushOrdersAccesses(t *testing.T) {
-	a, b, network := relayedPair(t, xnic.Config{})
-	remote, buf := a.share(b, make([]byte, large), readWrite), make([]byte, large)
-	network.set(dropBulk, passAll)
-	first := a.StartPut(remote, pattern(large))
-	if err := a.Flush(after(t, moment), a.peer); err == nil {
-		t.Fatal("Flush has returned, and the bytes are not there")
-	}
-	network.mend()
-	check(t, a.Flush(a.ctx, xnic.AnyPeer))
-	second := a.StartPut(remote, []byte("over"))
-	check(t, a.Flush(a.ctx, a.peer))
-	check(t, xnic.WaitAll(a.ctx, a.StartGet(remote, buf), first, second))
-	wantBytes(t, buf, append([]byte("over"), pattern(large)[4:]...))
+	eachTransport(t, func(t *T) {
+		a, b, network := relayedPair(t, xnic.Config{})
+		remote := a.share(b, make([]byte, large), readWrite)
+		buf := make([]byte, large)
+		network.set(dropBulk, passAll)
+		first := a.StartPut(remote, pattern(large))
+		if err := a.Flush(after(t, shortWait), a.peer); err == nil {
+			t.Fatal("Flush has returned, and the bytes are not there")
+		}
+		network.restore()
+		check(t, a.Flush(a.ctx, xnic.AnyPeer))
+		second := a.StartPut(remote, []byte("over"))
+		check(t, a.Flush(a.ctx, a.peer))
+		check(t, xnic.WaitAll(a.ctx, a.StartGet(remote, buf), first, second))
+		wantBytes(t, buf, append([]byte("over"), pattern(large)[4:]...))
+	})
 }
 
 func TestAtomicsReturnWhatTheWordHeld(t *testing.T) {
-	eachTarget(t, func(t *testing.T, a, b *end) {
+	eachTarget(t, func(t *T, a, b *end) {
 		words := []uint64{1, 10, 3}
 		word := at(a.share(b, xnic.Bytes(words), readWrite), 8)
 		wantEqual(t, "the first value", must(a.FetchAdd(a.ctx, word, 5)), 10)
@@ -87,39 +92,42 @@ func TestAtomicsReturnWhatTheWordHeld(t *testing.T) {
 
 // Every way of counting draws tickets from one word, and no ticket is drawn twice.
 func TestAtomicsMixWithSyncAtomic(t *testing.T) {
-	each := briefly(t, 2000)
-	a, b := pair(t)
-	words := make([]uint64, 1)
-	word, guess := a.share(b, xnic.Bytes(words), readWrite), uint64(0)
-	draws := []func() (uint64, error){
-		func() (uint64, error) { return a.FetchAdd(a.ctx, word, 1) },
-		func() (uint64, error) { return b.FetchAdd(b.ctx, xnic.Remote{Peer: b.Self(), Handle: word.Handle}, 1) },
-		func() (uint64, error) { return atomic.AddUint64(&words[0], 1) - 1, b.Flush(b.ctx, b.peer) },
-		func() (uint64, error) {
-			for {
-				found, err := a.CompareAndSwap(a.ctx, word, guess, guess+1)
-				if found == guess || err != nil {
-					return found, err
+	eachTransport(t, func(t *T) {
+		each := t.repeats(2000)
+		a, b := pair(t)
+		words := make([]uint64, 1)
+		word := a.share(b, xnic.Bytes(words), readWrite)
+		guess := uint64(0)
+		draws := []func() (uint64, error){
+			func() (uint64, error) { return a.FetchAdd(a.ctx, word, 1) },
+			func() (uint64, error) { return b.FetchAdd(b.ctx, xnic.Remote{Peer: b.Self(), Handle: word.Handle}, 1) },
+			func() (uint64, error) { return atomic.AddUint64(&words[0], 1) - 1, b.Flush(b.ctx, b.peer) },
+			func() (uint64, error) {
+				for {
+					found, err := a.CompareAndSwap(a.ctx, word, guess, guess+1)
+					if found == guess || err != nil {
+						return found, err
+					}
+					guess = found
 				}
-				guess = found
-			}
-		},
-	}
-	tickets := make([]uint64, each*len(draws))
-	var results []func() error
-	for i, draw := range draws {
-		results = append(results, inBackground(func() (err error) {
-			for n := 0; n < each && err == nil; n++ {
-				tickets[i*each+n], err = draw()
-			}
-			return err
-		}))
-	}
-	for _, result := range results {
-		check(t, result())
-	}
-	slices.Sort(tickets)
-	for i, ticket := range tickets {
-		wantEqual(t, "a ticket", ticket, uint64(i))
-	}
+			},
+		}
+		tickets := make([]uint64, each*len(draws))
+		var results []func() error
+		for i, draw := range draws {
+			results = append(results, inBackground(func() (err error) {
+				for n := 0; n < each && err == nil; n++ {
+					tickets[i*each+n], err = draw()
+				}
+				return err
+			}))
+		}
+		for _, result := range results {
+			check(t, result())
+		}
+		slices.Sort(tickets)
+		for i, ticket := range tickets {
+			wantEqual(t, "a ticket", ticket, uint64(i))
+		}
+	})
 }

@@ -28,21 +28,24 @@ func at(r xnic.Remote, offset int) xnic.Remote {
 }
 
 // selfPair is an end that is its own peer.
-func selfPair(t *testing.T) (a, b *end) {
+func selfPair(t *T) (a, b *end) {
 	a = open(t, xnic.Config{})
 	a.peer = a.Self()
 	return a, a
 }
 
-func eachTarget(t *testing.T, test func(t *testing.T, a, b *end)) {
-	for name, newPair := range map[string]func(*testing.T) (a, b *end){"peer": pair, "self": selfPair} {
-		t.Run(name, func(t *testing.T) {
-			a, b := newPair(t)
-			test(t, a, b)
-			a.wantNothingHeld()
-			b.wantNothingHeld()
-		})
-	}
+// eachTarget runs test on each transport, between two ends and within one.
+func eachTarget(t *testing.T, test func(t *T, a, b *end)) {
+	eachTransport(t, func(t *T) {
+		for name, newPair := range map[string]func(*T) (a, b *end){"peer": pair, "self": selfPair} {
+			t.Run(name, func(t *T) {
+				a, b := newPair(t)
+				test(t, a, b)
+				a.wantNothingHeld()
+				b.wantNothingHeld()
+			})
+		}
+	})
 }
 
 // accessSizes has every size near the end of a packet, whatever the headers take.
@@ -55,11 +58,13 @@ func accessSizes(info xnic.Info) []int {
 }
 
 func TestPutAndGetMoveExactlyTheirBytes(t *testing.T) {
-	eachTarget(t, func(t *testing.T, a, b *end) {
+	eachTarget(t, func(t *T, a, b *end) {
 		const margin = 3
 		sizes := accessSizes(a.Info())
 		for _, size := range sizes {
-			memory, data, buf := make([]byte, size+2*margin), pattern(size), make([]byte, size)
+			memory := make([]byte, size+2*margin)
+			data := pattern(size)
+			buf := make([]byte, size)
 			remote := at(a.share(b, memory, readWrite), margin)
 			check(t, a.Put(a.ctx, remote, data))
 			check(t, a.Get(a.ctx, remote, buf))
@@ -72,8 +77,9 @@ func TestPutAndGetMoveExactlyTheirBytes(t *testing.T) {
 }
 
 func TestMemoryUnderAKey(t *testing.T) {
-	eachTarget(t, func(t *testing.T, a, b *end) {
-		memory, data := make([]byte, 8), pattern(8)
+	eachTarget(t, func(t *T, a, b *end) {
+		memory := make([]byte, 8)
+		data := pattern(8)
 		remote := a.share(b, make([]byte, 8), readWrite)
 		remote.Handle = xnic.KeyHandle(0)
 		check(t, b.RegisterKey(0, memory, xnic.RemoteWrite))
@@ -126,9 +132,10 @@ func forbiddenPlaces(a, b *end, memory []byte, needs xnic.Rights) map[string][]x
 }
 
 func TestRefusedAccessChangesNoByte(t *testing.T) {
-	eachTarget(t, func(t *testing.T, a, b *end) {
+	eachTarget(t, func(t *T, a, b *end) {
 		for _, access := range accesses {
-			memory, buf := xnic.Bytes(make([]uint64, access.size/8)), pattern(access.size)
+			memory := xnic.Bytes(make([]uint64, access.size/8))
+			buf := pattern(access.size)
 			for phrase, places := range forbiddenPlaces(a, b, memory, access.needs) {
 				for _, place := range places {
 					err := xnic.WaitAll(a.ctx, access.start(a, place, buf))
@@ -144,40 +151,47 @@ func TestRefusedAccessChangesNoByte(t *testing.T) {
 }
 
 func TestBadRegistration(t *testing.T) {
-	a, b := pair(t)
-	wantError(t, errorOf(b.Register(pattern(8), 0)), xnic.ErrInvalid)
-	wantError(t, errorOf(b.Register(pattern(8), ^readWrite)), xnic.ErrInvalid)
-	remote := a.share(b, nil, readWrite)
-	wantError(t, a.Put(a.ctx, remote, pattern(1)), xnic.ErrAccess)
-	wantError(t, a.Deregister(remote.Handle), xnic.ErrInvalid)
-	check(t, b.Deregister(remote.Handle))
-	wantError(t, b.Deregister(remote.Handle), xnic.ErrInvalid)
-	wantError(t, a.Put(a.ctx, xnic.Remote{Peer: xnic.AnyPeer}, nil), xnic.ErrUnknownPeer)
-	wantError(t, a.Get(a.ctx, xnic.Remote{Peer: 99}, nil), xnic.ErrUnknownPeer)
-	check(t, b.Close())
-	wantError(t, errorOf(b.Register(pattern(8), readWrite)), xnic.ErrClosed)
-	wantError(t, a.Get(a.ctx, remote, nil), xnic.ErrPeerClosed)
+	eachTransport(t, func(t *T) {
+		a, b := pair(t)
+		wantError(t, errorOf(b.Register(pattern(8), 0)), xnic.ErrInvalid)
+		wantError(t, errorOf(b.Register(pattern(8), ^readWrite)), xnic.ErrInvalid)
+		remote := a.share(b, nil, readWrite)
+		wantError(t, a.Put(a.ctx, remote, pattern(1)), xnic.ErrAccess)
+		wantError(t, a.Deregister(remote.Handle), xnic.ErrInvalid)
+		check(t, b.Deregister(remote.Handle))
+		wantError(t, b.Deregister(remote.Handle), xnic.ErrInvalid)
+		wantError(t, a.Put(a.ctx, xnic.Remote{Peer: xnic.AnyPeer}, nil), xnic.ErrUnknownPeer)
+		wantError(t, a.Get(a.ctx, xnic.Remote{Peer: 99}, nil), xnic.ErrUnknownPeer)
+		check(t, b.Close())
+		wantError(t, errorOf(b.Register(pattern(8), readWrite)), xnic.ErrClosed)
+		wantError(t, a.Get(a.ctx, remote, nil), xnic.ErrPeerClosed)
+	})
 }
 
 func TestAccessesDoNotAllocate(t *testing.T) {
-	for name, access := range accesses {
-		t.Run(name, func(t *testing.T) {
+	eachTransport(t, func(t *T) {
+		for name, access := range accesses {
+			t.Run(name, func(t *T) {
+				a, b := pair(t)
+				remote := a.share(b, xnic.Bytes(make([]uint64, access.size/8)), readWrite)
+				buf := pattern(access.size)
+				wantNoAllocation(t, func() error { return errorOf(access.start(a, remote, buf).Wait(a.ctx)) })
+			})
+		}
+		t.Run("blocking", func(t *T) {
 			a, b := pair(t)
-			remote, buf := a.share(b, xnic.Bytes(make([]uint64, access.size/8)), readWrite), pattern(access.size)
-			wantNoAllocation(t, func() error { return errorOf(access.start(a, remote, buf).Wait(a.ctx)) })
-		})
-	}
-	t.Run("blocking", func(t *testing.T) {
-		a, b := pair(t)
-		r, buf := a.share(b, xnic.Bytes(make([]uint64, 1)), readWrite), pattern(8)
-		wantNoAllocation(t, func() error {
-			return errors.Join(a.Put(a.ctx, r, buf), a.Get(a.ctx, r, buf), errorOf(a.FetchAdd(a.ctx, r, 1)), errorOf(a.CompareAndSwap(a.ctx, r, 0, 1)))
+			r := a.share(b, xnic.Bytes(make([]uint64, 1)), readWrite)
+			buf := pattern(8)
+			wantNoAllocation(t, func() error {
+				return errors.Join(a.Put(a.ctx, r, buf), a.Get(a.ctx, r, buf), errorOf(a.FetchAdd(a.ctx, r, 1)),
+					errorOf(a.CompareAndSwap(a.ctx, r, 0, 1)))
+			})
 		})
 	})
 }
 
 // stallAccess returns a large access whose payload the network drops.
-func stallAccess(t *testing.T, name string, memory, buf []byte) (a, b *end, network *relay, remote xnic.Remote, r xnic.Request) {
+func stallAccess(t *T, name string, memory, buf []byte) (a, b *end, network *relay, remote xnic.Remote, r xnic.Request) {
 	a, b, network = relayedPair(t, xnic.Config{})
 	remote = a.share(b, memory, readWrite)
 	network.set(dropBulk, dropBulk)
@@ -187,54 +201,62 @@ func stallAccess(t *testing.T, name string, memory, buf []byte) (a, b *end, netw
 }
 
 func TestAccessEndedInMidTransferTouchesNothingMore(t *testing.T) {
-	endings := map[string]struct {
-		end  func(b *end, remote xnic.Remote, r xnic.Request)
-		want error
-	}{
-		"Deregister": {func(b *end, remote xnic.Remote, _ xnic.Request) { check(b.t, b.Deregister(remote.Handle)) }, xnic.ErrAccess},
-		"Cancel":     {func(_ *end, _ xnic.Remote, r xnic.Request) { r.Cancel() }, xnic.ErrAborted},
-		"Close":      {func(b *end, _ xnic.Remote, _ xnic.Request) { check(b.t, b.Close()) }, xnic.ErrPeerClosed},
-	}
-	for _, name := range []string{"large Put", "large Get"} {
-		for how, ending := range endings {
-			t.Run(fmt.Sprint(name, "/", how), func(t *testing.T) {
-				memory, buf := bytes.Repeat([]byte{1}, large), pattern(large)
-				a, b, network, remote, r := stallAccess(t, name, memory, buf)
-				ending.end(b, remote, r)
-				a.fails(r, ending.want)
-				if how != "Close" {
-					check(t, a.Flush(a.ctx, a.peer))
-					network.mend()
-					transfer(a, b, large)
-					transfer(b, a, large)
-				}
-				a.wantNothingHeld()
-				b.wantNothingHeld()
-				wantBytes(t, memory, bytes.Repeat([]byte{1}, large))
-				wantBytes(t, buf, pattern(large))
-			})
+	eachTransport(t, func(t *T) {
+		endings := map[string]struct {
+			end  func(b *end, remote xnic.Remote, r xnic.Request)
+			want error
+		}{
+			"Deregister": {func(b *end, remote xnic.Remote, _ xnic.Request) {
+				check(b.t, b.Deregister(remote.Handle))
+			}, xnic.ErrAccess},
+			"Cancel": {func(_ *end, _ xnic.Remote, r xnic.Request) { r.Cancel() }, xnic.ErrAborted},
+			"Close":  {func(b *end, _ xnic.Remote, _ xnic.Request) { check(b.t, b.Close()) }, xnic.ErrPeerClosed},
 		}
-	}
+		for _, name := range []string{"large Put", "large Get"} {
+			for how, ending := range endings {
+				t.Run(fmt.Sprint(name, "/", how), func(t *T) {
+					memory := bytes.Repeat([]byte{1}, large)
+					buf := pattern(large)
+					a, b, network, remote, r := stallAccess(t, name, memory, buf)
+					ending.end(b, remote, r)
+					a.fails(r, ending.want)
+					if how != "Close" {
+						check(t, a.Flush(a.ctx, a.peer))
+						network.restore()
+						transfer(a, b, large)
+						transfer(b, a, large)
+					}
+					a.wantNothingHeld()
+					b.wantNothingHeld()
+					wantBytes(t, memory, bytes.Repeat([]byte{1}, large))
+					wantBytes(t, buf, pattern(large))
+				})
+			}
+		}
+	})
 }
 
 func TestCanceledAccessesMakeWayForOthers(t *testing.T) {
-	for name, access := range accesses {
-		t.Run(name, func(t *testing.T) {
-			a, b, network := relayedPair(t, xnic.Config{})
-			remote, buf := a.share(b, xnic.Bytes(make([]uint64, access.size/8)), readWrite), pattern(access.size)
-			network.set(dropBulk, dropAll)
-			requests := make([]xnic.Request, 3000)
-			for i := range requests {
-				requests[i] = access.start(a, remote, buf)
-			}
-			for _, r := range requests[:len(requests)-1] {
-				r.Abandon()
-			}
-			network.mend()
-			a.wait(requests[len(requests)-1])
-			check(t, a.Flush(a.ctx, a.peer))
-			a.wantNothingHeld()
-			b.wantNothingHeld()
-		})
-	}
+	eachTransport(t, func(t *T) {
+		for name, access := range accesses {
+			t.Run(name, func(t *T) {
+				a, b, network := relayedPair(t, xnic.Config{})
+				remote := a.share(b, xnic.Bytes(make([]uint64, access.size/8)), readWrite)
+				buf := pattern(access.size)
+				network.set(dropBulk, dropAll)
+				requests := make([]xnic.Request, 3000)
+				for i := range requests {
+					requests[i] = access.start(a, remote, buf)
+				}
+				for _, r := range requests[:len(requests)-1] {
+					r.Abandon()
+				}
+				network.restore()
+				a.wait(requests[len(requests)-1])
+				check(t, a.Flush(a.ctx, a.peer))
+				a.wantNothingHeld()
+				b.wantNothingHeld()
+			})
+		}
+	})
 }

@@ -61,7 +61,8 @@ func (c *caller) callWindow() {
 		recvs = append(recvs, c.StartRecv(c.peer, c.next+uint64(i), buf))
 	}
 	check(c.t, c.Send(c.ctx, c.peer, c.next, nil))
-	deadline, before := time.Now().Add(c.timeout), c.outcomes.TimedOut
+	deadline := time.Now().Add(c.timeout)
+	before := c.outcomes.TimedOut
 	for i, r := range recvs {
 		c.collect(r, c.buffers[i], deadline)
 	}
@@ -88,7 +89,8 @@ func (c *caller) collect(r xnic.Request, buf []byte, deadline time.Time) {
 
 // answerWindows answers each request with a window of replies, until the caller leaves.
 func answerWindows(e *end, content replies, window int) error {
-	sends, buffers := make([]xnic.Request, window), make([][]byte, window)
+	sends := make([]xnic.Request, window)
+	buffers := make([][]byte, window)
 	for {
 		request, err := e.Recv(e.ctx, e.peer, xnic.AnyTag, nil)
 		if err != nil {
@@ -108,21 +110,24 @@ func answerWindows(e *end, content replies, window int) error {
 	}
 }
 
-// The two ways of giving up make a million calls between them.
+// The two ways of giving up make a million calls between them on UDP.
 func TestCallsThatTimeOutLeakNothing(t *testing.T) {
-	for way, giveUp := range map[string]func(*caller, xnic.Request, uint64) bool{"Abandon": abandonCall, "Cancel": cancelCall} {
-		for class, load := range map[string]callLoad{"short": {100, 32, 480_000}, "eager": {12_000, 4, 14_000}, "rendezvous": {40_000, 2, 6000}} {
-			t.Run(fmt.Sprint(way, "/", class), func(t *testing.T) {
-				client, server := pair(t)
-				client.ctx, server.ctx = t.Context(), t.Context()
-				c := &caller{end: client, giveUp: giveUp, replies: pattern(load.size + replyVariants)}
-				c.run(server, load)
-				if sentByClass(server.Stats())[class] < c.next/2 {
-					t.Errorf("too few replies were %s: %+v", class, server.Stats().Messages)
-				}
-			})
+	eachTransport(t, func(t *T) {
+		for way, giveUp := range map[string]func(*caller, xnic.Request, uint64) bool{"Abandon": abandonCall, "Cancel": cancelCall} {
+			for class, load := range map[string]callLoad{"short": {100, 32, 480_000}, "eager": {12_000, 4, 14_000},
+				"rendezvous": {40_000, 2, 6000}} {
+				t.Run(fmt.Sprint(way, "/", class), func(t *T) {
+					client, server := pair(t)
+					client.ctx, server.ctx = t.Context(), t.Context()
+					c := &caller{end: client, giveUp: giveUp, replies: pattern(load.size + replyVariants)}
+					c.run(server, load)
+					if sentByClass(server.Stats())[class] < c.next/2 {
+						t.Errorf("too few replies were %s: %+v", class, server.Stats().Messages)
+					}
+				})
+			}
 		}
-	}
+	})
 }
 
 type callLoad struct{ size, window, calls int }
@@ -134,7 +139,7 @@ func (c *caller) run(server *end, load callLoad) {
 		c.buffers = append(c.buffers, bytes.Clone(c.scribbled))
 	}
 	served := inBackground(func() error { return answerWindows(server, c.replies, load.window) })
-	calls := scaled(load.calls)
+	calls := scaled(c.t.repeats(load.calls))
 	c.callUpTo(calls/5, server)
 	heap := liveHeap()
 	c.callUpTo(calls, server)
