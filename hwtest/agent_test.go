@@ -27,18 +27,19 @@ func TestMain(m *testing.M) {
 // An agent is the state of a process that plays roles for a test.
 type agent struct {
 	*xnic.Endpoint
-	ctx   context.Context // ends when the test hangs up
+	ctx   context.Context // ends when the test closes standard input
 	job   *xnic.Job       // if the endpoint is a rank
 	loans []xnic.Loan     // those that a role has kept
 }
 
-// roles holds what offers each role to an agent's server, by name.
+// roles holds, for each role by name, the function that registers it with an agent's server.
 var roles = map[string]func(*rpc.Server, *agent) error{}
 
-// serveRoles answers calls on standard input and output, until the test hangs up.
+// serveRoles answers calls on standard input and output, until the test closes standard input.
 func serveRoles() {
-	ctx, hangUp := context.WithCancel(context.Background())
-	server, a := rpc.NewServer(), &agent{ctx: ctx}
+	ctx, stop := context.WithCancel(context.Background())
+	server := rpc.NewServer()
+	a := &agent{ctx: ctx}
 	for _, register := range roles {
 		if err := register(server, a); err != nil {
 			panic(err)
@@ -47,7 +48,7 @@ func serveRoles() {
 	calls, input := io.Pipe()
 	go func() {
 		_, err := io.Copy(input, os.Stdin)
-		hangUp()
+		stop()
 		input.CloseWithError(err)
 	}()
 	server.ServeCodec(jsonrpc.NewServerCodec(duplex{calls, os.Stdout}))
@@ -69,8 +70,8 @@ func newRole[A, R any](name string, play func(*agent, A) (R, error)) role[A, R] 
 	return role[A, R]{name}
 }
 
-// A Parcel carries an argument or a result. Package rpc wants its name exported.
-type Parcel[T any] struct {
+// A Payload carries an argument or a result. Package rpc wants its name exported.
+type Payload[T any] struct {
 	Value T
 	Err   *remoteError
 }
@@ -80,9 +81,9 @@ type player[A, R any] struct {
 	play  func(*agent, A) (R, error)
 }
 
-func (p player[A, R]) Play(argument Parcel[A], result *Parcel[R]) error {
+func (p player[A, R]) Play(argument Payload[A], result *Payload[R]) error {
 	value, err := p.play(p.agent, argument.Value)
-	*result = Parcel[R]{value, export(err)}
+	*result = Payload[R]{value, export(err)}
 	return nil
 }
 

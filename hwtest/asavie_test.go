@@ -27,7 +27,8 @@ func TestAgainstAsavie(t *testing.T) {
 	for _, mode := range []bpf.Mode{bpf.Native, bpf.Generic} {
 		t.Run(string(mode), func(t *testing.T) {
 			hosts := labtest.New(t, lab.Config{}).Hosts
-			ours, theirs := openOurXSK(t, hosts[0], mode), openAsavieXSK(t, hosts[1])
+			ours := openOurXSK(t, hosts[0], mode)
+			theirs := openAsavieXSK(t, hosts[1])
 			random := rand.NewChaCha8([32]byte{})
 			for range asavieRounds {
 				exchangeRawFrames(t, ours, theirs, randomRawFrames(random, hosts[0], hosts[1]))
@@ -84,7 +85,8 @@ func openOurXSK(t *testing.T, h *lab.Host, mode bpf.Mode) (s ourXSK) {
 			return err
 		}
 		t.Cleanup(func() { program.Close() })
-		if s.Socket, err = xdp.Open(xdp.Config{Interface: nic.Index}); err != nil {
+		s.Socket, err = xdp.Open(xdp.Config{Interface: nic.Index})
+		if err != nil {
 			return err
 		}
 		t.Cleanup(func() { s.Close() })
@@ -128,7 +130,8 @@ func openAsavieXSK(t *testing.T, h *lab.Host) (s asavieXSK) {
 		if err := program.Attach(nic.Index); err != nil {
 			return err
 		}
-		if s.Socket, err = asavie.NewSocket(nic.Index, 0, nil); err != nil {
+		s.Socket, err = asavie.NewSocket(nic.Index, 0, nil)
+		if err != nil {
 			return err
 		}
 		t.Cleanup(func() { s.Close() })
@@ -149,7 +152,7 @@ func (s asavieXSK) send(t *testing.T, frames [][]byte) {
 	}
 }
 
-// receive leaves out the kernel's own chatter, since asavie's program takes everything.
+// receive leaves out the kernel's own packets, since asavie's program takes everything.
 func (s asavieXSK) receive() (frames [][]byte) {
 	descs := s.Receive(s.NumReceived())
 	for _, desc := range descs {

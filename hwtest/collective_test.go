@@ -15,37 +15,42 @@ import (
 )
 
 var joinJob = newRole("joinJob", func(a *agent, _ none) (_ none, err error) {
-	if a.job, err = xnic.Join(a.ctx, xnic.Config{Device: xnic.DeviceXDP}); err == nil {
+	a.job, err = xnic.Join(a.ctx, xnic.Config{Device: xnic.DeviceXDP})
+	if err == nil {
 		a.Endpoint = a.job.Endpoint
 	}
 	return none{}, err
 })
 
-// A drill is a run of collectives that only an error ends.
-type drill struct {
+// A collectiveLoop is a run of collectives that only an error ends.
+type collectiveLoop struct {
 	Algorithms string
 	Count      int // numbers in a block
 	Victim     int
 }
 
-// runDrill stops at its first error, as programs do, and then meets the other survivors.
-var runDrill = newRole("runDrill", func(a *agent, d drill) (none, error) {
-	job, colour := a.job, 0
+// runCollectives stops at its first error, as programs do, and then meets the other survivors.
+var runCollectives = newRole("runCollectives", func(a *agent, d collectiveLoop) (none, error) {
+	job := a.job
+	colour := 0
 	if job.Rank() == d.Victim {
 		colour = -1
 	}
 	survivors, err := job.Split(a.ctx, colour, 0)
-	if err = errors.Join(err, job.Force(d.Algorithms)); err != nil {
-		return none{}, fmt.Errorf("before the drill: %s", err.Error())
+	err = errors.Join(err, job.Force(d.Algorithms))
+	if err != nil {
+		return none{}, fmt.Errorf("before the loop: %s", err.Error())
 	}
-	ones, sums := slices.Repeat([]int64{1}, d.Count*job.Size()), make([]int64, d.Count*job.Size())
+	ones := slices.Repeat([]int64{1}, d.Count*job.Size())
+	sums := make([]int64, d.Count*job.Size())
 	for round := 0; err == nil; round++ {
 		if round == 3 && job.Rank() == d.Victim {
 			// It dies with its first messages sent.
 			_, _, _ = xnic.StartAllreduce(job.Group, ones, sums, xnic.Sum).Test() // only to drive it
 			return none{}, syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		}
-		if err = xnic.Allreduce(a.ctx, job.Group, ones, sums, xnic.Sum); err != nil {
+		err = xnic.Allreduce(a.ctx, job.Group, ones, sums, xnic.Sum)
+		if err != nil {
 			break
 		}
 		if slices.Min(sums) != int64(job.Size()) || slices.Max(sums) != int64(job.Size()) {
@@ -78,16 +83,19 @@ func spawnJob(t *testing.T, hosts []*host) (ranks []*process) {
 // spawnRanks starts those agents, which have yet to join.
 func spawnRanks(t *testing.T, hosts []*host) (ranks []*process) {
 	var server *pmi.Server
-	server = pmi.NewServer(pmi.ServerConfig{Name: "test", Size: len(hosts), LocalRanks: len(hosts), Fence: func(puts []pmi.Pair) { server.Release(puts) }})
+	server = pmi.NewServer(pmi.ServerConfig{Name: "test", Size: len(hosts), LocalRanks: len(hosts), Fence: func(puts []pmi.Pair) {
+		server.Release(puts)
+	}})
 	t.Cleanup(server.Close)
 	for rank, h := range hosts {
 		ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 		check(t, errors.Join(err, syscall.SetNonblock(ends[0], true)))
 		near, far := os.NewFile(uintptr(ends[0]), "pmi"), os.NewFile(uintptr(ends[1]), "pmi")
 		go func() { _ = server.Serve(rank, near) }() // no rank says goodbye
-		launched := host{h.addr, h.agent, func(cmd *exec.Cmd) error {
+		launched := host{addr: h.addr, agent: h.agent, start: func(cmd *exec.Cmd) error {
 			defer far.Close()
-			cmd.ExtraFiles, cmd.Env = []*os.File{far}, append(cmd.Env, "PMI_FD=3", fmt.Sprint("PMI_RANK=", rank), fmt.Sprint("PMI_SIZE=", len(hosts)))
+			cmd.ExtraFiles = []*os.File{far}
+			cmd.Env = append(cmd.Env, "PMI_FD=3", fmt.Sprint("PMI_RANK=", rank), fmt.Sprint("PMI_SIZE=", len(hosts)))
 			return h.start(cmd)
 		}}
 		ranks = append(ranks, launched.spawn(t))
@@ -96,20 +104,21 @@ func spawnRanks(t *testing.T, hosts []*host) (ranks []*process) {
 }
 
 func TestARankKilledInACollectiveHangsNobody(t *testing.T) {
-	for _, d := range []drill{{"allreduce=recursive-doubling,alltoall=bruck", 1, 3}, {"allreduce=ring,alltoall=pairwise", 8 << 10, 0}} {
+	for _, d := range []collectiveLoop{{"allreduce=recursive-doubling,alltoall=bruck", 1, 3},
+		{"allreduce=ring,alltoall=pairwise", 8 << 10, 0}} {
 		t.Run(d.Algorithms, func(t *testing.T) {
 			_, hosts := labHosts(t, lab.Config{Hosts: 5})
 			ranks := spawnJob(t, hosts)
 			var ends []func() (none, error)
 			for _, p := range ranks {
-				ends = append(ends, runDrill.start(p, d))
+				ends = append(ends, runCollectives.start(p, d))
 			}
 			for rank, ended := range ends {
 				if err := errorOf(ended()); rank != d.Victim {
 					wantError(t, err, xnic.ErrPeerLost, fmt.Sprintf(" %d ", d.Victim))
 				}
 			}
-			wantMention(t, fmt.Sprint(ranks[d.Victim].hangUp()), "killed")
+			wantMention(t, fmt.Sprint(ranks[d.Victim].stop()), "killed")
 		})
 	}
 }
@@ -117,12 +126,15 @@ func TestARankKilledInACollectiveHangsNobody(t *testing.T) {
 // sumRanks joins a job as the environment says, and adds up the ranks. The tests of DPDK
 // have agents that are built without it play this.
 var sumRanks = newRole("sumRanks", func(a *agent, _ none) (_ xnic.Info, err error) {
-	if a.job, err = xnic.Join(a.ctx, xnic.Config{}); err != nil {
+	a.job, err = xnic.Join(a.ctx, xnic.Config{})
+	if err != nil {
 		return xnic.Info{}, err
 	}
 	a.Endpoint = a.job.Endpoint
-	sum, size := make([]int64, 1), int64(a.job.Size())
-	if err = xnic.Allreduce(a.ctx, a.job.Group, []int64{int64(a.job.Rank())}, sum, xnic.Sum); err == nil && sum[0] != size*(size-1)/2 {
+	sum := make([]int64, 1)
+	size := int64(a.job.Size())
+	err = xnic.Allreduce(a.ctx, a.job.Group, []int64{int64(a.job.Rank())}, sum, xnic.Sum)
+	if err == nil && sum[0] != size*(size-1)/2 {
 		err = fmt.Errorf("the sum of %d ranks is %d", size, sum[0])
 	}
 	return a.Info(), err

@@ -34,7 +34,8 @@ func needCards(t *testing.T) {
 
 func openCard(address string) (*xnic.Endpoint, error) {
 	return xnic.Open(xnic.Config{
-		Addr: netip.AddrPortFrom(cardIP, labPort).String(), Key: xnic.NewKey(), Device: xnic.DeviceDPDK, DPDKArgs: []string{"-a", address},
+		Addr: netip.AddrPortFrom(cardIP, labPort).String(), Key: xnic.NewKey(), Device: xnic.DeviceDPDK,
+		DPDKArgs: []string{"-a", address},
 	})
 }
 
@@ -43,7 +44,8 @@ func openCard(address string) (*xnic.Endpoint, error) {
 func TestCardSetUp(t *testing.T) {
 	needCards(t)
 	wantRefusal(t, firstCard, "no huge pages", "nr_hugepages")
-	report := wantDiagnosis(t, firstCard, doctor.Broken, "no huge pages", "still bound to the kernel's virtio-pci", "-b vfio-pci "+firstCard)
+	report := wantDiagnosis(t, firstCard, doctor.Broken, "no huge pages", "still bound to the kernel's virtio-pci",
+		"-b vfio-pci "+firstCard)
 	shell(t, strings.ReplaceAll(report.Findings[0].Command, "sudo ", ""))
 
 	wantRefusal(t, "0000:00:12.0", "no such PCI device")
@@ -114,7 +116,7 @@ func vfioGroups() (groups []string) {
 // TestCardConformance has the kernel's own card for the peer. Every test opens the port anew.
 func TestCardConformance(t *testing.T) {
 	needCards(t)
-	// The kernel's ration of ICMP is for an address, so one test could use up the next one's.
+	// The kernel limits the rate of ICMP for each address, so one test could use up the next one's.
 	shell(t, "echo 0 >/proc/sys/net/ipv4/icmp_ratemask")
 	// The card is often closed or not polled. If that made it miss the kernel's probes, the
 	// kernel would forget its address, and drop part of a burst while it asks again.

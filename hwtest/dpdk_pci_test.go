@@ -31,7 +31,7 @@ const (
 func TestDPDKOnPCI(t *testing.T) {
 	const card = "virtio-net-pci,romfile=,disable-legacy=on,iommu_platform=on,netdev=%s,addr=%s,mac=06:02:00:00:00:%[2]s"
 	const tap = "tap,script=no,downscript=no,id=%[1]s,ifname=%[1]s"
-	r := bootRig(t, guest.Config{
+	r := bootTestbed(t, guest.Config{
 		Kernel: "newest", Modules: []string{"vfio-pci", "vfio_iommu_type1"}, BootArgs: []string{"intel_iommu=on", "iommu=pt"},
 		Libraries: dpdkDrivers(t, "net_virtio", "mempool_ring"),
 		QEMUArgs: []string{

@@ -32,7 +32,8 @@ func portPair(t *testing.T, config lab.Config, driver string, peer settings) (l 
 		check(t, err)
 		check(t, h.Netlink().LinkSetGSOMaxSegs(link, 1))
 	}
-	port, other = hosts[0].spawn(t).open(overPort(driver, hosts[0])), hosts[1].spawn(t).open(peer)
+	port = hosts[0].spawn(t).open(overPort(driver, hosts[0]))
+	other = hosts[1].spawn(t).open(peer)
 	join(port, other)
 	return l, port, other
 }
@@ -55,9 +56,10 @@ func TestDPDKTalksToEveryDevice(t *testing.T) {
 				exchange(a, b, sizes, 7)
 				for _, ends := range [][2]*end{{a, b}, {b, a}} {
 					remote := xnic.Remote{Peer: ends[0].peer, Handle: registerMemory.must(ends[1].process, slices.Max(sizes))}
-					putAndGet.must(ends[0].process, copying{remote, mixedSizes(a)})
+					putAndGet.must(ends[0].process, copying{At: remote, Sizes: mixedSizes(a)})
 					s := ends[1].stats()
-					if m := s.Messages; s.Link.Resent == 0 || m.AccessesServed == 0 || min(m.ShortReceived, m.EagerReceived, m.RendezvousReceived) == 0 {
+					if m := s.Messages; s.Link.Resent == 0 || m.AccessesServed == 0 ||
+						min(m.ShortReceived, m.EagerReceived, m.RendezvousReceived) == 0 {
 						t.Errorf("want resends, accesses and each class of message: %+v", s)
 					}
 				}
@@ -71,7 +73,7 @@ func TestDPDKTalksToEveryDevice(t *testing.T) {
 func TestDPDKLoansOutliveClose(t *testing.T) {
 	const driver = "net_af_xdp"
 	_, a, b := portPair(t, lab.Config{}, driver, overXDP)
-	both(t, lendOnRequest.start(b.process, b.peer), borrow.start(a.process, borrowing{a.peer, true}))
+	both(t, lendOnRequest.start(b.process, b.peer), borrow.start(a.process, borrowing{Peer: a.peer, Keep: true}))
 	exchange(a, b, mixedSizes(a), 1)
 	a.wantCarriedBy(xnic.DeviceDPDK)
 	if s := a.stats().Messages; s.ReceivedInPlace != framesLent {
@@ -88,8 +90,9 @@ func TestDPDKLoansOutliveClose(t *testing.T) {
 func TestDPDKDoesNotAllocate(t *testing.T) {
 	_, a, b := portPair(t, lab.Config{}, "net_af_xdp", overXDP)
 	for _, size := range []int{8, a.info.ShortLimit + 1, a.info.EagerLimit + 1} {
-		returned := countAllocations.start(b.process, rally{b.peer, size, false})
-		if counts := countAllocations.must(a.process, rally{a.peer, size, true}); !slices.Contains(counts[:], 0) {
+		returned := countAllocations.start(b.process, pingPong{Peer: b.peer, Size: size, Serves: false})
+		if counts := countAllocations.must(a.process,
+			pingPong{Peer: a.peer, Size: size, Serves: true}); !slices.Contains(counts[:], 0) {
 			t.Errorf("%d bytes: every run allocates: %v", size, counts)
 		}
 		check(t, errorOf(returned()))

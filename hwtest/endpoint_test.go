@@ -25,7 +25,8 @@ type settings struct {
 }
 
 func (s settings) config() xnic.Config {
-	return xnic.Config{Addr: s.Addr, Key: s.Key, Device: s.Device, Protection: s.Protection, Attach: s.Attach, PeerTimeout: s.PeerTimeout, DPDKArgs: s.DPDKArgs}
+	return xnic.Config{Addr: s.Addr, Key: s.Key, Device: s.Device, Protection: s.Protection, Attach: s.Attach,
+		PeerTimeout: s.PeerTimeout, DPDKArgs: s.DPDKArgs}
 }
 
 var (
@@ -55,7 +56,8 @@ type end struct {
 
 // tryOpen opens the agent's endpoint, by default at its host's address.
 func (p *process) tryOpen(s settings) (*end, error) {
-	s.Addr, s.Key = cmp.Or(s.Addr, p.host.addr.String()), testKey
+	s.Addr = cmp.Or(s.Addr, p.host.addr.String())
+	s.Key = testKey
 	info, err := openEndpoint.try(p, s)
 	return &end{process: p, info: info}, err
 }
@@ -70,7 +72,8 @@ func (p *process) open(s settings) *end {
 // join connects two ends.
 func join(a, b *end) {
 	a.t.Helper()
-	a.peer, b.peer = connect.must(a.process, b.info.Addr), connect.must(b.process, a.info.Addr)
+	a.peer = connect.must(a.process, b.info.Addr)
+	b.peer = connect.must(b.process, a.info.Addr)
 }
 
 // pair returns joined ends on two hosts.
@@ -102,28 +105,29 @@ func (e *end) stats() xnic.Stats {
 	return readStats.must(e.process, none{})
 }
 
-// singles returns the device's counters without the datagrams of trains, which always
-// take the kernel.
-func (e *end) singles() device.Stats {
+// unbatched returns the device's counters without the datagrams of GSO batches, which always
+// go through the kernel.
+func (e *end) unbatched() device.Stats {
 	s := e.stats()
-	return withoutTrains(s.Device, s.Link)
+	return withoutGSO(s.Device, s.Link)
 }
 
-func withoutTrains(d device.Stats, l link.Stats) device.Stats {
+func withoutGSO(d device.Stats, l link.Stats) device.Stats {
 	d.KernelSent -= min(d.KernelSent, l.InTrains)
 	d.KernelReceived -= min(d.KernelReceived, l.FromTrains)
 	return d
 }
 
 // wantCarriedBy checks from the counters which device the packets took, and that long
-// messages went in trains just where they should. An AF_XDP endpoint sends through the
+// messages went in GSO batches just where they should. An AF_XDP endpoint sends through the
 // kernel until it knows the next hop.
 func (e *end) wantCarriedBy(device xnic.Device) {
 	e.t.Helper()
 	all := e.stats()
-	s, copies := withoutTrains(all.Device, all.Link), device != xnic.DeviceDPDK && !e.info.ZeroCopy
+	s := withoutGSO(all.Device, all.Link)
+	copies := device != xnic.DeviceDPDK && !e.info.ZeroCopy
 	if l := all.Link; copies && l.BulkSent >= link.Batch && l.InTrains == 0 || !copies && l.InTrains > 0 {
-		e.t.Errorf("%v sent %d bulk packets, and %d packets in trains", e.info, l.BulkSent, l.InTrains)
+		e.t.Errorf("%v sent %d bulk packets, and %d packets in GSO batches", e.info, l.BulkSent, l.InTrains)
 	}
 	const setUp = 16 // packets, of the handshake and before the next hop is known
 	mostly := func(xdp, kernel uint64) bool { return xdp > kernel && xdp+9*setUp > 9*kernel }

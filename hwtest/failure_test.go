@@ -31,7 +31,7 @@ var (
 // blockingCalls wait for a peer that has posted nothing.
 var blockingCalls = map[string]role[int, xnic.Status]{"Recv": awaitMessage, "Send": sendLarge, "Flush": flushLarge}
 
-// block makes a call, and lets the connection fall quiet, so that only a probe can
+// block makes a call, and lets the connection fall quiet, so that only a PTO probe can
 // find out what has become of the peer.
 func (e *end) block(call role[int, xnic.Status]) (wait func() (xnic.Status, error)) {
 	wait = call.start(e.process, e.peer)
@@ -88,10 +88,11 @@ func TestSilentPeerIsReportedAfterPeerTimeout(t *testing.T) {
 // The survivor is still resending to the old process when the new one has its address.
 func TestRestartedPeerGetsNothingMeantForTheOldOne(t *testing.T) {
 	l, survivor, victim := bridgedPair(t, overXDP, overXDP)
-	sizes, oldNumber := mixedSizes(survivor), survivor.peer
+	sizes := mixedSizes(survivor)
+	oldNumber := survivor.peer
 	exchange(survivor, victim, sizes, 1)
 	check(t, l.SetLoss(1))
-	unheard := follow.start(survivor.process, script{oldNumber, sizes, len(sizes), []step{sendStep}})
+	unheard := follow.start(survivor.process, script{Peer: oldNumber, Sizes: sizes, Window: len(sizes), Steps: []step{sendStep}})
 	survivor.awaitRequests(1)
 	victim.kill()
 	restarted := victim.host.spawn(t).open(overXDP)
@@ -101,7 +102,8 @@ func TestRestartedPeerGetsNothingMeantForTheOldOne(t *testing.T) {
 		t.Errorf("want old packets to have come and been dropped, and the counters are %+v", s)
 	}
 
-	if join(survivor, restarted); survivor.peer == oldNumber {
+	join(survivor, restarted)
+	if survivor.peer == oldNumber {
 		t.Errorf("the new process has the old one's number, %d", oldNumber)
 	}
 	exchange(survivor, restarted, sizes, 8)

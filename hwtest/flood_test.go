@@ -27,7 +27,8 @@ func floodSizes(info xnic.Info) []int {
 // flood starts every send, and receives only once the peer has started all of its own.
 var flood = newRole("flood", func(a *agent, peer int) (none, error) {
 	const allStarted = floodCount
-	sizes, sends := floodSizes(a.Info()), make([]xnic.Request, floodCount+1)
+	sizes := floodSizes(a.Info())
+	sends := make([]xnic.Request, floodCount+1)
 	for i, size := range sizes {
 		data := make([]byte, size)
 		fill(data, uint64(i))

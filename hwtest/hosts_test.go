@@ -41,9 +41,11 @@ func twoHosts(t *testing.T) (a, b *host) {
 	peer, peerErr := netip.ParseAddrPort(os.Getenv(peerVariable))
 	command := os.Getenv(commandVariable)
 	if localErr != nil || peerErr != nil || command == "" {
-		t.Fatalf("set %s and %s to IP:port, and %s to what starts the peer; see go doc ./hwtest", addrVariable, peerVariable, commandVariable)
+		t.Fatalf("set %s and %s to IP:port, and %s to what starts the peer; see go doc ./hwtest",
+			addrVariable, peerVariable, commandVariable)
 	}
-	return &host{local, localAgent(t), (*exec.Cmd).Start}, &host{peer, []string{"sh", "-c", command}, (*exec.Cmd).Start}
+	return &host{addr: local, agent: localAgent(t), start: (*exec.Cmd).Start}, &host{addr: peer,
+		agent: []string{"sh", "-c", command}, start: (*exec.Cmd).Start}
 }
 
 // labHosts builds a lab, and skips the test if the user has named machines.
@@ -54,7 +56,7 @@ func labHosts(t *testing.T, config lab.Config) (l *lab.Lab, hosts []*host) {
 	}
 	l = labtest.New(t, config)
 	for _, h := range l.Hosts {
-		hosts = append(hosts, &host{netip.AddrPortFrom(h.Addr, labPort), localAgent(t), h.Start})
+		hosts = append(hosts, &host{addr: netip.AddrPortFrom(h.Addr, labPort), agent: localAgent(t), start: h.Start})
 	}
 	return l, hosts
 }
@@ -69,7 +71,8 @@ func localAgent(t *testing.T) []string {
 // and nsenter for ssh.
 func TestNamedHosts(t *testing.T) {
 	l, hosts := labHosts(t, lab.Config{})
-	self, resident := hosts[0].agent[0], hosts[1].spawn(t)
+	self := hosts[0].agent[0]
+	resident := hosts[1].spawn(t)
 	cmd := exec.Command(self, "-test.v", "-test.run=^Test(DevicesTalkToEachOther|KillLeavesNothingBehind|Loss)$")
 	cmd.Env = append(os.Environ(),
 		fmt.Sprintf("%s=%v", addrVariable, hosts[0].addr), fmt.Sprintf("%s=%v", peerVariable, hosts[1].addr),
@@ -79,5 +82,6 @@ func TestNamedHosts(t *testing.T) {
 	if err := l.Hosts[0].Run(cmd); err != nil {
 		t.Fatalf("%v\n%s", err, &output)
 	}
-	wantMention(t, output.String(), "--- PASS: TestDevicesTalkToEachOther", "--- PASS: TestKillLeavesNothingBehind", "--- SKIP: TestLoss")
+	wantMention(t, output.String(), "--- PASS: TestDevicesTalkToEachOther", "--- PASS: TestKillLeavesNothingBehind",
+		"--- SKIP: TestLoss")
 }

@@ -89,7 +89,8 @@ func TestPingAndTCPKeepWorking(t *testing.T) {
 			s := settings{Device: xnic.DeviceXDP, Attach: attach}
 			a, b := pair(t, s, s)
 			listenTCP.must(b.process, b.info.Addr) // the very port whose UDP is steered
-			pinged, read := ping.start(a.process, b.host.addr.Addr()), readTCP.start(a.process, b.info.Addr)
+			pinged := ping.start(a.process, b.host.addr.Addr())
+			read := readTCP.start(a.process, b.info.Addr)
 			exchange(a, b, slices.Repeat(mixedSizes(a), 10), 4)
 			check(t, errorOf(pinged()))
 			check(t, errorOf(read()))
@@ -140,7 +141,8 @@ func TestMissingPrivileges(t *testing.T) {
 
 func TestWildcardAddressUsesUDP(t *testing.T) {
 	_, hosts := labHosts(t, lab.Config{})
-	a, b := hosts[0].spawn(t).open(settings{Addr: fmt.Sprint(":", labPort)}), hosts[1].spawn(t).open(overXDP)
+	a := hosts[0].spawn(t).open(settings{Addr: fmt.Sprint(":", labPort)})
+	b := hosts[1].spawn(t).open(overXDP)
 	wantMention(t, a.info.Reason, "wildcard")
 	a.info.Addr = hosts[0].addr.String()
 	join(a, b)

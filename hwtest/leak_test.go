@@ -10,17 +10,18 @@ import (
 	"github.com/xnic-net/xnic"
 )
 
-// holdings is what a process could leak.
-type holdings struct{ Descriptors, Mappings, Goroutines, Heap int }
+// A resources value counts what a process could leak.
+type resources struct{ Descriptors, Mappings, Goroutines, Heap int }
 
-var readHoldings = newRole("holdings", func(*agent, none) (holdings, error) {
+var readResources = newRole("resources", func(*agent, none) (resources, error) {
 	descriptors, descriptorsErr := os.ReadDir("/proc/self/fd")
 	maps, mapsErr := os.ReadFile("/proc/self/maps")
 	mappings := bytes.Count(maps, []byte("\n"))
 	var memory runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&memory)
-	return holdings{len(descriptors), mappings, runtime.NumGoroutine(), int(memory.HeapAlloc)}, errors.Join(descriptorsErr, mapsErr)
+	return resources{Descriptors: len(descriptors), Mappings: mappings, Goroutines: runtime.NumGoroutine(),
+		Heap: int(memory.HeapAlloc)}, errors.Join(descriptorsErr, mapsErr)
 })
 
 // A round is a number of endpoints, each of which connects to a peer and closes.
@@ -49,17 +50,21 @@ func TestOpeningAndClosingLeaksNothing(t *testing.T) {
 	for device, count := range map[xnic.Device]int{xnic.DeviceUDP: 1000, xnic.DeviceXDP: 40} {
 		t.Run(string(device), func(t *testing.T) {
 			hostA, hostB := twoHosts(t)
-			p, server := hostA.spawn(t), hostB.spawn(t).open(overXDP)
+			p := hostA.spawn(t)
+			server := hostB.spawn(t).open(overXDP)
 			config := settings{Addr: hostA.addr.String(), Key: testKey, Device: device}
-			openAndClose.must(p, round{config, server.info.Addr, 3})
-			before := readHoldings.must(p, none{})
-			openAndClose.must(p, round{config, server.info.Addr, count})
-			after := readHoldings.must(p, none{})
+			openAndClose.must(p, round{Config: config, Peer: server.info.Addr, Count: 3})
+			before := readResources.must(p, none{})
+			openAndClose.must(p, round{Config: config, Peer: server.info.Addr, Count: count})
+			after := readResources.must(p, none{})
 			t.Logf("%+v, and after %d cycles %+v", before, count, after)
-			if after.Descriptors > before.Descriptors || after.Mappings > before.Mappings+spareMappings || after.Heap > before.Heap+spareHeap {
+			if after.Descriptors > before.Descriptors || after.Mappings > before.Mappings+spareMappings ||
+				after.Heap > before.Heap+spareHeap {
 				t.Error("something has leaked")
 			}
-			eventually(t, "the goroutines have ended", func() bool { return readHoldings.must(p, none{}).Goroutines <= before.Goroutines })
+			eventually(t, "the goroutines have ended", func() bool {
+				return readResources.must(p, none{}).Goroutines <= before.Goroutines
+			})
 			p.wantNoProgram()
 		})
 	}

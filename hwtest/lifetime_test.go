@@ -26,7 +26,8 @@ func TestKillLeavesNothingBehind(t *testing.T) {
 			s := settings{Device: xnic.DeviceXDP, Attach: attach}
 			survivor, victim := pair(t, s, s)
 			exchange(survivor, victim, mixedSizes(survivor), 1)
-			successor, oldNumber := victim.host.spawn(t), survivor.peer
+			successor := victim.host.spawn(t)
+			oldNumber := survivor.peer
 			if mode := attachedMode.must(successor, victim.host.addr.Addr()); mode != attach {
 				t.Fatalf("before the kill the program is attached as %q", mode)
 			}
@@ -35,7 +36,8 @@ func TestKillLeavesNothingBehind(t *testing.T) {
 			successor.wantNoProgram()
 
 			restarted := successor.open(s)
-			if join(survivor, restarted); survivor.peer == oldNumber {
+			join(survivor, restarted)
+			if survivor.peer == oldNumber {
 				t.Errorf("the new process has the old one's number, %d", oldNumber)
 			}
 			wantError(t, errorOf(blocked()), xnic.ErrPeerLost, victim.info.Addr)
@@ -63,7 +65,8 @@ func TestNobodyAtTheAddress(t *testing.T) {
 		t.Run(string(s.Device), func(t *testing.T) {
 			t.Parallel() // the kernel takes three seconds to give up on ARP
 			_, hosts := labHosts(t, lab.Config{})
-			a, vacant := hosts[0].spawn(t).open(s), hosts[1].addr
+			a := hosts[0].spawn(t).open(s)
+			vacant := hosts[1].addr
 			wantError(t, errorOf(connect.try(a.process, vacant.String())), xnic.ErrRefused, "nobody listens")
 
 			noHost := netip.AddrPortFrom(vacant.Addr().Next(), labPort).String()

@@ -74,8 +74,9 @@ func TestLoansAreInPlace(t *testing.T) {
 	for _, s := range []settings{overXDP, {Device: xnic.DeviceXDP, Protection: xnic.Trusted}, overUDP} {
 		t.Run(fmt.Sprint(s.Device, s.Protection), func(t *testing.T) {
 			a, b := pair(t, s, s)
-			both(t, lendOnRequest.start(a.process, a.peer), borrow.start(b.process, borrowing{b.peer, false}))
-			if sent, received := a.stats().Messages.SentInPlace, b.stats().Messages.ReceivedInPlace; sent != loanCount || received != loanCount {
+			both(t, lendOnRequest.start(a.process, a.peer), borrow.start(b.process, borrowing{Peer: b.peer, Keep: false}))
+			if sent, received := a.stats().Messages.SentInPlace, b.stats().Messages.ReceivedInPlace; sent != loanCount ||
+				received != loanCount {
 				t.Errorf("of %d messages, %d were sent and %d received in place", loanCount, sent, received)
 			}
 			a.wantCarriedBy(s.Device)
@@ -86,7 +87,7 @@ func TestLoansAreInPlace(t *testing.T) {
 
 func TestHeldLoansStarveNoRingAndOutliveClose(t *testing.T) {
 	a, b := pair(t, overXDP, overXDP)
-	both(t, lendOnRequest.start(a.process, a.peer), borrow.start(b.process, borrowing{b.peer, true}))
+	both(t, lendOnRequest.start(a.process, a.peer), borrow.start(b.process, borrowing{Peer: b.peer, Keep: true}))
 	exchange(a, b, append(mixedSizes(a), 32<<20), 1)
 	b.wantCarriedBy(xnic.DeviceXDP)
 	if s := b.stats(); s.Messages.ReceivedInPlace != framesLent || s.Messages.Buffers != loanCount || s.Device.ReceiveDropped > 0 {

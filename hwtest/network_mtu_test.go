@@ -47,9 +47,10 @@ func TestJumboInterfacesAttach(t *testing.T) {
 				_, hosts := labHosts(t, lab.Config{MTU: mtu})
 				s := settings{Device: xnic.DeviceXDP, Attach: attach}
 				a, b := joinedOn(t, hosts, s, s)
-				awaitWay(a, b, allDirect)
+				awaitPath(a, b, xdpBothWays)
 				agreed := routeTo.must(a.process, a.peer).AgreedPayload
-				if awaitPayload(a, b, agreed); agreed <= 1500 || a.info.Attach != attach {
+				awaitPayload(a, b, agreed)
+				if agreed <= 1500 || a.info.Attach != attach {
 					t.Errorf("%v has datagrams of %d bytes", a.info, agreed)
 				}
 			})

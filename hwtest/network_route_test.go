@@ -52,12 +52,12 @@ func TestNewGatewayIsFollowed(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, config lab.Config) {
 		l, hosts := routedLab(t, config, 2)
 		a, b := joinedOn(t, hosts, overXDP, overXDP)
-		awaitWay(a, b, allDirect)
+		awaitPath(a, b, xdpBothWays)
 		useRouter(t, l, 1)
 		forwarded := func(r *lab.Host) uint64 { return linkOf(t, r, r.Interface).Attrs().Statistics.TxPackets }
 		eventually(t, "only the new gateway forwards", func() bool {
 			old, fresh := forwarded(l.Hosts[2]), forwarded(l.Hosts[3])
-			awaitWay(a, b, allDirect)
+			awaitPath(a, b, xdpBothWays)
 			return forwarded(l.Hosts[2])-old < 10 && forwarded(l.Hosts[3])-fresh > 100
 		})
 	})
@@ -67,33 +67,35 @@ func TestNewGatewayIsFollowed(t *testing.T) {
 func TestSilentChangeOfTheGatewaysMAC(t *testing.T) {
 	l, hosts := routedLab(t, lab.Config{}, 1)
 	a, b := joinedOn(t, hosts, overXDP, overXDP)
-	awaitWay(a, b, allDirect)
+	awaitPath(a, b, xdpBothWays)
 	router := l.Hosts[2]
 	link := linkOf(t, router, router.Interface)
 	check(t, router.Netlink().LinkSetHardwareAddr(link, net.HardwareAddr{2, 0xff, 0, 0, 0, 1}))
 	for i, h := range l.Hosts[:2] {
-		entry := netlink.Neigh{LinkIndex: link.Attrs().Index, State: netlink.NUD_PERMANENT, IP: hosts[i].addr.Addr().AsSlice(), HardwareAddr: h.MAC}
+		entry := netlink.Neigh{LinkIndex: link.Attrs().Index, State: netlink.NUD_PERMANENT, IP: hosts[i].addr.Addr().AsSlice(),
+			HardwareAddr: h.MAC}
 		check(t, router.Netlink().NeighSet(&entry))
 	}
 	exchange(a, b, []int{8}, 1)
-	awaitWay(a, b, allDirect)
+	awaitPath(a, b, xdpBothWays)
 }
 
 func TestNeighbourIsKeptFresh(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, config lab.Config) {
 		l, hosts := labHosts(t, config)
 		a, b := joinedOn(t, hosts, overXDP, overXDP)
-		h, peer := l.Hosts[0], l.Hosts[1].Addr
+		h := l.Hosts[0]
+		peer := l.Hosts[1].Addr
 		age := func(n *netlink.Neigh) error { n.State = netlink.NUD_STALE; return h.Netlink().NeighSet(n) }
 		for _, spoil := range []func(*netlink.Neigh) error{age, h.Netlink().NeighDel} {
-			awaitWay(a, b, allDirect)
+			awaitPath(a, b, xdpBothWays)
 			check(t, spoil(neighbourOf(t, h, peer)))
 			eventually(t, "the neighbour is confirmed", func() bool {
 				exchange(a, b, []int{8}, 1)
 				return neighbourOf(t, h, peer).State == netlink.NUD_REACHABLE
 			})
 		}
-		awaitWay(a, b, allDirect)
+		awaitPath(a, b, xdpBothWays)
 	})
 }
 
@@ -107,21 +109,23 @@ func TestRouteMovesToAnotherNIC(t *testing.T) {
 		check(t, l.AddInterface(h, "eth1"))
 		check(t, h.AddAddr("eth1", inSubnet(l, 0, 1)))
 		// In IPv4 either NIC would answer for the address.
-		entry := netlink.Neigh{LinkIndex: linkOf(t, peer, peer.Interface).Attrs().Index, State: netlink.NUD_PERMANENT, IP: h.Addr.AsSlice(), HardwareAddr: h.MAC}
+		entry := netlink.Neigh{LinkIndex: linkOf(t, peer, peer.Interface).Attrs().Index, State: netlink.NUD_PERMANENT,
+			IP: h.Addr.AsSlice(), HardwareAddr: h.MAC}
 		check(t, peer.Netlink().NeighSet(&entry))
 		second := linkOf(t, h, "eth1").Attrs().Index
 		entry = netlink.Neigh{LinkIndex: second, State: netlink.NUD_PERMANENT, IP: peer.Addr.AsSlice(), HardwareAddr: peer.MAC}
 		check(t, h.Netlink().NeighSet(&entry))
 		check(t, h.Netlink().RouteAdd(&netlink.Route{Dst: only(peer.Addr), LinkIndex: second, Table: table}))
 		a, b := joinedOn(t, hosts, overXDP, overXDP)
-		awaitWay(a, b, allDirect)
+		awaitPath(a, b, xdpBothWays)
 
 		rule := netlink.NewRule()
-		rule.Src, rule.Table = only(h.Addr), table
+		rule.Src = only(h.Addr)
+		rule.Table = table
 		check(t, h.Netlink().RuleAdd(rule))
-		awaitWay(a, b, inOnlyDirect)
+		awaitPath(a, b, xdpInOnly)
 		check(t, h.Netlink().RuleDel(rule))
-		awaitWay(a, b, allDirect)
+		awaitPath(a, b, xdpBothWays)
 	})
 }
 
@@ -135,8 +139,8 @@ func TestEachNICHasItsOwnEndpoint(t *testing.T) {
 		hosts[i].addr = netip.AddrPortFrom(addr.Addr(), labPort)
 	}
 	c, d := joinedOn(t, hosts, overXDP, overXDP)
-	awaitWay(a, b, allDirect)
-	awaitWay(c, d, allDirect)
+	awaitPath(a, b, xdpBothWays)
+	awaitPath(c, d, xdpBothWays)
 	if a.info.Interface != "eth0" || c.info.Interface != "eth1" {
 		t.Errorf("the endpoints are %v and %v", a.info, c.info)
 	}
@@ -146,12 +150,12 @@ func TestEachNICHasItsOwnEndpoint(t *testing.T) {
 func TestOwnMACChanges(t *testing.T) {
 	l, hosts := labHosts(t, lab.Config{Bridge: true})
 	a, b := joinedOn(t, hosts, overXDP, overUDP)
-	awaitWay(a, b, allDirect)
+	awaitPath(a, b, xdpBothWays)
 	for i, h := range l.Hosts {
 		mac := net.HardwareAddr{2, 0xff, 0, 0, 0, byte(i)}
 		check(t, h.Netlink().LinkSetHardwareAddr(linkOf(t, h, h.Interface), mac))
 		eventually(t, "the peer has learnt the address", func() bool {
-			awaitWay(a, b, allDirect)
+			awaitPath(a, b, xdpBothWays)
 			return slices.Equal(neighbourOf(t, l.Hosts[1-i], h.Addr).HardwareAddr, mac)
 		})
 	}

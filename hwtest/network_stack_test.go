@@ -12,7 +12,7 @@ import (
 	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
-// A stack piles interfaces on a host that has the NICs eth1 and eth2.
+// A stack builds interfaces on top of each other, on a host that has the NICs eth1 and eth2.
 type stack struct {
 	t    *testing.T
 	host *lab.Host
@@ -54,14 +54,15 @@ func (s stack) vlan(parent string) string {
 
 func (s stack) bond(mode netlink.BondMode, members ...string) string {
 	bond := netlink.NewLinkBond(named("bond7"))
-	bond.Mode, bond.Miimon = mode, 10
+	bond.Mode = mode
+	bond.Miimon = 10
 	return s.add(bond, members...)
 }
 
 func (s stack) failoverBond() string { return s.bond(netlink.BOND_MODE_ACTIVE_BACKUP, "eth1", "eth2") }
 
-// deadEnd adds an interface that leads nowhere, like the port of an idle guest.
-func (s stack) deadEnd() string {
+// addUnconnected adds an interface that leads nowhere, like the port of an idle guest.
+func (s stack) addUnconnected() string {
 	veth := netlink.NewVeth(named("guest0"))
 	veth.PeerName = "guest1"
 	return s.add(veth)
@@ -87,20 +88,21 @@ func stackedPair(t *testing.T, config lab.Config, first settings, build func(sta
 	l, hosts := labHosts(t, config)
 	for i, h := range l.Hosts {
 		check(t, errors.Join(l.AddInterface(h, "eth1"), l.AddInterface(h, "eth2"), h.SetLink(false)))
-		top, addr := build(stack{t, h}), inSubnet(l, 0, byte(1+i))
+		top := build(stack{t: t, host: h})
+		addr := inSubnet(l, 0, byte(1+i))
 		eventually(t, top+" is up", func() bool { return linkOf(t, h, top).Attrs().RawFlags&unix.IFF_RUNNING != 0 })
 		check(t, h.AddAddr(top, addr))
 		hosts[i].addr = netip.AddrPortFrom(addr.Addr(), labPort)
 	}
 	a, b = joinedOn(t, hosts, first, overUDP)
-	return stack{t, l.Hosts[0]}, a, b
+	return stack{t: t, host: l.Hosts[0]}, a, b
 }
 
 // wantFastPath checks that a stack takes AF_XDP on the given interface.
 func wantFastPath(t *testing.T, port string, build func(stack) string) {
 	inBothFamilies(t, func(t *testing.T, config lab.Config) {
 		s, a, b := stackedPair(t, config, settings{}, build)
-		awaitWay(a, b, allDirect)
+		awaitPath(a, b, xdpBothWays)
 		s.awaitProgramOn(port)
 	})
 }
@@ -110,27 +112,29 @@ func TestAddressOnABridge(t *testing.T) {
 }
 
 func TestAddressOnABridgeWithSeveralPorts(t *testing.T) {
-	wantFastPath(t, "br0", func(s stack) string { return s.bridge("eth1", s.deadEnd()) })
+	wantFastPath(t, "br0", func(s stack) string { return s.bridge("eth1", s.addUnconnected()) })
 }
 
 func TestBridgeGainsAndLosesAPort(t *testing.T) {
 	s, a, b := stackedPair(t, lab.Config{Bridge: true}, overXDP, func(s stack) string { return s.bridge("eth1") })
-	check(t, s.host.Netlink().LinkSetHardwareAddr(s.link("br0"), s.link("br0").Attrs().HardwareAddr)) // or it would take the lowest of its ports'
-	awaitWay(a, b, allDirect)
-	check(t, s.host.Netlink().LinkSetMaster(s.link(s.deadEnd()), s.link("br0")))
+	// Unless its MAC address is set, a bridge takes the lowest of those of its ports.
+	check(t, s.host.Netlink().LinkSetHardwareAddr(s.link("br0"), s.link("br0").Attrs().HardwareAddr))
+	awaitPath(a, b, xdpBothWays)
+	check(t, s.host.Netlink().LinkSetMaster(s.link(s.addUnconnected()), s.link("br0")))
 	s.awaitProgramOn("br0")
-	awaitWay(a, b, allDirect)
+	awaitPath(a, b, xdpBothWays)
 	check(t, s.host.Netlink().LinkDel(s.link("guest0")))
 	s.awaitProgramOn("eth1")
-	awaitWay(a, b, allDirect)
+	awaitPath(a, b, xdpBothWays)
 }
 
 func TestTunnelGetsUDPAndTheReason(t *testing.T) {
 	l, hosts := labHosts(t, lab.Config{})
 	addr := inSubnet(l, 0, 1)
-	check(t, l.Hosts[0].AddAddr(stack{t, l.Hosts[0]}.add(&netlink.Vxlan{LinkAttrs: named("overlay"), VxlanId: 7}), addr))
+	check(t, l.Hosts[0].AddAddr(stack{t: t, host: l.Hosts[0]}.add(&netlink.Vxlan{LinkAttrs: named("overlay"), VxlanId: 7}), addr))
 	info := hosts[0].spawn(t).open(settings{Addr: netip.AddrPortFrom(addr.Addr(), labPort).String()}).info
-	if wantMention(t, info.Reason, "overlay is a vxlan interface"); info.Device != xnic.DeviceUDP {
+	wantMention(t, info.Reason, "overlay is a vxlan interface")
+	if info.Device != xnic.DeviceUDP {
 		t.Errorf("the endpoint is %v", info)
 	}
 }
@@ -153,12 +157,12 @@ func TestGuestBalancingBond(t *testing.T) {
 
 func TestGuestBondFailover(t *testing.T) {
 	s, a, b := stackedPair(t, lab.Config{Bridge: true}, overXDP, stack.failoverBond)
-	awaitWay(a, b, allDirect)
+	awaitPath(a, b, xdpBothWays)
 	for _, step := range []struct{ fails, takesOver string }{{"eth1", "eth2"}, {"eth2", "eth1"}} {
 		s.awaitProgramOn(step.fails)
 		check(t, s.host.Netlink().LinkSetDown(s.link(step.fails)))
 		exchange(a, b, mixedSizes(a), 2)
-		awaitWay(a, b, allDirect)
+		awaitPath(a, b, xdpBothWays)
 		s.awaitProgramOn(step.takesOver)
 		check(t, s.host.Netlink().LinkSetUp(s.link(step.fails)))
 	}

@@ -35,17 +35,17 @@ func joinedOn(t *testing.T, hosts []*host, first, second settings) (a, b *end) {
 	return a, b
 }
 
-// A way says by which side of an AF_XDP device datagrams leave and arrive.
-type way struct{ out, in xnic.Device }
+// A dataPath says whether the datagrams of an AF_XDP device leave and arrive through AF_XDP or through the kernel.
+type dataPath struct{ out, in xnic.Device }
 
 var (
-	allDirect    = way{xnic.DeviceXDP, xnic.DeviceXDP}
-	inOnlyDirect = way{xnic.DeviceUDP, xnic.DeviceXDP}
+	xdpBothWays = dataPath{out: xnic.DeviceXDP, in: xnic.DeviceXDP}
+	xdpInOnly   = dataPath{out: xnic.DeviceUDP, in: xnic.DeviceXDP}
 )
 
-// awaitWay returns once a's counters show that a round of short messages has gone
-// that way, and then sends messages of every class.
-func awaitWay(a, b *end, want way) {
+// awaitPath returns once a's counters show that a round of short messages has gone
+// by that path, and then sends messages of every class.
+func awaitPath(a, b *end, want dataPath) {
 	a.t.Helper()
 	const messages = 50
 	side := func(xdp, kernel uint64) xnic.Device {
@@ -57,11 +57,12 @@ func awaitWay(a, b *end, want way) {
 		}
 		return ""
 	}
-	eventually(a.t, fmt.Sprintf("the traffic of %v takes the way %+v", a.info, want), func() bool {
+	eventually(a.t, fmt.Sprintf("the traffic of %v takes the path %+v", a.info, want), func() bool {
 		old := a.stats().Device
 		exchange(a, b, slices.Repeat([]int{8}, messages), 1)
 		s := a.stats().Device
-		return want == way{side(s.XDPSent-old.XDPSent, s.KernelSent-old.KernelSent), side(s.XDPReceived-old.XDPReceived, s.KernelReceived-old.KernelReceived)}
+		return want == dataPath{out: side(s.XDPSent-old.XDPSent, s.KernelSent-old.KernelSent),
+			in: side(s.XDPReceived-old.XDPReceived, s.KernelReceived-old.KernelReceived)}
 	})
 	exchange(a, b, []int{a.info.ShortLimit, a.info.EagerLimit, a.info.EagerLimit + 1}, 2)
 }

@@ -46,7 +46,8 @@ func (c *console) serve(host int, phrase string, args ...string) {
 	c.t.Cleanup(func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM) // Wait tells if it has ended before
 		rest, _ := io.ReadAll(log)              // it is only for the report
-		if _ = cmd.Wait(); !cmd.ProcessState.Success() {
+		_ = cmd.Wait()
+		if !cmd.ProcessState.Success() {
 			c.t.Errorf("%v: %v\n%s", args, cmd.ProcessState, rest)
 		}
 	})
@@ -62,7 +63,8 @@ func (c *console) measure(device xnic.Device, args ...string) {
 	c.t.Helper()
 	var output strings.Builder
 	cmd := c.command(append(args, "--json", "--sizes=8", "--rounds=1", "--duration=5ms")...)
-	cmd.Stdout, cmd.Stderr = &output, c.t.Output()
+	cmd.Stdout = &output
+	cmd.Stderr = c.t.Output()
 	check(c.t, c.lab.Hosts[0].Run(cmd))
 	var report bench.Report
 	check(c.t, json.Unmarshal([]byte(output.String()), &report))
@@ -78,7 +80,8 @@ func (c *console) measure(device xnic.Device, args ...string) {
 }
 
 func TestDPDKCommands(t *testing.T) {
-	program, key := compile(t, "1", "build", "-tags=dpdk", "../cmd/xnic"), filepath.Join(t.TempDir(), "key")
+	program := compile(t, "1", "build", "-tags=dpdk", "../cmd/xnic")
+	key := filepath.Join(t.TempDir(), "key")
 	check(t, exec.Command(program, "keygen", "--output", key).Run())
 	for _, device := range []xnic.Device{xnic.DeviceNode, xnic.DeviceDPDK} {
 		t.Run(string(device), func(t *testing.T) {
@@ -86,7 +89,9 @@ func TestDPDKCommands(t *testing.T) {
 			shell, err := l.ShellProgram(l.RemoteShell(program))
 			check(t, err)
 			a, b := l.Hosts[0].Addr, l.Hosts[1].Addr
-			c := &console{t, l, program, []string{"XNIC_DEVICE=" + string(device), "XNIC_DPDK_ARGS=" + packetPort, "XNIC_NODE_SOCKET=" + nodeSocket, "XNIC_KEY_FILE=" + key}}
+			c := &console{t: t, lab: l, program: program,
+				env: []string{"XNIC_DEVICE=" + string(device), "XNIC_DPDK_ARGS=" + packetPort, "XNIC_NODE_SOCKET=" + nodeSocket,
+					"XNIC_KEY_FILE=" + key}}
 			launch := []string{"run", "--stdin=none", "--rsh", shell, "--hosts", fmt.Sprintf("%v,%v", a, b)}
 			if device == xnic.DeviceNode {
 				c.serve(0, "serving", "node", "--dpdk", bareAddr(a).String())
@@ -95,7 +100,8 @@ func TestDPDKCommands(t *testing.T) {
 				c.env = append(c.env, "XNIC_DPDK_ADDR="+bareAddr(a).String())
 				crowded := c.command(append(launch, program, "bench")...)
 				var said strings.Builder
-				if crowded.Stderr = &said; l.Hosts[0].Run(crowded) == nil || !strings.Contains(said.String(), "a DPDK port serves one process") {
+				crowded.Stderr = &said
+				if l.Hosts[0].Run(crowded) == nil || !strings.Contains(said.String(), "a DPDK port serves one process") {
 					t.Errorf("two ranks with one address: %s", &said)
 				}
 				launch = append(launch, "--env", fmt.Sprintf("XNIC_DPDK_ADDR=%v=%v,%v=%v", a, bareAddr(a), b, bareAddr(b)))

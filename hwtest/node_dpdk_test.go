@@ -39,7 +39,8 @@ func compile(t *testing.T, cgo string, command ...string) string {
 	labtest.NeedRoot(t)
 	program := filepath.Join(t.TempDir(), "program")
 	cmd := exec.Command("go", slices.Insert(command, 1, "-ldflags=-s", "-o", program)...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED="+cgo, "GOFLAGS="), t.Output()
+	cmd.Env = append(os.Environ(), "CGO_ENABLED="+cgo, "GOFLAGS=")
+	cmd.Stderr = t.Output()
 	check(t, cmd.Run())
 	return program
 }
@@ -49,17 +50,19 @@ func compile(t *testing.T, cgo string, command ...string) string {
 func (h *host) behindDPDK(t *testing.T, plain string) (*process, *host) {
 	t.Helper()
 	addr := bareAddr(h.addr.Addr())
-	p, outcome := h.spawn(t), make(chan error, 2)
+	p := h.spawn(t)
+	outcome := make(chan error, 2)
 	go func() { outcome <- errorOf(serveBareNode.try(p, addr)) }()
 	go func() { outcome <- errorOf(readNodeStats.try(p, none{})) }()
 	check(t, <-outcome)
-	return p, &host{netip.AddrPortFrom(addr, labPort), []string{plain, agentArgument}, h.start}
+	return p, &host{addr: netip.AddrPortFrom(addr, labPort), agent: []string{plain, agentArgument}, start: h.start}
 }
 
 func (p *process) wantManagerOnDPDK(connections int) manager.Stats {
 	p.t.Helper()
 	s := readNodeStats.must(p, none{})
-	if d := s.Device; d.DPDKSent == 0 || d.DPDKReceived == 0 || d.KernelSent+d.XDPSent > 0 || s.Relayed == 0 || s.Connections != connections {
+	if d := s.Device; d.DPDKSent == 0 || d.DPDKReceived == 0 || d.KernelSent+d.XDPSent > 0 || s.Relayed == 0 ||
+		s.Connections != connections {
 		p.t.Errorf("want DPDK to have carried the manager's traffic, on %d connections: %+v", connections, s)
 	}
 	return s
@@ -69,7 +72,8 @@ func (p *process) wantManagerOnDPDK(connections int) manager.Stats {
 func (e *end) wantOnlyTheManager() {
 	e.t.Helper()
 	s := e.stats()
-	if s.Node.Sent == 0 || s.Node.Received == 0 || s.Device != (xnic.Stats{}).Device || !strings.HasPrefix(e.info.Manager, "dpdk on ") {
+	if s.Node.Sent == 0 || s.Node.Received == 0 || s.Device != (xnic.Stats{}).Device ||
+		!strings.HasPrefix(e.info.Manager, "dpdk on ") {
 		e.t.Errorf("the manager did not carry the traffic of %v: %+v", e.info, s)
 	}
 	if maps := e.readProc("maps"); strings.Contains(maps, ".so") || !strings.Contains(e.readProc("status"), "Uid:\t65534") {
@@ -80,7 +84,8 @@ func (e *end) wantOnlyTheManager() {
 func TestDPDKManager(t *testing.T) {
 	plain := compile(t, "0", "test", "-c", "-vet=off")
 	for name, test := range map[string]func(*testing.T, []*host, string){
-		"all with all": bareAllWithAll, "other devices": bareWithOtherDevices, "ports": barePorts, "job": bareJob, "killed": bareKilled,
+		"all with all": bareAllWithAll, "other devices": bareWithOtherDevices, "ports": barePorts, "job": bareJob,
+		"killed": bareKilled,
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, hosts := labHosts(t, lab.Config{})
@@ -97,12 +102,13 @@ func bareAllWithAll(t *testing.T, hosts []*host, plain string) {
 		m, clients := h.behindDPDK(t, plain)
 		managers = append(managers, m)
 		for i := range ranks {
-			ends = append(ends, clients.commoner(t, []settings{overNode, {}}[i%2]))
+			ends = append(ends, clients.unprivileged(t, []settings{overNode, {}}[i%2]))
 		}
 	}
 	allWithAll(t, ends, []int{8, ends[0].info.EagerLimit, 100_000})
 	for _, e := range ends {
-		if e.wantOnlyTheManager(); e.stats().Shared.Peers != ranks-1 || e.stats().Shared.Sent == 0 {
+		e.wantOnlyTheManager()
+		if e.stats().Shared.Peers != ranks-1 || e.stats().Shared.Sent == 0 {
 			t.Errorf("%v does not share memory with its neighbours: %+v", e.info, e.stats())
 		}
 	}
@@ -117,7 +123,8 @@ func bareWithOtherDevices(t *testing.T, hosts []*host, plain string) {
 	m, clients := hosts[0].behindDPDK(t, plain)
 	for i, device := range []xnic.Device{xnic.DeviceXDP, xnic.DeviceUDP} {
 		for _, clientDials := range []bool{true, false} {
-			client, direct := clients.commoner(t, overNode), hosts[1].spawn(t).open(settings{Device: device, Addr: hosts[1].addr.Addr().String() + ":0"})
+			client := clients.unprivileged(t, overNode)
+			direct := hosts[1].spawn(t).open(settings{Device: device, Addr: hosts[1].addr.Addr().String() + ":0"})
 			if clientDials {
 				join(client, direct)
 			} else {
@@ -139,27 +146,28 @@ func bareWithOtherDevices(t *testing.T, hosts []*host, plain string) {
 func barePorts(t *testing.T, hosts []*host, plain string) {
 	_, clients := hosts[0].behindDPDK(t, plain)
 	at := func(port int) string { return fmt.Sprint(clients.addr.Addr(), ":", port) }
-	owner, rival := clients.spawn(t), clients.spawn(t)
-	strangers := settings{Device: xnic.DeviceNode, Addr: at(labPort), Key: xnic.NewKey()}
-	openEndpoint.must(owner, strangers)
+	owner, competitor := clients.spawn(t), clients.spawn(t)
+	otherKey := settings{Device: xnic.DeviceNode, Addr: at(labPort), Key: xnic.NewKey()}
+	openEndpoint.must(owner, otherKey)
 	for _, s := range []settings{overNode, {}} {
-		wantError(t, errorOf(rival.tryOpen(s)), syscall.EADDRINUSE, "7400")
+		wantError(t, errorOf(competitor.tryOpen(s)), syscall.EADDRINUSE, "7400")
 		s.Addr = at(1023)
-		wantMention(t, fmt.Sprint(errorOf(rival.tryOpen(s))), "no port below 1024")
+		wantMention(t, fmt.Sprint(errorOf(competitor.tryOpen(s))), "no port below 1024")
 	}
 	if e := clients.spawn(t).open(settings{Addr: ":0"}); e.info.Device != xnic.DeviceUDP {
 		t.Errorf("auto has moved an endpoint to the manager's address: %v", e.info)
 	}
 
-	far, near := hosts[1].spawn(t).open(overUDP), clients.commoner(t, overNode)
+	far := hosts[1].spawn(t).open(overUDP)
+	near := clients.unprivileged(t, overNode)
 	for _, dialer := range []*end{far, near} {
 		wantError(t, errorOf(connect.try(dialer.process, at(labPort))), xnic.ErrWrongKey)
 		wantError(t, errorOf(connect.try(dialer.process, at(labPort+1))), xnic.ErrRefused)
 	}
 	closeEndpoint.must(owner, none{})
-	heir := rival.open(overNode) // at once
-	join(far, heir)
-	heir.kill()
+	successor := competitor.open(overNode) // at once
+	join(far, successor)
+	successor.kill()
 	other := hosts[1].spawn(t).open(settings{Device: xnic.DeviceUDP, Addr: hosts[1].addr.Addr().String() + ":0"})
 	wantError(t, errorOf(connect.try(other.process, at(labPort))), xnic.ErrRefused)
 }
@@ -199,8 +207,8 @@ func bareKilled(t *testing.T, hosts []*host, plain string) {
 	wantError(t, errorOf(flushLarge.try(direct.process, direct.peer)), xnic.ErrPeerLost)
 
 	hosts[0].behindDPDK(t, plain)
-	heir := clients.spawn(t).open(overNode) // while the old client is still open
-	heir.meet(clients.spawn(t).open(settings{Device: xnic.DeviceNode, Addr: ":0"}))
-	join(direct, heir)
-	exchange(direct, heir, mixedSizes(heir), 1)
+	successor := clients.spawn(t).open(overNode) // while the old client is still open
+	successor.joinNeighbour(clients.spawn(t).open(settings{Device: xnic.DeviceNode, Addr: ":0"}))
+	join(direct, successor)
+	exchange(direct, successor, mixedSizes(successor), 1)
 }

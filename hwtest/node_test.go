@@ -46,7 +46,8 @@ var (
 // manage starts the host's node manager, and returns once that serves.
 func (h *host) manage(t *testing.T) *process {
 	t.Helper()
-	p, outcome := h.spawn(t), make(chan error, 2)
+	p := h.spawn(t)
+	outcome := make(chan error, 2)
 	go func() { outcome <- errorOf(serveNode.try(p, h.addr.Addr().String())) }()
 	go func() { outcome <- errorOf(readNodeStats.try(p, none{})) }()
 	check(t, <-outcome)
@@ -57,7 +58,8 @@ func (h *host) manage(t *testing.T) *process {
 func (p *process) wantManagerOnXDP() manager.Stats {
 	p.t.Helper()
 	s := readNodeStats.must(p, none{})
-	if d := withoutTrains(s.Device, s.Link); d.XDPSent <= 9*d.KernelSent || d.XDPReceived <= 9*d.KernelReceived || d.Redirected < d.XDPReceived {
+	if d := withoutGSO(s.Device, s.Link); d.XDPSent <= 9*d.KernelSent || d.XDPReceived <= 9*d.KernelReceived ||
+		d.Redirected < d.XDPReceived {
 		p.t.Errorf("AF_XDP did not carry the manager's traffic: %+v", s)
 	}
 	return s
@@ -71,7 +73,7 @@ func TestFourHostsOfSixteenRanksHoldThreeConnectionsEach(t *testing.T) {
 	for _, h := range hosts {
 		managers = append(managers, h.manage(t))
 		for range ranks {
-			ends = append(ends, h.commoner(t, settings{}))
+			ends = append(ends, h.unprivileged(t, settings{}))
 		}
 	}
 	allWithAll(t, ends, []int{8}) // handshakes go through the kernel
@@ -82,14 +84,16 @@ func TestFourHostsOfSixteenRanksHoldThreeConnectionsEach(t *testing.T) {
 	allWithAll(t, ends, slices.Repeat([]int{8}, rounds))
 
 	for _, e := range ends {
-		if s := e.stats(); e.info.Device != xnic.DeviceNode || s.Shared.Peers != ranks-1 || s.Node.Sent < 3*ranks || s.Link.PacketsSent > 0 {
+		if s := e.stats(); e.info.Device != xnic.DeviceNode || s.Shared.Peers != ranks-1 || s.Node.Sent < 3*ranks ||
+			s.Link.PacketsSent > 0 {
 			t.Fatalf("%v has %+v", e.info, s)
 		}
 	}
 	wantMention(t, ends[0].info.Reason, "lacks the privileges") // and no advice to grant them
 	for i, m := range managers {
 		s := readNodeStats.must(m, none{})
-		was, is := before[i].Device, s.Device
+		was := before[i].Device
+		is := s.Device
 		rings := is.XDPSent + is.XDPReceived - was.XDPSent - was.XDPReceived
 		kernel := is.KernelSent + is.KernelReceived - was.KernelSent - was.KernelReceived
 		t.Logf("host %d: %d clients, %d channels, %d connections; %d frames in %d packets on AF_XDP and %d through the kernel",
@@ -105,14 +109,14 @@ func halfManaged(t *testing.T) (m *process, client, direct *end) {
 	t.Helper()
 	_, hosts := labHosts(t, lab.Config{})
 	m = hosts[0].manage(t)
-	return m, hosts[0].commoner(t, overNode), hosts[1].spawn(t).open(overXDP)
+	return m, hosts[0].unprivileged(t, overNode), hosts[1].spawn(t).open(overXDP)
 }
 
 func TestOwnQueueAndManagerTalkToEachOther(t *testing.T) {
 	for _, dialer := range []string{"client", "direct"} {
 		t.Run(dialer+" dials", func(t *testing.T) {
 			m, client, direct := halfManaged(t)
-			for _, c := range []*end{client, client.host.commoner(t, overNode)} {
+			for _, c := range []*end{client, client.host.unprivileged(t, overNode)} {
 				if dialer == "client" {
 					join(c, direct)
 				} else {
@@ -150,7 +154,7 @@ func TestKilledManagerIsReported(t *testing.T) {
 
 func TestKilledClientIsReportedAndHarmsNoOther(t *testing.T) {
 	_, victim, direct := halfManaged(t)
-	other := victim.host.commoner(t, overNode)
+	other := victim.host.unprivileged(t, overNode)
 	join(victim, direct)
 	blocked := direct.block(awaitMessage)
 	join(other, direct)

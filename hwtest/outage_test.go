@@ -73,26 +73,26 @@ func TestOutageLosesNoPeerAndNoMessage(t *testing.T) {
 		exchange(us, them, sizes, 1)
 		us.wantCarriedBy(xnic.DeviceXDP)
 		blocked := us.block(awaitMessage)
-		sent := followLater.start(us.process, script{us.peer, sizes, len(sizes), []step{sendStep}})
+		sent := followLater.start(us.process, script{Peer: us.peer, Sizes: sizes, Window: len(sizes), Steps: []step{sendStep}})
 		check(t, o.last(l, us, them))
 
-		follow.must(them.process, script{them.peer, sizes, 1, []step{receiveStep}})
-		follow.must(them.process, script{them.peer, []int{0}, 1, []step{sendStep}})
+		follow.must(them.process, script{Peer: them.peer, Sizes: sizes, Window: 1, Steps: []step{receiveStep}})
+		follow.must(them.process, script{Peer: them.peer, Sizes: []int{0}, Window: 1, Steps: []step{sendStep}})
 		check(t, errorOf(sent()))
 		check(t, errorOf(blocked()))
 		wantBackOnXDP(us, them)
 	})
 }
 
-// wantBackOnXDP waits for the end of any detour through the kernel, which an endpoint
-// takes while it doubts the next hop.
+// wantBackOnXDP waits for the end of any kernel fallback, which an endpoint
+// uses while it doubts the next hop.
 func wantBackOnXDP(a, b *end) {
-	detoured := func() uint64 { return a.singles().KernelSent + b.singles().KernelSent }
-	eventually(a.t, "only trains go through the kernel", func() bool {
+	sentByKernel := func() uint64 { return a.unbatched().KernelSent + b.unbatched().KernelSent }
+	eventually(a.t, "only GSO batches go through the kernel", func() bool {
 		time.Sleep(100 * time.Millisecond)
-		before := detoured()
+		before := sentByKernel()
 		exchange(a, b, mixedSizes(a), 1)
-		return detoured() == before
+		return sentByKernel() == before
 	})
 }
 

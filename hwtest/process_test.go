@@ -14,8 +14,8 @@ import (
 	"time"
 )
 
-// patience bounds one role, the largest message on a busy machine included.
-const patience = 3 * time.Minute
+// waitLimit bounds one role, the largest message on a busy machine included.
+const waitLimit = 3 * time.Minute
 
 // A process is a test's handle on an agent.
 type process struct {
@@ -30,26 +30,27 @@ func (h *host) spawn(t *testing.T, wrapper ...string) *process {
 	t.Helper()
 	words := slices.Concat(wrapper, h.agent)
 	cmd := exec.Command(words[0], words[1:]...)
-	cmd.Stderr, cmd.WaitDelay = t.Output(), time.Second
+	cmd.Stderr = t.Output()
+	cmd.WaitDelay = time.Second
 	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", "XNIC_DEVICE=", "XNIC_PROTECTION=", "XNIC_NODE_SOCKET="+nodeSocket)
 	calls, callsErr := cmd.StdinPipe()
 	results, resultsErr := cmd.StdoutPipe()
 	check(t, errors.Join(callsErr, resultsErr))
 	check(t, h.start(cmd))
-	p := &process{t, h, cmd, jsonrpc.NewClient(duplex{results, calls})}
+	p := &process{t: t, host: h, cmd: cmd, client: jsonrpc.NewClient(duplex{results, calls})}
 	t.Cleanup(func() {
 		if cmd.ProcessState != nil {
 			return
 		}
-		if err := p.hangUp(); err != nil {
+		if err := p.stop(); err != nil {
 			t.Errorf("the agent on %v: %v", h.addr, err)
 		}
 	})
 	return p
 }
 
-// hangUp ends the agent. One that is stuck prints its goroutines.
-func (p *process) hangUp() error {
+// stop ends the agent. One that is stuck prints its goroutines.
+func (p *process) stop() error {
 	p.client.Close()
 	stuck := time.AfterFunc(10*time.Second, func() { _ = p.cmd.Process.Signal(syscall.SIGQUIT) }) // it may just have ended
 	defer stuck.Stop()
@@ -65,7 +66,7 @@ var die = newRole("die", func(*agent, none) (none, error) {
 func (p *process) kill() {
 	p.t.Helper()
 	_, _ = die.try(p, none{}) // no answer comes
-	if p.hangUp() == nil {
+	if p.stop() == nil {
 		p.t.Fatal("the agent outlived SIGKILL")
 	}
 }
@@ -79,16 +80,18 @@ func (p *process) pause(span time.Duration) error {
 
 // start has p play the role, and returns a function that waits for the result.
 func (r role[A, R]) start(p *process, argument A) (wait func() (R, error)) {
-	var result Parcel[R]
-	call := p.client.Go(r.name+".Play", Parcel[A]{Value: argument}, &result, nil)
+	var result Payload[R]
+	call := p.client.Go(r.name+".Play", Payload[A]{Value: argument}, &result, nil)
 	return func() (value R, err error) {
 		select {
 		case <-call.Done:
-			if value, err = result.Value, call.Error; result.Err != nil {
+			value = result.Value
+			err = call.Error
+			if result.Err != nil {
 				err = result.Err
 			}
-		case <-time.After(patience):
-			err = fmt.Errorf("no result after %v", patience)
+		case <-time.After(waitLimit):
+			err = fmt.Errorf("no result after %v", waitLimit)
 		}
 		if err != nil {
 			err = fmt.Errorf("%s on %v: %w", r.name, p.host.addr.Addr(), err)

@@ -30,8 +30,8 @@ func (h *host) ranks(t *testing.T, count int) (ends []*end) {
 	return ends
 }
 
-// chat has each of some ends trade short messages with each of others, and checks them all.
-func chat(some, others []*end, messages int) {
+// exchangeShort has each of some ends exchange short messages with each of others, and checks them all.
+func exchangeShort(some, others []*end, messages int) {
 	for _, a := range some {
 		for _, b := range others {
 			join(a, b)
@@ -50,7 +50,8 @@ func xdpShare(ends []*end, work func()) float64 {
 	work()
 	share := 1.0
 	for i, e := range ends {
-		was, is := before[i].Device, e.stats().Device
+		was := before[i].Device
+		is := e.stats().Device
 		if e.info.Device == xnic.DeviceXDP {
 			in, out := float64(is.XDPReceived-was.XDPReceived), float64(is.XDPSent-was.XDPSent)
 			share = min(share, in/(in+float64(is.KernelReceived-was.KernelReceived)), out/(out+float64(is.KernelSent-was.KernelSent)))
@@ -59,11 +60,11 @@ func xdpShare(ends []*end, work func()) float64 {
 	return share
 }
 
-// warm chats until over 99% of every end's datagrams go through AF_XDP.
-func warm(some, others []*end) {
+// awaitSteering exchanges messages until over 99% of every end's datagrams go through AF_XDP.
+func awaitSteering(some, others []*end) {
 	some[0].t.Helper()
 	eventually(some[0].t, "AF_XDP carries over 99%", func() bool {
-		return xdpShare(slices.Concat(some, others), func() { chat(some, others, 100) }) > 0.99
+		return xdpShare(slices.Concat(some, others), func() { exchangeShort(some, others, 100) }) > 0.99
 	})
 }
 
@@ -71,9 +72,10 @@ func TestFourRanksAHostShareEightQueues(t *testing.T) {
 	_, hosts := labHosts(t, lab.Config{Bridge: true, Queues: 8})
 	left, right := hosts[0].ranks(t, 4), hosts[1].ranks(t, 4)
 	all := slices.Concat(left, right)
-	warm(left, right)
-	share := xdpShare(all, func() { chat(left, right, 300) })
-	if t.Logf("once warm, AF_XDP carried %.2f%% for the end that did worst", 100*share); !(share > 0.99) {
+	awaitSteering(left, right)
+	share := xdpShare(all, func() { exchangeShort(left, right, 300) })
+	t.Logf("once steered, AF_XDP carried %.2f%% for the end that did worst", 100*share)
+	if !(share > 0.99) {
 		t.Error("want over 99%")
 	}
 	// No datagram vanished between the hosts, not even during the search.
@@ -81,7 +83,8 @@ func TestFourRanksAHostShareEightQueues(t *testing.T) {
 		var sent, received uint64
 		for _, e := range all {
 			s := e.stats().Device
-			sent, received = sent+s.XDPSent+s.KernelSent, received+s.XDPReceived+s.KernelReceived
+			sent = sent + s.XDPSent + s.KernelSent
+			received = received + s.XDPReceived + s.KernelReceived
 		}
 		return sent == received
 	})
@@ -93,13 +96,14 @@ func TestRanksStartAndDieInAnyOrder(t *testing.T) {
 			_, hosts := labHosts(t, lab.Config{Bridge: true, Queues: 3})
 			ranks, peer := hosts[0].ranks(t, 3), hosts[1].ranks(t, 1)
 			for _, i := range order {
-				successor, queue := hosts[0].spawn(t), readInfo.must(ranks[i].process, none{}).Queue
+				successor := hosts[0].spawn(t)
+				queue := readInfo.must(ranks[i].process, none{}).Queue
 				ranks[i].kill()
 				ranks[i] = successor.open(settings{Device: xnic.DeviceXDP, Addr: netip.AddrPortFrom(hosts[0].addr.Addr(), 0).String()})
 				if got := ranks[i].info.Queue; got != queue {
 					t.Errorf("the successor on queue %d took queue %d", queue, got)
 				}
-				warm(ranks, peer)
+				awaitSteering(ranks, peer)
 			}
 			for _, i := range order {
 				ranks[i].kill()
@@ -117,32 +121,35 @@ func TestMoreProcessesThanQueues(t *testing.T) {
 		ranks = append(ranks, &end{process: hosts[0].spawn(t)})
 	}
 	for _, e := range ranks {
-		opens = append(opens, openEndpoint.start(e.process, settings{Addr: netip.AddrPortFrom(hosts[0].addr.Addr(), 0).String(), Key: testKey}))
+		opens = append(opens,
+			openEndpoint.start(e.process, settings{Addr: netip.AddrPortFrom(hosts[0].addr.Addr(), 0).String(), Key: testKey}))
 	}
 	var queues []int
 	for i, e := range ranks {
 		var err error
 		e.info, err = opens[i]()
-		if check(t, err); e.info.Device == xnic.DeviceXDP {
+		check(t, err)
+		if e.info.Device == xnic.DeviceXDP {
 			queues = append(queues, e.info.Queue)
 		} else {
 			wantMention(t, e.info.Reason, "no free queue")
 		}
 	}
-	if slices.Sort(queues); !slices.Equal(queues, []int{0, 1}) {
+	slices.Sort(queues)
+	if !slices.Equal(queues, []int{0, 1}) {
 		t.Errorf("the queues taken are %v", queues)
 	}
-	warm(ranks, hosts[1].ranks(t, 1))
+	awaitSteering(ranks, hosts[1].ranks(t, 1))
 }
 
 func TestAStoppedRankStallsNoOther(t *testing.T) {
 	_, hosts := labHosts(t, lab.Config{Bridge: true, Queues: 4})
 	ranks, peer := hosts[0].ranks(t, 2), hosts[1].ranks(t, 1)
-	warm(ranks, peer)
+	awaitSteering(ranks, peer)
 	first := ranks[0].cmd.Process
 	check(t, first.Signal(syscall.SIGSTOP))
 	defer func() { check(t, first.Signal(syscall.SIGCONT)) }()
-	warm([]*end{ranks[1], hosts[0].rank(t, overXDP)}, peer)
+	awaitSteering([]*end{ranks[1], hosts[0].rank(t, overXDP)}, peer)
 }
 
 // On a bare pair a frame arrives on the queue that sent it, whatever its ports.
@@ -151,7 +158,7 @@ func TestAHashOfAddressesAloneIsFollowed(t *testing.T) {
 	a, others := hosts[0].ranks(t, 1), hosts[1].ranks(t, 3)
 	b := others[2:]
 	others[0].kill() // now each could move to the other's queue, and both at once would not help
-	warm(a, b)
+	awaitSteering(a, b)
 	here, there := readInfo.must(a[0].process, none{}), readInfo.must(b[0].process, none{})
 	if here.Queue != there.Queue {
 		t.Errorf("one end says %v and the other %v", here, there)
@@ -174,15 +181,16 @@ func TestQueueCountChangesUnderTraffic(t *testing.T) {
 		peers = append(peers, hosts[1].rank(t, overUDP))
 	}
 	for _, count := range []uint32{4, 8, 5} {
-		warm(a, peers)
+		awaitSteering(a, peers)
 		join(a[0], peers[0])
 		sizes := slices.Repeat([]int{8}, 2000)
-		ping := follow.start(a[0].process, script{a[0].peer, sizes, 1, []step{sendStep, receiveStep}})
-		pong := follow.start(peers[0].process, script{peers[0].peer, sizes, 1, []step{receiveStep, sendStep}})
+		ping := follow.start(a[0].process, script{Peer: a[0].peer, Sizes: sizes, Window: 1, Steps: []step{sendStep, receiveStep}})
+		pong := follow.start(peers[0].process,
+			script{Peer: peers[0].peer, Sizes: sizes, Window: 1, Steps: []step{receiveStep, sendStep}})
 		setQueues(max(count, uint32(readInfo.must(a[0].process, none{}).Queue+1)), count)
 		both(t, ping, pong)
 	}
-	warm(a, peers)
+	awaitSteering(a, peers)
 	if s := a[0].stats().Device; s.Missed == 0 {
 		t.Errorf("no datagram ever came on a new queue: %+v", s)
 	}
@@ -213,7 +221,7 @@ func TestAUDPPeerSteersIntoAQueue(t *testing.T) {
 			for range 5 { // that all hit the queue by luck happens once in 30,000 times
 				peers = append(peers, hosts[1].rank(t, overUDP))
 			}
-			warm(hosts[0].ranks(t, 1), peers)
+			awaitSteering(hosts[0].ranks(t, 1), peers)
 		})
 	}
 }

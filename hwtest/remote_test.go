@@ -16,20 +16,23 @@ var registerMemory = newRole("registerMemory", func(a *agent, size int) (xnic.Ha
 // countUp draws tickets from a word that starts at zero. Windows of fetch-and-adds
 // alternate with lone swaps, which only a timer can recover.
 var countUp = newRole("countUp", func(a *agent, word xnic.Remote) (next uint64, _ error) {
-	adds, tickets := make([]xnic.Request, 100), make([]uint64, 100)
+	adds := make([]xnic.Request, 100)
+	tickets := make([]uint64, 100)
 	for range 300 {
 		for i := range adds {
 			adds[i] = a.StartFetchAdd(word, 1)
 		}
 		for i, add := range adds {
 			status, err := add.Wait(a.ctx)
-			if tickets[i] = status.Value; err != nil {
+			tickets[i] = status.Value
+			if err != nil {
 				return next, err
 			}
 		}
 		slices.Sort(tickets)
 		for _, ticket := range tickets {
-			if next++; ticket != next-1 {
+			next++
+			if ticket != next-1 {
 				return next, fmt.Errorf("drew ticket %d in place of %d", ticket, next-1)
 			}
 		}
@@ -78,7 +81,7 @@ func TestRemoteMemoryUnderLoss(t *testing.T) {
 		}
 	}
 	wantServed(atomics)
-	putAndGet.must(a.process, copying{remote, sizes})
+	putAndGet.must(a.process, copying{At: remote, Sizes: sizes})
 	wantServed(atomics + uint64(2*len(sizes)))
 	a.wantCarriedBy(xnic.DeviceXDP)
 	target.wantCarriedBy(xnic.DeviceXDP)

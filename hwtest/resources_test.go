@@ -43,7 +43,8 @@ var readUsage = newRole("usage", func(*agent, none) (usage, error) {
 	var r unix.Rusage
 	resident, err := procBytes("/proc/self/status", "VmRSS")
 	err = errors.Join(err, unix.Getrusage(unix.RUSAGE_SELF, &r))
-	return usage{time.Duration(r.Utime.Nano() + r.Stime.Nano()), resident, runtime.NumCPU(), runtime.GOMAXPROCS(0)}, err
+	return usage{CPU: time.Duration(r.Utime.Nano() + r.Stime.Nano()), Resident: resident, Cores: runtime.NumCPU(),
+		Procs: runtime.GOMAXPROCS(0)}, err
 })
 
 func TestIdleEndpointIsCheap(t *testing.T) {
@@ -67,16 +68,16 @@ func TestIdleEndpointIsCheap(t *testing.T) {
 	a.wantCarriedBy(xnic.DeviceXDP)
 }
 
-// A rally is runs of round trips with one size of message.
-type rally struct {
+// A pingPong is several runs of round trips with one size of message.
+type pingPong struct {
 	Peer, Size int
 	Serves     bool
 }
 
-const rallyRuns, rallyRounds = 10, 100
+const pingPongRuns, rallyRounds = 10, 100
 
 // countAllocations returns how many allocations the whole process made in each run.
-var countAllocations = newRole("countAllocations", func(a *agent, r rally) (counts [rallyRuns]uint64, err error) {
+var countAllocations = newRole("countAllocations", func(a *agent, r pingPong) (counts [pingPongRuns]uint64, err error) {
 	buf := make([]byte, r.Size)
 	var before, after runtime.MemStats
 	for run := range counts {
@@ -97,18 +98,18 @@ var countAllocations = newRole("countAllocations", func(a *agent, r rally) (coun
 func TestSteadyStateDoesNotAllocate(t *testing.T) {
 	a, b := pair(t, overXDP, overXDP)
 	for _, size := range []int{8, a.info.EagerLimit, 4 * a.info.EagerLimit} {
-		served := countAllocations.start(a.process, rally{a.peer, size, true})
-		returned := countAllocations.start(b.process, rally{b.peer, size, false})
-		for _, wait := range []func() ([rallyRuns]uint64, error){served, returned} {
+		served := countAllocations.start(a.process, pingPong{Peer: a.peer, Size: size, Serves: true})
+		returned := countAllocations.start(b.process, pingPong{Peer: b.peer, Size: size, Serves: false})
+		for _, wait := range []func() ([pingPongRuns]uint64, error){served, returned} {
 			counts, err := wait()
 			check(t, err)
-			// Pools grow at first, and whenever a stall sets a new record.
+			// Pools grow at first, and whenever a stall is longer than any before.
 			if !slices.Contains(counts[:], 0) {
 				t.Errorf("%d bytes: every run of %d round trips allocates: %v", size, rallyRounds, counts)
 			}
 		}
 	}
-	const each = rallyRuns * rallyRounds
+	const each = pingPongRuns * rallyRounds
 	if s := a.stats().Messages; s.ShortSent != each || s.EagerSent != each || s.RendezvousSent != each {
 		t.Errorf("want %d messages in each class, and the counters are %+v", each, s)
 	}
@@ -125,7 +126,8 @@ func TestBothEndsOnOneCore(t *testing.T) {
 		core++
 	}
 	confine := []string{"env", "GOMAXPROCS=1", "taskset", "--cpu-list", fmt.Sprint(core)}
-	a, b := hosts[0].spawn(t, confine...).open(overXDP), hosts[1].spawn(t, confine...).open(overXDP)
+	a := hosts[0].spawn(t, confine...).open(overXDP)
+	b := hosts[1].spawn(t, confine...).open(overXDP)
 	join(a, b)
 	exchange(a, b, slices.Repeat([]int{8}, 5000), 1)
 	exchange(a, b, slices.Repeat(mixedSizes(a), 20), 8)

@@ -29,7 +29,8 @@ func boundarySizes(short, eager int) (sizes []int) {
 // exchangeBoundaries checks from the counters that each message went in its class.
 func exchangeBoundaries(a, b *end) {
 	a.t.Helper()
-	short, eager := min(a.info.ShortLimit, b.info.ShortLimit), a.info.EagerLimit
+	short := min(a.info.ShortLimit, b.info.ShortLimit)
+	eager := a.info.EagerLimit
 	sizes := boundarySizes(short, eager)
 	exchange(a, b, sizes, 1)
 	var want [3]uint64
@@ -39,7 +40,8 @@ func exchangeBoundaries(a, b *end) {
 	}
 	for _, e := range []*end{a, b} {
 		s := e.stats().Messages
-		sent, received := [3]uint64{s.ShortSent, s.EagerSent, s.RendezvousSent}, [3]uint64{s.ShortReceived, s.EagerReceived, s.RendezvousReceived}
+		sent := [3]uint64{s.ShortSent, s.EagerSent, s.RendezvousSent}
+		received := [3]uint64{s.ShortReceived, s.EagerReceived, s.RendezvousReceived}
 		if sent != want || received != want {
 			a.t.Errorf("%s sent %v and received %v short, eager and rendezvous messages, want %v", e.info.Addr, sent, received, want)
 		}

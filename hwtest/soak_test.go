@@ -19,8 +19,8 @@ import (
 const (
 	soakVariable = "XNIC_HWTEST_SOAK_MESSAGES"
 	// An end keeps soakDepth sends and as many receives in flight, and renews them
-	// soakBatch at a time. Memory is measured after each leg.
-	soakDepth, soakBatch, soakLeg = 8192, 512, 64 * 8192
+	// soakBatch at a time. Memory is measured after each phase.
+	soakDepth, soakBatch, soakPhase = 8192, 512, 64 * 8192
 )
 
 // A slot holds one send and one receive, of sizes in a range of its own.
@@ -36,9 +36,11 @@ func newSlots(info xnic.Info) []slot {
 		s := &slots[i]
 		switch {
 		case i%4096 == 1000:
-			s.least, s.most = info.EagerLimit+1, 3*info.EagerLimit
+			s.least = info.EagerLimit + 1
+			s.most = 3 * info.EagerLimit
 		case i%1024 == 300:
-			s.least, s.most = info.ShortLimit+1, info.EagerLimit
+			s.least = info.ShortLimit + 1
+			s.most = info.EagerLimit
 		case i%128 == 0:
 			s.most = info.ShortLimit
 		default:
@@ -55,7 +57,8 @@ func (s *slot) size(tag uint64) int { return s.least + int(word(tag, 0)%uint64(s
 func (s *slot) start(a *agent, peer int, tag uint64) {
 	data := s.out[:s.size(tag)]
 	fill(data, tag)
-	s.recv, s.send = a.StartRecv(peer, xnic.AnyTag, s.in), a.StartSend(peer, tag, data)
+	s.recv = a.StartRecv(peer, xnic.AnyTag, s.in)
+	s.send = a.StartSend(peer, tag, data)
 }
 
 func (s *slot) finish(ctx context.Context, tag uint64) error {
@@ -69,30 +72,30 @@ func (s *slot) finish(ctx context.Context, tag uint64) error {
 	return verify(status, s.in, tag, s.size(tag))
 }
 
-// A leg is soakLeg messages each way.
-type leg struct {
+// A phase is soakPhase messages each way.
+type phase struct {
 	Peer     int
 	FirstTag uint64
 }
 
-var runLeg = newRole("runLeg", func(a *agent, l leg) (none, error) {
+var runPhase = newRole("runPhase", func(a *agent, l phase) (none, error) {
 	slots := newSlots(a.Info())
-	for next := uint64(0); next < soakLeg+soakDepth; next += soakBatch {
+	for next := uint64(0); next < soakPhase+soakDepth; next += soakBatch {
 		batch := slots[next%soakDepth:][:soakBatch]
 		for i := 0; i < soakBatch && next >= soakDepth; i++ {
 			if err := batch[i].finish(a.ctx, l.FirstTag+next-soakDepth+uint64(i)); err != nil {
 				return none{}, err
 			}
 		}
-		for i := 0; i < soakBatch && next < soakLeg; i++ {
+		for i := 0; i < soakBatch && next < soakPhase; i++ {
 			batch[i].start(a, l.Peer, l.FirstTag+next+uint64(i))
 		}
 	}
 	return none{}, nil
 })
 
-// torment goes through rates of loss, pauses an end at each, and then flaps a link.
-func torment(l *lab.Lab, ends [2]*end, random *rand.Rand) (err error) {
+// injectFaults goes through rates of loss, pauses an end at each, and then flaps a link.
+func injectFaults(l *lab.Lab, ends [2]*end, random *rand.Rand) (err error) {
 	upTo := func(most time.Duration) time.Duration { return time.Duration(random.Int64N(int64(most))) }
 	for _, most := range []float64{0, 0.001, 0.01, 0.05} {
 		err = errors.Join(err, l.SetLoss(most*(1+random.Float64())/2))
@@ -102,13 +105,14 @@ func torment(l *lab.Lab, ends [2]*end, random *rand.Rand) (err error) {
 	return errors.Join(err, unplug(l.Hosts[random.IntN(2)], upTo(100*time.Millisecond)))
 }
 
-// keepTormenting counts its rounds, until the test ends.
-func keepTormenting(t *testing.T, l *lab.Lab, ends [2]*end) *atomic.Int64 {
-	rounds, failure := new(atomic.Int64), make(chan error)
+// keepInjectingFaults repeats injectFaults until the test ends, and counts the rounds.
+func keepInjectingFaults(t *testing.T, l *lab.Lab, ends [2]*end) *atomic.Int64 {
+	rounds := new(atomic.Int64)
+	failure := make(chan error)
 	go func() {
 		var err error
 		for random := rand.New(rand.NewPCG(1, 1)); t.Context().Err() == nil; rounds.Add(1) {
-			err = cmp.Or(err, torment(l, ends, random))
+			err = cmp.Or(err, injectFaults(l, ends, random))
 		}
 		failure <- err
 	}()
@@ -121,15 +125,18 @@ func TestSoak(t *testing.T) {
 	wanted, err := strconv.ParseUint(cmp.Or(os.Getenv(soakVariable), "3000000"), 10, 64)
 	check(t, err)
 	l, a, b := bridgedPair(t, overXDP, overXDP)
-	ends, began := [2]*end{a, b}, time.Now()
-	rounds := keepTormenting(t, l, ends)
+	ends := [2]*end{a, b}
+	began := time.Now()
+	rounds := keepInjectingFaults(t, l, ends)
 	var eachWay uint64
-	var first, last [2]holdings
-	for ; 2*eachWay < wanted || rounds.Load() == 0; eachWay += soakLeg {
-		both(t, runLeg.start(a.process, leg{a.peer, eachWay}), runLeg.start(b.process, leg{b.peer, eachWay}))
+	var first, last [2]resources
+	for ; 2*eachWay < wanted || rounds.Load() == 0; eachWay += soakPhase {
+		both(t, runPhase.start(a.process, phase{Peer: a.peer, FirstTag: eachWay}),
+			runPhase.start(b.process, phase{Peer: b.peer, FirstTag: eachWay}))
 		for i, e := range ends {
-			last[i] = readHoldings.must(e.process, none{})
-			if first[i] = cmp.Or(first[i], last[i]); last[i].Heap > first[i].Heap+spareHeap {
+			last[i] = readResources.must(e.process, none{})
+			first[i] = cmp.Or(first[i], last[i])
+			if last[i].Heap > first[i].Heap+spareHeap {
 				t.Fatalf("after %d messages %s has gone from %+v to %+v", 2*eachWay, e.info.Addr, first[i], last[i])
 			}
 		}
@@ -146,7 +153,8 @@ func (e *end) wantSoaked(messages uint64) {
 	e.wantCarriedBy(xnic.DeviceXDP)
 	s := e.stats()
 	m := s.Messages
-	if m.ShortReceived+m.EagerReceived+m.RendezvousReceived != messages || min(m.ShortReceived, m.EagerReceived, m.RendezvousReceived) == 0 {
+	if m.ShortReceived+m.EagerReceived+m.RendezvousReceived != messages ||
+		min(m.ShortReceived, m.EagerReceived, m.RendezvousReceived) == 0 {
 		e.t.Errorf("want %d messages received, some of each class", messages)
 	}
 	if s.Link.Resent == 0 || m.Queued+m.UnexpectedBytes > 0 {

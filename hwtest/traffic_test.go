@@ -33,13 +33,15 @@ type script struct {
 var follow = newRole("follow", (*agent).follow)
 
 func (a *agent) follow(s script) (none, error) {
-	window, room := cmp.Or(s.Window, 1), slices.Max(s.Sizes)+1
+	window := cmp.Or(s.Window, 1)
+	room := slices.Max(s.Sizes) + 1
 	// Mapped memory has no shadow under the race detector, which the largest message could not afford.
 	memory, err := unix.Mmap(-1, 0, window*room, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_POPULATE)
 	if err != nil {
 		return none{}, err
 	}
-	buffers, tag := slices.Collect(slices.Chunk(memory, room)), uint64(0)
+	buffers := slices.Collect(slices.Chunk(memory, room))
+	tag := uint64(0)
 	for sizes := range slices.Chunk(s.Sizes, window) {
 		for _, step := range s.Steps {
 			take := a.sendWindow
@@ -114,7 +116,8 @@ func fill(data []byte, tag uint64) {
 
 //go:norace
 func intact(data []byte, tag uint64) bool {
-	whole, difference := len(data)&^7, uint64(0)
+	whole := len(data) &^ 7
+	difference := uint64(0)
 	for at := 0; at < whole; at += 8 {
 		difference |= binary.LittleEndian.Uint64(data[at:]) ^ word(tag, at)
 	}
@@ -143,8 +146,8 @@ func together(a *end, first script, b *end, second script) {
 // exchange sends a message of each size each way, window at a time, and checks every byte.
 func exchange(a, b *end, sizes []int, window int) {
 	a.t.Helper()
-	together(a, script{a.peer, sizes, window, []step{sendStep, receiveStep}},
-		b, script{b.peer, sizes, window, []step{receiveStep, sendStep}})
+	together(a, script{Peer: a.peer, Sizes: sizes, Window: window, Steps: []step{sendStep, receiveStep}},
+		b, script{Peer: b.peer, Sizes: sizes, Window: window, Steps: []step{receiveStep, sendStep}})
 }
 
 // mixedSizes returns the sizes at the ends of each class, and one of many packets.

@@ -43,7 +43,8 @@ var inspectSocket = newRole("inspectSocket", func(_ *agent, pid int) (socketStat
 			continue
 		}
 		state, err := readSocket(fd)
-		if unix.Close(fd); err == nil {
+		unix.Close(fd)
+		if err == nil {
 			return state, nil
 		}
 	}
@@ -84,17 +85,19 @@ var sendNoise = newRole("sendNoise", func(_ *agent, to netip.AddrPort) (_ none, 
 	return none{}, err
 })
 
-// patientXDP outlasts any outage that a slow guest makes of a short one.
-var patientXDP = settings{Device: xnic.DeviceXDP, PeerTimeout: patience}
+// xdpWithLongTimeout outlasts a short outage, however much a slow guest prolongs it.
+var xdpWithLongTimeout = settings{Device: xnic.DeviceXDP, PeerTimeout: waitLimit}
 
 // sendThrough has each end send the other messages during an outage, and receive them after it.
 func sendThrough(inside, outside *end, begin, finish func()) {
 	inside.t.Helper()
 	sizes := classSizes(inside)
-	echoed := follow.start(inside.process, script{inside.peer, sizes, len(sizes), []step{receiveStep, sendStep}})
+	echoed := follow.start(inside.process,
+		script{Peer: inside.peer, Sizes: sizes, Window: len(sizes), Steps: []step{receiveStep, sendStep}})
 	inside.awaitRequests(len(sizes))
 	begin()
-	sent := follow.start(outside.process, script{outside.peer, sizes, len(sizes), []step{sendStep, receiveStep}})
+	sent := follow.start(outside.process,
+		script{Peer: outside.peer, Sizes: sizes, Window: len(sizes), Steps: []step{sendStep, receiveStep}})
 	probes := outside.stats().Link.Probes
 	eventually(inside.t, "the peer misses an answer", func() bool { return outside.stats().Link.Probes > probes+2 })
 	finish()
@@ -103,16 +106,18 @@ func sendThrough(inside, outside *end, begin, finish func()) {
 }
 
 // A stopped process returns no frames, and a driver in zero-copy mode then has none for the card.
-func (r *rig) testDryFillRing(t *testing.T) {
-	inside, outside := r.pair(t, patientXDP)
-	observer, pid := r.inside.spawn(t), processID.must(inside.process, none{})
+func (r *testbed) testDryFillRing(t *testing.T) {
+	inside, outside := r.pair(t, xdpWithLongTimeout)
+	observer := r.inside.spawn(t)
+	pid := processID.must(inside.process, none{})
 	signal := func(name string) { r.run(t, "kill", name, strconv.Itoa(pid)) }
 	defer signal("-CONT") // or a failure would leave the agent behind
 	starved := inspectSocket.must(observer, pid).Rx_fill_ring_empty_descs
 	sendThrough(inside, outside, func() {
 		signal("-STOP")
-		for deadline := time.Now().Add(patience); inspectSocket.must(observer, pid).Rx_fill_ring_empty_descs == starved; {
-			if sendNoise.must(outside.process, r.inside.addr); time.Now().After(deadline) {
+		for deadline := time.Now().Add(waitLimit); inspectSocket.must(observer, pid).Rx_fill_ring_empty_descs == starved; {
+			sendNoise.must(outside.process, r.inside.addr)
+			if time.Now().After(deadline) {
 				t.Fatal("the fill ring does not run dry")
 			}
 		}
@@ -123,10 +128,10 @@ func (r *rig) testDryFillRing(t *testing.T) {
 	r.wantMode(inside)
 }
 
-func (r *rig) testLinkFlap(t *testing.T) {
-	inside, outside := r.pair(t, patientXDP)
+func (r *testbed) testLinkFlap(t *testing.T) {
+	inside, outside := r.pair(t, xdpWithLongTimeout)
 	carrier := func(up bool) {
-		check(t, r.Monitor("set_link", guest.Arguments{"name": strconv.Quote(guest.Card), "up": strconv.FormatBool(up)}))
+		check(t, r.Monitor("set_link", guest.Arguments{"name": guest.Card, "up": up}))
 		eventually(t, "the guest has noticed", func() bool {
 			return (r.run(t, "cat", "/sys/class/net/"+guest.Interface+"/operstate") == "up") == up
 		})
@@ -140,14 +145,14 @@ func (r *rig) testLinkFlap(t *testing.T) {
 }
 
 // The socket must not keep the card from going, and no call may hang once it has gone.
-func (r *rig) testRemoval(t *testing.T) {
+func (r *testbed) testRemoval(t *testing.T) {
 	inside, outside := r.pair(t, overXDP)
 	blocked := inside.block(awaitMessage)
 	sizes := slices.Repeat([]int{1 << 20}, 1000) // far more than there is time for
-	follow.start(outside.process, script{outside.peer, sizes, 1, []step{receiveStep}})
-	sending := follow.start(inside.process, script{inside.peer, sizes, 1, []step{sendStep}})
+	follow.start(outside.process, script{Peer: outside.peer, Sizes: sizes, Window: 1, Steps: []step{receiveStep}})
+	sending := follow.start(inside.process, script{Peer: inside.peer, Sizes: sizes, Window: 1, Steps: []step{sendStep}})
 
-	check(t, r.Monitor("device_del", guest.Arguments{"id": strconv.Quote(guest.Card)}))
+	check(t, r.Monitor("device_del", guest.Arguments{"id": guest.Card}))
 	for _, err := range []error{errorOf(blocked()), errorOf(sending())} {
 		wantMention(t, fmt.Sprint(err), "removed")
 	}

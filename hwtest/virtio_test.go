@@ -27,7 +27,7 @@ func TestVirtio(t *testing.T) {
 		{"copy mode on the oldest kernel", "oldest", 1, false},
 	} {
 		t.Run(machine.name, func(t *testing.T) {
-			r := bootRig(t, guest.Config{Kernel: machine.kernel, Queues: machine.queues})
+			r := bootTestbed(t, guest.Config{Kernel: machine.kernel, Queues: machine.queues})
 			r.zeroCopy = machine.zeroCopy
 			t.Run("messages", r.testMessages)
 			t.Run("every queue", r.testEveryQueue)
@@ -42,7 +42,7 @@ func TestVirtio(t *testing.T) {
 	}
 }
 
-func (r *rig) testMessages(t *testing.T) {
+func (r *testbed) testMessages(t *testing.T) {
 	inside, outside := r.pair(t, overXDP)
 	t.Log(inside.info)
 	if queues := strings.Count(r.run(t, "ls", "/sys/class/net/"+guest.Interface+"/queues"), "rx-"); queues != r.queues {
@@ -54,7 +54,8 @@ func (r *rig) testMessages(t *testing.T) {
 	exchange(inside, outside, append(slices.Repeat(classSizes(inside), 4), 1<<20), 4)
 	check(t, errorOf(read()))
 	inside.wantCarriedBy(xnic.DeviceXDP)
-	if s := inside.stats().Messages; slices.Contains([]uint64{s.ShortSent, s.EagerSent, s.RendezvousSent, s.ShortReceived, s.EagerReceived, s.RendezvousReceived}, 0) {
+	if s := inside.stats().Messages; slices.Contains([]uint64{s.ShortSent, s.EagerSent, s.RendezvousSent, s.ShortReceived,
+		s.EagerReceived, s.RendezvousReceived}, 0) {
 		t.Errorf("want each class to have gone each way: %+v", s)
 	}
 	if socket := inside.socket(); socket.Rx_invalid_descs+socket.Tx_invalid_descs > 0 {
@@ -63,8 +64,9 @@ func (r *rig) testMessages(t *testing.T) {
 }
 
 // Each queue gets an endpoint of its own, and must carry that endpoint's messages.
-func (r *rig) testEveryQueue(t *testing.T) {
-	outside, taken := r.outside.spawn(t).open(overXDP), map[int]bool{}
+func (r *testbed) testEveryQueue(t *testing.T) {
+	outside := r.outside.spawn(t).open(overXDP)
+	taken := map[int]bool{}
 	for i := range uint16(r.queues) {
 		s := overXDP
 		s.Addr = netip.AddrPortFrom(r.inside.addr.Addr(), labPort+i).String()
@@ -79,24 +81,25 @@ func (r *rig) testEveryQueue(t *testing.T) {
 	}
 }
 
-func (r *rig) testRemoteMemory(t *testing.T) {
+func (r *testbed) testRemoteMemory(t *testing.T) {
 	inside, outside := r.pair(t, overXDP)
-	sizes, before := classSizes(inside), inside.singles()
+	sizes := classSizes(inside)
+	before := inside.unbatched()
 	for origin, target := range map[*end]*end{inside: outside, outside: inside} {
 		remote := xnic.Remote{Peer: origin.peer, Handle: registerMemory.must(target.process, slices.Max(sizes))}
-		putAndGet.must(origin.process, copying{remote, sizes})
+		putAndGet.must(origin.process, copying{At: remote, Sizes: sizes})
 		if served := target.stats().Messages.AccessesServed; served != uint64(2*len(sizes)) {
 			t.Errorf("%s served %d accesses, want %d", target.info.Addr, served, 2*len(sizes))
 		}
 	}
-	if after := inside.singles(); after.XDPSent-before.XDPSent <= 9*(after.KernelSent-before.KernelSent) ||
+	if after := inside.unbatched(); after.XDPSent-before.XDPSent <= 9*(after.KernelSent-before.KernelSent) ||
 		after.XDPReceived-before.XDPReceived <= 9*(after.KernelReceived-before.KernelReceived) {
 		t.Errorf("AF_XDP did not carry the accesses: the counters went from %+v to %+v", before, after)
 	}
 }
 
 // The driver must give the queue back to the kernel, and then to a successor.
-func (r *rig) testKill(t *testing.T) {
+func (r *testbed) testKill(t *testing.T) {
 	victim, outside := r.pair(t, overXDP)
 	successor := r.inside.spawn(t)
 	blocked := awaitMessage.start(outside.process, outside.peer)
@@ -111,22 +114,23 @@ func (r *rig) testKill(t *testing.T) {
 	awaitFastPath(restarted, outside)
 }
 
-func (r *rig) testSwitches(t *testing.T) {
+func (r *testbed) testSwitches(t *testing.T) {
 	outside := r.outside.spawn(t).open(overXDP)
 	for variable, zeroCopy := range map[string]bool{"XNIC_COPY=1": false, "XNIC_BUSY_POLL=1": r.zeroCopy} {
-		switched := host{r.inside.addr, slices.Concat(r.Shell(), []string{"env", variable}, localAgent(t)), r.inside.start}
+		switched := host{addr: r.inside.addr, agent: slices.Concat(r.Shell(), []string{"env", variable}, localAgent(t)),
+			start: r.inside.start}
 		inside := switched.spawn(t).open(overXDP)
 		if socket := inside.socket(); socket.ZeroCopy != zeroCopy {
 			t.Errorf("with %s, the kernel says %+v of %v", variable, socket, inside.info)
 		}
 		join(inside, outside)
 		awaitFastPath(inside, outside)
-		check(t, inside.hangUp())
+		check(t, inside.stop())
 	}
 }
 
 // testAsNamedHost follows the package's instructions for two machines.
-func (r *rig) testAsNamedHost(t *testing.T) {
+func (r *testbed) testAsNamedHost(t *testing.T) {
 	const test, subtest = "TestKillLeavesNothingBehind", "native"
 	cmd := exec.Command(r.outside.agent[0], "-test.v", "-test.run=^"+test+"$/"+subtest)
 	cmd.Env = append(os.Environ(), namedHosts(r.outside.addr, r.inside.addr, r.inside.agent)...)
@@ -147,7 +151,7 @@ func namedHosts(local, peer netip.AddrPort, agent []string) []string {
 
 // TestStackedInterfaces runs the tests named TestGuest on a kernel that has all they need.
 func TestStackedInterfaces(t *testing.T) {
-	r := bootRig(t, guest.Config{Kernel: "newest", Modules: []string{"veth", "bridge", "8021q", "bonding"}})
+	r := bootTestbed(t, guest.Config{Kernel: "newest", Modules: []string{"veth", "bridge", "8021q", "bonding"}})
 	cmd := r.Command("env", "CI=true", r.outside.agent[0], "-test.v", "-test.run=^TestGuest", "-test.timeout=15m")
 	var output strings.Builder
 	cmd.Stdout = io.MultiWriter(&output, t.Output())

@@ -15,7 +15,8 @@ import (
 func TestBenchCollectivesBesideMPICH(t *testing.T) {
 	labtest.NeedRoot(t)
 	need(t, "mpicc.mpich")
-	cmd := exec.CommandContext(t.Context(), xnic, "bench", "collectives", "--operations=all", "--sizes=24", "--rounds=1", "--duration=1ms", "--json")
+	cmd := exec.CommandContext(t.Context(), xnic, "bench", "collectives", "--operations=all", "--sizes=24", "--rounds=1",
+		"--duration=1ms", "--json")
 	cmd.Stderr = t.Output()
 	printed, err := cmd.Output()
 	var r bench.CollectiveReport

@@ -84,7 +84,8 @@ func TestDoctorChangesNothing(t *testing.T) {
 		check(t, err)
 		return string(text)
 	}
-	changes := regexp.MustCompile(`BPF_LINK_\w+|BPF_PROG_ATTACH|BPF_OBJ_PIN|sa_family=AF_XDP|ETHTOOL_S[A-Z]+\b|SIOCS\w+|O_WRONLY|O_RDWR|send\w+\(.*RTM_(NEW|SET|DEL)\w+`)
+	changes := regexp.MustCompile(`BPF_LINK_\w+|BPF_PROG_ATTACH|BPF_OBJ_PIN|sa_family=AF_XDP|` +
+		`ETHTOOL_S[A-Z]+\b|SIOCS\w+|O_WRONLY|O_RDWR|send\w+\(.*RTM_(NEW|SET|DEL)\w+`)
 
 	// An endpoint shows that the trace would tell.
 	server := s.Hosts[1].Addr.String() + ":7400"

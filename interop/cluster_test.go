@@ -100,10 +100,12 @@ mkdir -p -m 755 "$HOME/run-%[1]s/sshd" "$HOME/run-%[1]s/munge"
 mount -n --bind "$HOME/run-%[1]s" /run
 exec %[2]s`, hostName(host), quote(argv...))
 	words := slices.Concat(c.RemoteShell(xnic), []string{c.Hosts[host].Addr.String(), script})
-	ctx, cancel := context.WithTimeout(c.t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), 2*waitLimit)
 	c.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
-	cmd.Env, cmd.Dir, cmd.WaitDelay = c.env, c.home, 5*time.Second
+	cmd.Env = c.env
+	cmd.Dir = c.home
+	cmd.WaitDelay = 5 * time.Second
 	return cmd
 }
 
@@ -145,9 +147,10 @@ func (c *cluster) try(argv ...string) outcome {
 	c.t.Helper()
 	var stdout, stderr strings.Builder
 	cmd := c.command(head, argv...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	err := cmd.Run()
-	o := outcome{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+	o := outcome{status: cmd.ProcessState.ExitCode(), stdout: stdout.String(), stderr: stderr.String()}
 	if o.status < 0 {
 		c.t.Fatalf("%q: %v: %v", argv, err, o)
 	}

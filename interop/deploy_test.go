@@ -99,7 +99,8 @@ func quoted(t *testing.T, file, pattern string) string {
 }
 
 func TestUnitsAreValid(t *testing.T) {
-	dir, verify := t.TempDir(), exec.Command(need(t, "systemd-analyze"), "verify")
+	dir := t.TempDir()
+	verify := exec.Command(need(t, "systemd-analyze"), "verify")
 	for _, file := range []string{unitFile, nodeUnit, nodeSocketUnit} {
 		text, err := os.ReadFile(file)
 		check(t, err)
@@ -119,7 +120,8 @@ func privilegesOf(t *testing.T, unit string) []string {
 		return "-all" + strings.ReplaceAll(strings.ToLower(" "+quoted(t, unit, setting+"=(.*)")), " cap_", ",+")
 	}
 	ambient := set("AmbientCapabilities")
-	return []string{"--inh-caps=" + ambient, "--ambient-caps=" + ambient, "--bounding-set=" + set("CapabilityBoundingSet"), "--no-new-privs"}
+	return []string{"--inh-caps=" + ambient, "--ambient-caps=" + ambient, "--bounding-set=" + set("CapabilityBoundingSet"),
+		"--no-new-privs"}
 }
 
 func TestUnitsPrivilegesSuffice(t *testing.T) {

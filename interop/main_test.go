@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// patience bounds every wait. It is only ever used up by a test that fails.
-const patience = time.Minute
+// waitLimit bounds every wait. It is only ever used up by a test that fails.
+const waitLimit = time.Minute
 
 // The programs under test, built once.
 var xnic, rankProgram string
@@ -72,9 +72,9 @@ func tool(t *testing.T, program string, args ...string) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %v for %s", patience, what)
+			t.Fatalf("waited %v for %s", waitLimit, what)
 		}
 	}
 }

@@ -32,7 +32,8 @@ func (c *cluster) compile(name string, flags ...string) (path string) {
 
 // xnicRun returns a command line that starts a job through the lab's shell.
 func (c *cluster) xnicRun(ranks int, args ...string) []string {
-	return append([]string{xnic, "run", "-n", strconv.Itoa(ranks), "--rsh", c.labShell(), "--hosts", strings.Join(c.addrs(), ",")}, args...)
+	return append([]string{xnic, "run", "-n", strconv.Itoa(ranks), "--rsh", c.labShell(), "--hosts",
+		strings.Join(c.addrs(), ",")}, args...)
 }
 
 // expectTraffic checks that the data crossed the lab's network.
@@ -55,7 +56,8 @@ func TestMPICHSeesThePlacement(t *testing.T) {
 			c := newMPICluster(t, 3)
 			var want []string
 			for rank, node := range nodeOf {
-				want = append(want, fmt.Sprintf("rank %d of %d on %s with %d\n", rank, len(nodeOf), c.addrs()[node], slices.Index(nodeOf, node)))
+				want = append(want,
+					fmt.Sprintf("rank %d of %d on %s with %d\n", rank, len(nodeOf), c.addrs()[node], slices.Index(nodeOf, node)))
 			}
 			out := c.run(c.xnicRun(len(nodeOf), "--placement", placement, c.compile("collectives"))...)
 			if got := slices.Sorted(strings.Lines(out)); !slices.Equal(got, want) {
@@ -69,7 +71,8 @@ func TestMPICHSeesThePlacement(t *testing.T) {
 func TestMPIAbortEndsTheJob(t *testing.T) {
 	c := newMPICluster(t, 3)
 	program := c.compile("collectives")
-	if o := c.try(c.xnicRun(3, program, "42")...); o.status != 42 || !strings.Contains(o.stderr, "rank 2") || !strings.Contains(o.stderr, c.addrs()[2]) {
+	if o := c.try(c.xnicRun(3, program, "42")...); o.status != 42 || !strings.Contains(o.stderr, "rank 2") ||
+		!strings.Contains(o.stderr, c.addrs()[2]) {
 		t.Errorf("want status 42, and rank 2 named with its host; got %v", o)
 	}
 	awaitNone(t, program, xnic)
@@ -80,7 +83,8 @@ func TestNetPIPE(t *testing.T) {
 	c := newMPICluster(t, 2)
 	// With -i it checks the contents of each message, and does not time them.
 	o := c.try(c.xnicRun(2, need(t, "NPmpich2"), "-i", "-n", "5", "-u", strconv.Itoa(largest), "-o", c.path("np.out"))...)
-	if all := o.stdout + o.stderr; o.status != 0 || strings.Count(all, "Integrity check passed") < 20 || strings.Contains(all, "failed") {
+	if all := o.stdout + o.stderr; o.status != 0 || strings.Count(all, "Integrity check passed") < 20 ||
+		strings.Contains(all, "failed") {
 		t.Error(o)
 	}
 	c.expectTraffic(largest)

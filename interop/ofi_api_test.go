@@ -24,7 +24,8 @@ func TestOFIInterface(t *testing.T) {
 	for version, libraries := range map[string]string{"system": "", "newest": built(t, "mpich/lib")} {
 		t.Run(version, func(t *testing.T) {
 			o := c.try("env", "LD_LIBRARY_PATH="+libraries, program)
-			if o.status != 0 || !strings.Contains(o.stdout, "ok sizes\n") || libraries != "" && strings.HasPrefix(o.stdout, "libfabric 1\n") {
+			if o.status != 0 || !strings.Contains(o.stdout, "ok sizes\n") ||
+				libraries != "" && strings.HasPrefix(o.stdout, "libfabric 1\n") {
 				t.Fatal(o)
 			}
 		})

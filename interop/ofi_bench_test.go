@@ -18,7 +18,8 @@ func TestOFIBenchRunsEveryTransport(t *testing.T) {
 	labtest.NeedRoot(t)
 	cmd := exec.CommandContext(t.Context(), xnic, "bench", "mpi", "--mpicc", built(t, "mpich/bin/mpicc"),
 		"--sizes=8,64K", "--rounds=1", "--hpcc-rounds=0", "--duration=1ms", "--json")
-	cmd.Env, cmd.Stderr = append(os.Environ(), "FI_PROVIDER_PATH="+built(t, "")), t.Output()
+	cmd.Env = append(os.Environ(), "FI_PROVIDER_PATH="+built(t, ""))
+	cmd.Stderr = t.Output()
 	printed, err := cmd.Output()
 	var r bench.MPIReport
 	if err != nil || json.Unmarshal(printed, &r) != nil || len(r.Sizes) != 2 || r.Traffic.XDP == 0 {

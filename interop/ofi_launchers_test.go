@@ -29,7 +29,8 @@ func TestOFIManualsLines(t *testing.T) {
 	c.link("mpirun", need(t, "mpirun.openmpi"))
 	c.link("mpiexec", built(t, "mpich/bin/mpiexec.hydra"))
 	c.link("hydra_pmi_proxy", built(t, "mpich/bin/hydra_pmi_proxy"))
-	mpich, openMPI := c.compileOFI("collectives"), c.path("collectives-openmpi")
+	mpich := c.compileOFI("collectives")
+	openMPI := c.path("collectives-openmpi")
 	tool(t, "mpicc.openmpi", "-o", openMPI, "testdata/collectives.c")
 	c.run("sh", "-c", quoted(t, mpiManual, "(xnic keygen .*)"))
 	exports := quoted(t, mpiManual, "(export FI_PROVIDER=.*)") + "\n"
@@ -101,7 +102,8 @@ func TestOFIAnMPIWithoutLibfabricIsFoundOut(t *testing.T) {
 
 	// It is the program that counts, and not the script that starts it.
 	c = newOFICluster(t, 2)
-	if o := c.try(c.xnicRun(2, "--mpi", "sh", "-c", `"$0" && true`, c.compileOFI("collectives"))...); o.status != 0 || strings.Contains(o.stderr, warning) {
+	if o := c.try(c.xnicRun(2, "--mpi", "sh", "-c", `"$0" && true`, c.compileOFI("collectives"))...); o.status != 0 ||
+		strings.Contains(o.stderr, warning) {
 		t.Error(o)
 	}
 }

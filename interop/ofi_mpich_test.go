@@ -57,7 +57,8 @@ func expectEveryProtocol(t *testing.T, reports []endpointReport) {
 	t.Helper()
 	for _, r := range reports {
 		m := r.Stats.Messages
-		if min(m.ShortSent, m.ShortReceived, m.EagerSent, m.EagerReceived, m.RendezvousSent, m.RendezvousReceived, m.Unexpected, m.Accesses, m.AccessesServed) < 20 {
+		if min(m.ShortSent, m.ShortReceived, m.EagerSent, m.EagerReceived, m.RendezvousSent, m.RendezvousReceived, m.Unexpected,
+			m.Accesses, m.AccessesServed) < 20 {
 			t.Errorf("%s has carried too little: %+v", r.Info.Addr, m)
 		}
 	}
@@ -117,7 +118,8 @@ func TestOFIMPICHRanksShareHosts(t *testing.T) {
 	for _, noLocal := range []string{"0", "1"} {
 		t.Run("NOLOCAL="+noLocal, func(t *testing.T) {
 			for _, r := range newMPISuite(t, 2, "MPIR_CVAR_NOLOCAL="+noLocal).pass(4, 4, quickParts...) {
-				if s := r.Stats; min(s.Node.Sent, s.Node.Received) < 1000 || noLocal == "1" && min(s.Shared.Sent, s.Shared.Received) < 100 {
+				if s := r.Stats; min(s.Node.Sent, s.Node.Received) < 1000 ||
+					noLocal == "1" && min(s.Shared.Sent, s.Shared.Received) < 100 {
 					t.Errorf("want the manager between hosts; %v has %+v and %+v", r.Info, s.Node, s.Shared)
 				}
 			}
@@ -139,7 +141,8 @@ func TestOFIMPICHEndsWhenARankIsKilled(t *testing.T) {
 	s := newMPISuite(t, 3)
 	o := s.job(3, "killed")
 	// On a loaded machine, a peer may find the rank lost before the launcher hears of it.
-	named, lost := o.status == 128+9 && strings.Contains(o.stderr, "rank 2"), strings.Contains(o.stderr, "OFI poll failed")
+	named := o.status == 128+9 && strings.Contains(o.stderr, "rank 2")
+	lost := strings.Contains(o.stderr, "OFI poll failed")
 	if o.status == 0 || !named && !lost {
 		t.Errorf("want the status of SIGKILL, and rank 2 named; got %v", o)
 	}

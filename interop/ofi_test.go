@@ -17,7 +17,8 @@ func built(t *testing.T, name string) string {
 	t.Helper()
 	path, err := filepath.Abs(filepath.Join("../build", name))
 	check(t, err)
-	if _, err = os.Stat(path); err != nil && os.Getenv("CI") == "" {
+	_, err = os.Stat(path)
+	if err != nil && os.Getenv("CI") == "" {
 		t.Skipf("this test needs build/%s: run make test-ofi", name)
 	}
 	check(t, err)
@@ -45,7 +46,8 @@ func (c *cluster) compileOFI(name string, flags ...string) (path string) {
 	c.t.Helper()
 	mpich := built(c.t, "mpich")
 	path = c.path(filepath.Base(name))
-	args := []string{"-O1", "-o", path, "testdata/" + name + ".c", "-I" + mpich + "/include", "-L" + mpich + "/lib", "-Wl,-rpath," + mpich + "/lib", "-lmpi"}
+	args := []string{"-O1", "-o", path, "testdata/" + name + ".c", "-I" + mpich + "/include", "-L" + mpich + "/lib",
+		"-Wl,-rpath," + mpich + "/lib", "-lmpi"}
 	tool(c.t, "gcc", append(args, flags...)...)
 	return path
 }
@@ -71,15 +73,17 @@ func endpointReports(t *testing.T, stderr string, want int) (reports []endpointR
 	return reports
 }
 
-// expectXDP checks that each endpoint has a queue of its own, which with the trains carried
-// at least so many packets each way. Of those outside trains, it carried more than the kernel did.
+// expectXDP checks that each endpoint has a queue of its own, which together with GSO batches carried at
+// least so many packets each way. Of the packets outside those batches, it carried more than the kernel did.
 func expectXDP(t *testing.T, reports []endpointReport, packets uint64) {
 	t.Helper()
 	for _, r := range reports {
 		d, l := r.Stats.Device, r.Stats.Link
-		sent, received := d.XDPSent+l.InTrains, d.XDPReceived+l.FromTrains
+		sent := d.XDPSent + l.InTrains
+		received := d.XDPReceived + l.FromTrains
 		if r.Info.Device != api.DeviceXDP || min(sent, received) < packets || sent <= d.KernelSent || received <= d.KernelReceived {
-			t.Errorf("want %d packets each way on AF_XDP or in trains; an endpoint uses %v, with %+v and %+v", packets, r.Info, d, l)
+			t.Errorf("want %d packets each way on AF_XDP or in GSO batches; an endpoint uses %v, with %+v and %+v",
+				packets, r.Info, d, l)
 		}
 	}
 }

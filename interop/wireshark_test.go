@@ -48,13 +48,16 @@ func dissect(t *testing.T, capture []byte) dissection {
 		check(t, os.WriteFile(filepath.Join(dir, name), content, 0o644))
 		check(t, os.Chmod(filepath.Join(dir, name), 0o644))
 	}
-	args := strings.Fields("-n -2 -X lua_script:xnic.lua -r in.pcap -T json -o udp.try_heuristic_first:TRUE -o udp.check_checksum:TRUE -o ip.check_checksum:TRUE")
+	args := strings.Fields("-n -2 -X lua_script:xnic.lua -r in.pcap -T json " +
+		"-o udp.try_heuristic_first:TRUE -o udp.check_checksum:TRUE -o ip.check_checksum:TRUE")
 	for _, field := range dissected {
 		args = append(args, "-e", field)
 	}
 	var stderr strings.Builder
 	cmd := exec.CommandContext(t.Context(), need(t, "tshark"), args...)
-	cmd.Dir, cmd.Env, cmd.Stderr = dir, []string{"HOME=" + dir}, &stderr
+	cmd.Dir = dir
+	cmd.Env = []string{"HOME=" + dir}
+	cmd.Stderr = &stderr
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 	}
@@ -115,12 +118,14 @@ var conversation = map[uint64][]byte{101: []byte("a short one"), 102: bytes.Repe
 // sender's capture and counters.
 func converse(t *testing.T, l *lab.Lab, configs [2]api.Config) ([]byte, api.Stats) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	defer cancel()
 	var ends [2]*api.Endpoint
 	key := api.NewKey()
 	for i, config := range configs {
-		config.Key, config.CaptureDir, config.Addr = key, t.TempDir(), netip.AddrPortFrom(l.Hosts[i].Addr, 0).String()
+		config.Key = key
+		config.CaptureDir = t.TempDir()
+		config.Addr = netip.AddrPortFrom(l.Hosts[i].Addr, 0).String()
 		labtest.Do(t, l.Hosts[i], func() (err error) { ends[i], err = api.Open(config); return err })
 		defer ends[i].Close()
 	}
@@ -219,7 +224,8 @@ func TestWiresharkDecodesTrustedRecordsFromXDP(t *testing.T) {
 	d.wantConversation(t)
 	d.want(t, "xnic.stream.repeat", "1")
 
-	if d = dissect(t, rewrite(t, capture, damage)); len(d["xnic.malformed"]) == 0 {
+	d = dissect(t, rewrite(t, capture, damage))
+	if len(d["xnic.malformed"]) == 0 {
 		t.Error("no damage was noticed")
 	}
 }
@@ -237,13 +243,18 @@ func TestWiresharkDecodesOnlyHeadersWhenSealed(t *testing.T) {
 }
 
 func TestWiresharkDecodesAManagersTrunk(t *testing.T) {
-	l, dir := labtest.New(t, lab.Config{}), t.TempDir()
+	l := labtest.New(t, lab.Config{})
+	dir := t.TempDir()
 	socket := filepath.Join(dir, "socket")
-	manager := exec.CommandContext(t.Context(), xnic, "node", "--iface", l.Hosts[1].Interface, "--socket", socket, "--capture-dir", dir)
+	manager := exec.CommandContext(t.Context(), xnic, "node", "--iface", l.Hosts[1].Interface, "--socket",
+		socket, "--capture-dir", dir)
 	check(t, l.Hosts[1].Start(manager))
 	t.Cleanup(func() { _ = manager.Wait() }) // the test's context has killed it
 	var files []string
-	eventually(t, "the manager's capture", func() bool { files, _ = filepath.Glob(filepath.Join(dir, "node-*.pcap")); return len(files) == 1 })
+	eventually(t, "the manager's capture", func() bool {
+		files, _ = filepath.Glob(filepath.Join(dir, "node-*.pcap"))
+		return len(files) == 1
+	})
 	direct, _ := converse(t, l, [2]api.Config{
 		{Device: api.DeviceUDP, Protection: api.Trusted}, {Device: api.DeviceNode, Protection: api.Trusted, NodeSocket: socket},
 	})

@@ -68,7 +68,8 @@ func TestPackageHoldsItsPartsAndLeavesNone(t *testing.T) {
 	s.expect("zcat /usr/share/man/man1/xnic-run.1.gz", "Run starts copies of a program", "--hostfile", "n[01-16]:8")
 	s.sh(`for command in $(xnic __complete '' | grep -v '^:\|^help' | cut -f1); do test -s /usr/share/man/man1/xnic-$command.1.gz; done`)
 	s.expect("source /usr/share/bash-completion/completions/xnic; complete -p xnic", "__start_xnic")
-	s.expect("cat /usr/share/zsh/vendor-completions/_xnic /usr/share/fish/vendor_completions.d/xnic.fish", "#compdef xnic", "complete -c xnic")
+	s.expect("cat /usr/share/zsh/vendor-completions/_xnic /usr/share/fish/vendor_completions.d/xnic.fish", "#compdef xnic",
+		"complete -c xnic")
 	s.expect("cat /usr/lib/systemd/system/xnic-node.{service,socket}", "ExecStart=/usr/bin/xnic node", "ListenSequentialPacket=")
 	s.expect("cat /usr/lib/*-linux-gnu/wireshark/plugins/xnic.lua /usr/share/doc/xnic/copyright", `Proto("xnic"`, "Apache License")
 	s.sh(`files=$(dpkg -L xnic | grep xnic); dpkg --log=/dev/null --no-triggers --purge xnic

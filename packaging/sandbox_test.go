@@ -58,8 +58,10 @@ exec cat`
 // newSandbox covers what dpkg writes to, and any further folders.
 func newSandbox(t *testing.T, folders ...string) *sandbox {
 	labtest.NeedRoot(t)
-	holder := exec.Command("unshare", "--mount", "--propagation=private", "sh", "-ec", cover, "sh", t.TempDir(), "/usr", "/var/lib/dpkg")
-	holder.Args, holder.Stderr = append(holder.Args, folders...), t.Output()
+	holder := exec.Command("unshare", "--mount", "--propagation=private", "sh", "-ec", cover, "sh", t.TempDir(), "/usr",
+		"/var/lib/dpkg")
+	holder.Args = append(holder.Args, folders...)
+	holder.Stderr = t.Output()
 	stdin, err := holder.StdinPipe()
 	check(t, err)
 	stdout, err := holder.StdoutPipe()
@@ -72,7 +74,7 @@ func newSandbox(t *testing.T, folders ...string) *sandbox {
 	_, err = bufio.NewReader(stdout).ReadString('\n')
 	check(t, err)
 	env := []string{"PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + t.TempDir()}
-	return &sandbox{t, strconv.Itoa(holder.Process.Pid), t.TempDir(), env}
+	return &sandbox{t: t, pid: strconv.Itoa(holder.Process.Pid), dir: t.TempDir(), env: env}
 }
 
 // sh runs a script in the sandbox's own folder, and returns what it prints.
@@ -80,7 +82,8 @@ func (s *sandbox) sh(script string, args ...string) string {
 	s.t.Helper()
 	cmd := exec.CommandContext(s.t.Context(), "nsenter", "--mount", "--target", s.pid,
 		"env", "-C", s.dir, "timeout", "300", "bash", "-eo", "pipefail", "-c", script, "bash")
-	cmd.Args, cmd.Env = append(cmd.Args, args...), s.env
+	cmd.Args = append(cmd.Args, args...)
+	cmd.Env = s.env
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()

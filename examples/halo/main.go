@@ -1,4 +1,4 @@
-// Command halo lets a plate cool. Each rank holds a strip of it, and trades its outer rows
+// Command halo lets a plate cool. Each rank holds a strip of it, and exchanges its outer rows
 // with its neighbours while it computes the inner ones.
 //
 //	xnic run -n 4 ./halo
@@ -40,7 +40,8 @@ func main() {
 }
 
 func cool(ctx context.Context, job *xnic.Job) error {
-	now, next := exact(job, 0), new(strip)
+	now := exact(job, 0)
+	next := new(strip)
 	for range steps {
 		if err := step(ctx, job, now, next); err != nil {
 			return err

@@ -26,22 +26,20 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	abort := func(err error) {
-		log.Print(err)
-		log.Fatal(job.Abort(1, "the store failed"))
+	abortOn := func(err error) {
+		if err != nil {
+			log.Print(err)
+			log.Fatal(job.Abort(1, "the store failed"))
+		}
 	}
 	s, err := newStore(ctx, job)
-	if err != nil {
-		abort(err)
-	}
+	abortOn(err)
 	go func() {
 		if err := s.serve(ctx); ctx.Err() == nil {
-			abort(err)
+			abortOn(err)
 		}
 	}()
-	if err := exercise(ctx, job, s); err != nil {
-		abort(err)
-	}
+	abortOn(exercise(ctx, job, s))
 	stopServing() // Reads need no server, and Close answers them until all ranks are done.
 	if err := job.Close(); err != nil {
 		log.Fatal(err)
@@ -60,7 +58,8 @@ func exercise(ctx context.Context, job *xnic.Job, s *store) error {
 			if err != nil {
 				return err
 			}
-			if seen[i], err = check(ctx, s, keyOf(next, i), seen[i]); err != nil {
+			seen[i], err = check(ctx, s, keyOf(next, i), seen[i])
+			if err != nil {
 				return err
 			}
 		}

@@ -32,10 +32,11 @@ func newStore(ctx context.Context, job *xnic.Job) (*store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &store{job: job}
-	if s.writable, err = job.Register(table, xnic.RemoteWrite); err != nil {
+	writable, err := job.Register(table, xnic.RemoteWrite)
+	if err != nil {
 		return nil, err
 	}
+	s := &store{job: job, writable: writable}
 	handles := make([]byte, job.Size()*len(readable))
 	if err := job.Allgather(ctx, readable[:], handles); err != nil {
 		return nil, err
@@ -77,7 +78,8 @@ func (s *store) find(ctx context.Context, key string, into *slot) (xnic.Remote, 
 
 func (s *store) get(ctx context.Context, key string) (value []byte, found bool, err error) {
 	var entry slot
-	switch _, err := s.find(ctx, key, &entry); {
+	_, err = s.find(ctx, key, &entry)
+	switch {
 	case errors.Is(err, errFull):
 		return nil, false, nil
 	case err != nil:
@@ -97,7 +99,8 @@ func (s *store) set(ctx context.Context, key string, value []byte) error {
 		return err
 	}
 	var reply [1]byte
-	if _, err = s.job.Recv(ctx, owner, replyTag, reply[:]); err == nil && reply[0] == full {
+	_, err = s.job.Recv(ctx, owner, replyTag, reply[:])
+	if err == nil && reply[0] == full {
 		return errFull
 	}
 	return err
@@ -112,7 +115,8 @@ func (s *store) serve(ctx context.Context) error {
 			return err
 		}
 		reply := []byte{stored}
-		if err := s.write(ctx, &entry); errors.Is(err, errFull) {
+		err = s.write(ctx, &entry)
+		if errors.Is(err, errFull) {
 			reply[0] = full
 		} else if err != nil {
 			return err

@@ -17,7 +17,8 @@ func histogram(times []time.Duration) string {
 	fmt.Fprintf(&text, "round trip: median %v, 99%% %v, longest %v\n", times[n/2], times[n*99/100], times[n-1])
 	for limit, rest := time.Microsecond, times; len(rest) > 0; limit *= 2 {
 		count, _ := slices.BinarySearch(rest, limit)
-		if rest = rest[count:]; len(rest) < n {
+		rest = rest[count:]
+		if len(rest) < n {
 			bar := strings.Repeat("#", (count*barWidth+n-1)/n)
 			fmt.Fprintf(&text, "< %7d µs %8d %s\n", limit.Microseconds(), count, bar)
 		}

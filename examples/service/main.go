@@ -22,7 +22,7 @@ import (
 
 const (
 	maxMessage = 1024
-	patience   = 10 * time.Second // of each side with the other
+	timeout    = 10 * time.Second // how long each side waits for the other
 )
 
 func main() {
@@ -75,7 +75,7 @@ func serve(ctx context.Context, ep *xnic.Endpoint) error {
 // reply evicts a client that takes no more replies, since it holds up the others.
 func reply(ep *xnic.Endpoint, to xnic.Status, data []byte) error {
 	send := ep.StartSend(to.Peer, to.Tag, data)
-	_, err := send.WaitUntil(time.Now().Add(patience))
+	_, err := send.WaitUntil(time.Now().Add(timeout))
 	if errors.Is(err, context.DeadlineExceeded) {
 		send.Abandon()
 		return errors.Join(fmt.Errorf("%s takes no replies", ep.PeerAddr(to.Peer)), ep.Evict(to.Peer))
@@ -86,7 +86,7 @@ func reply(ep *xnic.Endpoint, to xnic.Status, data []byte) error {
 // call sends a request and returns the reply, in buf. Each call needs an id of its own,
 // so that a late reply is never taken for another's.
 func call(ep *xnic.Endpoint, server int, id uint64, request, buf []byte) ([]byte, error) {
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(timeout)
 	recv := ep.StartRecv(server, id, buf) // Posted first, so that the reply lands in buf.
 	send := ep.StartSend(server, id, request)
 	if _, err := send.WaitUntil(deadline); err != nil {

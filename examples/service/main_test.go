@@ -42,7 +42,8 @@ func TestServerAndClient(t *testing.T) {
 	}
 	info, _ := bufio.NewReader(stderr).ReadString('\n')
 	addr, _, _ := strings.Cut(strings.TrimPrefix(info, "udp on "), ",")
-	if out, err := service("-n", "200", "127.0.0.1:0", addr).Output(); err != nil || !strings.HasPrefix(string(out), "200 correct replies\n") {
+	if out, err := service("-n", "200", "127.0.0.1:0", addr).Output(); err != nil ||
+		!strings.HasPrefix(string(out), "200 correct replies\n") {
 		t.Errorf("the client of %q printed %q: %v", info, out, err)
 	}
 	if err := server.Process.Signal(os.Interrupt); err != nil {

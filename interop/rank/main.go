@@ -54,7 +54,8 @@ func run(ctx context.Context, mode string, words []string) error {
 
 // ring passes a token that counts its hops.
 func ring(ctx context.Context, job *xnic.Job) error {
-	rank, size := job.Rank(), job.Size()
+	rank := job.Rank()
+	size := job.Size()
 	token := make([]byte, 8)
 	for hop := rank; hop <= laps*size; hop += size {
 		if hop > 0 {
@@ -78,14 +79,9 @@ func ring(ctx context.Context, job *xnic.Job) error {
 func report(job *xnic.Job, words []string) error {
 	host, hostErr := os.Hostname()
 	dir, dirErr := os.Getwd()
-	return errors.Join(hostErr, dirErr, json.NewEncoder(os.Stdout).Encode(struct {
-		Rank, Size, Laps int
-		Host, Dir, Note  string
-		Words            []string
-		XDPSent          uint64
-		XDPReceived      uint64
-	}{
-		job.Rank(), job.Size(), laps, host, dir, os.Getenv("RANK_NOTE"), words,
-		job.Stats().Device.XDPSent, job.Stats().Device.XDPReceived,
+	return errors.Join(hostErr, dirErr, json.NewEncoder(os.Stdout).Encode(map[string]any{
+		"Rank": job.Rank(), "Size": job.Size(), "Laps": laps,
+		"Host": host, "Dir": dir, "Note": os.Getenv("RANK_NOTE"), "Words": words,
+		"XDPSent": job.Stats().Device.XDPSent, "XDPReceived": job.Stats().Device.XDPReceived,
 	}))
 }

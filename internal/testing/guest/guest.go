@@ -57,11 +57,15 @@ type Guest struct {
 // killed when the lab closes, at the latest.
 func Boot(host *lab.Host, cfg Config) (*Guest, error) {
 	cfg.Queues = cmp.Or(cfg.Queues, 1)
+	self, err := os.Executable()
+	if err != nil {
+		return nil, fmt.Errorf("guest: %w", err)
+	}
 	dir, err := os.MkdirTemp("", "xnic-guest-")
 	if err != nil {
 		return nil, fmt.Errorf("guest: %w", err)
 	}
-	g := &Guest{dir: dir}
+	g := &Guest{dir: dir, self: self}
 	if err := g.boot(host, cfg); err != nil {
 		err = fmt.Errorf("guest: %w\n%s", err, g.Console())
 		return nil, errors.Join(err, g.Close())
@@ -69,26 +73,25 @@ func Boot(host *lab.Host, cfg Config) (*Guest, error) {
 	return g, nil
 }
 
-func (g *Guest) boot(host *lab.Host, cfg Config) (err error) {
-	if g.self, err = os.Executable(); err != nil {
-		return err
-	}
+func (g *Guest) boot(host *lab.Host, cfg Config) error {
 	if err := g.buildImage(host, cfg); err != nil {
 		return fmt.Errorf("build the image: %w", err)
 	}
 	if err := g.startQEMU(host, cfg); err != nil {
 		return fmt.Errorf("start QEMU: %w", err)
 	}
-	if err := host.Do(func() error { return wire(host) }); err != nil {
+	if err := host.Do(func() error { return bridgeCards(host) }); err != nil {
 		return fmt.Errorf("connect the cards: %w", err)
 	}
-	for deadline := time.Now().Add(bootTimeout); !strings.Contains(g.Console(), readyLine); time.Sleep(50 * time.Millisecond) {
-		if err := g.Monitor("query-status", nil); err != nil {
+	deadline := time.Now().Add(bootTimeout)
+	for !strings.Contains(g.Console(), readyLine) {
+		if err := g.Monitor("query-status", Arguments{}); err != nil {
 			return err
 		}
 		if time.Now().After(deadline) {
 			return fmt.Errorf("not up after %v", bootTimeout)
 		}
+		time.Sleep(50 * time.Millisecond)
 	}
 	return nil
 }
@@ -116,7 +119,7 @@ func (g *Guest) Console() string {
 	return string(text)
 }
 
-// Close pulls the plug.
+// Close kills the guest, and removes its files.
 func (g *Guest) Close() error {
 	if g.qemu != nil {
 		_ = g.qemu.Process.Kill() // it may have ended by itself

@@ -50,12 +50,14 @@ func (g *Guest) buildImage(host *lab.Host, cfg Config) error {
 	if err := errors.Join(modulesErr, programsErr, busyboxErr, os.Mkdir(root, 0o755)); err != nil {
 		return err
 	}
-	script := fmt.Sprintf(initScript, os.Getenv("PATH"), strings.Join(modules, " "), controlMAC, Interface, cardMAC(host), controlGuest, host.Addr, g.self, serveArgument)
+	script := fmt.Sprintf(initScript, os.Getenv("PATH"), strings.Join(modules, " "), controlMAC, Interface, cardMAC(host),
+		controlGuest, host.Addr, g.self, serveArgument)
 	if err := os.WriteFile(filepath.Join(root, "init"), []byte(script), 0o755); err != nil {
 		return err
 	}
 	const pack = `cp "$1" busybox && shift && cp -RLu --parents "$@" . && chmod -R a+rX . && find . | ./busybox cpio -o -H newc >../image`
-	cmd := exec.Command("sh", slices.Concat([]string{"-c", pack, "pack", busybox}, modules, withLibraries(append(programs, cfg.Libraries...)), cfg.Files)...)
+	files := slices.Concat(modules, withLibraries(append(programs, cfg.Libraries...)), cfg.Files)
+	cmd := exec.Command("sh", append([]string{"-c", pack, "pack", busybox}, files...)...)
 	cmd.Dir = root
 	_, err := output(cmd)
 	return errors.Join(err, os.RemoveAll(root))

@@ -5,8 +5,8 @@ import (
 	"fmt"
 )
 
-// Arguments are those of a monitor command, each in JSON: {"name": `"card"`, "up": "false"}.
-type Arguments map[string]string
+// Arguments are those of a monitor command, such as {"name": "card", "up": false}.
+type Arguments map[string]any
 
 // A monitor speaks the QEMU Machine Protocol.
 type monitor struct {
@@ -15,14 +15,7 @@ type monitor struct {
 }
 
 func (m *monitor) execute(command string, arguments Arguments) error {
-	request := struct {
-		Execute   string                     `json:"execute"`
-		Arguments map[string]json.RawMessage `json:"arguments"`
-	}{command, map[string]json.RawMessage{}}
-	for name, value := range arguments {
-		request.Arguments[name] = json.RawMessage(value)
-	}
-	if err := m.commands.Encode(request); err != nil {
+	if err := m.commands.Encode(map[string]any{"execute": command, "arguments": arguments}); err != nil {
 		return fmt.Errorf("send %s to QEMU: %w", command, err)
 	}
 	for { // past the greeting and any events
@@ -30,7 +23,8 @@ func (m *monitor) execute(command string, arguments Arguments) error {
 			Return json.RawMessage
 			Error  *struct{ Desc string }
 		}
-		switch err := m.replies.Decode(&reply); {
+		err := m.replies.Decode(&reply)
+		switch {
 		case err != nil:
 			return fmt.Errorf("QEMU ended before it answered %s: %w", command, err)
 		case reply.Error != nil:

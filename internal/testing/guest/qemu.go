@@ -35,8 +35,9 @@ func (g *Guest) startQEMU(host *lab.Host, cfg Config) error {
 	if err := host.Start(qemu); err != nil {
 		return err
 	}
-	g.qemu, g.monitor = qemu, &monitor{json.NewEncoder(commands), json.NewDecoder(replies)}
-	return g.Monitor("qmp_capabilities", nil)
+	g.qemu = qemu
+	g.monitor = &monitor{commands: json.NewEncoder(commands), replies: json.NewDecoder(replies)}
+	return g.Monitor("qmp_capabilities", Arguments{})
 }
 
 // accelerator asks for KVM only with hardware behind it. Some sandboxes offer a
@@ -72,7 +73,8 @@ func (g *Guest) machine(cfg Config) []string {
 func cards(host *lab.Host, queues int) []string {
 	const tap = "tap,script=no,downscript=no,id=%[1]s,ifname=%[1]s,queues=%d"
 	// The driver has zero-copy mode only for a device that goes through the DMA API.
-	card := fmt.Sprintf("virtio-net-pci,romfile=,id=%s,bus=bay,netdev=%s,mac=%v,disable-legacy=on,iommu_platform=on", Card, cardTap, cardMAC(host))
+	card := fmt.Sprintf("virtio-net-pci,romfile=,id=%s,bus=bay,netdev=%s,mac=%v,disable-legacy=on,iommu_platform=on",
+		Card, cardTap, cardMAC(host))
 	if queues > 1 {
 		// The tap picks the queue, since rss=on loses whole flows. If QEMU's hash moves a
 		// frame to a ring with no buffers, as all are while the guest boots, QEMU stops
@@ -81,7 +83,8 @@ func cards(host *lab.Host, queues int) []string {
 		card += fmt.Sprintf(",mq=on,vectors=%d", 2*queues+2)
 	}
 	return []string{
-		"-netdev", fmt.Sprintf(tap, controlTap, 1), "-device", fmt.Sprintf("virtio-net-pci,romfile=,netdev=%s,mac=%s", controlTap, controlMAC),
+		"-netdev", fmt.Sprintf(tap, controlTap, 1),
+		"-device", fmt.Sprintf("virtio-net-pci,romfile=,netdev=%s,mac=%s", controlTap, controlMAC),
 		"-device", "pcie-root-port,id=bay,chassis=1", // from which the card can be pulled
 		"-netdev", fmt.Sprintf(tap, cardTap, queues), "-device", card,
 	}

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"runtime"
-	"strconv"
 
 	"github.com/vishvananda/netns"
 )
@@ -50,8 +50,8 @@ func init() {
 	os.Exit(status)
 }
 
-func call(qemu string, words []string) (status int, err error) {
-	conn, err := dial(qemu)
+func call(qemuPID string, words []string) (status int, err error) {
+	conn, err := dial(qemuPID)
 	if err != nil {
 		return exitNoStatus, err
 	}
@@ -62,7 +62,8 @@ func call(qemu string, words []string) (status int, err error) {
 		_, _ = io.Copy(conn, os.Stdin) // the command need not read it all
 		_ = conn.CloseWrite()
 	}()
-	for reports := gob.NewDecoder(conn); ; {
+	reports := gob.NewDecoder(conn)
+	for {
 		var r report
 		if err := reports.Decode(&r); err != nil {
 			return exitNoStatus, err
@@ -79,12 +80,8 @@ func call(qemu string, words []string) (status int, err error) {
 }
 
 // dial moves the thread, for good, to where the control network is.
-func dial(qemu string) (*net.TCPConn, error) {
-	pid, err := strconv.Atoi(qemu)
-	if err != nil {
-		return nil, err
-	}
-	ns, err := netns.GetFromPid(pid)
+func dial(qemuPID string) (*net.TCPConn, error) {
+	ns, err := netns.GetFromPath("/proc/" + qemuPID + "/ns/net")
 	if err != nil {
 		return nil, fmt.Errorf("the guest has ended: %w", err)
 	}
@@ -92,11 +89,7 @@ func dial(qemu string) (*net.TCPConn, error) {
 	if err := netns.Set(ns); err != nil {
 		return nil, err
 	}
-	addr, err := net.ResolveTCPAddr("tcp", shellAddr)
-	if err != nil {
-		return nil, err
-	}
-	return net.DialTCP("tcp", nil, addr)
+	return net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(netip.MustParseAddrPort(shellAddr)))
 }
 
 func serve() error {
@@ -116,14 +109,15 @@ func serve() error {
 
 func answer(conn net.Conn) {
 	defer conn.Close()
-	input, reports := bufio.NewReader(conn), gob.NewEncoder(conn)
+	input := bufio.NewReader(conn)
+	reports := gob.NewEncoder(conn)
 	err := run(input, reports)
 	status := 0
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		status = exit.ExitCode() & exitNoStatus
 	} else if err != nil {
 		status = exitNoStatus
-		fmt.Fprintln(stderr{reports}, err)
+		fmt.Fprintln(stderr{reports: reports}, err)
 	}
 	_ = reports.Encode(report{Ended: true, Status: status}) // the client may have gone
 	// To close with input unread would reset the connection, and lose the report.
@@ -136,7 +130,8 @@ func run(input *bufio.Reader, reports *gob.Encoder) error {
 		return err
 	}
 	cmd := exec.Command(words[0], words[1:]...)
-	cmd.Stdout, cmd.Stderr = stdout{reports}, stderr{reports}
+	cmd.Stdout = stdout{reports: reports}
+	cmd.Stderr = stderr{reports: reports}
 	stdin, err := cmd.StdinPipe() // with cmd.Stdin, Run would wait for the end of the input
 	if err != nil {
 		return err
@@ -149,10 +144,8 @@ func run(input *bufio.Reader, reports *gob.Encoder) error {
 }
 
 // These turn writes into reports. An encoder is safe for concurrent use.
-type (
-	stdout struct{ reports *gob.Encoder }
-	stderr struct{ reports *gob.Encoder }
-)
+type stdout struct{ reports *gob.Encoder }
+type stderr struct{ reports *gob.Encoder }
 
 func (s stdout) Write(p []byte) (int, error) { return len(p), s.reports.Encode(report{Stdout: p}) }
 func (s stderr) Write(p []byte) (int, error) { return len(p), s.reports.Encode(report{Stderr: p}) }

@@ -1,7 +1,7 @@
 // Runs the test that the argument names, or else all.
 #include "harness.h"
 
-#define PATIENCE 40 // seconds; only a test that fails uses them up
+#define WAIT_LIMIT 40 // seconds; only a test that fails uses them up
 
 struct fi_info *hints;
 uint64_t bind_flags;
@@ -147,7 +147,7 @@ int in_child(void (*function)(void))
 	int status;
 	pid_t child = fork();
 	if (!child) {
-		alarm(PATIENCE);
+		alarm(WAIT_LIMIT);
 		function();
 		exit(0);
 	}

@@ -18,8 +18,8 @@ import (
 	"github.com/xnic-net/xnic/ring"
 )
 
-// commoner starts one more process on the host, as nobody, with an endpoint on any port.
-func (h *host) commoner(t *testing.T, s settings, wrapper ...string) *end {
+// unprivileged starts one more process on the host, as nobody, with an endpoint on any port.
+func (h *host) unprivileged(t *testing.T, s settings, wrapper ...string) *end {
 	t.Helper()
 	p := h.spawn(t, wrapper...)
 	becomeNobody.must(p, none{})
@@ -31,12 +31,12 @@ func (h *host) commoner(t *testing.T, s settings, wrapper ...string) *end {
 func neighbours(t *testing.T) (a, b *end) {
 	t.Helper()
 	_, hosts := labHosts(t, lab.Config{})
-	a, b = hosts[0].commoner(t, settings{}), hosts[0].commoner(t, settings{})
-	a.meet(b)
+	a, b = hosts[0].unprivileged(t, settings{}), hosts[0].unprivileged(t, settings{})
+	a.joinNeighbour(b)
 	return a, b
 }
 
-func (e *end) meet(neighbour *end) {
+func (e *end) joinNeighbour(neighbour *end) {
 	e.t.Helper()
 	join(e, neighbour)
 	exchange(e, neighbour, mixedSizes(e), 1)
@@ -81,7 +81,8 @@ func TestKilledNeighbourIsReported(t *testing.T) {
 // Neither the memory nor a socket ever has a name in the file system, and both go with the kill.
 func TestKilledNeighbourLeavesNothingBehind(t *testing.T) {
 	survivor, victim := neighbours(t)
-	mappings, name := victim.sharedMappings(), "@xnic/endpoint/"+victim.info.Addr+"\n"
+	mappings := victim.sharedMappings()
+	name := "@xnic/endpoint/" + victim.info.Addr + "\n"
 	if len(mappings) == 0 {
 		t.Error("it shares no memory")
 	}
@@ -101,28 +102,31 @@ func TestKilledNeighbourLeavesNothingBehind(t *testing.T) {
 
 func TestAnotherUserIsLeftToTheNetwork(t *testing.T) {
 	_, hosts := labHosts(t, lab.Config{})
-	root, first, second := hosts[0].rank(t, settings{}), hosts[0].commoner(t, settings{}), hosts[0].commoner(t, settings{})
-	for _, way := range [][2]*end{{root, first}, {second, root}} {
-		join(way[0], way[1])
-		exchange(way[0], way[1], mixedSizes(first), 1)
+	root := hosts[0].rank(t, settings{})
+	first := hosts[0].unprivileged(t, settings{})
+	second := hosts[0].unprivileged(t, settings{})
+	for _, ends := range [][2]*end{{root, first}, {second, root}} {
+		join(ends[0], ends[1])
+		exchange(ends[0], ends[1], mixedSizes(first), 1)
 	}
 	if s := root.stats(); root.info.WhyNoSharedMemory != "" || s.Shared.Sent+s.Shared.Received > 0 || s.Link.PacketsReceived == 0 {
 		t.Errorf("%+v has %+v", root.info, s)
 	}
 }
 
-// A party is the addresses of ends that all exchange with all, and the sizes that they send.
-type party struct {
+// An allToAll holds the addresses of ends that all exchange with all, and the sizes that they send.
+type allToAll struct {
 	Addrs []string
 	Sizes []int
 }
 
-var mingle = newRole("mingle", func(a *agent, p party) (none, error) {
+var exchangeWithAll = newRole("exchangeWithAll", func(a *agent, p allToAll) (none, error) {
 	self := slices.Index(p.Addrs, a.Addr())
 	peers := make([]int, len(p.Addrs))
 	for i, addr := range p.Addrs {
 		var err error
-		if peers[i], err = a.Connect(a.ctx, addr); err != nil {
+		peers[i], err = a.Connect(a.ctx, addr)
+		if err != nil {
 			return none{}, err
 		}
 	}
@@ -137,7 +141,8 @@ var mingle = newRole("mingle", func(a *agent, p party) (none, error) {
 		}
 		for i, peer := range peers {
 			status, err := a.Recv(a.ctx, peer, xnic.AnyTag, buf)
-			if err = errors.Join(err, verify(status, buf, tag(i, self), size)); err != nil {
+			err = errors.Join(err, verify(status, buf, tag(i, self), size))
+			if err != nil {
 				return none{}, err
 			}
 		}
@@ -151,13 +156,13 @@ var mingle = newRole("mingle", func(a *agent, p party) (none, error) {
 // allWithAll has each end send each size to every end, and checks every byte.
 func allWithAll(t *testing.T, ends []*end, sizes []int) {
 	t.Helper()
-	p := party{Sizes: sizes}
+	p := allToAll{Sizes: sizes}
 	for _, e := range ends {
 		p.Addrs = append(p.Addrs, e.info.Addr)
 	}
 	results := make(chan error, len(ends))
 	for _, e := range ends {
-		go func() { results <- errorOf(mingle.try(e.process, p)) }()
+		go func() { results <- errorOf(exchangeWithAll.try(e.process, p)) }()
 	}
 	for range ends {
 		check(t, <-results)
@@ -174,7 +179,7 @@ func TestSixteenNeighboursOnOneCore(t *testing.T) {
 	}
 	var ends []*end
 	for range 16 {
-		ends = append(ends, hosts[0].commoner(t, settings{}, "taskset", "-c", fmt.Sprint(cpu)))
+		ends = append(ends, hosts[0].unprivileged(t, settings{}, "taskset", "-c", fmt.Sprint(cpu)))
 	}
 	allWithAll(t, ends, append(slices.Repeat([]int{8}, 100), ends[0].info.EagerLimit, 100_000))
 	for _, e := range ends {
@@ -182,8 +187,8 @@ func TestSixteenNeighboursOnOneCore(t *testing.T) {
 	}
 }
 
-// scribble writes random frames into both rings of the process's line, from their start.
-func (p *process) scribble(seed byte) {
+// writeJunk writes random frames into both rings of the process's shared memory, from their start.
+func (p *process) writeJunk(seed byte) {
 	random := rand.NewChaCha8([32]byte{seed})
 	for addresses, file := range p.sharedMappings() {
 		if file != "/memfd:xnic (deleted)" {
@@ -208,14 +213,14 @@ func (p *process) scribble(seed byte) {
 
 func TestJunkInARingEndsOnlyItsChannel(t *testing.T) {
 	_, hosts := labHosts(t, lab.Config{})
-	third := hosts[0].commoner(t, settings{})
+	third := hosts[0].unprivileged(t, settings{})
 	for _, seed := range []byte{0, 1, 3} { // records, pieces, and no known kind
-		a, b := hosts[0].commoner(t, settings{}), hosts[0].commoner(t, settings{})
+		a, b := hosts[0].unprivileged(t, settings{}), hosts[0].unprivileged(t, settings{})
 		join(a, b) // which takes so few frames that most of the junk lies ahead
-		a.scribble(seed)
+		a.writeJunk(seed)
 		wantError(t, errorOf(sendLarge.try(a.process, a.peer)), xnic.ErrPeerLost)
 		wantError(t, errorOf(awaitMessage.try(b.process, b.peer)), xnic.ErrPeerLost)
-		third.meet(a)
-		third.meet(b)
+		third.joinNeighbour(a)
+		third.joinNeighbour(b)
 	}
 }

@@ -27,9 +27,9 @@ const (
 // cardMAC differs from the host's, which the bridge would keep frames for.
 func cardMAC(host *lab.Host) net.HardwareAddr { return append(net.HardwareAddr{6}, host.MAC[1:]...) }
 
-// wire runs inside the host, once QEMU has made its taps. It takes the host's address
-// away, and bridges its cable to the card.
-func wire(host *lab.Host) error {
+// bridgeCards runs inside the host, once QEMU has made its taps. It takes the host's address
+// away, and bridges the host's interface to the card.
+func bridgeCards(host *lab.Host) error {
 	cable, cableErr := netlink.LinkByName(host.Interface)
 	card, cardErr := netlink.LinkByName(cardTap)
 	control, controlErr := netlink.LinkByName(controlTap)
@@ -42,7 +42,8 @@ func wire(host *lab.Host) error {
 		err = errors.Join(err, netlink.AddrDel(cable, &addr))
 	}
 	bridge := &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs(), MulticastSnooping: new(false)}
-	bridge.Name, bridge.Flags = bridgeName, net.FlagUp
+	bridge.Name = bridgeName
+	bridge.Flags = net.FlagUp
 	return errors.Join(err,
 		netlink.LinkAdd(bridge), netlink.LinkSetMaster(cable, bridge), connect(card, bridge),
 		netlink.AddrAdd(control, controlAddr), netlink.LinkSetUp(control))

@@ -17,8 +17,8 @@ import (
 // kernels is where make test-guests puts them.
 const kernels = "../build/kernels"
 
-// A rig is a guest with a virtio-net card, and a lab host at the other end of its cable.
-type rig struct {
+// A testbed is a guest with a virtio-net card, and a lab host at the other end of its cable.
+type testbed struct {
 	*guest.Guest
 	inside, outside *host
 	insideLab       *lab.Host // where QEMU runs
@@ -27,8 +27,8 @@ type rig struct {
 	zeroCopy        bool // whether the kernel's driver has it
 }
 
-// bootRig takes config.Kernel for the name of one of the kernels.
-func bootRig(t *testing.T, config guest.Config) *rig {
+// bootTestbed takes config.Kernel for the name of one of the kernels.
+func bootTestbed(t *testing.T, config guest.Config) *testbed {
 	l, hosts := labHosts(t, lab.Config{})
 	config.Kernel = filepath.Join(kernels, config.Kernel)
 	g, err := guest.Boot(l.Hosts[1], config)
@@ -39,14 +39,14 @@ func bootRig(t *testing.T, config guest.Config) *rig {
 		}
 		check(t, g.Close())
 	})
-	inside := &host{hosts[1].addr, append(g.Shell(), localAgent(t)...), (*exec.Cmd).Start}
-	r := &rig{Guest: g, inside: inside, outside: hosts[0], insideLab: l.Hosts[1], outsideLab: l.Hosts[0], queues: config.Queues}
+	inside := &host{addr: hosts[1].addr, agent: append(g.Shell(), localAgent(t)...), start: (*exec.Cmd).Start}
+	r := &testbed{Guest: g, inside: inside, outside: hosts[0], insideLab: l.Hosts[1], outsideLab: l.Hosts[0], queues: config.Queues}
 	t.Log("Linux", r.run(t, "uname", "-r"))
 	return r
 }
 
 // run runs a command in the guest, and returns its output.
-func (r *rig) run(t *testing.T, words ...string) string {
+func (r *testbed) run(t *testing.T, words ...string) string {
 	t.Helper()
 	output, err := r.Command(words...).CombinedOutput()
 	if err != nil {
@@ -56,7 +56,7 @@ func (r *rig) run(t *testing.T, words ...string) string {
 }
 
 // pair returns joined ends, and checks the mode of the one in the guest.
-func (r *rig) pair(t *testing.T, s settings) (inside, outside *end) {
+func (r *testbed) pair(t *testing.T, s settings) (inside, outside *end) {
 	t.Helper()
 	inside, outside = r.inside.spawn(t).open(s), r.outside.spawn(t).open(overXDP)
 	r.wantMode(inside)
@@ -70,18 +70,18 @@ func classSizes(e *end) []int {
 	return slices.DeleteFunc(mixedSizes(e), func(size int) bool { return size > e.info.EagerLimit+1 })
 }
 
-// awaitFastPath returns once all of an exchange but its trains has gone round the guest's kernel socket.
+// awaitFastPath returns once all of an exchange but its GSO batches has bypassed the guest's kernel socket.
 func awaitFastPath(inside, outside *end) {
 	inside.t.Helper()
 	eventually(inside.t, "AF_XDP carries every single packet", func() bool {
-		before := inside.singles()
+		before := inside.unbatched()
 		exchange(inside, outside, classSizes(inside), 3)
-		after := inside.singles()
+		after := inside.unbatched()
 		return after.KernelSent == before.KernelSent && after.KernelReceived == before.KernelReceived
 	})
 }
 
-func (r *rig) wantMode(e *end) {
+func (r *testbed) wantMode(e *end) {
 	e.t.Helper()
 	socket := e.socket()
 	if socket.ZeroCopy != r.zeroCopy || e.info.ZeroCopy != r.zeroCopy || e.info.Attach != xnic.AttachNative {

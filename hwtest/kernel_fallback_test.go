@@ -6,17 +6,19 @@ import (
 	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
-func TestMessagesPassADriverThatSpoilsFrames(t *testing.T) {
+func TestKernelFallbackPassesADriverThatDropsFrames(t *testing.T) {
 	l, hosts := labHosts(t, lab.Config{Bridge: true})
 	for _, h := range l.Hosts {
 		check(t, l.SpoilFrames(h))
 	}
 	a, b := joinedOn(t, hosts, overXDP, overXDP)
-	awaitWay(a, b, inOnlyDirect)
-	awaitWay(b, a, inOnlyDirect)
+	awaitPath(a, b, xdpInOnly)
+	awaitPath(b, a, xdpInOnly)
 	exchange(a, b, mixedSizes(a), 2)
-	eventually(t, "both have counted a detour", func() bool { return a.stats().Link.Detours > 0 && b.stats().Link.Detours > 0 })
+	eventually(t, "both have counted a kernel fallback", func() bool {
+		return a.stats().Link.Detours > 0 && b.stats().Link.Detours > 0
+	})
 
 	check(t, l.DropNothing())
-	awaitWay(a, b, allDirect)
+	awaitPath(a, b, xdpBothWays)
 }
