@@ -8,11 +8,9 @@ import (
 	"encoding/binary"
 	"math"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/xnic-net/xnic/device"
-	"github.com/xnic-net/xnic/internal/container/multimap"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/coll"
 	"github.com/xnic-net/xnic/proto/link"
@@ -30,32 +28,29 @@ type Stack struct {
 	Messages    *msg.Engine
 	Collectives coll.Executor
 	Link        *link.Station
-	Mux         *stream.Mux
+	Mux         stream.Mux
 	Channels    stream.Set
-	// Local, if set, is tried first for each peer.
-	Local Shortcut
+	// Local, if set, reaches peers on this host without the network. It is tried first.
+	Local Dialer
 	// Manager, if set, leads to a node manager, and takes the place of Link.
-	Manager stream.Conn
+	Manager Dialer
 	// Keep is the device's, if it has frames to lend.
 	Keep func(*device.Datagram) device.Hold
 
 	addr       netip.AddrPort
 	maxRecord  int
-	maxPeers   int
-	banded     bool
-	closing    bool
-	nowhere    channel.Pipe     // behind the contacts that have no channel yet
-	lendable   *device.Datagram // the one at hand, if a receive wants it
+	peers      peerTable
+	trunks     *stream.TrunkTable
+	multiDials multiDialTimer
 	self       *msg.Peer
 	selfPipe   channel.Pipe
-	checkAt    time.Duration // during a shutdown
+	noChannel  channel.Pipe     // a placeholder for the peers that have not been dialed yet
+	lendable   *device.Datagram // the datagram being received, if a receive may borrow it
+
+	closing    bool
+	checkAt    time.Duration // when a shutdown next checks the peers' progress
 	checkEvery time.Duration
 	tendedAt   time.Duration
-
-	contacts                 multimap.Map[netip.AddrPort, *contact]
-	trunks                   multimap.Map[netip.AddrPort, *trunk]
-	contactCount, trunkCount int
-	fallbacks                fallbacks
 }
 
 // tendEvery is how often the message layer is tended, while it needs that.
@@ -69,20 +64,27 @@ const selfBurst = 256 << 10
 func New(addr netip.AddrPort, network device.Sender, config link.Config, limits msg.Limits, onEvent func(msg.Event)) (*Stack, error) {
 	config.DialTimeout = cmp.Or(config.DialTimeout, config.PeerTimeout)
 	s := &Stack{
-		addr: addr, maxRecord: link.MaxRecord(config.MaxPayload),
-		checkAt: link.Never, checkEvery: config.DialTimeout / msg.Patience,
-		maxPeers: config.MaxPeers, fallbacks: fallbacks{timeout: config.DialTimeout},
-		contacts: multimap.Map[netip.AddrPort, *contact]{}, trunks: multimap.Map[netip.AddrPort, *trunk]{},
+		addr:       addr,
+		maxRecord:  link.MaxRecord(config.MaxPayload),
+		peers:      newPeerTable(config.MaxPeers),
+		multiDials: multiDialTimer{timeout: config.DialTimeout},
+		checkAt:    link.Never,
+		checkEvery: config.DialTimeout / msg.Patience,
 	}
+	s.trunks = stream.NewTrunkTable(s.newTrunkSession)
 	s.Channels.PeerTimeout = config.PeerTimeout
 	s.Channels.DialTimeout = config.DialTimeout
-	s.Mux = stream.NewMux(stream.MuxConfig{Channels: &s.Channels, MaxRecord: s.maxRecord, Random: config.Random, Accept: s.Accept})
-	s.Messages = msg.New(limits, msg.Packets{Buffer: link.BufferSize(config.MaxPayload), Short: s.ShortLimit(), Keep: s.keep}, onEvent)
-	s.Collectives.Messages, s.Messages.OnNotice = s.Messages, s.Collectives.Notice
+	s.Mux = stream.Mux{Channels: &s.Channels, MaxRecord: s.maxRecord, Random: config.Random}
+	packets := msg.Packets{Buffer: link.BufferSize(config.MaxPayload), Short: s.ShortLimit(), Keep: s.keep}
+	s.Messages = msg.New(limits, packets, onEvent)
+	s.Collectives.Messages = s.Messages
+	s.Messages.OnNotice = s.Collectives.Notice
 	var salt [2]byte
 	config.Random(salt[:])
 	s.Messages.Salt(binary.LittleEndian.Uint16(salt[:]))
-	config.Admit, config.Accept, config.MaxPeers = s.admit, s.accept, math.MaxInt
+	config.MaxPeers = math.MaxInt // admit applies the limit
+	config.Admit = s.admit
+	config.Accept = s.accept
 	config.Moved = s.moved
 	var err error
 	s.Link, err = link.NewStation(config, network)
@@ -94,34 +96,6 @@ func (s *Stack) Addr() netip.AddrPort { return s.addr }
 
 // MaxRecord returns the size of the largest record that fits one of our packets.
 func (s *Stack) MaxRecord() int { return s.maxRecord }
-
-// Peer returns the number of the peer at addr, and whether that is a new number.
-// The connection is made when it is first needed.
-func (s *Stack) Peer(addr netip.AddrPort) (number int, added bool) {
-	if addr == s.addr {
-		return s.Self(), false
-	}
-	c := s.contacts.First(addr)
-	if c == nil {
-		return s.newContact(addr).peer.Number(), true
-	}
-	c.endFallback() // the caller means this address, and no other that a name may have
-	return c.peer.Number(), false
-}
-
-// PeersAt returns the departed peers at addr whose messages wait, and then the live ones.
-func (s *Stack) PeersAt(addr netip.AddrPort) []int {
-	numbers := s.Messages.Departed(addr.String())
-	if addr == s.addr {
-		return append(numbers, s.Self())
-	}
-	departed := len(numbers)
-	for _, c := range s.contacts[addr] {
-		numbers = append(numbers, c.peer.Number())
-	}
-	slices.Sort(numbers[departed:]) // one that has moved here may be older than the others
-	return numbers
-}
 
 // Self returns the number under which the endpoint is its own peer.
 func (s *Stack) Self() int {
@@ -141,7 +115,7 @@ func (s *Stack) Band(addrs []netip.AddrPort) {
 		s.Peer(addr)
 	}
 	s.Messages.Band()
-	s.banded = true
+	s.peers.freeze()
 }
 
 // IsSelf reports whether Self has returned peer.
@@ -156,12 +130,14 @@ func (s *Stack) Receive(now time.Duration, d *device.Datagram) {
 		s.Link.Receive(now, d)
 		return
 	}
-	s.Link.InPlace, s.lendable = true, d
+	s.Link.InPlace = true
+	s.lendable = d
 	s.Link.Receive(now, d)
-	s.Link.InPlace, s.lendable = false, nil
+	s.Link.InPlace = false
+	s.lendable = nil
 }
 
-// keep holds the datagram at hand, unless payload came from a stash or a pipe instead.
+// keep holds the datagram being received, unless payload lies elsewhere, as in a reassembly buffer or a pipe.
 func (s *Stack) keep(payload []byte) device.Hold {
 	if d := s.lendable; d != nil && device.SameBuffer(payload, d.Payload) {
 		return s.Keep(d)
@@ -169,7 +145,7 @@ func (s *Stack) keep(payload []byte) device.Hold {
 	return nil
 }
 
-// Uncork lets go of the messages that were held back because more would follow.
+// Uncork sends the messages that were held back because more would follow.
 func (s *Stack) Uncork() { s.Link.Release() }
 
 // FailDeserted is Messages.FailDeserted, once all that the endpoint has sent to itself has arrived.
@@ -182,15 +158,18 @@ func (s *Stack) FailDeserted(sought func(*msg.Op) bool) {
 // Tick runs the timers that are due.
 func (s *Stack) Tick(now time.Duration) {
 	s.Messages.SetClock(now)
-	if s.Link.Tick(now); s.Channels.Len() > 0 {
+	s.Link.Tick(now)
+	if s.Channels.Len() > 0 {
 		s.Channels.Tick(now)
 		s.Mux.Tick(now)
 	}
-	if s.fallbacks.dialing.Len() > 0 {
-		s.fallbacks.tick(now)
+	if now >= s.multiDials.deadline() {
+		s.multiDials.tick(now)
 	}
-	if s.closing && s.Mux.Len() == 0 && len(s.trunks) > 0 {
-		s.closeTrunks()
+	if s.closing && s.Mux.Len() == 0 {
+		for t := range s.trunks.All() {
+			t.Close()
+		}
 	}
 	if now-s.tendedAt >= tendEvery && s.Messages.NeedsTending() {
 		s.tendedAt = now
@@ -205,11 +184,12 @@ func (s *Stack) Tick(now time.Duration) {
 
 // Deadline returns when Tick must next be called.
 func (s *Stack) Deadline() time.Duration {
-	deadline := min(s.Link.Deadline(), s.checkAt, s.tendAt(), s.fallbacks.deadline())
+	deadline := min(s.Link.Deadline(), s.checkAt, s.tendAt(), s.multiDials.deadline())
 	if s.Channels.Len() > 0 {
 		return min(deadline, s.Channels.Deadline(), s.Mux.Deadline())
-	} else if s.closing && len(s.trunks) > 0 {
-		return 0
+	}
+	if s.closing && s.trunks.Len() > 0 {
+		return 0 // Tick has to close them
 	}
 	return deadline
 }
@@ -228,8 +208,9 @@ func (s *Stack) Pending() bool {
 
 // Transmit queues a batch of packets on the device, and reports whether anything moved.
 func (s *Stack) Transmit(now time.Duration) (moved bool) {
-	if moved = s.selfPipe.Pending(); moved {
+	if s.selfPipe.Pending() {
 		s.selfPipe.Deliver()
+		moved = true
 	}
 	if s.Collectives.Pending() {
 		s.Collectives.Advance()

@@ -15,12 +15,12 @@ import (
 	"github.com/xnic-net/xnic/internal/shm"
 )
 
-// answerTime allows for a manager that is started by its first client, on a busy host.
-const answerTime = 20 * time.Second
+// answerTimeout allows for a manager that is started by its first client, on a busy host.
+const answerTimeout = 20 * time.Second
 
-// An Attachment is a client's connection to a manager, until a Client takes it over.
+// An Attachment is a client's connection to a manager, until Start takes it over.
 type Attachment struct {
-	// Manager is its latest answer.
+	// Manager is the manager's latest answer.
 	Manager        Answer
 	path           string
 	socket, memory int
@@ -28,15 +28,16 @@ type Attachment struct {
 
 // Inquire connects to the manager at path, and asks whether it serves addr.
 func Inquire(path string, addr netip.Addr) (*Attachment, error) {
-	socket, err := shm.ConnectWithin(path, answerTime)
+	socket, err := shm.ConnectWithin(path, answerTimeout)
 	if errors.Is(err, unix.EAGAIN) {
-		return nil, fmt.Errorf("the node manager at %s has taken no connection for %v; it is stopped or hung", path, answerTime)
+		return nil, fmt.Errorf("the node manager at %s has taken no connection for %v; it is stopped or hung", path, answerTimeout)
 	} else if err != nil {
 		return nil, fmt.Errorf("no node manager: %w; start xnic node, or name its socket in XNIC_NODE_SOCKET", err)
 	}
 	a := &Attachment{path: path, socket: socket, memory: -1}
-	if err = a.checkOwner(); err == nil {
-		a.Manager, err = ask(a, Inquiry{Version, addr})
+	err = a.checkOwner()
+	if err == nil {
+		err = a.ask(Inquiry{Version: Version, Addr: addr})
 	}
 	if err != nil {
 		a.Close()
@@ -51,14 +52,15 @@ func (a *Attachment) checkOwner() error {
 	if err != nil {
 		return os.NewSyscallError("getsockopt", err)
 	}
-	if peer.Uid == 0 || shm.IsOwnUser(peer) || !strings.HasPrefix(a.path, "@") && guarded(a.path) {
+	abstract := strings.HasPrefix(a.path, "@")
+	if peer.Uid == 0 || shm.IsOwnUser(peer) || !abstract && guarded(a.path) {
 		return nil
 	}
-	return fmt.Errorf("the node manager at %s belongs to user %d, and anyone could have put it there; use a socket in a folder that not everyone can write, such as that of %s",
-		a.path, peer.Uid, DefaultSocket)
+	return fmt.Errorf("the node manager at %s belongs to user %d, and anyone could have put it there; "+
+		"use a socket in a folder that not everyone can write, such as that of %s", a.path, peer.Uid, DefaultSocket)
 }
 
-// guarded reports whether somebody was given the right to make the path.
+// guarded reports whether creating the path took a permission that not every user has.
 func guarded(path string) bool {
 	path, err := filepath.Abs(path)
 	if err != nil {
@@ -73,7 +75,11 @@ func inGuardedFolders(path string) bool {
 	for {
 		dir := filepath.Dir(path)
 		info, err := os.Stat(dir)
-		if err != nil || info.Mode()&0o002 != 0 && (info.Mode()&os.ModeSticky == 0 || !ownedByRoot(path)) {
+		if err != nil {
+			return false
+		}
+		worldWritable := info.Mode()&0o002 != 0
+		if worldWritable && (info.Mode()&os.ModeSticky == 0 || !ownedByRoot(path)) {
 			return false
 		}
 		if dir == filepath.Dir(dir) {
@@ -89,25 +95,21 @@ func ownedByRoot(path string) bool {
 }
 
 // Enrol makes the client known to the manager.
-func (a *Attachment) Enrol(e Enrolment) (err error) {
-	a.Manager, err = ask(a, e)
-	return err
-}
+func (a *Attachment) Enrol(e Enrolment) error { return a.ask(e) }
 
-func ask[R Inquiry | Enrolment](a *Attachment, request R) (answer Answer, err error) {
+func (a *Attachment) ask(request any) error {
 	text, err := json.Marshal(request)
 	if err == nil {
-		// A manager that has refused and hung up has still left its answer.
-		_ = shm.Send(a.socket, text, -1)
+		_ = shm.Send(a.socket, text, -1) // a manager that has refused and hung up has still left its answer
 		text, err = a.await()
 	}
 	if err == nil {
-		answer, err = parseAnswer(text)
+		a.Manager, err = parseAnswer(text)
 	}
 	if err != nil {
-		return answer, fmt.Errorf("the node manager at %s: %w", a.path, err)
+		return fmt.Errorf("the node manager at %s: %w", a.path, err)
 	}
-	return answer, nil
+	return nil
 }
 
 func parseAnswer(text []byte) (answer Answer, err error) {
@@ -123,11 +125,11 @@ func parseAnswer(text []byte) (answer Answer, err error) {
 }
 
 func (a *Attachment) await() ([]byte, error) {
-	for deadline := time.Now().Add(answerTime); time.Now().Before(deadline); {
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(a.socket), Events: unix.POLLIN}}, 100) // the read tells
+	for deadline := time.Now().Add(answerTimeout); time.Now().Before(deadline); {
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(a.socket), Events: unix.POLLIN}}, 100) // the read below reports any failure
 		text, passed, err := shm.Receive(a.socket, make([]byte, MaxMessage))
 		if passed >= 0 {
-			a.closeMemory()
+			shm.CloseFD(&a.memory)
 			a.memory = passed
 		}
 		if errors.Is(err, shm.ErrHungUp) {
@@ -136,20 +138,11 @@ func (a *Attachment) await() ([]byte, error) {
 			return text, nil
 		}
 	}
-	return nil, fmt.Errorf("no answer for %v; it is stopped or hung", answerTime)
+	return nil, fmt.Errorf("no answer for %v; it is stopped or hung", answerTimeout)
 }
 
-func (a *Attachment) closeMemory() {
-	if a.memory >= 0 {
-		unix.Close(a.memory)
-		a.memory = -1
-	}
-}
-
-// Close releases what no Client has taken over.
+// Close releases what Start has not taken over.
 func (a *Attachment) Close() {
-	if a.closeMemory(); a.socket >= 0 {
-		unix.Close(a.socket)
-		a.socket = -1
-	}
+	shm.CloseFD(&a.memory)
+	shm.CloseFD(&a.socket)
 }

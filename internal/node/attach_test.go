@@ -30,7 +30,8 @@ func TestASocketThatAnyoneCouldHavePlacedIsNotGuarded(t *testing.T) {
 			t.Errorf("guarded(%q) is %v", path, !want)
 		}
 	}
-	if t.Chdir("sticky/theirs"); guarded("socket") {
+	t.Chdir("sticky/theirs")
+	if guarded("socket") {
 		t.Error("a relative path hides the folders above it")
 	}
 }

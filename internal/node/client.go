@@ -11,7 +11,7 @@ import (
 	"github.com/xnic-net/xnic/proto/stream"
 )
 
-// ErrLost is the cause with which everything fails once the line to the manager is down.
+// ErrLost is the cause with which everything fails once the connection to the manager is down.
 var ErrLost = errors.New("xnic: node manager lost")
 
 // Stats counts the frames that a client has exchanged with its manager.
@@ -20,77 +20,97 @@ type Stats struct {
 	Received uint64 `json:"received"`
 }
 
-// A Client is a client's line to its manager, which carries all its channels to other hosts.
+// A Client is an endpoint's connection to its manager, which carries all its streams to other hosts.
 type Client struct {
 	Stats Stats
-	// Lost, if set, is called when the line goes down.
+	// Lost, if set, is called when the connection goes down.
 	Lost func()
 
 	stack    *proto.Stack
+	session  *stream.Session
 	path     string
 	out      Outbox
 	incoming stream.Frame
 	closed   bool
 }
 
-// Start makes an attachment that has been enrolled the way of a stack to the network.
-func (a *Attachment) Start(hub *shm.Hub, stack *proto.Stack) (t *Client, err error) {
+// Start has a stack reach the network through the manager, which has enrolled it.
+func (a *Attachment) Start(hub *shm.Hub, stack *proto.Stack) (c *Client, err error) {
 	defer a.Close()
-	t = &Client{stack: stack, path: a.path}
 	socket := a.socket
-	if a.socket = -1; hub.Watch(socket, func() {}) != nil {
+	a.socket = -1
+	if err := hub.Watch(socket, func() {}); err != nil {
 		return nil, errors.New("cannot watch the socket of the node manager; raise fs.epoll.max_user_watches")
 	}
-	if t.out.Conn, err = hub.NewConn(socket, a.memory, shm.Attacher, t); err != nil {
+	c = &Client{stack: stack, path: a.path}
+	c.out.Conn, err = hub.NewConn(socket, a.memory, shm.Attacher, c)
+	if err != nil {
 		hub.Drop(socket)
 		return nil, fmt.Errorf("the node manager at %s: %w", a.path, err)
 	}
-	stack.Manager = t
+	c.session = stack.Mux.NewSession(c)
+	stack.Manager = c
 	stack.Link.ReferTo(a.Manager.Addr.Port())
-	return t, nil
+	return c, nil
 }
 
 // Close leaves the manager, which still relays what it has been given.
-func (t *Client) Close() {
-	t.closed = true
-	t.out.Conn.Close()
+func (c *Client) Close() {
+	c.closed = true
+	c.out.Conn.Close()
+}
+
+// The frames between a client and its manager name a stream by the far endpoint's address.
+func idOf(addr netip.AddrPort) stream.ID {
+	return stream.ID{Host: addr.Addr(), Number: uint64(addr.Port())}
+}
+func addrOf(id stream.ID) netip.AddrPort { return netip.AddrPortFrom(id.Host, uint16(id.Number)) }
+
+// Dial implements proto.Dialer.
+func (c *Client) Dial(addr netip.AddrPort, handler channel.Handler) channel.Channel {
+	return c.session.Dial(idOf(addr), handler)
+}
+
+// Accept implements stream.Conn.
+func (c *Client) Accept(id stream.ID, ch channel.Channel) channel.Handler {
+	return c.stack.Accept(addrOf(id), ch)
 }
 
 // Full implements stream.Conn.
-func (t *Client) Full() bool { return t.out.Queued() > 0 }
+func (c *Client) Full() bool { return c.out.Queued() > 0 }
 
-// Send implements stream.Conn. The manager packs what it finds.
-func (t *Client) Send(to netip.AddrPort, f *stream.Frame, _ channel.Urgency) {
-	if !t.closed {
-		t.out.Send(to, f)
-		t.Stats.Sent++
+// Send implements stream.Conn. It ignores the urgency, since the manager packs the frames that it finds.
+func (c *Client) Send(id stream.ID, f *stream.Frame, _ channel.Urgency) {
+	if !c.closed {
+		c.out.Send(addrOf(id), f)
+		c.Stats.Sent++
 	}
 }
 
 // Receive implements shm.Handler.
-func (t *Client) Receive(kind uint8, frame []byte) {
-	if from, ok := Parse(kind, frame, &t.incoming); ok {
-		t.Stats.Received++
-		t.stack.Mux.Receive(t, from, &t.incoming)
+func (c *Client) Receive(kind uint8, frame []byte) {
+	if from, ok := Parse(kind, frame, &c.incoming); ok {
+		c.Stats.Received++
+		c.session.Receive(idOf(from), &c.incoming)
 	}
 }
 
 // Resume implements shm.Handler.
-func (t *Client) Resume() {
-	for more := true; more; {
-		_, _, more = t.out.Next()
-	}
-	if !t.Full() {
-		t.stack.Mux.Writable()
+func (c *Client) Resume() {
+	c.out.Flush(func(netip.AddrPort, int) {})
+	if !c.Full() {
+		c.stack.Mux.Writable()
 	}
 }
 
 // Down implements shm.Handler.
-func (t *Client) Down(error) {
-	t.closed, t.out = true, Outbox{Conn: t.out.Conn}
-	cause := fmt.Errorf("%w: the one at %s has ended, or cut us off; see its log, and open the endpoint again", ErrLost, t.path)
-	t.stack.Messages.Fail(cause)
-	if t.stack.Mux.Fail(t, cause); t.Lost != nil {
-		t.Lost()
+func (c *Client) Down(error) {
+	c.Close()
+	c.out.Discard()
+	cause := fmt.Errorf("%w: the one at %s has ended, or cut us off; see its log, and open the endpoint again", ErrLost, c.path)
+	c.stack.Messages.Fail(cause)
+	c.session.Fail(cause)
+	if c.Lost != nil {
+		c.Lost()
 	}
 }

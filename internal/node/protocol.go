@@ -3,7 +3,7 @@
 //
 // A client connects to the manager's Unix socket and makes two requests: it asks
 // whether the manager serves its address, and only then gives its port and key. The
-// second answer brings the memory of a line, on which frames of package mux follow.
+// second answer brings the memory of a shm.Conn, on which frames of package stream follow.
 package node
 
 import (
@@ -18,10 +18,10 @@ import (
 const (
 	// DefaultSocket is where the system's manager listens.
 	DefaultSocket = "/run/xnic/node.sock"
-	// JobVariable names the socket of the manager that xnic run keeps for a job. It stands
-	// in where none at DefaultSocket will serve.
+	// JobVariable names the socket of the manager that xnic run keeps for a job. Clients
+	// use it if no manager at DefaultSocket will serve them.
 	JobVariable = "XNIC_JOB_NODE_SOCKET"
-	// Version covers the requests, and the frames on a line.
+	// Version covers the requests, and the frames that follow them.
 	Version = 1
 	// MaxMessage bounds a request or an answer, each of which is JSON.
 	MaxMessage = 4096
@@ -34,9 +34,9 @@ type Inquiry struct {
 	Addr netip.Addr `json:"addr"`
 }
 
-// An Enrolment is its second.
+// An Enrolment is a client's second request.
 type Enrolment struct {
-	// Port is the one that the client holds. Of a bare manager it asks for one, or with 0 for any.
+	// Port is the one that the client holds. A bare manager is asked for this port, or with 0 for any.
 	Port        uint16        `json:"port"`
 	Key         []byte        `json:"key"`
 	Trusted     bool          `json:"trusted"`
@@ -45,7 +45,7 @@ type Enrolment struct {
 	DialTimeout time.Duration `json:"dial_timeout_ns"`
 }
 
-// An Answer follows each.
+// An Answer is the manager's reply to either request.
 type Answer struct {
 	Refusal string `json:"refusal,omitempty"`
 	// InUse says that the refusal is for a port that another has.
@@ -62,8 +62,8 @@ type Answer struct {
 	MaxPayload uint16 `json:"max_payload"`
 }
 
-// HeaderLen is what a line adds to a frame's payload: the far endpoint's address, and Ack.
-const HeaderLen = 16 + 2 + 4
+// headerLen is what precedes a frame's payload in shared memory: the far endpoint's address, and Ack.
+const headerLen = 16 + 2 + 4
 
 var le = binary.LittleEndian
 
@@ -71,57 +71,57 @@ func put(b []byte, peer netip.AddrPort, f *stream.Frame) int {
 	*(*[16]byte)(b) = peer.Addr().As16()
 	le.PutUint16(b[16:], peer.Port())
 	le.PutUint32(b[18:], f.Ack)
-	return HeaderLen + copy(b[HeaderLen:], f.Payload)
+	return headerLen + copy(b[headerLen:], f.Payload)
 }
 
-// Parse reads a frame from a line into f, and reports whether it is valid.
+// Parse reads a frame from shared memory into f, and reports whether it is valid.
 func Parse(kind uint8, b []byte, f *stream.Frame) (peer netip.AddrPort, ok bool) {
-	if len(b) < HeaderLen {
+	if len(b) < headerLen {
 		return peer, false
 	}
-	*f = stream.Frame{Kind: stream.Kind(kind), Ack: le.Uint32(b[18:]), Payload: b[HeaderLen:]}
+	*f = stream.Frame{Kind: stream.Kind(kind), Ack: le.Uint32(b[18:]), Payload: b[headerLen:]}
 	return netip.AddrPortFrom(netip.AddrFrom16([16]byte(b)).Unmap(), le.Uint16(b[16:])), f.Valid()
 }
 
-// An Outbox writes frames to a line, and queues those for which it has no room.
+// An Outbox writes frames to shared memory, and queues those for which that has no room.
 type Outbox struct {
-	Conn  *shm.Conn
-	spill stream.OverflowQueue
-	frame stream.Frame
+	Conn     *shm.Conn
+	overflow stream.OverflowQueue
 }
 
 // Queued returns the memory of the frames that wait.
-func (o *Outbox) Queued() int { return o.spill.Len() }
+func (o *Outbox) Queued() int { return o.overflow.Len() }
 
 // Trim frees memory that has not been needed since the last Trim.
-func (o *Outbox) Trim() { o.spill.Trim() }
+func (o *Outbox) Trim() { o.overflow.Trim() }
+
+// Discard drops the frames that wait.
+func (o *Outbox) Discard() { o.overflow = stream.OverflowQueue{} }
 
 // Send reports whether the frame has to wait.
 func (o *Outbox) Send(peer netip.AddrPort, f *stream.Frame) (queued bool) {
-	size := HeaderLen + len(f.Payload)
-	if o.spill.Len() == 0 {
+	size := headerLen + len(f.Payload)
+	if o.overflow.Len() == 0 {
 		if room := o.Conn.Reserve(size, false); room != nil {
 			o.Conn.Commit(uint8(f.Kind), put(room, peer, f))
 			return false
 		}
 	}
-	o.spill.Commit(f.Kind, put(o.spill.Reserve(size), peer, f))
+	o.overflow.Commit(f.Kind, put(o.overflow.Reserve(size), peer, f))
 	return true
 }
 
-// Next moves the oldest waiting frame to the line, if it can, and returns its peer and
-// the size of its payload.
-func (o *Outbox) Next() (peer netip.AddrPort, size int, ok bool) {
-	if o.spill.Len() == 0 {
-		return peer, 0, false
+// Flush writes as many waiting frames as fit, and calls sent with each one's peer and payload size.
+func (o *Outbox) Flush(sent func(peer netip.AddrPort, size int)) {
+	for o.overflow.Len() > 0 {
+		kind, frame := o.overflow.Front()
+		room := o.Conn.Reserve(len(frame), false)
+		if room == nil {
+			return
+		}
+		o.Conn.Commit(uint8(kind), copy(room, frame))
+		peer, _ := Parse(uint8(kind), frame, &stream.Frame{})
+		sent(peer, len(frame)-headerLen)
+		o.overflow.Pop()
 	}
-	kind, frame := o.spill.Front()
-	room := o.Conn.Reserve(len(frame), false)
-	if room == nil {
-		return peer, 0, false
-	}
-	o.Conn.Commit(uint8(kind), copy(room, frame))
-	peer, _ = Parse(uint8(kind), frame, &o.frame)
-	o.spill.Pop()
-	return peer, len(frame) - HeaderLen, true
 }

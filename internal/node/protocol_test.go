@@ -9,8 +9,9 @@ import (
 )
 
 func FuzzParse(f *testing.F) {
-	open, b := stream.OpenFrame(1, 2), make([]byte, 100)
-	f.Add(uint8(open.Kind), b[:put(b, netip.MustParseAddrPort("192.0.2.1:7400"), &open)])
+	open := stream.OpenFrame(1, 2)
+	b := make([]byte, 100)
+	f.Add(uint8(open.Kind), b[:put(b, netip.MustParseAddrPort("192.0.2.1:7400"), open)])
 	f.Fuzz(func(t *testing.T, kind uint8, b []byte) {
 		var frame stream.Frame
 		peer, ok := Parse(kind, b, &frame)

@@ -7,30 +7,30 @@ import (
 )
 
 const (
-	// A line's turn ends after so many frames or bytes, so that none can starve another.
+	// A connection's turn ends after so many frames or bytes, so that none can starve another.
 	turnFrames = 64
 	turnBytes  = 128 << 10
-	// A frame above releaseBytes is given back at once, so that the writer can go on.
+	// The room of a frame above releaseBytes is released at once, so that the writer can go on.
 	releaseBytes = 2 << 10
 )
 
-// The causes of a line's end.
+// The causes of a connection's end.
 var (
-	ErrHungUp = errors.New("its process has ended without closing its endpoint")
-	ErrJunk   = errors.New("it broke the protocol: junk in the rings of shared memory")
+	ErrHungUp  = errors.New("its process has ended without closing its endpoint")
+	ErrCorrupt = errors.New("it broke the protocol: junk in the rings of shared memory")
 )
 
-// A Handler is what a line reports to. Its methods may call the line.
+// A Handler is what a Conn reports to. Its methods may call the Conn.
 type Handler interface {
 	// Receive takes a frame, which is on loan, and which the other end could still change.
 	Receive(kind uint8, frame []byte)
 	// Resume says that Reserve, which has returned nil, may now have room.
 	Resume()
-	// Down says that the line has ended, after all its frames. It has been closed.
+	// Down says that the connection has ended, after all its frames. It has been closed.
 	Down(cause error)
 }
 
-// An End says which of a line's rings a process writes.
+// An End says which of a connection's rings a process writes.
 type End int
 
 // The ends.
@@ -44,173 +44,181 @@ type Conn struct {
 	in      *ring.FrameReader
 	out     *ring.FrameWriter
 	blocked bool // Reserve has returned nil, when blockedAt frames had been consumed
-	hot     bool
-	used    bool // since the hub last cooled its lines
-	muted   bool
+	hot     bool // the hub polls the rings
+	used    bool // since the hub's last idle check
+	noAcks  bool // the other end is no longer told that frames have been read
 	paused  bool
 
 	blockedAt uint64
 	hub       *Hub
-	user      Handler
+	handler   Handler
 	fd        int // -1 once closed
 	memory    []byte
 }
 
-// NewConn starts a line on a connected socket, which the hub watches already, and the
-// memory that has crossed it. The caller closes memory, and on failure drops the socket.
-func (h *Hub) NewConn(socket, memory int, end End, user Handler) (l *Conn, err error) {
-	l = &Conn{hub: h, user: user, fd: socket}
-	if l.memory, err = mapMemory(memory); err != nil {
+// NewConn starts a connection on a socket that the hub already watches, and the memory file that
+// the socket has passed. The caller closes that file, and on failure drops the socket.
+func (h *Hub) NewConn(socket, memoryFile int, end End, handler Handler) (*Conn, error) {
+	memory, err := mapMemory(memoryFile)
+	if err != nil {
 		return nil, err
 	}
-	// Neither can fail: the memory is aligned, and large enough.
-	l.out, _ = ring.NewFrameWriter(l.memory[int(end)*ring.FramesBytes:])
-	l.in, _ = ring.NewFrameReader(l.memory[int(1-end)*ring.FramesBytes:])
-	h.watchers[int32(socket)] = l.hear
-	l.heat()
-	return l, nil
+	c := &Conn{hub: h, handler: handler, fd: socket, memory: memory}
+	// Neither call can fail: the memory is aligned, and large enough.
+	c.out, _ = ring.NewFrameWriter(memory[int(end)*ring.FramesBytes:])
+	c.in, _ = ring.NewFrameReader(memory[int(1-end)*ring.FramesBytes:])
+	h.watchers[int32(socket)] = c.readSocket
+	c.markUsed()
+	return c, nil
 }
 
 // Reserve lends room for a frame of at least size bytes, and at most ring.MaxFrame, or
 // returns nil. With bulk it leaves room for other frames.
-func (l *Conn) Reserve(size int, bulk bool) []byte {
-	if l.used = true; !l.hot {
-		l.heat()
-	}
-	room := l.out.Reserve(size, bulk)
-	if room == nil && !l.blocked {
-		l.blocked, l.blockedAt = true, l.out.Seen()
-		l.out.SetCramped(true)
-		room = l.out.Reserve(size, bulk)
+func (c *Conn) Reserve(size int, bulk bool) []byte {
+	c.markUsed()
+	room := c.out.Reserve(size, bulk)
+	if room == nil && !c.blocked {
+		c.blocked = true
+		c.blockedAt = c.out.Seen()
+		c.out.SetCramped(true)
+		room = c.out.Reserve(size, bulk) // the reader may have made room before it saw the flag
 	}
 	return room
 }
 
 // Commit sends the first n bytes of the room.
-func (l *Conn) Commit(kind uint8, n int) {
-	if l.out.Commit(kind, n) {
-		ringBell(l.fd)
+func (c *Conn) Commit(kind uint8, n int) {
+	if c.out.Commit(kind, n) {
+		ringDoorbell(c.fd)
 	}
 }
 
 // Consumed returns how many frames the other end has read.
-func (l *Conn) Consumed() uint64 { return l.out.Consumed() }
-
-// Mute keeps the line from telling the other end that it has read any more.
-func (l *Conn) Mute() { l.muted = true }
+func (c *Conn) Consumed() uint64 { return c.out.Consumed() }
 
 // Pause stops or resumes the reading of frames.
-func (l *Conn) Pause(paused bool) {
-	if l.paused && !paused {
-		l.heat()
+func (c *Conn) Pause(paused bool) {
+	if c.paused && !paused {
+		c.markUsed()
 	}
-	l.paused = paused
+	c.paused = paused
 }
 
-func (l *Conn) ready() bool { return l.in.Ready() && !l.paused }
+func (c *Conn) stopAcks()       { c.noAcks = true }
+func (c *Conn) isClosed() bool  { return c.fd < 0 }
+func (c *Conn) ready() bool     { return c.in.Ready() && !c.paused }
+func (c *Conn) needsPoll() bool { return c.ready() || c.blocked }
+func (c *Conn) unblocked() bool { return c.blocked && c.out.Consumed() != c.blockedAt }
 
-func (l *Conn) hasWork() bool { return l.ready() || l.blocked && l.out.Consumed() != l.blockedAt }
-
-func (l *Conn) poll() (moved bool) {
-	if l.fd < 0 {
-		return false
+func (c *Conn) poll() (moved bool) {
+	moved = c.receive(turnFrames)
+	if !c.isClosed() && c.unblocked() {
+		moved = true
+		c.blocked = false
+		c.out.SetCramped(false)
+		c.handler.Resume()
 	}
-	moved = l.receive(turnFrames)
-	if l.blocked && l.fd >= 0 && l.out.Consumed() != l.blockedAt {
-		l.blocked, moved = false, true
-		l.out.SetCramped(false)
-		l.user.Resume()
-	}
-	if l.in.Broken || l.out.Broken {
-		l.end(ErrJunk)
+	if c.in.Broken || c.out.Broken {
+		c.fail(ErrCorrupt)
 	}
 	return moved
 }
 
-func (l *Conn) receive(most int) (moved bool) {
-	for frames, bytes := 0, 0; frames < most && bytes < turnBytes && l.fd >= 0 && !l.paused; frames++ {
-		kind, frame, ok := l.in.Next()
+func (c *Conn) receive(maxFrames int) (moved bool) {
+	for frames, bytes := 0, 0; frames < maxFrames && bytes < turnBytes && !c.isClosed() && !c.paused; frames++ {
+		kind, frame, ok := c.in.Next()
 		if !ok {
 			break
 		}
-		moved, bytes = true, bytes+len(frame)
-		if l.user.Receive(kind, frame); len(frame) > releaseBytes {
-			l.release()
+		moved = true
+		bytes += len(frame)
+		c.handler.Receive(kind, frame)
+		if len(frame) > releaseBytes {
+			c.release()
 		}
 	}
 	if moved {
-		l.used = true
-		l.release()
+		c.used = true
+		c.release()
 	}
 	return moved
 }
 
-func (l *Conn) release() {
-	if !l.muted && l.in.Release() && l.fd >= 0 && l.out.Rouse() {
-		ringBell(l.fd)
+// release returns the room of the frames that have been read, and wakes a writer that sleeps for lack of it.
+func (c *Conn) release() {
+	if !c.noAcks && c.in.Release() && !c.isClosed() && c.out.Rouse() {
+		ringDoorbell(c.fd)
 	}
 }
 
-func (l *Conn) hear() {
-	if !hearBell(l.fd) {
-		l.Drain()
+func (c *Conn) readSocket() {
+	if !readDoorbell(c.fd) {
+		c.Drain()
 		return
 	}
-	l.heat()
-	l.in.SetAsleep(l.hub.dozing)
-	l.poll()
+	c.markUsed()
+	c.in.SetAsleep(c.hub.armed)
+	c.poll()
 }
 
-// Settle ends the line now if the other end has gone, whatever bells it has left.
-func (l *Conn) Settle() {
-	if hungUp(l.fd) {
-		l.Drain()
+// CheckHangUp ends the connection now if the other end has gone, however many doorbells are still unread.
+func (c *Conn) CheckHangUp() {
+	if hungUp(c.fd) {
+		c.Drain()
 	}
 }
 
-// Drain takes the last frames, paused or not, but no more than a ring can honestly hold, and ends the line.
-func (l *Conn) Drain() {
-	for frames, bytes := 0, 0; frames < ring.FrameSlots && bytes < ring.FramesBytes && l.fd >= 0; frames++ {
-		if kind, frame, ok := l.in.Next(); ok {
+// Drain reads the last frames, paused or not, and ends the connection. It reads no more than
+// a ring can hold, since the other end may still be writing.
+func (c *Conn) Drain() {
+	for frames, bytes := 0, 0; frames < ring.FrameSlots && bytes < ring.FramesBytes && !c.isClosed(); frames++ {
+		if kind, frame, ok := c.in.Next(); ok {
 			bytes += len(frame)
-			l.user.Receive(kind, frame)
+			c.handler.Receive(kind, frame)
 		}
 	}
-	l.end(ErrHungUp)
+	c.fail(ErrHungUp)
 }
 
-func (l *Conn) heat() {
-	if l.used = true; !l.hot {
-		l.hot, l.hub.hot = true, append(l.hub.hot, l)
-		l.in.SetAsleep(l.hub.dozing)
+func (c *Conn) markUsed() {
+	c.used = true
+	if !c.hot {
+		c.startPolling()
 	}
 }
 
-// cool reports whether the line need no longer be polled.
-func (l *Conn) cool() bool {
-	if l.used || l.blocked {
-		l.used = false
+func (c *Conn) startPolling() {
+	c.hot = true
+	c.hub.hot = append(c.hub.hot, c)
+	c.in.SetAsleep(c.hub.armed)
+}
+
+// stopPollingIfIdle reports whether the connection has gone over to its doorbell.
+func (c *Conn) stopPollingIfIdle() bool {
+	if c.used || c.blocked {
+		c.used = false
 		return false
 	}
-	l.in.SetAsleep(true)
-	l.hot = l.ready()
-	return !l.hot
+	c.in.SetAsleep(true)
+	c.hot = c.ready() // a frame may have come before the writer saw the flag
+	return !c.hot
 }
 
-func (l *Conn) end(cause error) {
-	if l.fd >= 0 {
-		l.Close()
-		l.user.Down(cause)
+func (c *Conn) fail(cause error) {
+	if !c.isClosed() {
+		c.Close()
+		c.handler.Down(cause)
 	}
 }
 
-// Close ends the line. The other end still gets the frames that were committed.
+// Close ends the connection. The other end still gets the frames that were committed.
 // Consumed may be called until the hub's next Poll.
-func (l *Conn) Close() {
-	if l.fd < 0 {
+func (c *Conn) Close() {
+	if c.isClosed() {
 		return
 	}
-	l.release()
-	l.hub.Drop(l.fd)
-	l.fd, l.hub.closed = -1, append(l.hub.closed, l)
+	c.release()
+	c.hub.Drop(c.fd)
+	c.fd = -1
+	c.hub.closed = append(c.hub.closed, c)
 }

@@ -12,7 +12,7 @@ import (
 
 // An echo answers each frame with its bytes.
 type echo struct {
-	line         *Conn
+	conn         *Conn
 	bytes, downs int
 }
 
@@ -21,14 +21,14 @@ func (e *echo) Down(error) { e.downs++ }
 
 func (e *echo) Receive(kind uint8, frame []byte) {
 	e.bytes += len(frame)
-	if room := e.line.Reserve(len(frame), false); room != nil {
-		e.line.Commit(kind, copy(room, frame))
+	if room := e.conn.Reserve(len(frame), false); room != nil {
+		e.conn.Commit(kind, copy(room, frame))
 	}
 }
 
-// FuzzLine has the other end store words anywhere in the memory, and then hang up.
+// FuzzConn has the other end store words anywhere in the memory, and then hang up.
 // Each store is a word's index (4) and its value (8).
-func FuzzLine(f *testing.F) {
+func FuzzConn(f *testing.F) {
 	var overlapping []byte // frames of the largest size, all in one place
 	for i := range uint64(ring.FrameSlots) {
 		overlapping = binary.LittleEndian.AppendUint32(overlapping, uint32(ring.FramesBytes+4096+128*i)/8)
@@ -47,12 +47,12 @@ func FuzzLine(f *testing.F) {
 		defer unix.Close(memory)
 		check(t, hub.Watch(sockets[0], func() {}))
 		var e echo
-		e.line, err = hub.NewConn(sockets[0], memory, Creator, &e)
+		e.conn, err = hub.NewConn(sockets[0], memory, Creator, &e)
 		check(t, err)
-		e.line.Pause(paused)
+		e.conn.Pause(paused)
 		for store := range slices.Chunk(stores[:len(stores)/12*12], 12) {
 			if e.downs == 0 {
-				copy(e.line.memory[binary.LittleEndian.Uint32(store)%(memoryBytes/8)*8:], store[4:])
+				copy(e.conn.memory[binary.LittleEndian.Uint32(store)%(memoryBytes/8)*8:], store[4:])
 				hub.Poll(0)
 			}
 		}
@@ -60,9 +60,10 @@ func FuzzLine(f *testing.F) {
 		check(t, unix.Shutdown(sockets[1], unix.SHUT_RDWR))
 		unix.Close(sockets[1])
 		hub.Disarm()
-		e.line.Pause(true)
-		if hub.Poll(0); e.downs != 1 || e.bytes-before > ring.FramesBytes+ring.MaxFrame {
-			t.Errorf("it went down %d times, with last words of %d bytes", e.downs, e.bytes-before)
+		e.conn.Pause(true)
+		hub.Poll(0)
+		if e.downs != 1 || e.bytes-before > ring.FramesBytes+ring.MaxFrame {
+			t.Errorf("it went down %d times, after %d more bytes", e.downs, e.bytes-before)
 		}
 	})
 }

@@ -13,25 +13,25 @@ import (
 	"github.com/xnic-net/xnic/proto/stream"
 )
 
-// Config describes an endpoint to its neighbours.
+// Config describes an endpoint to the others on its host.
 type Config struct {
 	Addr      netip.AddrPort
 	Key       []byte
 	Trusted   bool
 	MaxRecord int
 	Channels  *stream.Set
-	// Accept returns the handler of a channel that a neighbour opens, or nil to refuse it.
+	// Accept returns the handler of a channel that a peer opens, or nil to refuse it.
 	Accept func(from netip.AddrPort, ch channel.Channel) channel.Handler
 }
 
-// Stats counts the frames that an endpoint has exchanged with its neighbours.
+// Stats counts the frames that an endpoint has exchanged through shared memory.
 type Stats struct {
 	Sent     uint64 `json:"sent"`
 	Received uint64 `json:"received"`
 	Peers    int    `json:"peers"` // at present
 }
 
-// Connector is the proto.Shortcut to the endpoints of the same user in the same
+// A Connector opens channels to and from the endpoints of the same user in the same
 // network namespace. Each listens on an abstract socket that is named after its address.
 type Connector struct {
 	Stats Stats
@@ -40,93 +40,95 @@ type Connector struct {
 	hub      *Hub
 	net      *namespace.Net
 	listener int // -1 once closed
-	// A neighbour has a channel for each of our addresses that it has dialed.
-	carriers multimap.Map[netip.AddrPort, *carrier]
+	// A peer has a channel for each of our addresses that it has dialed.
+	transports multimap.Map[netip.AddrPort, *transport]
 }
 
 func socketName(addr netip.AddrPort) string { return "@xnic/endpoint/" + addr.String() }
 
 // NewConnector starts listening in the calling thread's network namespace.
-func NewConnector(hub *Hub, config Config) (n *Connector, err error) {
-	n = &Connector{config: config, hub: hub, carriers: multimap.Map[netip.AddrPort, *carrier]{}}
-	if n.net, err = namespace.Current(); err != nil {
+func NewConnector(hub *Hub, config Config) (*Connector, error) {
+	net, err := namespace.Current()
+	if err != nil {
 		return nil, err
 	}
-	if n.listener, err = Listen(socketName(config.Addr)); err == nil {
-		err = hub.Watch(n.listener, n.accept)
+	c := &Connector{config: config, hub: hub, net: net, transports: multimap.Map[netip.AddrPort, *transport]{}}
+	c.listener, err = Listen(socketName(config.Addr))
+	if err == nil {
+		err = hub.Watch(c.listener, c.accept)
 	}
 	if err != nil {
-		return nil, errors.Join(err, n.net.Close())
+		return nil, errors.Join(err, net.Close())
 	}
-	return n, nil
+	return c, nil
 }
 
 // Close stops listening, and ends the channels that are left.
-func (n *Connector) Close() error {
-	n.StopListening()
-	for _, carriers := range n.carriers {
-		for _, c := range carriers {
-			c.duct.Close(false)
+func (c *Connector) Close() error {
+	c.StopListening()
+	for _, transports := range c.transports {
+		for _, t := range transports {
+			t.channel.Close(false)
 		}
 	}
-	return n.net.Close()
+	return c.net.Close()
 }
 
 // StopListening gives up the address, and leaves the channels as they are.
-func (n *Connector) StopListening() {
-	if n.listener >= 0 {
-		n.hub.Drop(n.listener)
-		n.listener = -1
+func (c *Connector) StopListening() {
+	if c.listener >= 0 {
+		c.hub.Drop(c.listener)
+		c.listener = -1
 	}
 }
 
-// Dial implements proto.Shortcut. Whatever goes wrong leaves the peer to the network.
-func (n *Connector) Dial(addr netip.AddrPort, handler channel.Handler) channel.Channel {
-	socket := -1
-	if n.listener < 0 || n.net.Do(func() (err error) { socket, err = n.connect(addr); return err }) != nil {
+// Dial implements proto.Dialer. Any failure leaves the peer to the network.
+func (c *Connector) Dial(addr netip.AddrPort, handler channel.Handler) channel.Channel {
+	if c.listener < 0 {
 		return nil
 	}
-	c := &carrier{neighbours: n, addr: addr, socket: socket, memory: -1, rival: -1}
-	if n.hub.Watch(socket, c.hearAnswer) != nil {
+	t := &transport{connector: c, addr: addr, memory: -1, peerDial: -1}
+	err := c.net.Do(func() (err error) {
+		t.socket, err = c.connect(addr)
+		return err
+	})
+	if err != nil || c.hub.Watch(t.socket, t.readAnswer) != nil {
 		return nil
 	}
-	var err error
-	if c.memory, err = NewMemory(); err != nil || !sameUser(socket) || Send(socket, n.greet(addr), c.memory) != nil {
-		c.release()
+	t.memory, err = NewMemory()
+	if err != nil || !sameUser(t.socket) || Send(t.socket, c.hello(addr), t.memory) != nil {
+		t.endHandshake()
 		return nil
 	}
-	n.add(c).Attach(handler)
-	return c.duct
+	c.add(t, handler)
+	return t.channel
 }
 
 // connect finds the endpoint that a datagram to addr would reach.
-func (n *Connector) connect(addr netip.AddrPort) (socket int, err error) {
-	if socket, err = Connect(socketName(addr)); err == nil {
+func (c *Connector) connect(addr netip.AddrPort) (int, error) {
+	socket, err := Connect(socketName(addr))
+	if err == nil {
 		return socket, nil
 	}
-	for _, wildcard := range wildcardsFor(addr) {
-		if wildcard == n.config.Addr {
+	wildcards := []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()} // [::] serves IPv4 too
+	if !addr.Addr().Is4() {
+		wildcards = wildcards[1:]
+	}
+	for _, ip := range wildcards {
+		wildcard := netip.AddrPortFrom(ip, addr.Port())
+		if wildcard == c.config.Addr {
 			break
 		}
 		socket, err = Connect(socketName(wildcard))
-		if err != nil {
-			continue
+		if err == nil {
+			err = checkLocal(addr.Addr())
 		}
-		if err = checkLocal(addr.Addr()); err == nil {
+		if err == nil {
 			return socket, nil
 		}
-		unix.Close(socket)
+		CloseFD(&socket)
 	}
 	return -1, err
-}
-
-// wildcardsFor returns the wildcard addresses that serve addr. [::] serves IPv4 too.
-func wildcardsFor(addr netip.AddrPort) []netip.AddrPort {
-	both := netip.AddrPortFrom(netip.IPv6Unspecified(), addr.Port())
-	if addr.Addr().Is4() {
-		return []netip.AddrPort{netip.AddrPortFrom(netip.IPv4Unspecified(), addr.Port()), both}
-	}
-	return []netip.AddrPort{both}
 }
 
 func checkLocal(addr netip.Addr) error {
@@ -144,73 +146,65 @@ func sameUser(socket int) bool {
 	return err == nil && IsOwnUser(peer)
 }
 
-// addrFor returns our address as a neighbour knows it.
-func (n *Connector) addrFor(neighbour netip.AddrPort) netip.AddrPort {
-	if own := n.config.Addr; own.Addr().IsUnspecified() {
-		return netip.AddrPortFrom(neighbour.Addr(), own.Port())
+// addrFor returns our address as a peer knows it.
+func (c *Connector) addrFor(peer netip.AddrPort) netip.AddrPort {
+	if own := c.config.Addr; own.Addr().IsUnspecified() {
+		return netip.AddrPortFrom(peer.Addr(), own.Port())
 	}
-	return n.config.Addr
+	return c.config.Addr
 }
 
-func (n *Connector) greet(to netip.AddrPort) []byte {
-	return n.config.seal(greeting{n.addrFor(to), n.config.MaxRecord})
+func (c *Connector) hello(to netip.AddrPort) []byte {
+	return c.config.seal(hello{from: c.addrFor(to), maxRecord: c.config.MaxRecord})
 }
 
-func (n *Connector) add(c *carrier) *stream.Channel {
-	c.duct = n.config.Channels.New(c)
-	n.carriers.Add(c.addr, c)
-	return c.duct
+func (c *Connector) add(t *transport, handler channel.Handler) {
+	t.channel = c.config.Channels.New(t, handler)
+	c.transports.Add(t.addr, t)
 }
 
-func (n *Connector) accept() {
-	socket, err := Accept(n.listener)
-	for ; err == nil; socket, err = Accept(n.listener) {
-		if !sameUser(socket) {
+func (c *Connector) accept() {
+	for {
+		socket, err := Accept(c.listener)
+		switch {
+		case errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.ECONNABORTED):
+			return
+		case err != nil:
+			c.StopListening() // no descriptors are left, so peers are better off with the network
+			return
+		case !sameUser(socket):
 			unix.Close(socket)
-			return // a flood of these must not keep us here
+			return // another user's flood of connections must not keep us in this loop
 		}
-		if fd := socket; n.hub.Watch(fd, func() { n.hearGreeting(fd) }) == nil {
-			n.hearGreeting(fd)
+		if err := c.hub.Watch(socket, func() { c.readHello(socket) }); err == nil {
+			c.readHello(socket)
 		}
-	}
-	if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.ECONNABORTED) {
-		n.StopListening() // with no descriptors left, neighbours are better off with the network
 	}
 }
 
-func (n *Connector) hearGreeting(socket int) {
-	message, memory, err := Receive(socket, make([]byte, maxGreeting))
+func (c *Connector) readHello(socket int) {
+	message, memory, err := Receive(socket, make([]byte, maxHello))
 	if errors.Is(err, unix.EAGAIN) {
 		return
 	}
-	if memory >= 0 {
-		defer unix.Close(memory)
-	}
-	g, ok := n.config.open(message)
+	defer CloseFD(&memory)
+	h, ok := c.config.open(message)
 	if !ok || hungUp(socket) {
-		n.hub.Drop(socket)
+		c.hub.Drop(socket)
 		return
 	}
-	for _, old := range n.carriers[g.from] {
-		if !old.yieldTo(socket) {
+	for _, old := range c.transports[h.from] {
+		if old.overrides(socket) {
 			return
 		}
 	}
-	n.answer(g, socket, memory)
-}
-
-func (n *Connector) answer(g greeting, socket, memory int) {
-	c := &carrier{neighbours: n, addr: g.from, socket: socket, memory: -1, rival: -1}
-	if c.start(memory, Attacher) != nil {
-		c.release()
+	t := &transport{connector: c, addr: h.from, socket: socket, memory: -1, peerDial: -1}
+	if err := t.start(memory, Attacher); err != nil {
 		return
 	}
-	handler := n.config.Accept(g.from, n.add(c))
-	if handler == nil {
-		c.duct.Close(false)
-		return
+	c.add(t, nil)
+	if t.channel.Accept(c.config.Accept(h.from, t.channel)) {
+		_ = Send(socket, c.hello(h.from), -1) // if the peer has gone, the connection reports that
+		t.opened(h)
 	}
-	c.duct.Attach(handler)
-	_ = Send(socket, n.greet(g.from), -1) // if the neighbour has gone, the line says so
-	c.opened(g)
 }

@@ -36,29 +36,36 @@ func TestAnotherUserCannotAttachEvenWithTheKey(t *testing.T) {
 	hub, err := NewHub()
 	check(t, err)
 	defer hub.Close()
-	admitted, pid := 0, os.Getpid()
-	n, err := NewConnector(hub, Config{
+	admitted := 0
+	pid := os.Getpid()
+	c, err := NewConnector(hub, Config{
 		Addr: netip.AddrPortFrom(netip.AddrFrom4([4]byte{192, 0, 2, byte(pid >> 16)}), uint16(pid)), // it only names a socket
 		Key:  []byte("key"), MaxRecord: minRecord, Channels: new(stream.Set),
-		Accept: func(netip.AddrPort, channel.Channel) channel.Handler { admitted++; return nil },
+		Accept: func(netip.AddrPort, channel.Channel) channel.Handler {
+			admitted++
+			return nil
+		},
 	})
 	check(t, err)
-	defer n.Close()
+	defer c.Close()
 	memory, err := NewMemory()
 	check(t, err)
 	defer unix.Close(memory)
 	for uid, want := range []int{1, 0} {
 		var socket int
-		as(t, uintptr(uid), func() { socket, err = Connect(socketName(n.config.Addr)) })
+		as(t, uintptr(uid), func() { socket, err = Connect(socketName(c.config.Addr)) })
 		check(t, err)
-		check(t, Send(socket, n.config.seal(greeting{netip.MustParseAddrPort("192.0.2.1:1"), minRecord}), memory))
-		admitted, err = 0, unix.EAGAIN
+		message := c.config.seal(hello{from: netip.MustParseAddrPort("192.0.2.1:1"), maxRecord: minRecord})
+		check(t, Send(socket, message, memory))
+		admitted = 0
+		err = unix.EAGAIN
 		for start := time.Now(); errors.Is(err, unix.EAGAIN) && time.Since(start) < time.Minute; {
 			hub.Disarm()
 			hub.Poll(0)
-			_, _, err = Receive(socket, make([]byte, maxGreeting))
+			_, _, err = Receive(socket, make([]byte, maxHello))
 		}
-		if unix.Close(socket); admitted != want || !errors.Is(err, ErrHungUp) {
+		unix.Close(socket)
+		if admitted != want || !errors.Is(err, ErrHungUp) {
 			t.Errorf("user %d was admitted %d times, and read %v", uid, admitted, err)
 		}
 	}

@@ -1,7 +1,7 @@
 // Package shm joins processes on one host by rings in shared memory.
 //
-// A line is two rings in a memory file that has no name, and the Unix socket that
-// passed it. The socket wakes an end that sleeps, and tells it when the other has
+// A Conn is two rings in an anonymous memory file, and the Unix socket that passed the file.
+// The socket is the doorbell of an end that sleeps, and tells it when the other end has
 // gone. So nothing is left behind, however a process ends.
 package shm
 
@@ -14,32 +14,32 @@ import (
 )
 
 const (
-	// checkGap spaces the system calls that look at the sockets, while nobody sleeps.
-	checkGap = 500 * time.Microsecond
-	// A line that has been idle for coolAfter is no longer polled: its socket tells of the next frame.
-	coolAfter = 500 * time.Millisecond
-	spinPolls = 512
-	// glancePolls outlasts a round trip between cores that share no cache.
-	glancePolls = 4096
+	// socketInterval spaces the system calls that check the sockets while the owner polls.
+	socketInterval = 500 * time.Microsecond
+	// A connection that has been idle for idleTimeout is no longer polled. Its doorbell tells of the next frame.
+	idleTimeout = 500 * time.Millisecond
+	spinPolls   = 512
+	// inlinePolls outlasts a round trip between cores that share no cache.
+	inlinePolls = 4096
 )
 
-// A Hub polls the lines and sockets of one engine. It is for one goroutine at a time.
+// A Hub polls the connections and sockets of one endpoint or manager. It is for one goroutine at a time.
 //
-// Its owner repeats Poll and Spin. To sleep, it calls Doze, waits for FD to be
-// readable if that returned true, and calls Rouse. Other calls may come in between.
+// Its owner repeats Poll and Spin. To sleep, it calls Arm, waits for FD to be
+// readable if that returned true, and calls Disarm. Other calls may come in between.
 type Hub struct {
 	epoll    int
 	watchers map[int32]func()
 	events   [64]unix.EpollEvent
 
-	hot    []*Conn
-	closed []*Conn // whose memory is still mapped
-	dozing bool
+	hot    []*Conn // those whose rings are polled
+	closed []*Conn // those whose memory is still mapped
+	armed  bool
 
-	checkAt, coolAt time.Duration
+	socketsAt, idleCheckAt time.Duration
 }
 
-// NewHub returns a hub with no lines.
+// NewHub returns a hub with no connections.
 func NewHub() (*Hub, error) {
 	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
@@ -51,11 +51,12 @@ func NewHub() (*Hub, error) {
 // FD returns a descriptor that is readable when a watched one is.
 func (h *Hub) FD() int { return h.epoll }
 
-// Watch has Poll call readable for as long as fd is. It takes the place of an earlier
+// Watch has Poll call readable for as long as fd is readable, in place of any earlier
 // watcher. The hub owns fd from then on, even if Watch fails.
 func (h *Hub) Watch(fd int, readable func()) error {
 	if h.watchers[int32(fd)] == nil {
-		if err := unix.EpollCtl(h.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)}); err != nil {
+		event := unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)}
+		if err := unix.EpollCtl(h.epoll, unix.EPOLL_CTL_ADD, fd, &event); err != nil {
 			unix.Close(fd)
 			return os.NewSyscallError("epoll_ctl", err)
 		}
@@ -70,111 +71,114 @@ func (h *Hub) Ignore(fd int, ignored bool) {
 	if ignored {
 		event.Events = 0
 	}
-	_ = unix.EpollCtl(h.epoll, unix.EPOLL_CTL_MOD, fd, &event) // it is in the set
+	_ = unix.EpollCtl(h.epoll, unix.EPOLL_CTL_MOD, fd, &event) // it cannot fail for a descriptor in the set
 }
 
 // Drop closes a watched descriptor.
 func (h *Hub) Drop(fd int) {
-	// A child between fork and exec would keep it in the set, and the peer from noticing.
+	// A child between fork and exec holds a copy. A mere close would then leave the socket in the set, and connected.
 	_ = unix.EpollCtl(h.epoll, unix.EPOLL_CTL_DEL, fd, nil)
 	_ = unix.Shutdown(fd, unix.SHUT_RDWR)
 	delete(h.watchers, int32(fd))
 	unix.Close(fd)
 }
 
-// Hot reports whether any line is being polled.
+// Hot reports whether any connection is being polled.
 func (h *Hub) Hot() bool { return len(h.hot) > 0 }
 
-// Poll hands some of what has arrived on each line to its user, and reports whether there was any.
+// Poll hands some of the frames on each connection to its handler, and reports whether anything happened.
 func (h *Hub) Poll(now time.Duration) (moved bool) {
-	for i := 0; i < len(h.hot); i++ {
-		if l := h.hot[i]; l.ready() || l.blocked {
-			moved = l.poll() || moved
+	for i := 0; i < len(h.hot); i++ { // a handler may append to h.hot
+		if c := h.hot[i]; c.needsPoll() {
+			moved = c.poll() || moved
 		}
 	}
-	if now >= h.checkAt {
-		moved = h.check(now) || moved
+	if now >= h.socketsAt {
+		moved = h.pollSockets(now) || moved
 	}
 	if len(h.closed) > 0 {
-		h.reap()
+		h.unmapClosed()
 	}
 	return moved
 }
 
-func (h *Hub) check(now time.Duration) (moved bool) {
-	h.checkAt = now + checkGap
+func (h *Hub) pollSockets(now time.Duration) (moved bool) {
+	h.socketsAt = now + socketInterval
 	n := pollEvents(h.epoll, h.events[:])
 	for _, event := range h.events[:n] {
-		// A descriptor that was closed and opened again meanwhile finds nothing to read.
+		// If an earlier watcher has closed the descriptor and its number is in use again, the new watcher reads nothing.
 		if readable := h.watchers[event.Fd]; readable != nil {
 			readable()
 		}
 	}
 	if n == len(h.events) {
-		h.checkAt = now
+		h.socketsAt = now
 	}
-	if now >= h.coolAt {
-		h.coolAt = now + coolAfter
-		h.hot = slices.DeleteFunc(h.hot, (*Conn).cool)
+	if now >= h.idleCheckAt {
+		h.idleCheckAt = now + idleTimeout
+		h.hot = slices.DeleteFunc(h.hot, (*Conn).stopPollingIfIdle)
 	}
 	return n > 0
 }
 
-// reap unmaps closed lines, now that no frame of theirs is on loan.
-func (h *Hub) reap() {
-	h.hot = slices.DeleteFunc(h.hot, func(l *Conn) bool { return l.fd < 0 })
-	for _, l := range h.closed {
-		_ = unix.Munmap(l.memory) // it fails only for memory that is not mapped
+// unmapClosed must wait until no frame of a closed connection is on loan.
+func (h *Hub) unmapClosed() {
+	h.hot = slices.DeleteFunc(h.hot, (*Conn).isClosed)
+	for _, c := range h.closed {
+		_ = unix.Munmap(c.memory) // it fails only for memory that is not mapped
 	}
 	h.closed = slices.Delete(h.closed, 0, len(h.closed))
 }
 
-// Spin returns as soon as a line has a frame, and within a microsecond or so anyway.
-func (h *Hub) Spin() {
-	for polls := 0; polls < spinPolls; polls += len(h.hot) + 1 {
-		for _, l := range h.hot {
-			if l.ready() || l.blocked {
-				return
-			}
-		}
-	}
-}
+// Spin returns as soon as a connection has work for Poll, and within about a microsecond anyway.
+func (h *Hub) Spin() { h.spin(spinPolls) }
 
-// PollInline spins until a line has a frame, for a microsecond or two at most. It then hands over one
-// frame from each line that has any. A line that waits for room ends it too, since only Poll sees to that.
+// PollInline spins like Spin, for a microsecond or two at most. It then hands over one frame
+// from each connection that has any.
 func (h *Hub) PollInline() {
-	for polls, over := 0, false; polls < glancePolls && !over; polls += len(h.hot) + 1 {
-		for _, l := range h.hot {
-			if l.ready() || l.blocked {
-				l.receive(1)
-				over = true
-			}
+	for _, c := range h.spin(inlinePolls) {
+		if c.ready() {
+			c.receive(1)
 		}
 	}
 }
 
-// Arm asks the other ends to wake us, and reports false if there is work already.
+// spin returns the hot connections from the first that needs a poll, or nil if none does in time.
+func (h *Hub) spin(limit int) []*Conn {
+	for polls := 0; polls < limit; polls += len(h.hot) + 1 {
+		for i, c := range h.hot {
+			if c.needsPoll() {
+				return h.hot[i:]
+			}
+		}
+	}
+	return nil
+}
+
+// Arm asks the other ends to ring the doorbell, and reports false if there is work already.
 func (h *Hub) Arm() (idle bool) {
-	h.dozing = true
-	for _, l := range h.hot {
-		l.in.SetAsleep(true)
-	}
-	return !slices.ContainsFunc(h.hot, (*Conn).hasWork)
+	h.setArmed(true)
+	return !slices.ContainsFunc(h.hot, func(c *Conn) bool { return c.ready() || c.unblocked() })
 }
 
-// Disarm follows Doze.
+// Disarm follows Arm, and has the next Poll check the sockets.
 func (h *Hub) Disarm() {
-	h.dozing, h.checkAt = false, 0
-	for _, l := range h.hot {
-		l.in.SetAsleep(false)
+	h.setArmed(false)
+	h.socketsAt = 0
+}
+
+func (h *Hub) setArmed(armed bool) {
+	h.armed = armed
+	for _, c := range h.hot {
+		c.in.SetAsleep(armed)
 	}
 }
 
-// Close closes the watched descriptors. The lines must have been closed.
+// Close closes the watched descriptors. The connections must have been closed.
 func (h *Hub) Close() {
 	for fd := range h.watchers {
 		h.Drop(int(fd))
 	}
-	h.reap()
+	h.unmapClosed()
 	unix.Close(h.epoll)
 }

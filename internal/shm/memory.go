@@ -12,12 +12,14 @@ import (
 
 const memoryBytes = 2 * ring.FramesBytes
 
-// NewMemory returns the descriptor of the memory for a line.
-func NewMemory() (fd int, err error) {
-	if fd, err = unix.MemfdCreate("xnic", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING); err != nil {
+// NewMemory returns the descriptor of the memory file for a connection.
+func NewMemory() (int, error) {
+	fd, err := unix.MemfdCreate("xnic", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
 		return -1, os.NewSyscallError("memfd_create", err)
 	}
-	if err = unix.Ftruncate(fd, memoryBytes); err == nil {
+	err = unix.Ftruncate(fd, memoryBytes)
+	if err == nil {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
 	}
 	if err != nil {

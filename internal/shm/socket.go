@@ -1,8 +1,9 @@
 package shm
 
-// No call here but ConnectWithin can block, and those on the data path are raw.
+// Only ConnectWithin can block. The calls on the data path bypass the Go scheduler.
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"time"
@@ -31,25 +32,25 @@ func Connect(name string) (fd int, err error) { return open("connect to", name, 
 func ConnectWithin(name string, limit time.Duration) (fd int, err error) {
 	return open("connect to", name, func(fd int, addr unix.Sockaddr) error {
 		timeout := unix.NsecToTimeval(int64(limit))
-		if err := errors.Join(unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &timeout), unix.SetNonblock(fd, false)); err != nil {
-			return err
-		}
-		deadline, err := time.Now().Add(limit), unix.Connect(fd, addr)
-		for errors.Is(err, unix.EINTR) && time.Now().Before(deadline) {
-			err = unix.Connect(fd, addr)
-		}
+		err := errors.Join(unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &timeout), unix.SetNonblock(fd, false))
 		if err != nil {
 			return err
 		}
-		return unix.SetNonblock(fd, true)
+		deadline := time.Now().Add(limit)
+		err = unix.Connect(fd, addr)
+		for errors.Is(err, unix.EINTR) && time.Now().Before(deadline) {
+			err = unix.Connect(fd, addr)
+		}
+		return cmp.Or(err, unix.SetNonblock(fd, true))
 	})
 }
 
-func open(verb, name string, use func(int, unix.Sockaddr) error) (fd int, err error) {
-	if fd, err = unix.Socket(unix.AF_UNIX, socketType, 0); err != nil {
+func open(verb, name string, use func(int, unix.Sockaddr) error) (int, error) {
+	fd, err := unix.Socket(unix.AF_UNIX, socketType, 0)
+	if err != nil {
 		return -1, os.NewSyscallError("socket", err)
 	}
-	if err = use(fd, &unix.SockaddrUnix{Name: name}); err != nil {
+	if err := use(fd, &unix.SockaddrUnix{Name: name}); err != nil {
 		unix.Close(fd)
 		return -1, &os.PathError{Op: verb, Path: name, Err: err}
 	}
@@ -60,6 +61,14 @@ func open(verb, name string, use func(int, unix.Sockaddr) error) (fd int, err er
 func Accept(listener int) (fd int, err error) {
 	fd, _, err = unix.Accept4(listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
 	return fd, err
+}
+
+// CloseFD closes a descriptor unless it is -1, and sets it to -1.
+func CloseFD(fd *int) {
+	if *fd >= 0 {
+		unix.Close(*fd)
+		*fd = -1
+	}
 }
 
 // Credentials returns who is at the other end of a socket, as the kernel vouches for it.
@@ -75,7 +84,7 @@ func IsOwnUser(peer *unix.Ucred) bool {
 	if int(peer.Uid) != os.Geteuid() {
 		return false
 	}
-	// The right to send a signal follows the true ids. Signal 0 only asks for it.
+	// The kernel checks the right to signal against the unmapped ids. Signal 0 only tests that right.
 	return peer.Uid != overflowUID || peer.Pid > 0 && unix.Kill(int(peer.Pid), 0) == nil
 }
 
@@ -95,7 +104,7 @@ func Receive(fd int, buf []byte) (message []byte, passed int, err error) {
 	n, controlLen, _, _, err := unix.Recvmsg(fd, buf, control, unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
 	switch {
 	case errors.Is(err, unix.ECONNRESET):
-		// It hung up with a message of ours unread. That is told once, ahead of its last words.
+		// The other end closed with a message of ours unread. The kernel reports that once, before the remaining messages.
 		return Receive(fd, buf)
 	case errors.Is(err, unix.EAGAIN):
 		return nil, -1, err
@@ -104,7 +113,7 @@ func Receive(fd int, buf []byte) (message []byte, passed int, err error) {
 	}
 	passed = -1
 	if headers, _ := unix.ParseSocketControlMessage(control[:controlLen]); len(headers) > 0 {
-		fds, _ := unix.ParseUnixRights(&headers[0]) // anything else passes none
+		fds, _ := unix.ParseUnixRights(&headers[0]) // another kind of control message yields none
 		for _, each := range fds {
 			if passed < 0 && n > 0 {
 				passed = each
@@ -124,22 +133,24 @@ func hungUp(fd int) bool {
 	return n > 0
 }
 
-var bell = [1]byte{1}
+var doorbell = [1]byte{1}
 
-// ringBell ignores failure: a full socket has bells enough, and a closed one is noticed by reading.
-func ringBell(fd int) {
-	_, _, _ = unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(&bell)), 1, unix.MSG_NOSIGNAL|unix.MSG_DONTWAIT, 0, 0)
+// ringDoorbell ignores failure: a full socket will wake its reader anyway, and a closed one is noticed by reading.
+func ringDoorbell(fd int) {
+	const flags = unix.MSG_NOSIGNAL | unix.MSG_DONTWAIT
+	_, _, _ = unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(&doorbell)), 1, flags, 0, 0)
 }
 
-// hearBell takes a bell from the socket, and reports false at its end.
-func hearBell(fd int) (open bool) {
+// readDoorbell reads one doorbell, and reports false if the other end has closed the socket.
+func readDoorbell(fd int) (open bool) {
 	var b [1]byte
 	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(fd), uintptr(unsafe.Pointer(&b)), 1, unix.MSG_DONTWAIT, 0, 0)
 	return errno == unix.EAGAIN || errno == 0 && n > 0
 }
 
 func pollEvents(epoll int, events []unix.EpollEvent) int {
-	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll), uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
+	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll),
+		uintptr(unsafe.Pointer(&events[0])), uintptr(len(events)), 0, 0, 0)
 	if errno != 0 {
 		return 0
 	}

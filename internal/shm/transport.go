@@ -6,130 +6,114 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/xnic-net/xnic/proto"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/stream"
 	"github.com/xnic-net/xnic/ring"
 )
 
-// pieceBytes lets the two copies of a transfer overlap early, and stay in the caches.
+// pieceBytes is small enough that the two copies of a transfer overlap early, and stay in the caches.
 const pieceBytes = 16<<10 - stream.PieceHeaderLen
 
-// A carrier is a line to a neighbour as a stream.Transport, and before that the dial.
-type carrier struct {
-	neighbours *Connector
-	addr       netip.AddrPort
-	duct       *stream.Channel
-	line       *Conn
-	// Descriptors of a dial, or -1. rival is the neighbour's own dial, which has to give way.
-	socket, memory, rival int
+// A transport joins a stream.Channel to a Conn, as the one's stream.Transport and the other's Handler.
+type transport struct {
+	connector *Connector
+	addr      netip.AddrPort
+	channel   *stream.Channel
+	conn      *Conn // nil during the handshake
+
+	// These are the handshake's descriptors, or -1. peerDial is a simultaneous dial of the peer's, which ours overrides.
+	socket, memory, peerDial int
 }
 
-func (c *carrier) hearAnswer() {
-	message, passed, err := Receive(c.socket, make([]byte, maxGreeting))
+func (t *transport) readAnswer() {
+	message, passed, err := Receive(t.socket, make([]byte, maxHello))
 	if errors.Is(err, unix.EAGAIN) {
 		return
 	}
-	if passed >= 0 {
-		unix.Close(passed)
-	}
-	g, ok := c.neighbours.config.open(message)
-	if !ok || c.start(c.memory, Creator) != nil {
-		c.duct.Fail(proto.ErrDeclined)
+	CloseFD(&passed)
+	h, ok := t.connector.config.open(message)
+	if !ok || t.start(t.memory, Creator) != nil {
+		t.channel.Fail(stream.ErrDeclined)
 		return
 	}
-	c.opened(g)
+	t.opened(h)
 }
 
-// start turns the dial into a line.
-func (c *carrier) start(memory int, end End) (err error) {
-	if c.line, err = c.neighbours.hub.NewConn(c.socket, memory, end, c); err == nil {
-		c.socket = -1
-		c.release()
-		c.neighbours.Stats.Peers++
+// start turns the handshake's socket into a connection.
+func (t *transport) start(memory int, end End) (err error) {
+	t.conn, err = t.connector.hub.NewConn(t.socket, memory, end, t)
+	if err == nil {
+		t.socket = -1
+		t.connector.Stats.Peers++
 	}
+	t.endHandshake()
 	return err
 }
 
-func (c *carrier) opened(g greeting) {
-	c.duct.Opened(stream.Sizes{Record: min(g.maxRecord, c.neighbours.config.MaxRecord), Piece: pieceBytes, PerFrame: 1})
+func (t *transport) opened(h hello) {
+	t.channel.Opened(stream.Sizes{Record: min(h.maxRecord, t.connector.config.MaxRecord), Piece: pieceBytes, PerFrame: 1})
 }
 
-// yieldTo reports whether a new connection from the neighbour's address is to be
-// answered. When both dial at once, the one with the lower address goes on, and keeps
-// the other's socket unanswered until that gives way.
-func (c *carrier) yieldTo(socket int) bool {
-	n := c.neighbours
-	if c.line != nil {
-		c.line.Settle() // a neighbour that has restarted may have left last words
+// overrides reports whether our dial goes on in place of one that has come from the peer's
+// address. When both dial at once, the lower address wins. It keeps the other's socket open
+// and unanswered, so that the peer accepts our dial instead of turning to the network.
+func (t *transport) overrides(socket int) bool {
+	if t.conn != nil {
+		t.conn.CheckHangUp() // a peer that has restarted may have left frames, which come first
 	}
-	if c.socket < 0 || n.addrFor(c.addr).Compare(c.addr) > 0 {
-		return true
+	if t.socket < 0 || t.connector.addrFor(t.addr).Compare(t.addr) > 0 {
+		return false
 	}
-	if c.dropRival(); n.hub.Watch(socket, c.dropRival) == nil {
-		c.rival = socket
-	}
-	return false
+	t.drop(&t.peerDial)
+	t.peerDial = socket
+	_ = t.connector.hub.Watch(socket, func() { t.drop(&t.peerDial) }) // it cannot fail for a watched socket
+	return true
 }
 
-func (c *carrier) dropRival() {
-	if c.rival >= 0 {
-		c.neighbours.hub.Drop(c.rival)
-		c.rival = -1
+func (t *transport) drop(socket *int) {
+	if *socket >= 0 {
+		t.connector.hub.Drop(*socket)
+		*socket = -1
 	}
 }
 
-// release closes what is left of the dial.
-func (c *carrier) release() {
-	if c.dropRival(); c.socket >= 0 {
-		c.neighbours.hub.Drop(c.socket)
-	}
-	if c.memory >= 0 {
-		unix.Close(c.memory)
-	}
-	c.socket, c.memory = -1, -1
+func (t *transport) endHandshake() {
+	t.drop(&t.peerDial)
+	t.drop(&t.socket)
+	CloseFD(&t.memory)
 }
 
-// Reserve implements stream.Transport.
-func (c *carrier) Reserve(size int, bulk bool) []byte { return c.line.Reserve(size, bulk) }
+func (t *transport) Reserve(size int, bulk bool) []byte { return t.conn.Reserve(size, bulk) }
+func (t *transport) Fill(room, piece []byte)            { ring.Stream(room, piece) }
+func (t *transport) Resume()                            { t.channel.Resume() }
+func (t *transport) Down(cause error)                   { t.channel.Fail(cause) }
 
-// Fill implements stream.Transport.
-func (c *carrier) Fill(room, piece []byte) { ring.Stream(room, piece) }
-
-// Commit implements stream.Transport. Nothing is gained by holding a frame back.
-func (c *carrier) Commit(kind stream.Kind, n int, _ channel.Urgency) {
-	c.line.Commit(uint8(kind), n)
-	c.neighbours.Stats.Sent++
+// Commit ignores the urgency, since nothing is gained by holding a frame back.
+func (t *transport) Commit(kind stream.Kind, n int, _ channel.Urgency) {
+	t.conn.Commit(uint8(kind), n)
+	t.connector.Stats.Sent++
 }
 
-// Consumed implements stream.Transport.
-func (c *carrier) Consumed() channel.Position {
-	if c.line == nil {
+func (t *transport) Consumed() channel.Position {
+	if t.conn == nil {
 		return 0
 	}
-	return channel.Position(c.line.Consumed())
+	return channel.Position(t.conn.Consumed())
 }
 
-// Close implements stream.Transport.
-func (c *carrier) Close() {
-	n := c.neighbours
-	if c.release(); c.line != nil {
-		c.line.Close()
-		n.Stats.Peers--
+func (t *transport) Close() {
+	t.endHandshake()
+	if t.conn != nil {
+		t.conn.Close()
+		t.connector.Stats.Peers--
 	}
-	n.carriers.Remove(c.addr, c)
+	t.connector.transports.Remove(t.addr, t)
 }
 
-// Receive implements Handler.
-func (c *carrier) Receive(kind uint8, frame []byte) {
-	if c.neighbours.Stats.Received++; c.duct.Closing() {
-		c.line.Mute() // or the neighbour would take its message for delivered
+func (t *transport) Receive(kind uint8, frame []byte) {
+	t.connector.Stats.Received++
+	if t.channel.Closing() {
+		t.conn.stopAcks() // the frame is dropped, and the peer must not count it as delivered
 	}
-	c.duct.Receive(stream.Kind(kind), frame)
+	t.channel.Receive(stream.Kind(kind), frame)
 }
-
-// Resume implements Handler.
-func (c *carrier) Resume() { c.duct.Resume() }
-
-// Down implements Handler.
-func (c *carrier) Down(cause error) { c.duct.Fail(cause) }

@@ -101,7 +101,7 @@ type Landing uint8
 const (
 	// Discard is for bytes that have arrived before, or are no longer wanted.
 	Discard Landing = iota
-	// Direct names a place that holds nothing yet, so a forgery may scribble on it.
+	// Direct names a place that holds nothing yet, so a forged packet may overwrite it.
 	Direct
 	// Verified names a place that only authentic bytes may touch.
 	Verified

@@ -67,7 +67,8 @@ func (p *Pipe) StopTransfer(name Transfer) {
 
 // Close implements Channel.
 func (p *Pipe) Close(linger bool) {
-	p.closed, p.transfers = true, nil
+	p.closed = true
+	p.transfers = nil
 	if !linger {
 		p.queued = nil
 	}
@@ -80,7 +81,7 @@ func (p *Pipe) Pending() bool { return len(p.queued) > 0 || len(p.transfers) > 0
 func (p *Pipe) Deliver() {
 	if records := p.queued; len(records) > 0 {
 		wasFull := p.Full()
-		p.queued, p.spare = p.spare[:0], records
+		p.queued, p.spare = p.spare[:0], p.queued
 		p.confirmed += Position(len(records))
 		p.Far.Consume(records)
 		if wasFull && !p.closed {
@@ -93,15 +94,16 @@ func (p *Pipe) Deliver() {
 }
 
 func (p *Pipe) moveBurst() {
-	t := &p.transfers[0]
-	id, offset, burst := t.id, t.offset, t.rest[:min(len(t.rest), p.Burst)]
-	t.offset, t.rest = offset+uint64(len(burst)), t.rest[len(burst):]
-	if len(t.rest) == 0 {
+	t := p.transfers[0]
+	burst := t.rest[:min(len(t.rest), p.Burst)]
+	p.transfers[0].offset += uint64(len(burst))
+	p.transfers[0].rest = t.rest[len(burst):]
+	if len(burst) == len(t.rest) {
 		p.transfers = slices.Delete(p.transfers, 0, 1)
 	}
 	// Bytes that come in order never have to wait, so Later does not occur.
-	if place, verdict := p.Far.Landing(id, offset, len(burst)); verdict != Discard {
+	if place, verdict := p.Far.Landing(t.id, t.offset, len(burst)); verdict != Discard {
 		copy(place, burst)
-		p.Far.Landed(id, offset, len(burst))
+		p.Far.Landed(t.id, t.offset, len(burst))
 	}
 }

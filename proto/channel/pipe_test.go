@@ -37,7 +37,8 @@ func (e *end) Landed(id, _ uint64, _ int) { e.landed = append(e.landed, id) }
 func (e *end) Writable()                  { e.writable++ }
 
 func newPipe() (p *Pipe, near, far *end) {
-	near, far = new(end), new(end)
+	near = new(end)
+	far = new(end)
 	return &Pipe{Near: near, Far: far, Record: 8, Room: 10, Burst: 4}, near, far
 }
 
@@ -59,7 +60,8 @@ func TestRecordsMoveOnlyInDeliver(t *testing.T) {
 	if len(far.records) != 0 || p.Confirmed() != 0 || !p.Pending() {
 		t.Errorf("before Deliver: %q arrived, %d confirmed, pending %v", far.records, p.Confirmed(), p.Pending())
 	}
-	if p.Deliver(); string(far.records) != "abcde" || p.Confirmed() != 5 || p.Pending() {
+	p.Deliver()
+	if string(far.records) != "abcde" || p.Confirmed() != 5 || p.Pending() {
 		t.Errorf("after Deliver: %q arrived, %d confirmed, pending %v", far.records, p.Confirmed(), p.Pending())
 	}
 }
@@ -70,11 +72,13 @@ func TestAHandlerMayWriteWhileItReads(t *testing.T) {
 	var last Position
 	far.onConsume = func() {
 		if len(answers) > 0 {
-			last, answers = write(p, answers[0]), answers[1:]
+			last = write(p, answers[0])
+			answers = answers[1:]
 		}
 	}
 	write(p, "one")
-	if drain(p); string(far.records) != "onetwothree" || last != p.Confirmed() {
+	drain(p)
+	if string(far.records) != "onetwothree" || last != p.Confirmed() {
 		t.Errorf("%q arrived; position %d, confirmed %d", far.records, last, p.Confirmed())
 	}
 }
@@ -82,14 +86,16 @@ func TestAHandlerMayWriteWhileItReads(t *testing.T) {
 func TestAFullPipeSaysWhenItHasRoom(t *testing.T) {
 	p, near, far := newPipe()
 	write(p, "roomy")
-	if p.Deliver(); near.writable != 0 {
+	p.Deliver()
+	if near.writable != 0 {
 		t.Error("Writable was called for a pipe that was never full")
 	}
 	for !p.Full() {
 		write(p, "12345")
 	}
 	write(p, "over")
-	if p.Deliver(); near.writable != 1 || p.Full() || string(far.records) != "roomy1234512345over" {
+	p.Deliver()
+	if near.writable != 1 || p.Full() || string(far.records) != "roomy1234512345over" {
 		t.Errorf("%d calls of Writable, full %v, %q arrived", near.writable, p.Full(), far.records)
 	}
 }
@@ -104,7 +110,8 @@ func TestTransfersMoveABurstAtATime(t *testing.T) {
 	p.StartTransfer(4, data)
 	p.Deliver()
 	write(p, "record")
-	if p.Deliver(); string(far.records) != "record" || len(far.landed) != 2 {
+	p.Deliver()
+	if string(far.records) != "record" || len(far.landed) != 2 {
 		t.Errorf("%q arrived after %d bursts, want the record with the second", far.records, len(far.landed))
 	}
 	p.StopTransfer(stopped)
@@ -125,7 +132,8 @@ func TestCloseKeepsRecordsOnlyToLinger(t *testing.T) {
 		write(p, "last")
 		write(p, "words!")
 		p.Close(linger)
-		if drain(p); string(far.records) != want || len(far.landed) != 0 || near.writable != 0 {
+		drain(p)
+		if string(far.records) != want || len(far.landed) != 0 || near.writable != 0 {
 			t.Errorf("linger %v: %q arrived, %d bursts, %d calls of Writable", linger, far.records, len(far.landed), near.writable)
 		}
 	}

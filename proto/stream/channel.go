@@ -1,40 +1,34 @@
-// Package stream makes a channel.Channel of anything that carries frames reliably and
-// in order, but only so many at a time: a ring in shared memory, or a share of a
-// connection. It adds the transfers, a queue for what does not fit, and liveness.
+// Package stream builds channels on transports that deliver frames reliably and in order,
+// but only a window of them at a time. There are two such transports: a pair of rings in
+// shared memory, and a stream, which is one of many that share a connection.
+//
+//	Channel   records, transfers, an overflow queue and liveness, on any Transport
+//	Session   the streams of one connection, each with a handshake and a window of its own
+//	Trunk     the framing of streams on a link connection to or from a node manager
+//	Route     the choice of the connection on which an endpoint is dialed
+//
+// The receiving endpoint opens a stream's window as it consumes frames. So a node manager
+// never stops reading a trunk for a slow client, and holds at most a window for each stream.
 package stream
 
 import (
-	"encoding/binary"
 	"errors"
+	"math"
 
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/internal/container/slot"
 	"github.com/xnic-net/xnic/proto/channel"
 )
 
-// A Kind says what a frame holds.
-type Kind uint8
-
-// The kinds of a duct's own frames. Those from FirstFree on are a carrier's.
-const (
-	KindRecords Kind = iota + 1 // whole records
-	KindPiece                   // a transfer's id and an offset, and the bytes from there on
-	KindPing                    // nothing: that it is consumed shows that the peer is alive
-	FirstFree
-)
-
-// PieceHeaderLen is what a frame adds to a piece of a transfer.
-const PieceHeaderLen = 16
-
-// maxSpill is more than the answers to all that a peer may have outstanding.
-const maxSpill = 128 << 20
+// maxOverflow exceeds the answers to all the requests that a peer may have outstanding.
+const maxOverflow = 128 << 20
 
 var (
-	errJunk     = errors.New("it broke the protocol: a malformed frame")
-	errHoarding = errors.New("it keeps asking for answers without reading them")
+	errMalformed  = errors.New("it broke the protocol: a malformed frame")
+	errNotReading = errors.New("it keeps asking for answers without reading them")
 )
 
-// A Transport moves a duct's frames. None of its methods calls the duct.
+// A Transport moves a Channel's frames. None of its methods calls the Channel.
 type Transport interface {
 	// Reserve lends room for a frame of at least size bytes, or returns nil and calls
 	// Channel.Resume once that may have changed. Bulk must leave room for other frames.
@@ -43,161 +37,192 @@ type Transport interface {
 	Fill(room, piece []byte)
 	// Commit sends the first n bytes of the room.
 	Commit(kind Kind, n int, when channel.Urgency)
-	// Consumed returns the cost of the frames that the far duct has been given.
+	// Consumed returns the cost of the frames that the peer's Channel has received.
 	Consumed() channel.Position
-	// Close is the last call. What has been committed still arrives.
+	// Close is the last call. Frames that have been committed still arrive.
 	Close()
 }
 
-// Sizes describes a carrier.
+// Sizes describes a Transport.
 type Sizes struct {
-	Record, Piece int // the largest of each
-	// A frame of n bytes costs PerFrame + n×PerByte.
-	PerFrame, PerByte int
+	Record, Piece     int // the largest of each
+	PerFrame, PerByte int // a frame of n bytes costs PerFrame + n×PerByte
 }
 
-// A Channel is a channel.Channel. Its carrier calls Opened, Receive, Resume and Fail.
+// A Channel is a channel.Channel on a Transport, which calls Opened, Receive, Resume and Fail.
 type Channel struct {
-	set     *Set
-	carrier Transport       // nil once it has ended
-	handler channel.Handler // nil once it is closing
-	sizes   Sizes
-	open    bool
+	set       *Set
+	transport Transport       // nil once the channel has ended
+	handler   channel.Handler // nil once the channel is closing
+	sizes     Sizes
+	open      bool
 
-	end, confirmed channel.Position
-	spill          OverflowQueue
-	spilling       bool // the room on loan is the spill's
-	wasFull        bool
-	transfers      list.List[transfer] // those with bytes to send, in the order of their turns
-	byName         slot.Table[transfer]
-	liveness
+	written, confirmed channel.Position
+	overflow           OverflowQueue
+	inOverflow         bool                // the last Reserve lent room in the overflow queue
+	wasFull            bool                // the handler is owed a call of Writable
+	transfers          list.List[transfer] // those with bytes to send, in round-robin order
+	transferNames      slot.Table[transfer]
+	liveness           liveness
 
 	node, readyNode list.Node[Channel]
 }
 
-// Attach gives a new duct its handler.
-func (d *Channel) Attach(handler channel.Handler) { d.handler = handler }
+// Accept gives a channel that a peer has opened its handler. If that is nil, it closes the channel and reports false.
+func (c *Channel) Accept(handler channel.Handler) bool {
+	c.handler = handler
+	if handler == nil {
+		c.remove()
+	}
+	return handler != nil
+}
 
-// Opened says that the carrier works, and with which sizes.
-func (d *Channel) Opened(sizes Sizes) {
-	if d.open, d.sizes, d.liveness = true, sizes, (liveness{}); d.handler != nil {
-		d.handler.Opened()
+// Opened says that the transport is ready, and with which sizes.
+func (c *Channel) Opened(sizes Sizes) {
+	c.open = true
+	c.sizes = sizes
+	c.liveness = liveness{}
+	if c.handler != nil {
+		c.handler.Opened()
 	}
 }
 
-// Open does nothing: a duct is made when it is needed.
-func (d *Channel) Open() {}
+// Open does nothing, since a Channel is made only when its transport starts to connect.
+func (c *Channel) Open() {}
 
 // MaxRecord implements channel.Channel.
-func (d *Channel) MaxRecord() int { return d.sizes.Record }
+func (c *Channel) MaxRecord() int { return c.sizes.Record }
 
 // Full implements channel.Channel.
-func (d *Channel) Full() bool {
-	if d.spill.Len() == 0 {
+func (c *Channel) Full() bool {
+	if c.overflow.Len() == 0 {
 		return false
 	}
-	d.wasFull = true
+	c.wasFull = true
 	return true
 }
 
 // Reserve implements channel.Channel.
-func (d *Channel) Reserve(size int) []byte {
-	if d.spill.Len() == 0 {
-		if room := d.carrier.Reserve(size, false); room != nil {
-			d.spilling = false
-			return room[:min(len(room), maxRecordBytes)]
+func (c *Channel) Reserve(size int) []byte {
+	if c.overflow.Len() == 0 {
+		if room := c.transport.Reserve(size, false); room != nil {
+			c.inOverflow = false
+			return room[:min(len(room), math.MaxUint16)] // a record's length field has 16 bits
 		}
 	}
-	d.spilling = true
-	return d.spill.Reserve(max(size, d.sizes.Record))
+	c.inOverflow = true
+	return c.overflow.Reserve(max(size, c.sizes.Record))
 }
-
-// maxRecordBytes is as much as a record's length field can describe.
-const maxRecordBytes = 1<<16 - 1
 
 // Commit implements channel.Channel.
-func (d *Channel) Commit(n int, when channel.Urgency) channel.Position {
-	return d.commit(KindRecords, n, when)
+func (c *Channel) Commit(n int, when channel.Urgency) channel.Position {
+	return c.commit(KindRecords, n, when)
 }
 
-func (d *Channel) commit(kind Kind, n int, when channel.Urgency) channel.Position {
-	if d.spilling {
-		d.spill.Commit(kind, n)
+func (c *Channel) commit(kind Kind, n int, when channel.Urgency) channel.Position {
+	if c.inOverflow {
+		c.overflow.Commit(kind, n)
 	} else {
-		d.carrier.Commit(kind, n, when)
+		c.transport.Commit(kind, n, when)
 	}
-	d.end += channel.Position(d.sizes.PerFrame + n*d.sizes.PerByte)
-	return d.end
+	c.written += channel.Position(c.sizes.PerFrame + n*c.sizes.PerByte)
+	return c.written
 }
 
-// Adopt implements channel.Channel. A duct has no packets, so it takes a copy.
-func (d *Channel) Adopt(buffer []byte, start, end int, when channel.Urgency) ([]byte, channel.Position) {
-	return buffer, d.Commit(copy(d.Reserve(end-start), buffer[start:end]), when)
+// Adopt implements channel.Channel. A Channel has no packet buffers, so it copies the record.
+func (c *Channel) Adopt(buffer []byte, start, end int, when channel.Urgency) ([]byte, channel.Position) {
+	return buffer, c.Commit(copy(c.Reserve(end-start), buffer[start:end]), when)
 }
 
 // Confirmed implements channel.Channel.
-func (d *Channel) Confirmed() channel.Position {
-	if d.carrier != nil {
-		d.confirmed = d.carrier.Consumed()
+func (c *Channel) Confirmed() channel.Position {
+	if c.transport != nil {
+		c.confirmed = c.transport.Consumed()
 	}
-	return d.confirmed
+	return c.confirmed
+}
+
+// Resume says that the transport may have room again.
+func (c *Channel) Resume() {
+	if c.transport != nil && !c.readyNode.Linked() && c.overflow.Len()+c.transfers.Len() > 0 {
+		c.set.ready.PushBack(&c.readyNode, c)
+	}
+}
+
+// transmit moves waiting frames to the transport, and reports whether another turn could move more.
+func (c *Channel) transmit() (again bool) {
+	for c.overflow.Len() > 0 {
+		kind, frame := c.overflow.Front()
+		room := c.transport.Reserve(len(frame), false)
+		if room == nil {
+			return false
+		}
+		c.transport.Commit(kind, copy(room, frame), channel.Now)
+		c.overflow.Pop()
+	}
+	if c.Closing() {
+		c.remove()
+		return false
+	}
+	// Pieces go first, since what the handler writes may fill the transport again.
+	again = c.sendPieces()
+	if c.wasFull {
+		c.wasFull = false
+		c.handler.Writable()
+	}
+	return again
+}
+
+// Receive hands a frame to the handler.
+func (c *Channel) Receive(kind Kind, frame []byte) {
+	c.liveness.received = true
+	switch {
+	case c.Closing():
+	case kind == KindRecords && c.overflow.Len() > maxOverflow:
+		c.Fail(errNotReading)
+	case kind == KindRecords:
+		if c.handler.Consume(frame) != len(frame) {
+			c.Fail(errMalformed)
+		}
+	case kind == KindPiece && len(frame) > PieceHeaderLen:
+		c.receivePiece(frame)
+	case kind != KindPing:
+		c.Fail(errMalformed)
+	}
 }
 
 // Close implements channel.Channel.
-func (d *Channel) Close(linger bool) {
-	d.handler, d.liveness = nil, liveness{}
-	if d.stopTransfers(); !linger || d.spill.Len() == 0 {
-		d.remove()
+func (c *Channel) Close(linger bool) {
+	c.handler = nil
+	c.liveness = liveness{}
+	c.stopTransfers()
+	if !linger || c.overflow.Len() == 0 {
+		c.remove()
 	}
 }
 
-// Fail ends the duct, and tells its handler why.
-func (d *Channel) Fail(cause error) {
-	handler := d.handler
-	if d.remove(); handler != nil {
+// Closing reports whether the handler has gone, so that arriving frames are dropped.
+func (c *Channel) Closing() bool { return c.handler == nil }
+
+// Fail ends the channel, and tells its handler why.
+func (c *Channel) Fail(cause error) {
+	handler := c.handler
+	c.remove()
+	if handler != nil {
 		handler.Down(cause)
 	}
 }
 
-func (d *Channel) remove() {
-	if d.carrier == nil {
+func (c *Channel) remove() {
+	if c.transport == nil {
 		return
 	}
-	d.Confirmed()
-	d.carrier.Close()
-	d.carrier, d.handler, d.spill = nil, nil, OverflowQueue{}
-	d.stopTransfers()
-	d.node.Unlink()
-	d.readyNode.Unlink()
-}
-
-// Receive hands a frame to the handler.
-func (d *Channel) Receive(kind Kind, frame []byte) {
-	switch d.heard = true; {
-	case d.handler == nil:
-	case kind == KindRecords && d.spill.Len() > maxSpill:
-		d.Fail(errHoarding)
-	case kind == KindRecords:
-		if d.handler.Consume(frame) != len(frame) {
-			d.Fail(errJunk)
-		}
-	case kind == KindPiece && len(frame) > PieceHeaderLen:
-		d.land(binary.LittleEndian.Uint64(frame), binary.LittleEndian.Uint64(frame[8:]), frame[PieceHeaderLen:])
-	case kind != KindPing:
-		d.Fail(errJunk)
-	}
-}
-
-// Closing reports whether the handler has gone, so that what arrives is dropped.
-func (d *Channel) Closing() bool { return d.handler == nil }
-
-func (d *Channel) land(id, offset uint64, piece []byte) {
-	switch place, verdict := d.handler.Landing(id, offset, len(piece)); verdict {
-	case channel.Discard:
-	case channel.Later: // pieces that come in order never have to wait
-		d.Fail(errJunk)
-	default:
-		copy(place, piece)
-		d.handler.Landed(id, offset, len(piece))
-	}
+	c.confirmed = c.transport.Consumed()
+	c.transport.Close()
+	c.transport = nil
+	c.handler = nil
+	c.overflow = OverflowQueue{}
+	c.stopTransfers()
+	c.node.Unlink()
+	c.readyNode.Unlink()
 }

@@ -2,99 +2,145 @@ package stream
 
 import (
 	"encoding/binary"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/link"
 )
 
-// The kinds of frame that a channel adds to those of a duct.
+// A Kind says what a frame holds.
+type Kind uint8
+
+// The kinds of frame. The first three are a Channel's, and the others control a stream.
 const (
-	// KindAck only carries the Ack field.
-	KindAck = FirstFree + iota
-	// KindOpen holds the sender's nonce, and the receiver's or zero.
-	KindOpen
-	// KindClose holds the sender's nonce or zero, the receiver's or zero, and a Reason.
-	KindClose
-	kinds
+	KindRecords Kind = iota + 1 // whole records
+	KindPiece                   // a transfer's id, an offset, and the bytes from there on
+	KindPing                    // nothing; a peer that consumes it is alive
+	KindAck                     // nothing but the Ack field
+	KindOpen                    // the sender's nonce, and the receiver's or zero
+	KindClose                   // the sender's nonce or zero, the receiver's or zero, a Reason and a text
 )
 
 const (
-	// Window is the cost of the frames that may be unacknowledged on a channel.
+	// Window is the cost of the frames that may be unacknowledged on a stream.
 	Window = 256 << 10
-	// FrameCost is what a frame of a duct's costs beside its bytes.
+	// FrameCost is what a Channel's frame costs besides its payload.
 	FrameCost = 64
-	// MaxPayload is the size of the largest frame's payload.
+	// PieceHeaderLen is what a frame adds to a piece of a transfer.
+	PieceHeaderLen = 16
+	// MaxPayload is the size of the largest payload on a stream.
 	MaxPayload = PieceHeaderLen + maxPiece
 
-	maxPiece = 16 << 10
-	openLen  = 16
-	closeLen = 17
+	maxPiece     = 16 << 10
+	openLen      = 16
+	closeLen     = 17
+	maxCloseText = 400
 )
 
-// A Reason says why a channel has ended.
+// A Reason says why a stream has ended.
 type Reason uint8
 
 // The reasons.
 const (
-	ReasonClosed   Reason = iota + 1 // by its endpoint
+	ReasonClosed   Reason = iota + 1 // its endpoint has closed it
 	ReasonNobody                     // no endpoint has that port
-	ReasonRefused                    // it is closing, or has as many peers as it allows
-	ReasonWrongKey                   // its key differs
-	ReasonDied                       // its process has ended
-	ReasonLost                       // its station cannot be reached
+	ReasonRefused                    // the endpoint is closing, or has as many peers as it allows
+	ReasonWrongKey                   // the endpoint's key differs
+	ReasonDied                       // the endpoint's process has ended
+	ReasonLost                       // the endpoint's station cannot be reached
 	ReasonAbuse                      // a manager has cut off one end for breaking the rules
-	ReasonBroken                     // a manager's connection, which had been open, has ended
+	ReasonBroken                     // a manager's trunk, which had been open, has ended
 )
 
 var le = binary.LittleEndian
 
-// A Frame is the unit of a channel.
+// A Frame is the unit of a stream.
 type Frame struct {
-	Kind Kind
-	// Ack is the low bits of the cost of all that the sender has consumed.
-	Ack     uint32
+	Kind    Kind
+	Ack     uint32 // the low bits of the cost of all that the sender has consumed
 	Payload []byte
 }
 
-// Valid reports whether the payload has a size that the kind allows.
+// OpenFrame returns an open frame. Each end picks a new nonce for each stream, which keeps
+// apart the frames of successive streams that have the same ID.
+func OpenFrame(sender, receiver uint64) *Frame {
+	return &Frame{Kind: KindOpen, Payload: le.AppendUint64(le.AppendUint64(nil, sender), receiver)}
+}
+
+// CloseFrame returns a close frame. The text, which may be empty, is a manager's account of what went wrong.
+func CloseFrame(sender, receiver uint64, why Reason, text string) *Frame {
+	payload := append(OpenFrame(sender, receiver).Payload, byte(why))
+	return &Frame{Kind: KindClose, Payload: append(payload, text[:min(len(text), maxCloseText)]...)}
+}
+
+// Valid reports whether the kind is known, and allows the payload's size.
 func (f *Frame) Valid() bool {
 	switch size := len(f.Payload); f.Kind {
+	case KindRecords, KindPiece:
+		return size <= MaxPayload
+	case KindPing, KindAck:
+		return size == 0
 	case KindOpen:
 		return size == openLen
 	case KindClose:
-		return size >= closeLen && size <= closeLen+maxCause
-	case KindAck, KindPing:
-		return size == 0
-	default:
-		return f.Kind != 0 && f.Kind < kinds && size <= MaxPayload
+		return size >= closeLen && size <= closeLen+maxCloseText
 	}
+	return false
 }
 
-// Cost returns what the frame takes of its channel's window.
-func (f *Frame) Cost() int {
-	if f.Kind >= FirstFree {
-		return 0
-	}
-	return FrameCost + len(f.Payload)
-}
-
-// Nonces returns those of a valid open or close frame. An end picks a new one for each
-// channel, which keeps apart the frames of successive channels between two addresses.
+// Nonces returns those of a valid open or close frame.
 func (f *Frame) Nonces() (sender, receiver uint64) {
 	return le.Uint64(f.Payload), le.Uint64(f.Payload[8:])
+}
+
+// Closes reports whether a valid close frame applies to the stream with these nonces: either has to fit.
+func (f *Frame) Closes(nonce, peerNonce uint64) bool {
+	sender, receiver := f.Nonces()
+	return receiver == nonce || sender == peerNonce && sender != 0
 }
 
 // Reason returns that of a valid close frame.
 func (f *Frame) Reason() Reason { return Reason(f.Payload[openLen]) }
 
-// Open returns an open frame.
-func OpenFrame(sender, receiver uint64) Frame {
-	return Frame{Kind: KindOpen, Payload: le.AppendUint64(le.AppendUint64(nil, sender), receiver)}
+// ReasonFor returns what a manager tells the streams of a trunk that has failed.
+func ReasonFor(cause error, wasOpen bool) (why Reason, text string) {
+	switch {
+	case errors.Is(cause, channel.ErrNobody):
+		return ReasonNobody, ""
+	case errors.Is(cause, link.ErrWrongKey):
+		return ReasonWrongKey, ""
+	case errors.Is(cause, link.ErrRefused):
+		return ReasonRefused, cause.Error()
+	case wasOpen:
+		return ReasonBroken, cause.Error()
+	}
+	return ReasonLost, cause.Error()
 }
 
-// maxCause bounds the text of a close frame.
-const maxCause = 400
+var reasonErrors = map[Reason]error{
+	ReasonNobody:   fmt.Errorf("%w: %w", link.ErrRefused, channel.ErrNobody),
+	ReasonRefused:  link.ErrRefused,
+	ReasonWrongKey: fmt.Errorf("%w: the peer holds another; give both ends the same key", link.ErrWrongKey),
+	ReasonDied:     errors.New("its process has ended without closing its endpoint"),
+	ReasonLost:     errors.New("the node manager cannot reach it"),
+	ReasonAbuse:    errors.New("a node manager has cut the channel"),
+	ReasonBroken:   errBroken,
+}
 
-// Close returns a close frame. It applies to a channel that either nonce fits. cause,
-// which may be empty, is a manager's account of what went wrong.
-func CloseFrame(sender, receiver uint64, why Reason, cause string) Frame {
-	payload := append(le.AppendUint64(le.AppendUint64(nil, sender), receiver), byte(why))
-	return Frame{Kind: KindClose, Payload: append(payload, cause[:min(len(cause), maxCause)]...)}
+// err returns the cause with which a valid close frame ends a channel.
+func (f *Frame) err() error {
+	err := reasonErrors[f.Reason()]
+	if err == nil {
+		err = errors.New("it has given up on us; connect again")
+	}
+	switch text := string(f.Payload[closeLen:]); {
+	case text != "": // it comes from a peer, and may end up on a terminal
+		return fmt.Errorf("%w: %s", err, strings.Trim(strconv.Quote(text), `"`))
+	case f.Reason() == ReasonRefused:
+		return fmt.Errorf("%w: the peer is closing, has given up on us, or has reached its MaxPeers", err)
+	}
+	return err
 }

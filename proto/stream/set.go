@@ -3,27 +3,26 @@ package stream
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/internal/container/pool"
 	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/link"
 )
 
 const (
-	never       = time.Duration(math.MaxInt64)
-	maxSweepGap = 200 * time.Millisecond
-	// linger is how long a closing duct waits for room for its last records.
-	linger = 250 * time.Millisecond
+	maxSweepInterval = 200 * time.Millisecond
+	// lingerTimeout is how long a closing channel waits for room for its last records.
+	lingerTimeout = 250 * time.Millisecond
 )
 
-// A Set holds the ducts of an endpoint. Its owner calls Tick by Deadline, and Transmit
+// A Set holds the channels of an endpoint. Its owner calls Tick by Deadline, and Transmit
 // while anything is Pending.
 type Set struct {
 	// PeerTimeout is how long a peer may leave frames unread. Set it before any call.
 	PeerTimeout time.Duration
-	// DialTimeout is how long a duct may take to open. Zero stands for PeerTimeout.
+	// DialTimeout is how long a channel may take to open. Zero stands for PeerTimeout.
 	DialTimeout time.Duration
 
 	all, ready list.List[Channel]
@@ -31,84 +30,97 @@ type Set struct {
 	sweptAt    time.Duration
 }
 
-// New returns a duct that is not yet open, and has no handler.
-func (s *Set) New(carrier Transport) *Channel {
-	d := &Channel{set: s, carrier: carrier}
-	s.all.PushBack(&d.node, d)
-	return d
+// New returns a channel that is not yet open. If the peer has dialed, handler is nil and Channel.Accept follows.
+func (s *Set) New(transport Transport, handler channel.Handler) *Channel {
+	c := &Channel{set: s, transport: transport, handler: handler}
+	s.all.PushBack(&c.node, c)
+	return c
 }
 
-// Len returns the number of ducts, those that linger included.
+// Len returns the number of channels, including those that linger.
 func (s *Set) Len() int { return s.all.Len() }
 
 // Pending reports whether Transmit has something to do.
 func (s *Set) Pending() bool { return s.ready.Len() > 0 }
 
-// Transmit gives a turn to each duct that has frames waiting, and may have room.
+// Transmit gives a turn to each channel that has frames waiting and may have room for them.
 func (s *Set) Transmit() {
 	for turns := s.ready.Len(); turns > 0 && s.ready.Len() > 0; turns-- {
-		d := s.ready.Front()
-		if d.readyNode.Unlink(); d.pump() {
-			d.Resume()
+		c := s.ready.Front()
+		c.readyNode.Unlink()
+		if c.transmit() {
+			c.Resume()
 		}
 	}
 }
 
-func (s *Set) sweepGap() time.Duration { return min(maxSweepGap, s.PeerTimeout/8) }
+func (s *Set) sweepInterval() time.Duration { return min(maxSweepInterval, s.PeerTimeout/8) }
 
 // Deadline returns when Tick must next be called.
 func (s *Set) Deadline() time.Duration {
 	if s.all.Len() == 0 {
-		return never
+		return link.Never
 	}
-	return s.sweptAt + s.sweepGap()
+	return s.sweptAt + s.sweepInterval()
 }
 
-// Tick checks the ducts for signs of life, if that is due. Time for which we ourselves
-// were frozen does not count against a peer.
+// Tick checks each channel's liveness, if that is due. A late call counts as one interval,
+// so that time for which this process was stopped does not count against a peer.
 func (s *Set) Tick(now time.Duration) {
 	if now < s.Deadline() {
 		return
 	}
-	elapsed := min(now-s.sweptAt, s.sweepGap())
+	elapsed := min(now-s.sweptAt, s.sweepInterval())
 	s.sweptAt = now
 	for turns := s.all.Len(); turns > 0 && s.all.Len() > 0; turns-- {
-		d := s.all.Front()
-		s.all.PushBack(&d.node, d)
-		d.spill.Trim()
-		d.checkLiveness(elapsed)
+		c := s.all.Front()
+		s.all.PushBack(&c.node, c)
+		c.sweep(elapsed)
 	}
 }
 
+func (c *Channel) sweep(elapsed time.Duration) {
+	c.overflow.Trim()
+	timeout := c.set.PeerTimeout
+	if !c.open {
+		timeout = cmp.Or(c.set.DialTimeout, timeout)
+	}
+	confirmed := c.Confirmed()
+	c.liveness.update(elapsed, confirmed, !c.open || confirmed < c.written)
+	switch {
+	case c.Closing() && c.liveness.stalled >= lingerTimeout:
+		c.remove()
+	case c.liveness.stalled >= timeout:
+		c.Fail(fmt.Errorf("silent for %v: its process is stopped or hung; if it was only paused, raise PeerTimeout", timeout))
+	case !c.liveness.waiting && c.liveness.idle >= timeout/4:
+		// The transport reports a peer that has died. The ping finds one that is stopped.
+		c.liveness.pingSent()
+		c.Reserve(0)
+		c.commit(KindPing, 0, channel.Now)
+	}
+}
+
+// A liveness measures a peer's silence from one sweep to the next, so that the data path reads no clock.
 type liveness struct {
-	heard      bool // since the last sweep
-	mark       channel.Position
-	awaiting   bool // the last sweep found frames unread
-	unanswered time.Duration
-	quiet      time.Duration
+	received  bool             // a frame has arrived since the last sweep
+	waiting   bool             // at the last sweep, the peer had yet to answer the dial or to read a frame
+	confirmed channel.Position // at the last sweep
+	stalled   time.Duration    // how long the channel has waited without progress
+	idle      time.Duration    // how long ago a frame arrived or a ping was sent
 }
 
-func (d *Channel) checkLiveness(elapsed time.Duration) {
-	l, timeout := &d.liveness, d.set.PeerTimeout
-	if !d.open {
-		timeout = cmp.Or(d.set.DialTimeout, timeout)
+func (l *liveness) update(elapsed time.Duration, confirmed channel.Position, waiting bool) {
+	next := liveness{waiting: waiting, confirmed: confirmed}
+	if !l.received {
+		next.idle = l.idle + elapsed
 	}
-	if l.quiet += elapsed; l.heard {
-		l.quiet = 0
+	if l.waiting && confirmed == l.confirmed {
+		next.stalled = l.stalled + elapsed
 	}
-	if l.unanswered += elapsed; !l.awaiting || d.Confirmed() != l.mark {
-		l.unanswered = 0
-	}
-	l.heard, l.mark = false, d.Confirmed()
-	switch l.awaiting = !d.open || l.mark < d.end; {
-	case d.handler == nil && l.unanswered >= linger:
-		d.remove()
-	case l.unanswered >= timeout:
-		d.Fail(fmt.Errorf("silent for %v: its process is stopped or hung; if it was only paused, raise PeerTimeout", timeout))
-	case !l.awaiting && l.quiet >= timeout/4:
-		// A carrier reports a death by itself, so this is only for a peer that is frozen.
-		l.quiet, l.awaiting = 0, true
-		d.Reserve(0)
-		d.commit(KindPing, 0, channel.Now)
-	}
+	*l = next
+}
+
+func (l *liveness) pingSent() {
+	l.idle = 0
+	l.waiting = true
 }

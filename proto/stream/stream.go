@@ -1,32 +1,29 @@
 package stream
 
 import (
-	"net/netip"
-
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/proto/channel"
 )
 
-// A stream is one channel's share of a trunk, and its duct's Transport.
+// A stream is the Transport of one Channel on a shared connection.
 type stream struct {
-	mux   *Mux
-	trunk Conn
-	addr  netip.AddrPort
-	duct  *Channel
+	mux     *Mux
+	conn    Conn
+	session *Session
+	id      ID
+	channel *Channel
 
 	nonce, peerNonce uint64
 	dialed, open     bool
-	ended            bool   // the peer knows, or cannot be told
-	why              Reason // to tell it
+	closeReason      Reason // to send when the stream ends; zero if the peer knows, or cannot be told
 
-	// Costs of frames, in all.
-	sent, acked    channel.Position
-	consumed, told uint32
+	// These are running totals of the frames' cost.
+	sent, acked       channel.Position
+	consumed, lastAck uint32
 
-	stalledNode, owingNode list.Node[stream]
+	blockedNode, unackedNode list.Node[stream]
 }
 
-// Reserve implements Transport.
 func (s *stream) Reserve(size int, bulk bool) []byte {
 	room := Window - int(s.sent-s.acked) - FrameCost
 	if bulk {
@@ -35,68 +32,104 @@ func (s *stream) Reserve(size int, bulk bool) []byte {
 	if room < size {
 		return nil
 	}
-	if s.trunk.Full() {
-		s.mux.stalled.PushBack(&s.stalledNode, s)
+	if s.conn.Full() {
+		s.mux.blocked.PushBack(&s.blockedNode, s)
 		return nil
 	}
 	return s.mux.staging[:min(room, MaxPayload)]
 }
 
-// Fill implements Transport.
-func (s *stream) Fill(room, piece []byte) { copy(room, piece) }
+func (s *stream) Fill(room, piece []byte)    { copy(room, piece) }
+func (s *stream) Consumed() channel.Position { return s.acked }
 
-// Commit implements Transport.
 func (s *stream) Commit(kind Kind, n int, when channel.Urgency) {
 	s.sent += channel.Position(FrameCost + n)
 	s.send(kind, s.mux.staging[:n], when)
 }
 
-// Consumed implements Transport.
-func (s *stream) Consumed() channel.Position { return s.acked }
-
-// Close implements Transport.
 func (s *stream) Close() {
-	if !s.ended {
-		s.send(KindClose, CloseFrame(s.nonce, s.peerNonce, max(s.why, ReasonClosed), "").Payload, channel.Now)
+	if s.closeReason != 0 {
+		s.send(KindClose, CloseFrame(s.nonce, s.peerNonce, s.closeReason, "").Payload, channel.Now)
 	}
-	s.open, s.ended = false, true
-	s.stalledNode.Unlink()
-	s.owingNode.Unlink()
-	delete(s.mux.strands, strandKey{s.trunk, s.addr})
-	if s.mux.recent == s {
-		s.mux.recent = nil
-	}
+	s.open = false
+	s.blockedNode.Unlink()
+	s.unackedNode.Unlink()
+	s.session.remove(s)
+}
+
+// fail ends the stream without sending a close frame.
+func (s *stream) fail(cause error) {
+	s.closeReason = 0
+	s.channel.Fail(cause)
 }
 
 func (s *stream) send(kind Kind, payload []byte, when channel.Urgency) {
-	s.told = s.consumed
-	s.owingNode.Unlink()
-	s.mux.outgoing = Frame{kind, s.consumed, payload}
-	s.trunk.Send(s.addr, &s.mux.outgoing, when)
+	s.lastAck = s.consumed
+	s.unackedNode.Unlink()
+	s.mux.outgoing = Frame{Kind: kind, Ack: s.consumed, Payload: payload}
+	s.conn.Send(s.id, &s.mux.outgoing, when)
 }
 
 func (s *stream) sendOpen() {
 	s.send(KindOpen, OpenFrame(s.nonce, s.peerNonce).Payload, channel.Now)
 }
 
-func (s *stream) acknowledge(ack uint32) {
+// accept answers the open frame that has made the stream, or refuses it.
+func (s *stream) accept(peerNonce uint64) {
+	s.peerNonce = peerNonce
+	s.closeReason = ReasonRefused
+	if s.channel.Accept(s.conn.Accept(s.id, s.channel)) {
+		s.closeReason = ReasonClosed
+		s.sendOpen()
+	}
+}
+
+// receiveOpen opens the stream once the peer has echoed our nonce. Until then, the peer's latest nonce counts.
+func (s *stream) receiveOpen(peerNonce, echo uint64) {
+	if s.peerNonce != peerNonce {
+		s.peerNonce = peerNonce
+		s.sendOpen()
+	}
+	if echo != 0 && !s.open {
+		s.open = true
+		s.channel.Opened(Sizes{Record: s.mux.MaxRecord, Piece: maxPiece, PerFrame: FrameCost, PerByte: 1})
+	}
+}
+
+func (s *stream) receiveClose(f *Frame) {
+	_, receiver := f.Nonces()
+	switch {
+	case !f.Closes(s.nonce, s.peerNonce):
+		return
+	case receiver != s.nonce && s.dialed && !s.open:
+		s.peerNonce = 0 // the peer gave up a dial of its own before it saw ours, which it will still answer
+		return
+	case receiver == s.nonce && s.open && f.Reason() == ReasonClosed:
+		s.receiveAck(f.Ack)
+	}
+	s.fail(f.err())
+}
+
+func (s *stream) receiveAck(ack uint32) {
 	if more := channel.Position(ack - uint32(s.acked)); more > 0 && more <= s.sent-s.acked {
 		s.acked += more
-		s.duct.Resume()
+		s.channel.Resume()
 	}
 }
 
 func (s *stream) receive(f *Frame) {
-	// What a closing duct drops is not acknowledged, so the peer learns that it was lost.
-	if s.acknowledge(f.Ack); f.Kind == KindAck || s.duct.Closing() {
+	s.receiveAck(f.Ack)
+	// A frame that a closing channel drops is not acknowledged, so the peer learns that it was lost.
+	if f.Kind == KindAck || s.channel.Closing() {
 		return
 	}
-	// The count comes first, so that an answer vouches for its question.
-	s.consumed += uint32(f.Cost())
-	if !s.owingNode.Linked() {
-		s.mux.owing.PushBack(&s.owingNode, s)
+	// The frame is counted before the handler runs, so that the handler's answer acknowledges it.
+	s.consumed += uint32(FrameCost + len(f.Payload))
+	if !s.unackedNode.Linked() {
+		s.mux.unacked.PushBack(&s.unackedNode, s)
 	}
-	if s.duct.Receive(f.Kind, f.Payload); s.open && s.consumed-s.told >= Window/4 {
+	s.channel.Receive(f.Kind, f.Payload)
+	if s.open && s.consumed-s.lastAck >= Window/4 {
 		s.send(KindAck, nil, channel.Now)
 	}
 }

@@ -2,73 +2,76 @@ package stream
 
 import (
 	"errors"
+	"iter"
+	"net/netip"
 
+	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/internal/container/multimap"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/link"
 )
 
-// HeaderLen is what a connection's stream adds to a frame: kind, the payload's size,
-// the source and destination ports, and Ack.
+// HeaderLen is what a trunk adds to a frame's payload: the kind, the payload's size, the ports and Ack.
 const HeaderLen = 11
 
-// Ports name a channel within a connection.
+var (
+	errTrunkMalformed = errors.New("it broke the protocol: a malformed frame on a shared connection")
+	errTrunkClosed    = errors.New("its station has closed the connection; connect again")
+)
+
+// Ports name a stream within a trunk.
 type Ports struct{ Source, Destination uint16 }
 
 // A TrunkHandler is what a Trunk reports to.
 type TrunkHandler interface {
 	// Receive takes a valid frame, which is on loan.
-	Receive(l *Trunk, ports Ports, f *Frame)
-	// Writable says that the line has opened, or is no longer Full.
-	Writable(l *Trunk)
-	// Down is the last call. The cause of a dial may be a *link.Referral.
-	Down(l *Trunk, cause error)
+	Receive(ports Ports, f *Frame)
+	// Writable says that the trunk has opened, or is no longer Full.
+	Writable()
+	// Down is the last call. The cause of a failed dial may be a link.Referral.
+	Down(cause error)
 }
 
-// A Trunk puts frames in the stream of a link connection, and is that connection's handler.
+// A Trunk is a link connection that carries many streams to or from a node manager.
+// It is that connection's channel.Handler.
 type Trunk struct {
-	// Conn is nil once the line has ended.
-	Conn *link.Conn
+	// Addr is the far station's address when the trunk was made. It stays the same if the connection migrates.
+	Addr    netip.AddrPort
+	Conn    *link.Conn // nil once the trunk has ended
+	Handler TrunkHandler
 
-	station  TrunkHandler
+	table    *TrunkTable
 	open     bool
-	early    OverflowQueue // what was sent before it opened
+	early    OverflowQueue // the frames that were sent before the trunk opened
 	incoming Frame
+	node     list.Node[Trunk]
 }
 
-var (
-	errBadTrunkFrame = errors.New("it broke the protocol: a malformed frame on a shared connection")
-	// ErrHungUp is the cause with which a line ends that its peer no longer needs.
-	ErrHungUp = errors.New("its station has closed the connection; connect again")
-)
+// IsOpen reports whether the trunk has opened, and not ended.
+func (t *Trunk) IsOpen() bool { return t.open }
 
-// NewTrunk returns the handler for conn.
-func NewTrunk(conn *link.Conn, station TrunkHandler) *Trunk {
-	return &Trunk{Conn: conn, station: station}
-}
-
-// Full reports that enough is queued, or that the line is not open yet.
-func (l *Trunk) Full() bool { return !l.open || l.Conn.Full() }
+// Full reports that enough is queued, or that the trunk is not open.
+func (t *Trunk) Full() bool { return !t.open || t.Conn.Full() }
 
 // Send queues a copy of a frame.
-func (l *Trunk) Send(ports Ports, f *Frame, when channel.Urgency) {
+func (t *Trunk) Send(ports Ports, f *Frame, when channel.Urgency) {
 	size := HeaderLen + len(f.Payload)
 	switch {
-	case l.Conn == nil:
-	case !l.open:
-		PutFrame(l.early.Reserve(size), ports, f)
-		l.early.Commit(0, size)
+	case t.Conn == nil:
+	case !t.open:
+		t.early.Commit(0, PutFrame(t.early.Reserve(size), ports, f))
 	default:
-		// A frame that fits a packet is not cut, which spares the receiver a copy.
-		if size > l.Conn.MaxRecord() {
+		// A frame that fits a packet is not split, which spares the receiver a copy.
+		if size > t.Conn.MaxRecord() {
 			size = HeaderLen
 		}
-		n := PutFrame(l.Conn.Reserve(size), ports, f)
-		l.Conn.Commit(n, when)
-		l.SendEncoded(f.Payload[n-HeaderLen:], when)
+		n := PutFrame(t.Conn.Reserve(size), ports, f)
+		t.Conn.Commit(n, when)
+		t.SendEncoded(f.Payload[n-HeaderLen:], when)
 	}
 }
 
-// Put writes as much of a frame as b holds, which is at least its header.
+// PutFrame writes a frame's header and as much of its payload as b holds, and returns their size.
 func PutFrame(b []byte, ports Ports, f *Frame) int {
 	b[0] = byte(f.Kind)
 	le.PutUint16(b[1:], uint16(len(f.Payload)))
@@ -78,82 +81,138 @@ func PutFrame(b []byte, ports Ports, f *Frame) int {
 	return HeaderLen + copy(b[HeaderLen:], f.Payload)
 }
 
-// SendEncoded queues frames as Put has written them, on a line that is open.
-func (l *Trunk) SendEncoded(b []byte, when channel.Urgency) {
+// SendEncoded queues bytes that PutFrame has written. The trunk must be open.
+func (t *Trunk) SendEncoded(b []byte, when channel.Urgency) {
 	for len(b) > 0 {
-		n := copy(l.Conn.Reserve(1), b)
-		l.Conn.Commit(n, when)
+		n := copy(t.Conn.Reserve(1), b)
+		t.Conn.Commit(n, when)
 		b = b[n:]
 	}
 }
 
-// Close hangs up, after what has been sent.
-func (l *Trunk) Close() {
-	if l.Conn == nil {
-		return
+// Close ends the trunk after the frames that have been sent. It does not call the handler.
+func (t *Trunk) Close() {
+	if t.open {
+		t.Send(Ports{}, &Frame{}, channel.Now) // a frame of kind 0 tells the peer
 	}
-	if l.open {
-		l.Send(Ports{}, &Frame{}, channel.Now)
-	}
-	l.Conn.Close(true)
-	l.Conn, l.open = nil, false
+	t.Conn.Close(true)
+	t.remove()
+}
+
+// Fail ends the trunk without telling the peer, and calls the handler.
+func (t *Trunk) Fail(cause error) {
+	t.Conn.Close(false)
+	t.Down(cause)
+}
+
+func (t *Trunk) remove() {
+	t.Conn = nil
+	t.open = false
+	t.node.Unlink()
+	t.table.byAddr.Remove(t.Addr, t)
 }
 
 // Opened implements channel.Handler.
-func (l *Trunk) Opened() {
-	for l.open = true; l.early.Len() > 0; l.early.Pop() {
-		_, frame := l.early.Front()
-		l.SendEncoded(frame, channel.Now)
+func (t *Trunk) Opened() {
+	t.open = true
+	for t.early.Len() > 0 {
+		_, frame := t.early.Front()
+		t.SendEncoded(frame, channel.Now)
+		t.early.Pop()
 	}
-	l.station.Writable(l)
+	t.Handler.Writable()
 }
 
 // Consume implements channel.Handler.
-func (l *Trunk) Consume(b []byte) int {
+func (t *Trunk) Consume(b []byte) int {
 	rest := b
-	for l.Conn != nil && len(rest) >= HeaderLen {
+	for t.Conn != nil && len(rest) >= HeaderLen {
 		size := HeaderLen + int(le.Uint16(rest[1:]))
 		if size > HeaderLen+MaxPayload {
-			l.Fail(errBadTrunkFrame)
+			t.Fail(errTrunkMalformed)
 		}
-		if l.Conn == nil || len(rest) < size {
+		if t.Conn == nil || len(rest) < size {
 			break
 		}
-		f := &l.incoming
-		*f = Frame{Kind(rest[0]), le.Uint32(rest[7:]), rest[HeaderLen:size]}
+		t.incoming = Frame{Kind: Kind(rest[0]), Ack: le.Uint32(rest[7:]), Payload: rest[HeaderLen:size]}
 		switch {
-		case f.Valid():
-			l.station.Receive(l, Ports{le.Uint16(rest[3:]), le.Uint16(rest[5:])}, f)
-		case f.Kind == 0:
-			l.Fail(ErrHungUp)
+		case t.incoming.Valid():
+			t.Handler.Receive(Ports{Source: le.Uint16(rest[3:]), Destination: le.Uint16(rest[5:])}, &t.incoming)
+		case t.incoming.Kind == 0:
+			t.Fail(errTrunkClosed)
 		default:
-			l.Fail(errBadTrunkFrame)
+			t.Fail(errTrunkMalformed)
 		}
 		rest = rest[size:]
 	}
 	return len(b) - len(rest)
 }
 
-// Fail ends the line without a word to the peer, and tells its station why.
-func (l *Trunk) Fail(cause error) {
-	l.Conn.Close(false)
-	l.Down(cause)
-}
-
 // Down implements channel.Handler.
-func (l *Trunk) Down(cause error) {
-	l.Conn, l.open = nil, false
-	l.station.Down(l, cause)
+func (t *Trunk) Down(cause error) {
+	t.remove()
+	t.Handler.Down(cause)
 }
 
 // Writable implements channel.Handler.
-func (l *Trunk) Writable() { l.station.Writable(l) }
+func (t *Trunk) Writable() { t.Handler.Writable() }
 
-// Waiting implements channel.Handler. A manager cannot know whether its clients wait.
-func (l *Trunk) Waiting() bool { return true }
+// Waiting is always true, since a manager cannot know whether its clients wait.
+func (t *Trunk) Waiting() bool { return true }
 
-// Landing implements channel.Handler. A line has no transfers.
-func (l *Trunk) Landing(_, _ uint64, _ int) ([]byte, channel.Landing) { return nil, channel.Discard }
+// Landing discards everything, since a trunk does not use the bulk lane.
+func (t *Trunk) Landing(_, _ uint64, _ int) ([]byte, channel.Landing) { return nil, channel.Discard }
 
-// Landed implements channel.Handler.
-func (l *Trunk) Landed(_, _ uint64, _ int) {}
+// Landed is never called.
+func (t *Trunk) Landed(_, _ uint64, _ int) {}
+
+// A TrunkTable holds the trunks of a link.Station, whether an endpoint's or a manager's. Several
+// may lead to one address, since a manager may dial each of an endpoint's addresses.
+type TrunkTable struct {
+	newHandler func(*Trunk) TrunkHandler
+	byAddr     multimap.Map[netip.AddrPort, *Trunk]
+	all        list.List[Trunk]
+}
+
+// NewTrunkTable returns an empty table. It calls newHandler for each new trunk, before it adds that.
+func NewTrunkTable(newHandler func(*Trunk) TrunkHandler) *TrunkTable {
+	return &TrunkTable{newHandler: newHandler, byAddr: multimap.Map[netip.AddrPort, *Trunk]{}}
+}
+
+// Accept makes a trunk of a connection.
+func (tt *TrunkTable) Accept(conn *link.Conn) channel.Handler {
+	t := &Trunk{Addr: conn.Addr(), Conn: conn, table: tt}
+	t.Handler = tt.newHandler(t)
+	tt.byAddr.Add(t.Addr, t)
+	tt.all.PushBack(&t.node, t)
+	return t
+}
+
+// Dial returns the trunk to addr, which it opens from station if there is none.
+func (tt *TrunkTable) Dial(station *link.Station, addr netip.AddrPort) *Trunk {
+	if tt.Find(addr) == nil {
+		conn := station.Add(addr, tt.Accept)
+		conn.Trunk = true
+		conn.Open()
+	}
+	return tt.Find(addr)
+}
+
+// Find returns the oldest trunk to addr, or nil.
+func (tt *TrunkTable) Find(addr netip.AddrPort) *Trunk { return tt.byAddr.First(addr) }
+
+// Len returns the number of trunks.
+func (tt *TrunkTable) Len() int { return tt.all.Len() }
+
+// All yields the trunks, oldest first. The loop may close the trunk that it is given.
+func (tt *TrunkTable) All() iter.Seq[*Trunk] {
+	return func(yield func(*Trunk) bool) {
+		for t := tt.all.Front(); t != nil; {
+			next := t.node.Next()
+			if !yield(t) {
+				return
+			}
+			t = next
+		}
+	}
+}

@@ -12,39 +12,37 @@ import (
 )
 
 const (
-	// A client's connection is not read while it has clientBytes waiting for the network, or
+	// The manager stops reading a client that has clientBytes waiting for the network, or
 	// fairBytes while its user is over half its limit.
 	clientBytes = 32 << 20
 	fairBytes   = 64 << 10
 )
 
-// A client is a process's connection, and once that is enrolled, its line's user.
+// A client is a process's connection to the manager. Once it is enrolled, it is that connection's shm.Handler.
 type client struct {
-	manager  *Manager
-	user     *user
-	pid      int
-	socket   int
-	since    time.Duration
-	inquired bool
+	manager     *Manager
+	user        *user
+	pid         int
+	socket      int
+	connectedAt time.Duration
+	inquired    bool
 
 	tenant   *tenant // nil until it is enrolled
 	port     uint16
 	out      node.Outbox
 	incoming stream.Frame
-	relays   relays
+	relays   map[netip.AddrPort]*relay
 	recent   *relay
-	queued   int // bytes on their way to the network
-	waiting  int // the cost of the frames in out
+	outbound int // the cost of its frames that wait for a trunk
+	unread   int // the cost of the frames that wait in out
 
 	undialed list.List[relay]
 	dials    int // relays that wait for a trunk to open
 
-	node, dialNode list.Node[client]
-
-	peerTimeout, dialTimeout time.Duration // as it has enrolled
+	node, dialNode           list.Node[client]
+	peerTimeout, dialTimeout time.Duration
 }
 
-// Receive implements shm.Handler.
 func (c *client) Receive(kind uint8, frame []byte) {
 	f := &c.incoming
 	to, ok := node.Parse(kind, frame, f)
@@ -52,14 +50,21 @@ func (c *client) Receive(kind uint8, frame []byte) {
 		c.cutOff(errors.New("it wrote a malformed frame"))
 		return
 	}
-	r := c.relayTo(to)
-	switch {
-	case f.Kind == stream.KindOpen:
-		c.open(r, to, f)
+	switch r := c.relayTo(to); {
+	case r == nil && f.Kind == stream.KindOpen:
+		sender, _ := f.Nonces()
+		if added, err := c.addRelay(to, sender); err != nil {
+			c.deliver(to, stream.CloseFrame(0, sender, stream.ReasonRefused, err.Error()))
+		} else {
+			added.sendOpen(f)
+		}
 	case r == nil:
+	case f.Kind == stream.KindOpen:
+		r.sendOpen(f)
 	case f.Kind == stream.KindClose:
 		sender, _ := f.Nonces()
-		if r.send(f); sender == r.nonce || r.nonce == 0 {
+		r.send(f)
+		if sender == r.nonce || r.nonce == 0 {
 			r.remove()
 		}
 	default:
@@ -74,61 +79,49 @@ func (c *client) relayTo(addr netip.AddrPort) *relay {
 	return c.recent
 }
 
-func (c *client) open(r *relay, to netip.AddrPort, f *stream.Frame) {
-	sender, receiver := f.Nonces()
-	if r == nil {
-		var err error
-		if r, err = c.addRelay(to); err != nil {
-			refusal := stream.CloseFrame(0, sender, stream.ReasonRefused, err.Error())
-			c.deliver(nil, to, &refusal)
-			return
-		}
+// deliver writes a frame to the client. If the frame has to be queued, it returns the frame's cost.
+func (c *client) deliver(from netip.AddrPort, f *stream.Frame) (cost int) {
+	if c.out.Send(from, f) {
+		cost = stream.FrameCost + len(f.Payload)
+		c.chargeUnread(cost)
 	}
-	r.nonce, r.peerNonce = sender, receiver
-	if r.trunk == nil {
-		r.route()
-	} else if r.trunk.open {
-		r.send(f)
-	}
+	return cost
 }
 
-// deliver writes a frame to the client, or queues it. r is nil for a last one.
-func (c *client) deliver(r *relay, from netip.AddrPort, f *stream.Frame) {
-	if !c.out.Send(from, f) {
-		return
-	}
-	cost := stream.FrameCost + len(f.Payload)
-	c.user.bytes, c.waiting = c.user.bytes+cost, c.waiting+cost
-	if c.user.bytes > c.manager.limits.bytes && c.waiting > 2*stream.Window {
+func (c *client) Resume() {
+	c.out.Flush(func(from netip.AddrPort, size int) {
+		cost := stream.FrameCost + size
+		c.chargeUnread(-cost)
+		if r := c.relayTo(from); r != nil {
+			r.unread = max(0, r.unread-cost)
+		}
+	})
+}
+
+func (c *client) chargeUnread(cost int) {
+	c.unread += cost
+	c.user.bytes += cost
+	if cost > 0 && c.isOverLimit() {
 		c.manager.overLimit = true
 	}
-	if r != nil {
-		r.charge(cost)
-	}
 }
 
-// Resume implements shm.Handler.
-func (c *client) Resume() {
-	for from, size, ok := c.out.Next(); ok; from, size, ok = c.out.Next() {
-		cost := stream.FrameCost + size
-		c.user.bytes, c.waiting = c.user.bytes-cost, c.waiting-cost
-		if r := c.relayTo(from); r != nil {
-			r.waiting = max(0, r.waiting-cost)
-		}
-	}
+// isOverLimit reports whether the client has so much unread that it is to blame for its user's excess.
+func (c *client) isOverLimit() bool {
+	return c.user.bytes > c.manager.limits.bytes && c.unread > 2*stream.Window
 }
 
-// account notes a change in what the client has waiting for the network.
-func (c *client) account(bytes int) {
-	c.queued, c.user.bytes = c.queued+bytes, c.user.bytes+bytes
+func (c *client) chargeOutbound(cost int) {
+	c.outbound += cost
+	c.user.bytes += cost
 	if c.node.Linked() {
-		c.out.Conn.Pause(c.queued > clientBytes || c.queued > fairBytes && c.user.bytes > c.manager.limits.bytes/2)
+		userIsShort := c.user.bytes > c.manager.limits.bytes/2
+		c.out.Conn.Pause(c.outbound > clientBytes || userIsShort && c.outbound > fairBytes)
 	}
 }
 
-// Down implements shm.Handler.
 func (c *client) Down(cause error) {
-	if errors.Is(cause, shm.ErrJunk) {
+	if errors.Is(cause, shm.ErrCorrupt) {
 		c.cutOff(cause)
 	}
 	c.remove()
@@ -140,7 +133,7 @@ func (c *client) cutOff(why error) {
 	c.remove()
 }
 
-// remove ends the client's channels. What it has sent is still relayed.
+// remove ends the client's streams. The frames that it has sent are still relayed.
 func (c *client) remove() {
 	if !c.node.Linked() {
 		return
@@ -153,18 +146,19 @@ func (c *client) remove() {
 		return
 	}
 	c.out.Conn.Close()
-	c.user.bytes -= c.waiting
+	c.user.bytes -= c.unread
 	delete(c.tenant.clients, c.port)
 	delete(c.manager.ports, c.port)
 	for _, r := range c.relays {
 		why := stream.ReasonDied
-		if r.nonce == 0 { // it never answered this dial, which a moment later would have found nobody
+		if r.nonce == 0 { // the client never answered this dial, which a moment later would have found nobody
 			why = stream.ReasonNobody
 		}
-		last := stream.CloseFrame(r.nonce, r.peerNonce, why, "")
-		r.send(&last)
+		r.send(stream.CloseFrame(r.nonce, r.peerNonce, why, ""))
 		r.remove()
 	}
-	c.out, c.relays = node.Outbox{Conn: c.out.Conn}, nil // its frames may keep it for a while
+	// Frames that wait for a trunk keep the client reachable, so its memory is freed here.
+	c.out.Discard()
+	c.relays = nil
 	c.manager.config.Logger.Debug("a client has gone", "pid", c.pid, "port", c.port)
 }

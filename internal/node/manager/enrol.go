@@ -2,10 +2,12 @@ package manager
 
 import (
 	"cmp"
+	"crypto/subtle"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -16,8 +18,8 @@ import (
 )
 
 const (
-	// enrolTime is how long a connection may take to make its requests.
-	enrolTime = 30 * time.Second
+	// enrolTimeout is how long a connection may take to make its requests.
+	enrolTimeout = 30 * time.Second
 	// acceptBatch is few enough that a flood of connections delays no frame for long.
 	acceptBatch = 4
 )
@@ -49,18 +51,19 @@ func (m *Manager) acceptOne() (more bool) {
 		u = &user{uid: peer.Uid}
 		m.users[peer.Uid] = u
 	}
-	c := &client{manager: m, user: u, pid: int(peer.Pid), socket: socket, since: m.now}
-	if m.hub.Watch(socket, c.hearRequest) != nil {
+	c := &client{manager: m, user: u, pid: int(peer.Pid), socket: socket, connectedAt: m.now}
+	if m.hub.Watch(socket, c.readRequest) != nil {
 		return false
 	}
 	m.clients.PushBack(&c.node, c)
-	if u.clients++; u.clients > m.limits.clients {
+	u.clients++
+	if u.clients > m.limits.clients {
 		c.refuse(fmt.Errorf("user %d has %d clients already, which is the limit", u.uid, m.limits.clients))
 	}
 	return true
 }
 
-func (c *client) hearRequest() {
+func (c *client) readRequest() {
 	text, passed, err := shm.Receive(c.socket, make([]byte, node.MaxMessage))
 	if passed >= 0 {
 		go unix.Close(passed) // the last close of some files blocks
@@ -102,60 +105,67 @@ func (c *client) inquire(text []byte) error {
 	return c.answer(node.Answer{}, -1)
 }
 
-// readEnrolment returns it with the port that the client is to have.
-func (m *Manager) readEnrolment(text []byte) (e node.Enrolment, err error) {
+func (c *client) enrol(text []byte) (err error) {
+	m := c.manager
+	var e node.Enrolment
 	bare := m.device.Ports != nil
-	if json.Unmarshal(text, &e) != nil || len(e.Key) != len(key{}) || !bare && (e.Port == 0 || e.Port == m.device.Info().Addr.Port()) {
-		return e, errors.New("the request is malformed")
+	wellFormed := json.Unmarshal(text, &e) == nil && len(e.Key) == len(key{})
+	if !wellFormed || !bare && (e.Port == 0 || m.taken(e.Port)) {
+		return errors.New("the request is malformed")
 	}
 	if bare {
 		e.Port, err = m.pickPort(e.Port)
-	}
-	return e, err
-}
-
-func (c *client) enrol(text []byte) error {
-	m := c.manager
-	e, err := m.readEnrolment(text)
-	if err != nil {
-		return err
-	}
-	// What clients have sent outlives them, so a succession of them could pile it up.
-	if c.user.bytes > m.limits.bytes {
-		return fmt.Errorf("user %d has %d MiB waiting for the network, which is the limit; try again later", c.user.uid, m.limits.bytes>>20)
-	}
-	s, err := c.findTenant(&e)
-	if err != nil {
-		return err
-	}
-	if old := s.clients[e.Port]; old != nil {
-		if old.out.Conn.Settle(); s.clients[e.Port] != nil {
-			return fmt.Errorf("another client with this key has the port %d", e.Port)
+		if err != nil {
+			return err
 		}
 	}
+	// Queued frames outlive their client, so a succession of clients could pile them up.
+	if c.user.bytes > m.limits.bytes {
+		return fmt.Errorf("user %d has %d MiB waiting for the network, which is the limit; try again later",
+			c.user.uid, m.limits.bytes>>20)
+	}
+	t, err := c.findTenant(&e)
+	if err != nil {
+		return err
+	}
+	if old := t.clients[e.Port]; old != nil {
+		old.out.Conn.CheckHangUp()
+	}
+	if t.clients[e.Port] != nil {
+		return fmt.Errorf("another client with this key has the port %d", e.Port)
+	}
+	return c.start(t, &e)
+}
+
+// start gives the client its place in a tenant, and its shared memory.
+func (c *client) start(t *tenant, e *node.Enrolment) error {
 	memory, err := shm.NewMemory()
 	if err != nil {
 		return err
 	}
 	defer unix.Close(memory)
-	if c.out.Conn, err = m.hub.NewConn(c.socket, memory, shm.Creator, c); err != nil {
+	c.out.Conn, err = c.manager.hub.NewConn(c.socket, memory, shm.Creator, c)
+	if err != nil {
 		return err
 	}
-	c.tenant, c.port, c.relays, s.clients[e.Port] = s, e.Port, relays{}, c
+	c.tenant = t
+	c.port = e.Port
+	c.relays = map[netip.AddrPort]*relay{}
 	c.peerTimeout = e.PeerTimeout
 	c.dialTimeout = cmp.Or(e.DialTimeout, e.PeerTimeout)
-	if m.device.Ports != nil {
+	t.clients[c.port] = c
+	if c.manager.device.Ports != nil {
 		if err := c.openPort(); err != nil {
 			return err
 		}
 	}
-	m.config.Logger.Debug("a client has come", "pid", c.pid, "uid", c.user.uid, "port", c.port)
+	c.manager.config.Logger.Debug("a client has come", "pid", c.pid, "uid", c.user.uid, "port", c.port)
 	return c.answer(node.Answer{Port: c.port}, memory)
 }
 
 func (c *client) findTenant(e *node.Enrolment) (*tenant, error) {
 	m := c.manager
-	i := slices.IndexFunc(m.tenants, func(s *tenant) bool { return s.key.is(e.Key) })
+	i := slices.IndexFunc(m.tenants, func(t *tenant) bool { return subtle.ConstantTimeCompare(t.key[:], e.Key) == 1 })
 	switch {
 	case i >= 0 && m.tenants[i].trusted != e.Trusted:
 		return nil, errors.New("it has this key in use with the other Protection; set the same in all clients")
@@ -164,18 +174,22 @@ func (c *client) findTenant(e *node.Enrolment) (*tenant, error) {
 	case c.user.keys == m.limits.keys:
 		return nil, fmt.Errorf("user %d has %d keys in use, which is the limit", c.user.uid, m.limits.keys)
 	}
-	s, err := m.addTenant(key(e.Key), e.Trusted)
+	t, err := m.addTenant(key(e.Key), e.Trusted)
 	if err == nil {
-		s.founder, s.refuser = c.user, client{manager: m, user: c.user}
+		t.owner = c.user
+		t.refusals = client{manager: m, user: c.user}
 		c.user.keys++
 	}
-	return s, err
+	return t, err
 }
 
 func (c *client) answer(answer node.Answer, memory int) error {
 	if dev := c.manager.device; dev.Device != nil {
-		answer.Addr, answer.XDP, answer.Device = dev.Info().Addr, dev.XDP, dev.Description
-		answer.Bare, answer.MaxPayload = dev.Ports != nil, uint16(dev.Info().MaxPayload)
+		answer.Addr = dev.Info().Addr
+		answer.XDP = dev.XDP
+		answer.Device = dev.Description
+		answer.Bare = dev.Ports != nil
+		answer.MaxPayload = uint16(dev.Info().MaxPayload)
 	}
 	text, err := json.Marshal(answer)
 	if err != nil {
@@ -185,12 +199,12 @@ func (c *client) answer(answer node.Answer, memory int) error {
 }
 
 func (c *client) refuse(why error) {
-	_ = c.answer(node.Answer{Refusal: why.Error(), InUse: errors.Is(why, unix.EADDRINUSE)}, -1) // it may have gone
+	_ = c.answer(node.Answer{Refusal: why.Error(), InUse: errors.Is(why, unix.EADDRINUSE)}, -1) // the client may have gone
 	c.manager.stats.Refused++
 	c.remove()
 }
 
-// sweep lets go of what has been idle.
+// sweep releases the clients, tenants and memory that have been idle.
 func (m *Manager) sweep() {
 	m.sweepAt = m.now + sweepInterval
 	if m.acceptPaused {
@@ -199,7 +213,8 @@ func (m *Manager) sweep() {
 	}
 	for c := m.clients.Front(); c != nil; {
 		next := c.node.Next()
-		if c.out.Trim(); c.tenant == nil && m.now-c.since > enrolTime {
+		c.out.Trim()
+		if c.tenant == nil && m.now-c.connectedAt > enrolTimeout {
 			c.remove()
 		}
 		c = next

@@ -47,9 +47,10 @@ func FuzzFrames(f *testing.F) {
 		r := newRig(t)
 		a, b := r.pair(otherKey)
 		clients := []*mock{r.near.client(jobKey), r.near.client(jobKey), r.far.client(jobKey), r.far.client(jobKey)}
-		places := []netip.AddrPort{clients[0].addr, clients[1].addr, clients[2].addr, clients[3].addr, r.near.card.addr, r.far.card.addr, a.addr, b.addr}
+		places := []netip.AddrPort{clients[0].addr, clients[1].addr, clients[2].addr, clients[3].addr}
+		places = append(places, r.near.card.addr, r.far.card.addr, a.addr, b.addr)
 		for o := range slices.Chunk(orders[:min(len(orders)/6, 200)*6], 6) {
-			frame := stream.Frame{Kind: stream.Kind(o[2] % 8)}
+			frame := &stream.Frame{Kind: stream.Kind(o[2] % 8)}
 			switch frame.Kind {
 			case stream.KindOpen:
 				frame = stream.OpenFrame(uint64(o[3]%3), uint64(o[4]%3))
@@ -59,13 +60,15 @@ func FuzzFrames(f *testing.F) {
 				frame.Payload = bytes.Repeat(o[3:4], int(o[5])*64)
 			}
 			clients[o[0]%4].send(places[o[1]%8], frame)
-			r.near.dialAt, r.far.dialAt = 0, 0
+			r.near.dialAt = 0
+			r.far.dialAt = 0
 			for range o[0] >> 5 {
 				r.step()
 			}
 		}
-		if r.settle(a, b); len(a.heard) > 0 || len(b.heard) > 1 || b.from(a.addr).frames != 1 {
-			t.Errorf("the other job has heard %v and %v", a.heard, b.heard)
+		r.sendLast(a, b)
+		if len(a.received) > 0 || len(b.received) > 1 || b.from(a.addr).frames != 1 {
+			t.Errorf("the other job has received %v and %v", a.received, b.received)
 		}
 	})
 }

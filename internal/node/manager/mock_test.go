@@ -14,7 +14,7 @@ import (
 	"github.com/xnic-net/xnic/ring"
 )
 
-// A mock is a client that speaks in bare frames, and heeds no window.
+// A mock is a client that writes frames directly, and ignores the window.
 type mock struct {
 	rig    *rig
 	addr   netip.AddrPort
@@ -23,11 +23,11 @@ type mock struct {
 	memory []byte // both rings
 	down   error
 
-	heard map[netip.AddrPort]*hearing
+	received map[netip.AddrPort]*tally
 }
 
-// A hearing is what has come from one address.
-type hearing struct {
+// A tally is what has come from one address.
+type tally struct {
 	opens, frames, bytes int // bytes are as a trunk carries them
 	last                 []byte
 	closed               stream.Reason
@@ -74,7 +74,8 @@ func (h *host) enrolAs(e node.Enrolment) (*mock, string) {
 		return nil, answer.Refusal
 	}
 	defer unix.Close(memory)
-	m := &mock{rig: r, addr: netip.AddrPortFrom(answer.Addr.Addr(), e.Port), socket: socket, heard: map[netip.AddrPort]*hearing{}}
+	m := &mock{rig: r, addr: netip.AddrPortFrom(answer.Addr.Addr(), e.Port), socket: socket}
+	m.received = map[netip.AddrPort]*tally{}
 	check(r.t, r.hub.Watch(socket, func() {}))
 	m.out.Conn, err = r.hub.NewConn(socket, memory, shm.Attacher, m)
 	check(r.t, err)
@@ -97,7 +98,8 @@ func (h *host) client(k key) *mock {
 
 // pair returns a near client that has a channel to a far one.
 func (r *rig) pair(k key) (near, far *mock) {
-	near, far = r.near.client(k), r.far.client(k)
+	near = r.near.client(k)
+	far = r.far.client(k)
 	near.connect(far)
 	return near, far
 }
@@ -107,20 +109,20 @@ func (m *mock) connect(to *mock) {
 	m.rig.until("the channel is open", func() bool { return to.from(m.addr).opens > 0 })
 }
 
-func (m *mock) from(addr netip.AddrPort) *hearing {
-	if m.heard[addr] == nil {
-		m.heard[addr] = new(hearing)
+func (m *mock) from(addr netip.AddrPort) *tally {
+	if m.received[addr] == nil {
+		m.received[addr] = new(tally)
 	}
-	return m.heard[addr]
+	return m.received[addr]
 }
 
-func records(payload []byte) stream.Frame {
-	return stream.Frame{Kind: stream.KindRecords, Payload: payload}
+func records(payload []byte) *stream.Frame {
+	return &stream.Frame{Kind: stream.KindRecords, Payload: payload}
 }
 
-func (m *mock) send(to netip.AddrPort, f stream.Frame) {
+func (m *mock) send(to netip.AddrPort, f *stream.Frame) {
 	if m.down == nil {
-		m.out.Send(to, &f)
+		m.out.Send(to, f)
 	}
 }
 
@@ -138,7 +140,7 @@ func (m *mock) floodWith(to *mock, size int) {
 	m.flood(func() { m.send(to.addr, f) })
 }
 
-// die does to the line what the kernel would.
+// die does to the connection what the kernel would.
 func (m *mock) die() {
 	m.out.Conn.Close()
 	m.down = shm.ErrHungUp
@@ -155,14 +157,11 @@ func (m *mock) Receive(kind uint8, frame []byte) {
 	case f.Kind == stream.KindClose:
 		h.closed = f.Reason()
 	default:
-		h.frames, h.bytes, h.last = h.frames+1, h.bytes+stream.HeaderLen+len(f.Payload), bytes.Clone(f.Payload)
+		h.frames = h.frames + 1
+		h.bytes = h.bytes + stream.HeaderLen + len(f.Payload)
+		h.last = bytes.Clone(f.Payload)
 	}
 }
 
-func (m *mock) Resume() {
-	for more := true; more; {
-		_, _, more = m.out.Next()
-	}
-}
-
+func (m *mock) Resume()          { m.out.Flush(func(netip.AddrPort, int) {}) }
 func (m *mock) Down(cause error) { m.down = cause }

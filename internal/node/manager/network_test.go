@@ -40,7 +40,9 @@ func (c *card) Close() error                       { return nil }
 func (c *card) Path(to netip.AddrPort) device.Path { return path{c, to} }
 
 func (c *card) Receive(time.Duration) (datagrams []device.Datagram) {
-	datagrams, c.arrived, c.left = c.arrived, nil, c.rate
+	datagrams = c.arrived
+	c.arrived = nil
+	c.left = c.rate
 	return datagrams
 }
 

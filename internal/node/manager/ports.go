@@ -1,11 +1,9 @@
 package manager
 
 import (
-	"crypto/rand"
 	"fmt"
-	random "math/rand/v2"
+	"math/rand/v2"
 	"net/netip"
-	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -16,12 +14,13 @@ import (
 
 const (
 	// These follow the kernel's defaults.
-	firstUserPort            = 1024
-	firstFreePort, freePorts = 32768, 28232
+	firstUserPort      = 1024
+	firstEphemeralPort = 32768
+	ephemeralPorts     = 28232
 )
 
-// Ports is the rest of an address that is a device's alone. With no kernel to do so, the
-// manager gives out its ports, and answers on them.
+// Ports gives access to the other UDP ports of a bare device's address. With no kernel
+// to do so, the manager gives them out, and answers on them.
 type Ports interface {
 	// Share has Receive offer to take each datagram for another port than the device's
 	// own. If take declines it, the port is reported closed.
@@ -30,35 +29,37 @@ type Ports interface {
 	SendFrom(port uint16, to netip.AddrPort, payload []byte)
 }
 
-// A clientPort stands in for a client's UDP socket, with the tenant that the client would run on it.
+// A clientPort stands in for a client's UDP socket, with the link.Station that the client would run on it.
 type clientPort struct {
-	device.Sender // for Path and Flush, which a tenant that only refers never calls
+	device.Sender // for Path and Flush, which a station that only refers never calls
 	ports         Ports
 	client        *client
 	link          *link.Station
-	knock         device.Datagram
+	incoming      device.Datagram
 }
 
 // SendTo answers from the port that was dialed, as a firewall on the way expects.
-func (d *clientPort) SendTo(to netip.AddrPort, payload []byte) {
-	d.ports.SendFrom(d.client.port, to, payload)
+func (p *clientPort) SendTo(to netip.AddrPort, payload []byte) {
+	p.ports.SendFrom(p.client.port, to, payload)
 }
 
 // pickPort returns the port that a new client may have, whatever its key. Zero asks for any.
 func (m *Manager) pickPort(port uint16) (uint16, error) {
 	switch {
 	case port == 0:
-		for first, i := random.N(freePorts), 0; i < freePorts; i++ {
-			if port := uint16(firstFreePort + (first+i)%freePorts); !m.taken(port) {
+		first := rand.N(ephemeralPorts)
+		for i := range ephemeralPorts {
+			if port := uint16(firstEphemeralPort + (first+i)%ephemeralPorts); !m.taken(port) {
 				return port, nil
 			}
 		}
-		return 0, fmt.Errorf("its clients have all the ports from %d to %d; name another", firstFreePort, firstFreePort+freePorts-1)
+		return 0, fmt.Errorf("its clients have all the ports from %d to %d; name another",
+			firstEphemeralPort, firstEphemeralPort+ephemeralPorts-1)
 	case port < firstUserPort:
 		return 0, fmt.Errorf("it gives out no port below %d; name a higher one, or 0 for any", firstUserPort)
 	}
 	if old := m.ports[port]; old != nil {
-		old.client.out.Conn.Settle() // it may have gone, unnoticed so far
+		old.client.out.Conn.CheckHangUp()
 	}
 	if m.taken(port) {
 		return 0, fmt.Errorf("port %d: %w; name another, or 0 for any", port, unix.EADDRINUSE)
@@ -74,32 +75,31 @@ func (m *Manager) taken(port uint16) bool {
 func (c *client) openPort() (err error) {
 	m := c.manager
 	info := m.device.Info()
-	d := &clientPort{Sender: m.device, ports: m.device.Ports, client: c}
-	host, _ := os.Hostname() // the address tells tenants apart anyway
-	d.link, err = link.NewStation(link.Config{
-		Key: c.tenant.key, Trusted: c.tenant.trusted, Name: host + " " + netip.AddrPortFrom(info.Addr.Addr(), c.port).String(),
-		MaxPayload: info.MaxPayload, Random: func(b []byte) { rand.Read(b) },
-	}, d)
+	p := &clientPort{Sender: m.device, ports: m.device.Ports, client: c}
+	p.link, err = link.NewStation(link.Config{
+		Key: c.tenant.key, Trusted: c.tenant.trusted, Name: stationName(netip.AddrPortFrom(info.Addr.Addr(), c.port)),
+		MaxPayload: info.MaxPayload, Random: readRandom,
+	}, p)
 	if err == nil {
-		d.link.ReferTo(info.Addr.Port())
-		m.ports[c.port] = d
+		p.link.ReferTo(info.Addr.Port())
+		m.ports[c.port] = p
 	}
 	return err
 }
 
 // receiveOnPort reports whether a client has the port.
 func (m *Manager) receiveOnPort(port uint16, datagram device.Datagram) bool {
-	d := m.ports[port]
-	if d != nil {
-		d.knock = datagram
-		d.link.Receive(m.now, &d.knock)
+	p := m.ports[port]
+	if p != nil {
+		p.incoming = datagram
+		p.link.Receive(m.now, &p.incoming)
 	}
-	return d != nil
+	return p != nil
 }
 
-// whyNotHere says what a dial would find at a port of a bare address that no client with its
-// key has. Such a device does not hear its own packets.
-func (m *Manager) whyNotHere(port uint16) stream.Reason {
+// localDialResult says what a dial would find at a port of a bare address that no client
+// with its key has. A real dial would get no answer, since a bare device does not receive its own packets.
+func (m *Manager) localDialResult(port uint16) stream.Reason {
 	if m.ports[port] != nil {
 		return stream.ReasonWrongKey
 	}

@@ -8,97 +8,95 @@ import (
 
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/proto/channel"
-	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/stream"
 )
 
 const (
-	// A dial costs a handshake's arithmetic, so clients take turns at one every dialGap,
-	// and each has at most clientDials under way.
-	dialGap     = 500 * time.Microsecond
-	clientDials = 256
+	// A dial costs a key exchange. So the manager starts one every dialInterval, for its clients
+	// in turn, and a client has at most clientDials under way.
+	dialInterval = 500 * time.Microsecond
+	clientDials  = 256
 )
 
 var errNoEndpoint = errors.New("no endpoint that the node manager reaches can have that address")
 
-type relays map[netip.AddrPort]*relay
-
-// A relay is the way of a client's channel to one far endpoint. An open frame from
+// A relay forwards the stream between a client and one far endpoint. An open frame from
 // either end makes it, and a close frame ends it.
 type relay struct {
-	client *client
-	addr   netip.AddrPort
-	trunk  *trunk // nil while it waits for its dial
-	// guessed says that the trunk is merely one to a manager on that host, and wrongGuess
-	// that the endpoint turned out not to be behind it.
-	guessed, wrongGuess bool
-	dialing             bool
+	client  *client
+	addr    netip.AddrPort
+	hop     *hop // nil while it waits for its turn to dial
+	route   stream.Route
+	dialing bool // the hop is not open yet
 
 	nonce, peerNonce uint64
-	waiting          int              // the cost of its frames that the client has no room for
-	node             list.Node[relay] // in trunk.relays or client.undialed
+	unread           int              // the cost of its frames that the client has no room for
+	node             list.Node[relay] // in hop.relays or client.undialed
 }
 
-func (c *client) addRelay(addr netip.AddrPort) (*relay, error) {
-	ip, limits := addr.Addr(), &c.manager.limits
-	switch {
-	case addr.Port() == 0 || ip.Is4() != c.tenant.local.addr.Addr().Is4() || !ip.IsGlobalUnicast() && !ip.IsLoopback() && !ip.IsLinkLocalUnicast():
+func (c *client) addRelay(addr netip.AddrPort, nonce uint64) (*relay, error) {
+	ip := addr.Addr()
+	unicast := ip.IsGlobalUnicast() || ip.IsLoopback() || ip.IsLinkLocalUnicast()
+	switch limits := &c.manager.limits; {
+	case addr.Port() == 0 || !unicast || ip.Is4() != c.tenant.loopback.addr.Addr().Is4():
 		return nil, errNoEndpoint
 	case len(c.relays) == limits.clientRelays || c.user.relays == limits.relays:
 		return nil, fmt.Errorf("the node manager allows a client %d channels, and a user %d", limits.clientRelays, limits.relays)
 	}
-	r := &relay{client: c, addr: addr}
+	r := &relay{client: c, addr: addr, nonce: nonce}
 	c.relays[addr] = r
 	c.user.relays++
 	return r, nil
 }
 
+func (r *relay) removed() bool { return r.client.relays[r.addr] != r }
+
 func (r *relay) remove() {
-	c := r.client
-	if c.relays[r.addr] != r {
-		return
-	}
-	r.leave()
-	c.user.relays--
-	if delete(c.relays, r.addr); c.recent == r {
-		c.recent = nil
+	if !r.removed() {
+		r.setHop(nil)
+		r.client.user.relays--
+		r.client.recent = nil
+		delete(r.client.relays, r.addr)
 	}
 }
 
-func (r *relay) leave() {
+// setHop moves the relay to a hop, or with nil takes it off its hop.
+func (r *relay) setHop(h *hop) {
 	r.node.Unlink()
-	r.trunk, r.guessed = nil, false
-	r.setDialing(false)
-}
-
-func (r *relay) setDialing(dialing bool) {
-	c := r.client
-	if dialing && !r.dialing {
-		c.dials++
-	} else if !dialing && r.dialing {
-		c.dials--
-		c.queueForDial()
+	r.endDial()
+	r.hop = h
+	if h != nil {
+		h.relays.PushBack(&r.node, r)
 	}
-	r.dialing = dialing
 }
 
-// route finds the trunk, or has the relay wait for its turn to dial.
-func (r *relay) route() {
-	if !r.reuseTrunk() {
+func (r *relay) endDial() {
+	if r.dialing {
+		r.dialing = false
+		r.client.dials--
+		r.client.queueForDial()
+	}
+}
+
+// findHop joins an existing hop, or has the relay wait for its turn to dial.
+func (r *relay) findHop() {
+	if !r.joinExisting() {
+		r.setHop(nil)
 		r.client.undialed.PushBack(&r.node, r)
 		r.client.queueForDial()
 	}
 }
 
-func (r *relay) reuseTrunk() bool {
-	s := r.client.tenant
-	if t := s.trunks[r.addr]; t != nil {
-		r.join(t, false)
-	} else if r.addr.Addr() == s.local.addr.Addr() && s.clients[r.addr.Port()] != nil {
-		r.join(s.local, false)
-	} else if t := s.managers[r.addr.Addr()]; t != nil && !r.wrongGuess {
-		r.join(t, true)
-	} else {
+func (r *relay) joinExisting() bool {
+	t := r.client.tenant
+	switch trunk := t.trunks.Find(r.addr); {
+	case trunk != nil:
+		r.join(hopOf(trunk), stream.ViaOwnAddr)
+	case t.isLocal(r.addr) && t.clients[r.addr.Port()] != nil:
+		r.join(t.loopback, stream.ViaManager)
+	case t.managers[r.addr.Addr()] != nil && r.route.MayGuess():
+		r.join(t.managers[r.addr.Addr()], stream.ViaGuess)
+	default:
 		return false
 	}
 	return true
@@ -110,115 +108,117 @@ func (c *client) queueForDial() {
 	}
 }
 
-// dialNext gives the next client its turn.
+// dialNext gives the next client its turn to dial.
 func (m *Manager) dialNext() {
 	c := m.dialers.Front()
 	c.dialNode.Unlink()
 	for r := c.undialed.Front(); r != nil; r = c.undialed.Front() {
-		if !r.reuseTrunk() {
-			r.dial(r.addr)
-			m.dialAt = m.now + dialGap
+		if !r.joinExisting() {
+			r.dial(r.addr, stream.ViaOwnAddr)
+			m.dialAt = m.now + dialInterval
 			break
 		}
 	}
 	c.queueForDial()
 }
 
-// dial joins the trunk to addr, which it makes if need be and if the limit allows.
-func (r *relay) dial(addr netip.AddrPort) {
-	s := r.client.tenant
-	if m := s.manager; m.device.Ports != nil && addr.Addr() == s.local.addr.Addr() {
-		r.fail(m.whyNotHere(addr.Port()), "")
-		return
-	}
-	if s.trunks[addr] == nil && s.full() {
-		r.fail(stream.ReasonRefused, fmt.Sprintf("the node manager allows a user %d connections", s.manager.limits.trunks))
-		return
-	}
-	t := s.trunkTo(addr)
-	if addr != r.addr && t.line != nil {
-		s.managers[addr.Addr()] = t
-	}
-	r.join(t, false)
-}
-
-// join puts the relay on a trunk, and sends its open frame as soon as that is open.
-func (r *relay) join(t *trunk, guessed bool) {
-	r.attach(t)
-	r.guessed = guessed
-	if r.setDialing(!t.open); t.open {
-		r.sendOpen()
+// dial joins the hop to addr, and opens a trunk for that if there is none and the limit allows.
+func (r *relay) dial(addr netip.AddrPort, via stream.Via) {
+	t := r.client.tenant
+	switch m := t.manager; {
+	case m.device.Ports != nil && t.isLocal(addr):
+		r.fail(m.localDialResult(addr.Port()), "")
+	case t.refusesTrunk(addr):
+		r.fail(stream.ReasonRefused, fmt.Sprintf("the node manager allows a user %d connections", m.limits.trunks))
+	case addr == t.loopback.addr:
+		r.join(t.loopback, via)
+	default:
+		h := hopOf(t.trunks.Dial(t.link, addr))
+		if via == stream.ViaManager {
+			t.managers[addr.Addr()] = h
+		}
+		r.join(h, via)
 	}
 }
 
-func (r *relay) attach(t *trunk) {
-	r.leave()
-	r.trunk = t
-	t.relays.PushBack(&r.node, r)
+// reroute reports whether the relay has another way to try after its dial has failed.
+func (r *relay) reroute(cause error) bool {
+	next, retry := r.route.Next(r.addr, cause)
+	if retry && next == r.addr {
+		r.findHop()
+	} else if retry {
+		r.dial(next, stream.ViaManager)
+	}
+	return retry
 }
 
-func (r *relay) sendOpen() {
-	open := stream.OpenFrame(r.nonce, r.peerNonce)
-	r.send(&open)
+// join puts the relay on a hop, and sends its open frame as soon as that is open.
+func (r *relay) join(h *hop, via stream.Via) {
+	r.setHop(h)
+	r.route.Use(via)
+	if h.open {
+		r.hopOpened()
+	} else {
+		r.dialing = true
+		r.client.dials++
+	}
 }
 
-// send passes on a frame of the client's. Before the trunk is open there are none that matter.
+func (r *relay) hopOpened() {
+	r.endDial()
+	r.send(stream.OpenFrame(r.nonce, r.peerNonce))
+}
+
+// send forwards a frame of the client's. A client sends none that matters before the hop is open.
 func (r *relay) send(f *stream.Frame) {
-	if r.trunk != nil && r.trunk.open {
-		r.trunk.send(r.client, stream.Ports{Source: r.client.port, Destination: r.addr.Port()}, f)
+	if c := r.client; r.hop != nil && r.hop.open {
+		c.manager.stats.Relayed++
+		r.hop.send(c, flowKey{port: c.port}, stream.Ports{Source: c.port, Destination: r.addr.Port()}, f)
 	}
 }
 
-// receive passes on a frame for the client.
-func (r *relay) receive(f *stream.Frame) {
-	guessed := r.guessed
-	if r.guessed = false; f.Kind != stream.KindClose {
-		r.client.deliver(r, r.addr, f)
-		return
+// sendOpen forwards the client's open frame, or finds a hop for it.
+func (r *relay) sendOpen(f *stream.Frame) {
+	r.nonce, r.peerNonce = f.Nonces()
+	if r.hop == nil {
+		r.findHop()
+	} else {
+		r.send(f)
 	}
-	sender, receiver := f.Nonces()
+}
+
+// receiveOpen forwards the far endpoint's open frame. The stream uses that frame's hop from then on.
+func (r *relay) receiveOpen(h *hop, f *stream.Frame) {
+	r.peerNonce, _ = f.Nonces()
+	if r.hop != h {
+		r.setHop(h)
+	}
+	r.receive(f)
+}
+
+// receive forwards a frame to the client.
+func (r *relay) receive(f *stream.Frame) {
 	switch {
-	case receiver != r.nonce && (sender != r.peerNonce || sender == 0):
-		r.guessed = guessed // it is for an earlier channel, which the client may yet have to hear of
-		r.client.deliver(r, r.addr, f)
-	case guessed && f.Reason() == stream.ReasonNobody:
-		r.leave()
-		r.wrongGuess = true
-		r.route()
+	case f.Kind != stream.KindClose:
+		r.route.Use(stream.ViaManager) // the endpoint has answered, so the hop is no longer a guess
+	case !f.Closes(r.nonce, r.peerNonce): // it ends an earlier stream, which the client may still have
+	case f.Reason() == stream.ReasonNobody && r.reroute(channel.ErrNobody):
+		return
 	default:
 		r.remove()
-		r.client.deliver(nil, r.addr, f)
+		r.client.deliver(r.addr, f)
+		return
 	}
-}
-
-// charge cuts a channel whose far end sends more than its window.
-func (r *relay) charge(cost int) {
-	if r.waiting += cost; r.waiting > 2*stream.Window {
-		last := stream.CloseFrame(r.nonce, r.peerNonce, stream.ReasonAbuse, "too much was sent without waiting for acknowledgements")
-		r.send(&last)
+	r.unread += r.client.deliver(r.addr, f)
+	if r.unread > 2*stream.Window { // the far end ignores the window
+		r.send(stream.CloseFrame(r.nonce, r.peerNonce, stream.ReasonAbuse, "too much was sent without waiting for acknowledgements"))
 		r.fail(stream.ReasonAbuse, "it sent too much without waiting for acknowledgements")
 	}
 }
 
-func (r *relay) fail(why stream.Reason, cause string) {
-	if r.client.relays[r.addr] == r {
-		last := stream.CloseFrame(r.peerNonce, r.nonce, why, cause)
+func (r *relay) fail(why stream.Reason, text string) {
+	if !r.removed() {
 		r.remove()
-		r.client.deliver(nil, r.addr, &last)
+		r.client.deliver(r.addr, stream.CloseFrame(r.peerNonce, r.nonce, why, text))
 	}
-}
-
-// reasonFor returns what to tell the clients of a trunk that has failed.
-func reasonFor(cause error, wasOpen bool) (stream.Reason, string) {
-	switch {
-	case errors.Is(cause, channel.ErrNobody):
-		return stream.ReasonNobody, ""
-	case errors.Is(cause, link.ErrWrongKey):
-		return stream.ReasonWrongKey, ""
-	case errors.Is(cause, link.ErrRefused):
-		return stream.ReasonRefused, cause.Error()
-	case wasOpen:
-		return stream.ReasonBroken, cause.Error()
-	}
-	return stream.ReasonLost, cause.Error()
 }

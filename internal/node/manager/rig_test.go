@@ -10,7 +10,7 @@ import (
 	"github.com/xnic-net/xnic/internal/shm"
 )
 
-const patience = 20 * time.Second
+const waitTimeout = 20 * time.Second
 
 var jobKey, otherKey = key{1}, key{2}
 
@@ -21,7 +21,7 @@ type rig struct {
 	near, far *host
 	hub       *shm.Hub // the mocks'
 	mocks     []*mock
-	chores    []func() // for each step
+	tasks     []func() // for each step
 }
 
 type host struct {
@@ -35,8 +35,10 @@ type host struct {
 func newRig(t *testing.T) *rig {
 	hub, err := shm.NewHub()
 	check(t, err)
-	r, n := &rig{t: t, hub: hub}, network{}
-	r.near, r.far = r.addHost(n, "192.0.2.1"), r.addHost(n, "192.0.2.2")
+	r := &rig{t: t, hub: hub}
+	n := network{}
+	r.near = r.addHost(n, "192.0.2.1")
+	r.far = r.addHost(n, "192.0.2.2")
 	t.Cleanup(func() {
 		r.wantNothingLeft()
 		check(t, r.near.close())
@@ -61,8 +63,8 @@ func (r *rig) addHost(n network, ip string) *host {
 }
 
 func (r *rig) step() {
-	for _, chore := range r.chores {
-		chore()
+	for _, task := range r.tasks {
+		task()
 	}
 	r.near.step()
 	r.far.step()
@@ -71,29 +73,35 @@ func (r *rig) step() {
 
 func (r *rig) until(what string, holds func() bool) {
 	r.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); r.step() {
+	for deadline := time.Now().Add(waitTimeout); !holds(); r.step() {
 		if time.Now().After(deadline) {
 			r.t.Fatalf("gave up waiting until %s: near %+v, far %+v", what, r.near.Stats(), r.far.Stats())
 		}
 	}
 }
 
-func (r *rig) always(chore func()) { r.chores = append(r.chores, chore) }
+func (r *rig) always(task func()) { r.tasks = append(r.tasks, task) }
 
 // wantNothingLeft ends every client, and checks that the managers' accounts return to zero.
 func (r *rig) wantNothingLeft() {
-	r.chores, r.near.card.rate, r.far.card.rate = nil, 64, 64
+	r.tasks = nil
+	r.near.card.rate = 64
+	r.far.card.rate = 64
 	for _, m := range r.mocks {
 		m.die()
 	}
-	// A tenant that ends in mid-handshake says no goodbye, and its peer then waits out its
+	// A tenant that ends in mid-handshake sends no close, and its peer then waits out its
 	// time-out. So after a moment the clocks skip ahead, by little more than that.
-	hurryAt, skipped := time.Now().Add(100*time.Millisecond), time.Duration(0)
+	skipAt := time.Now().Add(100 * time.Millisecond)
+	skipped := time.Duration(0)
 	r.until("nothing is held", func() bool {
-		r.near.sweepAt, r.far.sweepAt = 0, 0
-		if skipped < minPeerTimeout+2*time.Second && time.Now().After(hurryAt) {
+		r.near.sweepAt = 0
+		r.far.sweepAt = 0
+		if skipped < minPeerTimeout+2*time.Second && time.Now().After(skipAt) {
 			const skip = 10 * time.Millisecond
-			r.near.epoch, r.far.epoch, skipped = r.near.epoch.Add(-skip), r.far.epoch.Add(-skip), skipped+skip
+			r.near.epoch = r.near.epoch.Add(-skip)
+			r.far.epoch = r.far.epoch.Add(-skip)
+			skipped = skipped + skip
 		}
 		for _, h := range []*host{r.near, r.far} {
 			for _, u := range h.users {
@@ -104,7 +112,7 @@ func (r *rig) wantNothingLeft() {
 		}
 		return true
 	})
-	r.near.tenants, r.far.tenants = r.near.tenants[:1], r.far.tenants[:1] // which spares the wait for their goodbyes
+	r.near.tenants, r.far.tenants = r.near.tenants[:1], r.far.tenants[:1] // which spares the wait for their connections to close
 }
 
 func check(t *testing.T, err error) {

@@ -1,13 +1,15 @@
 package manager
 
 import (
+	"net/netip"
+
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/proto/link"
 )
 
 // Stats describes a manager.
 type Stats struct {
-	// Present amounts. Connections counts those that are open, to other tenants.
+	// These are present amounts. Connections counts the open trunks.
 	Clients     int `json:"clients"`
 	Keys        int `json:"keys"`
 	Connections int `json:"connections"`
@@ -27,20 +29,38 @@ type Stats struct {
 // Stats returns the counters. It makes system calls.
 func (m *Manager) Stats() Stats {
 	stats := m.stats
-	for _, s := range m.tenants {
-		stats.Link.Add(&s.link.Stats)
-		stats.Clients += len(s.clients)
-		for _, t := range s.trunks {
-			if t.open {
+	for _, t := range m.tenants {
+		stats.Link.Add(&t.link.Stats)
+		stats.Clients += len(t.clients)
+		for trunk := range t.trunks.All() {
+			if trunk.IsOpen() {
 				stats.Connections++
 			}
 		}
 	}
 	for _, u := range m.users {
-		stats.Keys, stats.Channels, stats.QueuedBytes = stats.Keys+u.keys, stats.Channels+u.relays, stats.QueuedBytes+u.bytes
+		stats.Keys += u.keys
+		stats.Channels += u.relays
+		stats.QueuedBytes += u.bytes
 	}
 	if m.device.Device != nil {
 		stats.Device = m.device.Stats()
 	}
 	return stats
+}
+
+// Describe returns the device's address and description, which are zero until it is open.
+func (m *Manager) Describe() (addr netip.AddrPort, description string) {
+	if m.device.Device != nil {
+		addr = m.device.Info().Addr
+	}
+	return addr, m.device.Description
+}
+
+// RoundTrips returns those of all connections.
+func (m *Manager) RoundTrips() (trips link.RoundTrips) {
+	for _, t := range m.tenants {
+		t.link.AddRoundTrips(&trips)
+	}
+	return trips
 }

@@ -1,10 +1,6 @@
 package manager
 
-import (
-	"fmt"
-
-	"github.com/xnic-net/xnic/proto/stream"
-)
+import "fmt"
 
 // limits says what one user's clients may cost together, so that none can use up the manager.
 type limits struct {
@@ -15,23 +11,24 @@ type limits struct {
 
 var defaultLimits = limits{clients: 1024, keys: 64, trunks: 1 << 14, relays: 1 << 20, bytes: 512 << 20, clientRelays: 1 << 16}
 
-// A user is what the clients of one uid hold. Trunks count for the first to bring their key.
+// A user is what the clients of one uid hold. A tenant's trunks count for its owner.
 type user struct {
 	uid                                  uint32
 	clients, keys, trunks, relays, bytes int
 }
 
-// enforceByteLimit cuts off the clients that have most unread, until their users are within the
-// limit. Those are to blame, and not whichever got the frame that crossed it.
+// enforceByteLimit cuts off the clients with most unread, until their users are within the limit.
+// The client that was sent the frame which crossed the limit need not be one of them.
 func (m *Manager) enforceByteLimit() {
 	for m.overLimit {
 		var worst *client
 		for c := m.clients.Front(); c != nil; c = c.node.Next() {
-			if c.user.bytes > m.limits.bytes && c.waiting > 2*stream.Window && (worst == nil || c.waiting > worst.waiting) {
+			if c.isOverLimit() && (worst == nil || c.unread > worst.unread) {
 				worst = c
 			}
 		}
-		if m.overLimit = worst != nil; m.overLimit {
+		m.overLimit = worst != nil
+		if m.overLimit {
 			worst.cutOff(fmt.Errorf("it does not read, and its user's clients have %d MiB waiting", m.limits.bytes>>20))
 		}
 	}

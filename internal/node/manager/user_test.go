@@ -10,7 +10,7 @@ import (
 	"github.com/xnic-net/xnic/ring"
 )
 
-func (m *mock) ringBells(count int) {
+func (m *mock) ringDoorbells(count int) {
 	for range count {
 		check(m.rig.t, shm.Send(m.socket, []byte{1}, -1))
 	}
@@ -19,7 +19,8 @@ func (m *mock) ringBells(count int) {
 func TestClientsThatFloodAndDieCannotPileUpMemory(t *testing.T) {
 	r := newRig(t)
 	_, sink := r.pair(jobKey)
-	r.near.limits.bytes, r.near.card.rate = 2<<20, 0
+	r.near.limits.bytes = 2 << 20
+	r.near.card.rate = 0
 	for port := uint16(100); port < 200; port++ {
 		c, refusal := r.near.enrol(jobKey, port)
 		if c == nil {
@@ -43,7 +44,8 @@ func TestClientsThatFloodAndDieCannotPileUpMemory(t *testing.T) {
 func TestTheClientWithMostUnreadIsCutOff(t *testing.T) {
 	r := newRig(t)
 	r.near.limits.bytes = 4 << 20
-	hog, slow := r.near.client(jobKey), r.near.client(jobKey)
+	worst := r.near.client(jobKey)
+	slow := r.near.client(jobKey)
 	// Each sender keeps within its window.
 	fill := func(to *mock) {
 		from := r.near.client(jobKey)
@@ -55,15 +57,15 @@ func TestTheClientWithMostUnreadIsCutOff(t *testing.T) {
 			r.step()
 		}
 	}
-	hog.out.Conn.Pause(true)
+	worst.out.Conn.Pause(true)
 	slow.out.Conn.Pause(true)
 	for r.near.Stats().QueuedBytes < 3<<20 {
-		fill(hog)
+		fill(worst)
 	}
 	for range 8 {
 		fill(slow)
 	}
-	r.until("the hog is cut off", func() bool { return hog.down != nil })
+	r.until("the worst client is cut off", func() bool { return worst.down != nil })
 	if s := r.near.Stats(); s.CutOff != 1 || slow.down != nil || s.QueuedBytes > r.near.limits.bytes {
 		t.Errorf("the slow client has %v, and the manager %+v", slow.down, s)
 	}
@@ -72,7 +74,8 @@ func TestTheClientWithMostUnreadIsCutOff(t *testing.T) {
 func TestEachLimitRefuses(t *testing.T) {
 	r := newRig(t)
 	r.near.limits = limits{clients: 3, keys: 1, trunks: 2, relays: 5, clientRelays: 3, bytes: 1 << 20}
-	a, b := r.near.client(jobKey), r.near.client(jobKey)
+	a := r.near.client(jobKey)
+	b := r.near.client(jobKey)
 	if _, refusal := r.near.enrol(otherKey, 100); !strings.Contains(refusal, "1 keys") {
 		t.Errorf("a second key is told %q", refusal)
 	}

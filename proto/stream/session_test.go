@@ -3,7 +3,6 @@ package stream_test
 import (
 	"bytes"
 	"math/rand/v2"
-	"net/netip"
 	"slices"
 	"testing"
 	"time"
@@ -14,38 +13,50 @@ import (
 	"github.com/xnic-net/xnic/proto/stream"
 )
 
-// A side is an endpoint, and the trunk on which its frames wait for the test to deliver them.
+// A side is an endpoint, and the connection on which its frames wait for the test to deliver them.
 type side struct {
-	*stream.Mux
-	ducts    stream.Set
-	addr     netip.AddrPort
+	*stream.Session
+	mux      stream.Mux
+	channels stream.Set
 	far      *side
-	outbox   []stream.Frame
+	outbox   []sentFrame
 	full     bool
 	handlers []*handler
 }
 
+type sentFrame struct {
+	id stream.ID
+	stream.Frame
+}
+
 const timeout = 8 * time.Second
 
-func twoSides() (a, b *side) {
-	sides := [2]*side{}
-	for i := range sides {
-		s, random := &side{addr: netip.AddrPortFrom(netip.IPv6Loopback(), uint16(i+1))}, rand.NewChaCha8([32]byte{byte(i)})
-		s.ducts.PeerTimeout = timeout
-		s.Mux = stream.NewMux(stream.MuxConfig{
-			Channels: &s.ducts, MaxRecord: 1000, Random: func(b []byte) { _, _ = random.Read(b) },
-			Accept: func(_ netip.AddrPort, ch channel.Channel) channel.Handler { return s.attach(ch) },
-		})
-		sides[i] = s
-	}
-	sides[0].far, sides[1].far = sides[1], sides[0]
-	return sides[0], sides[1]
+// id names the one stream that a test uses.
+var id = stream.ID{Number: 1}
+
+func newSide(seed byte) *side {
+	random := rand.NewChaCha8([32]byte{seed})
+	s := &side{channels: stream.Set{PeerTimeout: timeout}}
+	s.mux = stream.Mux{Channels: &s.channels, MaxRecord: 1000, Random: func(b []byte) { _, _ = random.Read(b) }}
+	s.Session = s.mux.NewSession(s)
+	return s
 }
+
+func twoSides() (a, b *side) {
+	a = newSide(0)
+	b = newSide(1)
+	a.far = b
+	b.far = a
+	return a, b
+}
+
+func (s *side) Accept(_ stream.ID, ch channel.Channel) channel.Handler { return s.attach(ch) }
 
 func (s *side) Full() bool { return s.full }
 
-func (s *side) Send(_ netip.AddrPort, f *stream.Frame, _ channel.Urgency) {
-	s.outbox = append(s.outbox, stream.Frame{Kind: f.Kind, Ack: f.Ack, Payload: slices.Clone(f.Payload)})
+func (s *side) Send(id stream.ID, f *stream.Frame, _ channel.Urgency) {
+	frame := stream.Frame{Kind: f.Kind, Ack: f.Ack, Payload: slices.Clone(f.Payload)}
+	s.outbox = append(s.outbox, sentFrame{id: id, Frame: frame})
 }
 
 func (s *side) attach(ch channel.Channel) *handler {
@@ -57,25 +68,26 @@ func (s *side) last() *handler { return s.handlers[len(s.handlers)-1] }
 
 func (s *side) live() bool { return len(s.handlers) > 0 && !s.last().ended }
 
-func (s *side) dial() {
+func (s *side) dial(id stream.ID) {
 	h := s.attach(nil)
-	h.Channel = s.Dial(s, s.far.addr, h)
+	h.Channel = s.Dial(id, h)
 }
 
 func (s *side) deliver() (moved bool) {
-	if s.ducts.Transmit(); len(s.outbox) == 0 {
+	s.channels.Transmit()
+	if len(s.outbox) == 0 {
 		return false
 	}
 	f := s.outbox[0]
 	s.outbox = s.outbox[1:]
-	s.far.Receive(s.far, s.addr, &f)
+	s.far.Receive(f.id, &f.Frame)
 	return true
 }
 
 func settle(a, b *side) {
 	for moved := true; moved; {
 		moved = a.deliver()
-		moved = b.deliver() || moved || a.ducts.Pending()
+		moved = b.deliver() || moved || a.channels.Pending()
 	}
 }
 
@@ -88,11 +100,19 @@ type handler struct {
 }
 
 func (h *handler) Opened()                   { h.open = true }
-func (h *handler) Consume(b []byte) int      { h.got = append(h.got, b...); return len(b) }
 func (h *handler) Writable()                 {}
 func (h *handler) Waiting() bool             { return false }
-func (h *handler) Down(cause error)          { h.ended, h.cause = true, cause }
 func (h *handler) Landed(_, _ uint64, _ int) {}
+
+func (h *handler) Consume(b []byte) int {
+	h.got = append(h.got, b...)
+	return len(b)
+}
+
+func (h *handler) Down(cause error) {
+	h.ended = true
+	h.cause = cause
+}
 
 func (h *handler) Landing(_, offset uint64, size int) ([]byte, channel.Landing) {
 	if offset > uint64(len(h.landed)) || size > len(h.landed[offset:]) {
@@ -115,7 +135,7 @@ func TestSuccessiveChannelsStayApart(t *testing.T) {
 			s := rapid.SampledFrom([]*side{a, b}).Draw(t, "side")
 			switch action := rapid.IntRange(0, 5).Draw(t, "action"); {
 			case action == 0 && !s.live():
-				s.dial()
+				s.dial(id)
 			case action == 1 && s.live():
 				s.last().ended = true
 				s.last().Close(true)
@@ -128,7 +148,8 @@ func TestSuccessiveChannelsStayApart(t *testing.T) {
 		settle(a, b)
 		for _, s := range []*side{a, b} {
 			for _, h := range s.handlers {
-				if !slices.ContainsFunc(s.far.handlers, func(far *handler) bool { return bytes.HasPrefix(far.wrote, h.got) }) && h.got != nil {
+				wroteIt := func(far *handler) bool { return bytes.HasPrefix(far.wrote, h.got) }
+				if !slices.ContainsFunc(s.far.handlers, wroteIt) && h.got != nil {
 					t.Fatalf("a handler got %v, which none wrote", h.got)
 				}
 			}
@@ -141,7 +162,7 @@ func TestSuccessiveChannelsStayApart(t *testing.T) {
 
 func opened() (a, b *side) {
 	a, b = twoSides()
-	a.dial()
+	a.dial(id)
 	settle(a, b)
 	return a, b
 }
@@ -151,10 +172,11 @@ func TestAChannelKeepsToItsWindow(t *testing.T) {
 	data := bytes.Repeat([]byte("0123456"), 1<<20)
 	b.last().landed = make([]byte, len(data))
 	a.last().StartTransfer(1, data)
-	for a.ducts.Pending() {
-		a.ducts.Transmit()
+	for a.channels.Pending() {
+		a.channels.Transmit()
 	}
-	if a.last().write([]byte("urgent")); a.last().Full() {
+	a.last().write([]byte("urgent"))
+	if a.last().Full() {
 		t.Error("a transfer has held up a record")
 	}
 	var end channel.Position
@@ -163,30 +185,49 @@ func TestAChannelKeepsToItsWindow(t *testing.T) {
 	}
 	cost := 0
 	for _, f := range a.outbox {
-		cost += f.Cost()
+		cost += stream.FrameCost + len(f.Payload)
 	}
 	if cost > stream.Window || cost < stream.Window-2000 || !a.last().Full() {
 		t.Errorf("frames that cost %d are on their way", cost)
 	}
 	settle(a, b)
-	b.Tick(0)
-	b.Tick(b.Deadline())
+	b.mux.Tick(0)
+	b.mux.Tick(b.mux.Deadline())
 	settle(a, b)
 	if !bytes.Equal(b.last().landed, data) || !bytes.Equal(b.last().got, a.last().wrote) || a.last().Confirmed() < end {
-		t.Errorf("%d of %d bytes of records have come, and %d of %d are confirmed", len(b.last().got), len(a.last().wrote), a.last().Confirmed(), end)
+		t.Errorf("%d of %d bytes of records have come, and %d of %d are confirmed",
+			len(b.last().got), len(a.last().wrote), a.last().Confirmed(), end)
 	}
 }
 
-func TestAFullTrunkHoldsFramesBack(t *testing.T) {
+func TestAStalledStreamHoldsUpNoOther(t *testing.T) {
+	a, b := opened()
+	stalled := a.last()
+	a.dial(stream.ID{Number: 2})
+	settle(a, b)
+	for !stalled.Full() {
+		stalled.write(make([]byte, 1000))
+	}
+	a.outbox = nil // the stalled stream's frames are never consumed
+	a.last().write([]byte("other"))
+	settle(a, b)
+	if string(b.last().got) != "other" || !stalled.Full() {
+		t.Errorf("the other stream has delivered %q", b.last().got)
+	}
+}
+
+func TestAFullConnectionHoldsFramesBack(t *testing.T) {
 	a, b := opened()
 	a.full = true
 	a.last().write([]byte("later"))
-	if settle(a, b); b.last().got != nil {
-		t.Error("a frame went into a full trunk")
+	settle(a, b)
+	if b.last().got != nil {
+		t.Error("a frame went into a full connection")
 	}
 	a.full = false
-	a.Writable()
-	if settle(a, b); string(b.last().got) != "later" {
+	a.mux.Writable()
+	settle(a, b)
+	if string(b.last().got) != "later" {
 		t.Errorf("got %q", b.last().got)
 	}
 }
@@ -195,8 +236,9 @@ func TestAFrozenPeerIsLostAndAnIdleOneIsNot(t *testing.T) {
 	for _, frozen := range []bool{false, true} {
 		a, b := opened()
 		for now := time.Duration(0); now < 2*timeout; now += 100 * time.Millisecond {
-			if a.ducts.Tick(now); !frozen {
-				b.Tick(now)
+			a.channels.Tick(now)
+			if !frozen {
+				b.mux.Tick(now)
 				settle(a, b)
 			}
 			if a.last().ended && now < timeout {
@@ -215,14 +257,14 @@ func FuzzFrame(f *testing.F) {
 		f.Add(kind, uint32(1<<31), make([]byte, 16+kind%2))
 	}
 	f.Fuzz(func(t *testing.T, kind uint8, ack uint32, payload []byte) {
-		a, b := opened()
+		a, _ := opened()
 		end := a.last().write([]byte("one"))
 		h := a.last()
 		if frame := (stream.Frame{Kind: stream.Kind(kind), Ack: ack, Payload: payload}); frame.Valid() {
-			a.Receive(a, b.addr, &frame)
+			a.Receive(id, &frame)
 		}
-		if h.Confirmed() > end || a.Len() > 1 {
-			t.Errorf("%d of %d are confirmed, on %d channels", h.Confirmed(), end, a.Len())
+		if h.Confirmed() > end || a.mux.Len() > 1 {
+			t.Errorf("%d of %d are confirmed, on %d channels", h.Confirmed(), end, a.mux.Len())
 		}
 	})
 }

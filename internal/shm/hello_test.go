@@ -8,14 +8,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func FuzzGreeting(f *testing.F) {
+func FuzzHello(f *testing.F) {
 	config := Config{Key: []byte("key")}
-	sealed := config.seal(greeting{netip.MustParseAddrPort("10.0.0.1:7400"), 1435})
+	sealed := config.seal(hello{from: netip.MustParseAddrPort("10.0.0.1:7400"), maxRecord: 1435})
 	f.Add(sealed[:len(sealed)-32])
 	f.Fuzz(func(t *testing.T, body []byte) {
 		message := append(bytes.Clone(body), config.mac(body)...)
-		if g, ok := config.open(message); ok && !bytes.Equal(config.seal(g), message) {
-			t.Errorf("%x reads as %+v", message, g)
+		if h, ok := config.open(message); ok && !bytes.Equal(config.seal(h), message) {
+			t.Errorf("%x reads as %+v", message, h)
 		}
 		for _, other := range []Config{{Key: []byte("other")}, {Key: config.Key, Trusted: true}} {
 			if _, ok := other.open(message); ok {
