@@ -67,7 +67,10 @@ func TestCloseWakesBlockedCallers(t *testing.T) {
 			untilAsleep(t, func() error { return a.Flush(a.ctx, a.peer) }),
 			untilAsleep(t, func() error { return errorOf(a.Connect(a.ctx, silent)) }),
 			untilAsleep(t, func() error { return xnic.WaitAll(a.ctx, a.StartProbe(anyMessage)) }),
-			untilAsleep(t, func() error { _, _, err := xnic.WaitAny(a.ctx, a.StartClaim(anyMessage)); return err }),
+			untilAsleep(t, func() error {
+				_, _, err := xnic.WaitAny(a.ctx, a.StartClaim(anyMessage))
+				return err
+			}),
 		}
 		wantEqual(t, "the count of requests", a.Stats().Messages.Requests, len(blocked)+1)
 		check(t, a.Close())

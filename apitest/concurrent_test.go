@@ -12,10 +12,10 @@ import (
 	"github.com/xnic-net/xnic"
 )
 
-// A style moves data into buf between two ends, under a tag of its own.
-type style func(from, to *end, tag uint64, data, buf []byte) error
+// A method moves data into buf between two ends, under a tag of its own.
+type method func(from, to *end, tag uint64, data, buf []byte) error
 
-var styles = map[string]style{
+var methods = map[string]method{
 	"blocking": func(from, to *end, tag uint64, data, buf []byte) error {
 		sent := inBackground(func() error { return from.Send(from.ctx, from.peer, tag, data) })
 		return errors.Join(errorOf(to.Recv(to.ctx, xnic.AnyPeer, tag, buf)), sent())
@@ -71,7 +71,7 @@ var styles = map[string]style{
 	},
 }
 
-// byPolling is a style for one goroutine only, since Poll returns anybody's results.
+// byPolling is a method for one goroutine only, since Poll returns anybody's results.
 func byPolling(from, to *end, tag uint64, data, buf []byte) error {
 	send := from.StartSend(from.peer, tag, data)
 	to.StartRecv(to.peer, tag, buf).Notify(tag)
@@ -82,12 +82,12 @@ func byPolling(from, to *end, tag uint64, data, buf []byte) error {
 	return errors.Join(done[0].Err, xnic.WaitAll(from.ctx, send))
 }
 
-func practice(s style, from, to *end, tag uint64) error {
+func repeatTransfers(move method, from, to *end, tag uint64) error {
 	sizes := []int{8, from.Info().ShortLimit + 1, 100, from.Info().EagerLimit + 2}
 	for round := range 40 {
 		data := pattern(sizes[round%len(sizes)] + round)
 		buf := make([]byte, len(data))
-		if err := s(from, to, tag, data, buf); err != nil || !bytes.Equal(buf, data) {
+		if err := move(from, to, tag, data, buf); err != nil || !bytes.Equal(buf, data) {
 			return errors.Join(fmt.Errorf("round %d did not deliver its %d bytes", round, len(data)), err)
 		}
 	}
@@ -99,21 +99,21 @@ func TestEveryKindOfCallAtOnce(t *testing.T) {
 		a, b := pairWith(t, xnic.Config{MaxUnexpected: 128 << 10, OnPeer: func(xnic.PeerEvent) {}})
 		var group sync.WaitGroup
 		var tags uint64
-		start := func(name string, s style) {
+		start := func(name string, move method) {
 			for from, to := range map[*end]*end{a: b, b: a} {
 				tag := tags
 				tags++
 				group.Go(func() {
-					if err := practice(s, from, to, tag); err != nil {
+					if err := repeatTransfers(move, from, to, tag); err != nil {
 						t.Errorf("%s: %v", name, err)
 					}
 				})
 			}
 		}
 		start("polling", byPolling)
-		for name, s := range styles {
-			start(name, s)
-			start(name, s)
+		for name, move := range methods {
+			start(name, move)
+			start(name, move)
 		}
 		group.Wait()
 		a.wantNothingHeld()

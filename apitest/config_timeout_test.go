@@ -22,10 +22,14 @@ func TestWhichTimeoutsHold(t *testing.T) {
 			"in a job":       {config: xnic.Config{InJob: true}, peer: jobs, dial: usual},
 			"blank variable": {config: xnic.Config{InJob: true}, variable: " ", peer: jobs, dial: usual},
 			"variable":       {variable: "1.5s", peer: 1500 * time.Millisecond, dial: 1500 * time.Millisecond},
-			"variable in a job": {config: xnic.Config{InJob: true}, variable: " 1h30m\r\n", peer: 90 * time.Minute,
-				dial: 90 * time.Minute},
-			"field wins": {config: xnic.Config{InJob: true, PeerTimeout: time.Minute}, variable: "junk", peer: time.Minute,
-				dial: time.Minute},
+			"variable in a job": {
+				config: xnic.Config{InJob: true}, variable: " 1h30m\r\n", peer: 90 * time.Minute,
+				dial: 90 * time.Minute,
+			},
+			"field wins": {
+				config: xnic.Config{InJob: true, PeerTimeout: time.Minute}, variable: "junk", peer: time.Minute,
+				dial: time.Minute,
+			},
 		} {
 			t.Run(name, func(t *T) {
 				t.Setenv("XNIC_PEER_TIMEOUT", c.variable)

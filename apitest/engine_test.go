@@ -80,7 +80,7 @@ func TestEngineServesEveryWayOfWaiting(t *testing.T) {
 		}
 		t.Run("at once", func(t *T) {
 			a, b := enginePair(t)
-			converse(t, a, b)
+			echoConcurrently(t, a, b)
 			wantError(t, errorOf(a.Recv(after(t, shortWait), a.peer, 1, nil)), context.DeadlineExceeded)
 			wantError(t, errorOf(a.StartRecv(a.peer, 1, nil).WaitUntil(time.Now().Add(shortWait))), context.DeadlineExceeded)
 		})

@@ -158,8 +158,10 @@ func TestClientsFailWhenTheirManagerEnds(t *testing.T) {
 		m.stop()
 		wantError(t, errorOf(named.Wait(a.ctx)), xnic.ErrPeerLost, xnic.ErrManagerLost)
 		wantError(t, a.Send(a.ctx, a.peer, 1, nil), xnic.ErrPeerLost, xnic.ErrManagerLost)
-		for _, err := range []error{errorOf(anyone.Wait(a.ctx)), errorOf(a.Recv(a.ctx, xnic.AnyPeer, 2, nil)),
-			errorOf(a.Connect(a.ctx, b.Addr()))} {
+		for _, err := range []error{
+			errorOf(anyone.Wait(a.ctx)), errorOf(a.Recv(a.ctx, xnic.AnyPeer, 2, nil)),
+			errorOf(a.Connect(a.ctx, b.Addr())),
+		} {
 			wantError(t, err, xnic.ErrManagerLost)
 			wantMention(t, err, m.socket)
 		}

@@ -48,7 +48,7 @@ func TestBlockingSenderIsSlowedToItsReceiver(t *testing.T) {
 				})
 				for i := range count {
 					if i == 0 || i == count/4 {
-						ahead := (awaitStandstill(t, &sent) - i) * size
+						ahead := (awaitStall(t, &sent) - i) * size
 						held := b.Stats().Messages.UnexpectedBytes
 						growth := liveHeap() - heap
 						t.Logf("the sender is %d KiB ahead, the receiver holds %d KiB, and the heap grew by %d KiB",
@@ -68,8 +68,8 @@ func TestBlockingSenderIsSlowedToItsReceiver(t *testing.T) {
 	})
 }
 
-// awaitStandstill returns a count once it has stopped rising.
-func awaitStandstill(t testing.TB, count *atomic.Int64) int {
+// awaitStall returns a count once it has stopped rising.
+func awaitStall(t testing.TB, count *atomic.Int64) int {
 	eventually(t, "the sender stands still", func() bool {
 		before := count.Load()
 		time.Sleep(2 * shortWait)
@@ -124,14 +124,14 @@ func TestClientsThatComeAndGoCostNoLastingMemory(t *testing.T) {
 			}
 			return err
 		})
-		visits(server, warmUp)
+		runClients(server, warmUp)
 		heap := liveHeap()
 		count := scaled(t.repeats(10_000))
-		visits(server, count)
+		runClients(server, count)
 		growth := liveHeap() - heap
 		t.Logf("the heap grew by %d KiB", growth>>10)
-		if s := server.Stats().Messages; growth > spareHeap || s.PromisedBytes+s.CreditBytes+s.Queued > 0 ||
-			int(s.ShortSent) != warmUp+count {
+		s := server.Stats().Messages
+		if growth > spareHeap || s.PromisedBytes+s.CreditBytes+s.Queued > 0 || int(s.ShortSent) != warmUp+count {
 			t.Errorf("want a flat heap, every client served and nothing held: %+v", s)
 		}
 		check(t, server.Close())
@@ -141,16 +141,16 @@ func TestClientsThatComeAndGoCostNoLastingMemory(t *testing.T) {
 
 // Opening an endpoint costs more than connecting, so a client connects several times.
 // It ends its last connection with Close, and the others with Evict.
-const connectionsPerVisit = 10
+const connectionsPerClient = 10
 
-// visits has clients make count connections and a call on each, a few at a time.
-func visits(server *end, count int) {
+// runClients has clients make count connections and a call on each, a few at a time.
+func runClients(server *end, count int) {
 	const atOnce = 4
 	var results [atOnce]func() error
 	for i := range results {
 		results[i] = inBackground(func() (err error) {
-			for n := 0; n < count/atOnce/connectionsPerVisit && err == nil; n++ {
-				err = visit(server.t.nextSite(), server.Addr())
+			for n := 0; n < count/atOnce/connectionsPerClient && err == nil; n++ {
+				err = runClient(server.t.nextSite(), server.Addr())
 			}
 			return err
 		})
@@ -161,7 +161,7 @@ func visits(server *end, count int) {
 	eventually(server.t, "every client has left", func() bool { return server.Stats().Messages.Peers == 0 })
 }
 
-func visit(from site, addr string) error {
+func runClient(from site, addr string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	client, err := from.tryOpen(xnic.Config{Spin: -1})
@@ -169,7 +169,7 @@ func visit(from site, addr string) error {
 		return err
 	}
 	caller := &end{Endpoint: client, ctx: ctx}
-	for left := connectionsPerVisit; left > 0 && err == nil; left-- {
+	for left := connectionsPerClient; left > 0 && err == nil; left-- {
 		caller.peer, err = client.Connect(ctx, addr)
 		err = errors.Join(err, ask(caller, 1, pattern(8)))
 		if left > 1 {

@@ -60,8 +60,8 @@ func TestTheProfileOfRankZeroPicksForAll(t *testing.T) {
 				before := job.Stats().Collectives.Rounds
 				sums := []int64{1, 1, 1, 1}
 				err = xnic.Allreduce(ctx, four, sums, sums, xnic.Sum)
-				if rounds := job.Stats().Collectives.Rounds - before; rounds == 2 != doubles || sums[3] != 4 ||
-					job.Info().EagerLimit != 4096 {
+				rounds := job.Stats().Collectives.Rounds - before
+				if (rounds == 2) != doubles || sums[3] != 4 || job.Info().EagerLimit != 4096 {
 					t.Errorf("rank %d got %v in %d rounds, with %+v", job.Rank(), sums, rounds, job.Info())
 				}
 				return err

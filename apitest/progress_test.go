@@ -88,18 +88,18 @@ func TestPeerThatMakesNoCallsStillAnswers(t *testing.T) {
 	})
 }
 
-// converse has many goroutines on each end of a pair talk at once, each on its own tag.
-func converse(t *T, a, b *end) {
-	const talkers, rounds = 16, 30
+// echoConcurrently has many goroutines on each end of a pair talk at once, each on its own tag.
+func echoConcurrently(t *T, a, b *end) {
+	const callers, rounds = 16, 30
 	sizes := []int{8, 100, a.Info().ShortLimit + 1, 8, a.Info().EagerLimit + 1}
 	var group sync.WaitGroup
 	var finished atomic.Int32
-	for tag := range uint64(talkers) {
+	for tag := range uint64(callers) {
 		group.Go(func() { echo(b, tag, rounds) })
 		group.Go(func() {
 			for round := range rounds {
 				if err := ask(a, tag, pattern(sizes[round%len(sizes)]+int(tag))); err != nil {
-					t.Errorf("talker %d, round %d: %v", tag, round, err)
+					t.Errorf("caller %d, round %d: %v", tag, round, err)
 					return
 				}
 			}
@@ -107,7 +107,7 @@ func converse(t *T, a, b *end) {
 		})
 	}
 	group.Wait()
-	wantEqual(t, "the count of talkers that finished", finished.Load(), talkers)
+	wantEqual(t, "the count of callers that finished", finished.Load(), callers)
 	a.wantNothingHeld()
 	b.wantNothingHeld()
 }
@@ -144,7 +144,7 @@ func TestManyGoroutinesShareAnEndpoint(t *testing.T) {
 				t.Run(fmt.Sprintf("GOMAXPROCS=%d,Spin=%v", procs, spin), func(t *T) {
 					defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(procs))
 					a, b := pairWith(t, xnic.Config{Spin: spin})
-					converse(t, a, b)
+					echoConcurrently(t, a, b)
 				})
 			}
 		}

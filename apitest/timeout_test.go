@@ -15,13 +15,13 @@ import (
 // moment at which their replies arrive.
 type caller struct {
 	*end
-	giveUp    func(c *caller, r xnic.Request, tag uint64) (answered bool)
-	replies   replies
-	buffers   [][]byte
-	timeout   time.Duration
-	next      uint64
-	outcomes  outcomes
-	scribbled []byte
+	giveUp   func(c *caller, r xnic.Request, tag uint64) (answered bool)
+	replies  replies
+	buffers  [][]byte
+	timeout  time.Duration
+	next     uint64
+	outcomes outcomes
+	filler   []byte
 }
 
 type outcomes struct{ Answered, TimedOut, Aborted int }
@@ -55,7 +55,7 @@ func cancelCall(c *caller, r xnic.Request, tag uint64) bool {
 func (c *caller) callWindow() {
 	recvs := make([]xnic.Request, 0, 64)
 	for i, buf := range c.buffers {
-		if !bytes.Equal(buf, c.scribbled) {
+		if !bytes.Equal(buf, c.filler) {
 			c.t.Fatalf("before call %d, a buffer was written after its call had returned", c.next)
 		}
 		recvs = append(recvs, c.StartRecv(c.peer, c.next+uint64(i), buf))
@@ -83,7 +83,7 @@ func (c *caller) collect(r xnic.Request, buf []byte, deadline time.Time) {
 	default:
 		c.t.Fatalf("call %d has the wrong reply, with the error %v", c.next, err)
 	}
-	copy(buf, c.scribbled)
+	copy(buf, c.filler)
 	c.next++
 }
 
@@ -113,10 +113,9 @@ func answerWindows(e *end, content replies, window int) error {
 // The two ways of giving up make a million calls between them on UDP.
 func TestCallsThatTimeOutLeakNothing(t *testing.T) {
 	eachTransport(t, func(t *T) {
-		for way, giveUp := range map[string]func(*caller, xnic.Request, uint64) bool{"Abandon": abandonCall, "Cancel": cancelCall} {
-			for class, load := range map[string]callLoad{"short": {100, 32, 480_000}, "eager": {12_000, 4, 14_000},
-				"rendezvous": {40_000, 2, 6000}} {
-				t.Run(fmt.Sprint(way, "/", class), func(t *T) {
+		for call, giveUp := range map[string]func(*caller, xnic.Request, uint64) bool{"Abandon": abandonCall, "Cancel": cancelCall} {
+			for class, load := range callLoads {
+				t.Run(fmt.Sprint(call, "/", class), func(t *T) {
 					client, server := pair(t)
 					client.ctx, server.ctx = t.Context(), t.Context()
 					c := &caller{end: client, giveUp: giveUp, replies: pattern(load.size + replyVariants)}
@@ -132,11 +131,17 @@ func TestCallsThatTimeOutLeakNothing(t *testing.T) {
 
 type callLoad struct{ size, window, calls int }
 
+var callLoads = map[string]callLoad{
+	"short":      {size: 100, window: 32, calls: 480_000},
+	"eager":      {size: 12_000, window: 4, calls: 14_000},
+	"rendezvous": {size: 40_000, window: 2, calls: 6000},
+}
+
 func (c *caller) run(server *end, load callLoad) {
 	const spareHeap = 4 << 20
-	c.scribbled = bytes.Repeat([]byte{0xee}, load.size)
+	c.filler = bytes.Repeat([]byte{0xee}, load.size)
 	for range load.window {
-		c.buffers = append(c.buffers, bytes.Clone(c.scribbled))
+		c.buffers = append(c.buffers, bytes.Clone(c.filler))
 	}
 	served := inBackground(func() error { return answerWindows(server, c.replies, load.window) })
 	calls := scaled(c.t.repeats(load.calls))

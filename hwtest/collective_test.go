@@ -104,8 +104,10 @@ func spawnRanks(t *testing.T, hosts []*host) (ranks []*process) {
 }
 
 func TestARankKilledInACollectiveHangsNobody(t *testing.T) {
-	for _, d := range []collectiveLoop{{"allreduce=recursive-doubling,alltoall=bruck", 1, 3},
-		{"allreduce=ring,alltoall=pairwise", 8 << 10, 0}} {
+	for _, d := range []collectiveLoop{
+		{Algorithms: "allreduce=recursive-doubling,alltoall=bruck", Count: 1, Victim: 3},
+		{Algorithms: "allreduce=ring,alltoall=pairwise", Count: 8 << 10, Victim: 0},
+	} {
 		t.Run(d.Algorithms, func(t *testing.T) {
 			_, hosts := labHosts(t, lab.Config{Hosts: 5})
 			ranks := spawnJob(t, hosts)

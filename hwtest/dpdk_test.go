@@ -58,7 +58,8 @@ func TestDPDKTalksToEveryDevice(t *testing.T) {
 					remote := xnic.Remote{Peer: ends[0].peer, Handle: registerMemory.must(ends[1].process, slices.Max(sizes))}
 					putAndGet.must(ends[0].process, copying{At: remote, Sizes: mixedSizes(a)})
 					s := ends[1].stats()
-					if m := s.Messages; s.Link.Resent == 0 || m.AccessesServed == 0 ||
+					m := s.Messages
+					if s.Link.Resent == 0 || m.AccessesServed == 0 ||
 						min(m.ShortReceived, m.EagerReceived, m.RendezvousReceived) == 0 {
 						t.Errorf("want resends, accesses and each class of message: %+v", s)
 					}
@@ -91,8 +92,8 @@ func TestDPDKDoesNotAllocate(t *testing.T) {
 	_, a, b := portPair(t, lab.Config{}, "net_af_xdp", overXDP)
 	for _, size := range []int{8, a.info.ShortLimit + 1, a.info.EagerLimit + 1} {
 		returned := countAllocations.start(b.process, pingPong{Peer: b.peer, Size: size, Serves: false})
-		if counts := countAllocations.must(a.process,
-			pingPong{Peer: a.peer, Size: size, Serves: true}); !slices.Contains(counts[:], 0) {
+		counts := countAllocations.must(a.process, pingPong{Peer: a.peer, Size: size, Serves: true})
+		if !slices.Contains(counts[:], 0) {
 			t.Errorf("%d bytes: every run allocates: %v", size, counts)
 		}
 		check(t, errorOf(returned()))

@@ -25,8 +25,10 @@ type settings struct {
 }
 
 func (s settings) config() xnic.Config {
-	return xnic.Config{Addr: s.Addr, Key: s.Key, Device: s.Device, Protection: s.Protection, Attach: s.Attach,
-		PeerTimeout: s.PeerTimeout, DPDKArgs: s.DPDKArgs}
+	return xnic.Config{
+		Addr: s.Addr, Key: s.Key, Device: s.Device, Protection: s.Protection, Attach: s.Attach,
+		PeerTimeout: s.PeerTimeout, DPDKArgs: s.DPDKArgs,
+	}
 }
 
 var (

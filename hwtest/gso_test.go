@@ -52,7 +52,8 @@ func TestLongMessagesPassAFirewallThatStopsGSOBatches(t *testing.T) {
 			after := filtered.stats()
 			packets := uint64(size * count / 1500)
 			// Each PTO probe stands for a timeout, so few of them mean that little time was lost.
-			if s := after.Link; s.TrainsSuspended == 0 || s.Shrunk > 0 || s.Probes > packets/10 ||
+			s := after.Link
+			if s.TrainsSuspended == 0 || s.Shrunk > 0 || s.Probes > packets/10 ||
 				after.Device.XDPSent-before.Device.XDPSent < packets {
 				t.Errorf("want GSO suspended, and AF_XDP in their place: %+v", after)
 			}

@@ -44,8 +44,9 @@ func twoHosts(t *testing.T) (a, b *host) {
 		t.Fatalf("set %s and %s to IP:port, and %s to what starts the peer; see go doc ./hwtest",
 			addrVariable, peerVariable, commandVariable)
 	}
-	return &host{addr: local, agent: localAgent(t), start: (*exec.Cmd).Start}, &host{addr: peer,
-		agent: []string{"sh", "-c", command}, start: (*exec.Cmd).Start}
+	here := &host{addr: local, agent: localAgent(t), start: (*exec.Cmd).Start}
+	there := &host{addr: peer, agent: []string{"sh", "-c", command}, start: (*exec.Cmd).Start}
+	return here, there
 }
 
 // labHosts builds a lab, and skips the test if the user has named machines.

@@ -20,8 +20,10 @@ var readResources = newRole("resources", func(*agent, none) (resources, error) {
 	var memory runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&memory)
-	return resources{Descriptors: len(descriptors), Mappings: mappings, Goroutines: runtime.NumGoroutine(),
-		Heap: int(memory.HeapAlloc)}, errors.Join(descriptorsErr, mapsErr)
+	return resources{
+		Descriptors: len(descriptors), Mappings: mappings, Goroutines: runtime.NumGoroutine(),
+		Heap: int(memory.HeapAlloc),
+	}, errors.Join(descriptorsErr, mapsErr)
 })
 
 // A round is a number of endpoints, each of which connects to a peer and closes.

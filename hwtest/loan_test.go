@@ -75,8 +75,8 @@ func TestLoansAreInPlace(t *testing.T) {
 		t.Run(fmt.Sprint(s.Device, s.Protection), func(t *testing.T) {
 			a, b := pair(t, s, s)
 			both(t, lendOnRequest.start(a.process, a.peer), borrow.start(b.process, borrowing{Peer: b.peer, Keep: false}))
-			if sent, received := a.stats().Messages.SentInPlace, b.stats().Messages.ReceivedInPlace; sent != loanCount ||
-				received != loanCount {
+			sent, received := a.stats().Messages.SentInPlace, b.stats().Messages.ReceivedInPlace
+			if sent != loanCount || received != loanCount {
 				t.Errorf("of %d messages, %d were sent and %d received in place", loanCount, sent, received)
 			}
 			a.wantCarriedBy(s.Device)

@@ -72,8 +72,10 @@ func TestSilentChangeOfTheGatewaysMAC(t *testing.T) {
 	link := linkOf(t, router, router.Interface)
 	check(t, router.Netlink().LinkSetHardwareAddr(link, net.HardwareAddr{2, 0xff, 0, 0, 0, 1}))
 	for i, h := range l.Hosts[:2] {
-		entry := netlink.Neigh{LinkIndex: link.Attrs().Index, State: netlink.NUD_PERMANENT, IP: hosts[i].addr.Addr().AsSlice(),
-			HardwareAddr: h.MAC}
+		entry := netlink.Neigh{
+			LinkIndex: link.Attrs().Index, State: netlink.NUD_PERMANENT, IP: hosts[i].addr.Addr().AsSlice(),
+			HardwareAddr: h.MAC,
+		}
 		check(t, router.Netlink().NeighSet(&entry))
 	}
 	exchange(a, b, []int{8}, 1)
@@ -109,8 +111,10 @@ func TestRouteMovesToAnotherNIC(t *testing.T) {
 		check(t, l.AddInterface(h, "eth1"))
 		check(t, h.AddAddr("eth1", inSubnet(l, 0, 1)))
 		// In IPv4 either NIC would answer for the address.
-		entry := netlink.Neigh{LinkIndex: linkOf(t, peer, peer.Interface).Attrs().Index, State: netlink.NUD_PERMANENT,
-			IP: h.Addr.AsSlice(), HardwareAddr: h.MAC}
+		entry := netlink.Neigh{
+			LinkIndex: linkOf(t, peer, peer.Interface).Attrs().Index, State: netlink.NUD_PERMANENT,
+			IP: h.Addr.AsSlice(), HardwareAddr: h.MAC,
+		}
 		check(t, peer.Netlink().NeighSet(&entry))
 		second := linkOf(t, h, "eth1").Attrs().Index
 		entry = netlink.Neigh{LinkIndex: second, State: netlink.NUD_PERMANENT, IP: peer.Addr.AsSlice(), HardwareAddr: peer.MAC}

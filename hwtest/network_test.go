@@ -61,8 +61,10 @@ func awaitPath(a, b *end, want dataPath) {
 		old := a.stats().Device
 		exchange(a, b, slices.Repeat([]int{8}, messages), 1)
 		s := a.stats().Device
-		return want == dataPath{out: side(s.XDPSent-old.XDPSent, s.KernelSent-old.KernelSent),
-			in: side(s.XDPReceived-old.XDPReceived, s.KernelReceived-old.KernelReceived)}
+		return want == dataPath{
+			out: side(s.XDPSent-old.XDPSent, s.KernelSent-old.KernelSent),
+			in:  side(s.XDPReceived-old.XDPReceived, s.KernelReceived-old.KernelReceived),
+		}
 	})
 	exchange(a, b, []int{a.info.ShortLimit, a.info.EagerLimit, a.info.EagerLimit + 1}, 2)
 }

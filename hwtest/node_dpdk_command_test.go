@@ -89,9 +89,13 @@ func TestDPDKCommands(t *testing.T) {
 			shell, err := l.ShellProgram(l.RemoteShell(program))
 			check(t, err)
 			a, b := l.Hosts[0].Addr, l.Hosts[1].Addr
-			c := &console{t: t, lab: l, program: program,
-				env: []string{"XNIC_DEVICE=" + string(device), "XNIC_DPDK_ARGS=" + packetPort, "XNIC_NODE_SOCKET=" + nodeSocket,
-					"XNIC_KEY_FILE=" + key}}
+			c := &console{
+				t: t, lab: l, program: program,
+				env: []string{
+					"XNIC_DEVICE=" + string(device), "XNIC_DPDK_ARGS=" + packetPort, "XNIC_NODE_SOCKET=" + nodeSocket,
+					"XNIC_KEY_FILE=" + key,
+				},
+			}
 			launch := []string{"run", "--stdin=none", "--rsh", shell, "--hosts", fmt.Sprintf("%v,%v", a, b)}
 			if device == xnic.DeviceNode {
 				c.serve(0, "serving", "node", "--dpdk", bareAddr(a).String())

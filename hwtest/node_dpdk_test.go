@@ -61,8 +61,8 @@ func (h *host) behindDPDK(t *testing.T, plain string) (*process, *host) {
 func (p *process) wantManagerOnDPDK(connections int) manager.Stats {
 	p.t.Helper()
 	s := readNodeStats.must(p, none{})
-	if d := s.Device; d.DPDKSent == 0 || d.DPDKReceived == 0 || d.KernelSent+d.XDPSent > 0 || s.Relayed == 0 ||
-		s.Connections != connections {
+	d := s.Device
+	if d.DPDKSent == 0 || d.DPDKReceived == 0 || d.KernelSent+d.XDPSent > 0 || s.Relayed == 0 || s.Connections != connections {
 		p.t.Errorf("want DPDK to have carried the manager's traffic, on %d connections: %+v", connections, s)
 	}
 	return s

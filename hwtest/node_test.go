@@ -58,8 +58,8 @@ func (h *host) manage(t *testing.T) *process {
 func (p *process) wantManagerOnXDP() manager.Stats {
 	p.t.Helper()
 	s := readNodeStats.must(p, none{})
-	if d := withoutGSO(s.Device, s.Link); d.XDPSent <= 9*d.KernelSent || d.XDPReceived <= 9*d.KernelReceived ||
-		d.Redirected < d.XDPReceived {
+	d := withoutGSO(s.Device, s.Link)
+	if d.XDPSent <= 9*d.KernelSent || d.XDPReceived <= 9*d.KernelReceived || d.Redirected < d.XDPReceived {
 		p.t.Errorf("AF_XDP did not carry the manager's traffic: %+v", s)
 	}
 	return s
@@ -84,8 +84,8 @@ func TestFourHostsOfSixteenRanksHoldThreeConnectionsEach(t *testing.T) {
 	allWithAll(t, ends, slices.Repeat([]int{8}, rounds))
 
 	for _, e := range ends {
-		if s := e.stats(); e.info.Device != xnic.DeviceNode || s.Shared.Peers != ranks-1 || s.Node.Sent < 3*ranks ||
-			s.Link.PacketsSent > 0 {
+		s := e.stats()
+		if e.info.Device != xnic.DeviceNode || s.Shared.Peers != ranks-1 || s.Node.Sent < 3*ranks || s.Link.PacketsSent > 0 {
 			t.Fatalf("%v has %+v", e.info, s)
 		}
 	}

@@ -43,8 +43,10 @@ var readUsage = newRole("usage", func(*agent, none) (usage, error) {
 	var r unix.Rusage
 	resident, err := procBytes("/proc/self/status", "VmRSS")
 	err = errors.Join(err, unix.Getrusage(unix.RUSAGE_SELF, &r))
-	return usage{CPU: time.Duration(r.Utime.Nano() + r.Stime.Nano()), Resident: resident, Cores: runtime.NumCPU(),
-		Procs: runtime.GOMAXPROCS(0)}, err
+	return usage{
+		CPU: time.Duration(r.Utime.Nano() + r.Stime.Nano()), Resident: resident, Cores: runtime.NumCPU(),
+		Procs: runtime.GOMAXPROCS(0),
+	}, err
 })
 
 func TestIdleEndpointIsCheap(t *testing.T) {

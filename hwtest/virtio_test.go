@@ -54,8 +54,9 @@ func (r *testbed) testMessages(t *testing.T) {
 	exchange(inside, outside, append(slices.Repeat(classSizes(inside), 4), 1<<20), 4)
 	check(t, errorOf(read()))
 	inside.wantCarriedBy(xnic.DeviceXDP)
-	if s := inside.stats().Messages; slices.Contains([]uint64{s.ShortSent, s.EagerSent, s.RendezvousSent, s.ShortReceived,
-		s.EagerReceived, s.RendezvousReceived}, 0) {
+	s := inside.stats().Messages
+	if slices.Contains([]uint64{s.ShortSent, s.EagerSent, s.RendezvousSent, s.ShortReceived, s.EagerReceived,
+		s.RendezvousReceived}, 0) {
 		t.Errorf("want each class to have gone each way: %+v", s)
 	}
 	if socket := inside.socket(); socket.Rx_invalid_descs+socket.Tx_invalid_descs > 0 {
@@ -92,7 +93,8 @@ func (r *testbed) testRemoteMemory(t *testing.T) {
 			t.Errorf("%s served %d accesses, want %d", target.info.Addr, served, 2*len(sizes))
 		}
 	}
-	if after := inside.unbatched(); after.XDPSent-before.XDPSent <= 9*(after.KernelSent-before.KernelSent) ||
+	after := inside.unbatched()
+	if after.XDPSent-before.XDPSent <= 9*(after.KernelSent-before.KernelSent) ||
 		after.XDPReceived-before.XDPReceived <= 9*(after.KernelReceived-before.KernelReceived) {
 		t.Errorf("AF_XDP did not carry the accesses: the counters went from %+v to %+v", before, after)
 	}
@@ -117,8 +119,10 @@ func (r *testbed) testKill(t *testing.T) {
 func (r *testbed) testSwitches(t *testing.T) {
 	outside := r.outside.spawn(t).open(overXDP)
 	for variable, zeroCopy := range map[string]bool{"XNIC_COPY=1": false, "XNIC_BUSY_POLL=1": r.zeroCopy} {
-		switched := host{addr: r.inside.addr, agent: slices.Concat(r.Shell(), []string{"env", variable}, localAgent(t)),
-			start: r.inside.start}
+		switched := host{
+			addr: r.inside.addr, agent: slices.Concat(r.Shell(), []string{"env", variable}, localAgent(t)),
+			start: r.inside.start,
+		}
 		inside := switched.spawn(t).open(overXDP)
 		if socket := inside.socket(); socket.ZeroCopy != zeroCopy {
 			t.Errorf("with %s, the kernel says %+v of %v", variable, socket, inside.info)

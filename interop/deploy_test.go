@@ -120,8 +120,10 @@ func privilegesOf(t *testing.T, unit string) []string {
 		return "-all" + strings.ReplaceAll(strings.ToLower(" "+quoted(t, unit, setting+"=(.*)")), " cap_", ",+")
 	}
 	ambient := set("AmbientCapabilities")
-	return []string{"--inh-caps=" + ambient, "--ambient-caps=" + ambient, "--bounding-set=" + set("CapabilityBoundingSet"),
-		"--no-new-privs"}
+	return []string{
+		"--inh-caps=" + ambient, "--ambient-caps=" + ambient, "--bounding-set=" + set("CapabilityBoundingSet"),
+		"--no-new-privs",
+	}
 }
 
 func TestUnitsPrivilegesSuffice(t *testing.T) {

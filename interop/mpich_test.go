@@ -32,8 +32,10 @@ func (c *cluster) compile(name string, flags ...string) (path string) {
 
 // xnicRun returns a command line that starts a job through the lab's shell.
 func (c *cluster) xnicRun(ranks int, args ...string) []string {
-	return append([]string{xnic, "run", "-n", strconv.Itoa(ranks), "--rsh", c.labShell(), "--hosts",
-		strings.Join(c.addrs(), ",")}, args...)
+	return append([]string{
+		xnic, "run", "-n", strconv.Itoa(ranks), "--rsh", c.labShell(),
+		"--hosts", strings.Join(c.addrs(), ","),
+	}, args...)
 }
 
 // expectTraffic checks that the data crossed the lab's network.
@@ -71,8 +73,8 @@ func TestMPICHSeesThePlacement(t *testing.T) {
 func TestMPIAbortEndsTheJob(t *testing.T) {
 	c := newMPICluster(t, 3)
 	program := c.compile("collectives")
-	if o := c.try(c.xnicRun(3, program, "42")...); o.status != 42 || !strings.Contains(o.stderr, "rank 2") ||
-		!strings.Contains(o.stderr, c.addrs()[2]) {
+	o := c.try(c.xnicRun(3, program, "42")...)
+	if o.status != 42 || !strings.Contains(o.stderr, "rank 2") || !strings.Contains(o.stderr, c.addrs()[2]) {
 		t.Errorf("want status 42, and rank 2 named with its host; got %v", o)
 	}
 	awaitNone(t, program, xnic)
@@ -83,8 +85,8 @@ func TestNetPIPE(t *testing.T) {
 	c := newMPICluster(t, 2)
 	// With -i it checks the contents of each message, and does not time them.
 	o := c.try(c.xnicRun(2, need(t, "NPmpich2"), "-i", "-n", "5", "-u", strconv.Itoa(largest), "-o", c.path("np.out"))...)
-	if all := o.stdout + o.stderr; o.status != 0 || strings.Count(all, "Integrity check passed") < 20 ||
-		strings.Contains(all, "failed") {
+	all := o.stdout + o.stderr
+	if o.status != 0 || strings.Count(all, "Integrity check passed") < 20 || strings.Contains(all, "failed") {
 		t.Error(o)
 	}
 	c.expectTraffic(largest)

@@ -42,8 +42,8 @@ func TestNodeUnitServesAUserWithoutPrivileges(t *testing.T) {
 	t.Log(serveOn(t, direct, s.asUser(t, "61185", privilegesOf(t, unitFile), addr)))
 	client := s.asUser(t, "65534", nil, "-n", "1", managed.Addr.String()+":0", addr)
 	client.Env = append(client.Env, "XNIC_DEVICE=auto", "XNIC_NODE_SOCKET="+socket)
-	if text := textOf(t, managed, client); !strings.Contains(text, "1 correct replies") ||
-		!strings.Contains(text, "whose manager has xdp") {
+	text := textOf(t, managed, client)
+	if !strings.Contains(text, "1 correct replies") || !strings.Contains(text, "whose manager has xdp") {
 		t.Errorf("the client printed %q", text)
 	}
 	s.wantKernelBypassed(t)
@@ -83,8 +83,8 @@ func TestCapabilitiesOnXnicAloneGiveAJobAFXDP(t *testing.T) {
 	check(t, os.WriteFile(agent+".txt", []byte(script), 0o644))
 	tool(t, "install", agent+".txt", agent) // a file that we had open for writing could be busy
 
-	out, err := exec.CommandContext(t.Context(), xnic, "run", "--lab", "2", "-n", "4", "--agent", agent, "--dir",
-		dir, ring).CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), xnic, "run", "--lab", "2", "-n", "4", "--agent", agent,
+		"--dir", dir, ring).CombinedOutput()
 	if err != nil || !strings.Contains(string(out), "4 ranks add up to 6") || !strings.Contains(string(out), "whose manager has xdp") {
 		t.Errorf("%v, with the output:\n%s", err, out)
 	}

@@ -102,8 +102,8 @@ func TestOFIAnMPIWithoutLibfabricIsFoundOut(t *testing.T) {
 
 	// It is the program that counts, and not the script that starts it.
 	c = newOFICluster(t, 2)
-	if o := c.try(c.xnicRun(2, "--mpi", "sh", "-c", `"$0" && true`, c.compileOFI("collectives"))...); o.status != 0 ||
-		strings.Contains(o.stderr, warning) {
+	o := c.try(c.xnicRun(2, "--mpi", "sh", "-c", `"$0" && true`, c.compileOFI("collectives"))...)
+	if o.status != 0 || strings.Contains(o.stderr, warning) {
 		t.Error(o)
 	}
 }

@@ -118,8 +118,8 @@ func TestOFIMPICHRanksShareHosts(t *testing.T) {
 	for _, noLocal := range []string{"0", "1"} {
 		t.Run("NOLOCAL="+noLocal, func(t *testing.T) {
 			for _, r := range newMPISuite(t, 2, "MPIR_CVAR_NOLOCAL="+noLocal).pass(4, 4, quickParts...) {
-				if s := r.Stats; min(s.Node.Sent, s.Node.Received) < 1000 ||
-					noLocal == "1" && min(s.Shared.Sent, s.Shared.Received) < 100 {
+				s := r.Stats
+				if min(s.Node.Sent, s.Node.Received) < 1000 || noLocal == "1" && min(s.Shared.Sent, s.Shared.Received) < 100 {
 					t.Errorf("want the manager between hosts; %v has %+v and %+v", r.Info, s.Node, s.Shared)
 				}
 			}

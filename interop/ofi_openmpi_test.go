@@ -24,8 +24,10 @@ func (c *cluster) mpirun(packets uint64, argv ...string) outcome {
 	c.prepareOpenMPI()
 	flags := strings.Fields("--mca pml cm --mca mtl ofi --mca osc sm,pt2pt " +
 		"-x FI_PROVIDER=xnic -x FI_PROVIDER_PATH -x FI_XNIC_REPORT -x IPATH_NO_BACKTRACE")
-	line := append([]string{need(c.t, "mpirun.openmpi"), "--host", strings.Join(c.names(), ","), "-x",
-		"XNIC_KEY_FILE=" + c.keyFile()}, flags...)
+	line := append([]string{
+		need(c.t, "mpirun.openmpi"), "--host", strings.Join(c.names(), ","),
+		"-x", "XNIC_KEY_FILE=" + c.keyFile(),
+	}, flags...)
 	o := c.try(append(line, argv...)...)
 	if o.status != 0 {
 		c.t.Fatal(o)
@@ -41,8 +43,10 @@ func TestOFIOpenMPIPassesHPCC(t *testing.T) {
 	c.write("hpccinf.txt", string(input))
 	c.mpirun(1000, need(t, "hpcc"))
 	results := c.read("hpccoutf.txt")
-	for _, want := range []string{"Success=1", "CommWorldProcs=4", "MPIRandomAccess_Errors=0", "MPIRandomAccess_LCG_Errors=0",
-		"PTRANS_residual=0"} {
+	for _, want := range []string{
+		"Success=1", "CommWorldProcs=4", "MPIRandomAccess_Errors=0", "MPIRandomAccess_LCG_Errors=0",
+		"PTRANS_residual=0",
+	} {
 		if !strings.Contains(results, "\n"+want+"\n") {
 			t.Errorf("the results lack %s", want)
 		}

@@ -46,8 +46,10 @@ func (c *cluster) compileOFI(name string, flags ...string) (path string) {
 	c.t.Helper()
 	mpich := built(c.t, "mpich")
 	path = c.path(filepath.Base(name))
-	args := []string{"-O1", "-o", path, "testdata/" + name + ".c", "-I" + mpich + "/include", "-L" + mpich + "/lib",
-		"-Wl,-rpath," + mpich + "/lib", "-lmpi"}
+	args := []string{
+		"-O1", "-o", path, "testdata/" + name + ".c", "-I" + mpich + "/include", "-L" + mpich + "/lib",
+		"-Wl,-rpath," + mpich + "/lib", "-lmpi",
+	}
 	tool(c.t, "gcc", append(args, flags...)...)
 	return path
 }

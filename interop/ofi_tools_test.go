@@ -29,8 +29,10 @@ func TestOFIPingpong(t *testing.T) {
 				c := newOFICluster(t, 1)
 				c.env = append(c.env, "XNIC_KEY_FILE="+c.keyFile())
 				// With -c it checks the contents of each message.
-				line := []string{need(t, "fi_pingpong"), "-p", "xnic", "-e", "rdm", "-m", mode, "-c", "-S", strconv.Itoa(size),
-					"-I", strconv.Itoa(turns)}
+				line := []string{
+					need(t, "fi_pingpong"), "-p", "xnic", "-e", "rdm", "-m", mode, "-c", "-S", strconv.Itoa(size),
+					"-I", strconv.Itoa(turns),
+				}
 				c.start("server.log", 1, slices.Concat([]string{"sh", "-c", `"$@" -B 47592; echo "status $?"`, "sh"}, line)...)
 				eventually(t, "the server's port", func() bool {
 					sockets, _ := c.command(1, "cat", "/proc/net/tcp").Output() // It is tried again.
