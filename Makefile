@@ -6,7 +6,10 @@ LINT := build/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 # Each of these can be set on the command line: make test PACKAGES=./xdp TESTFLAGS=-v
 PACKAGES = ./...
-RACE_PACKAGES = . ./ring ./xdp ./internal/tool/lab ./internal/node/... ./internal/shm ./internal/device/udpdev ./internal/device/xdpdev ./proto/stream
+RACE_PACKAGES = . ./apitest ./ring ./xdp ./proto/stream ./internal/progress ./internal/shm ./internal/node/... \
+	./internal/device/netdev ./internal/device/udpdev ./internal/device/xdpdev ./internal/tool/lab
+# What builds on macOS and Windows, with all that it imports.
+PORTABLE_PACKAGES = . ./examples/...
 TESTFLAGS =
 BENCHFLAGS =
 # A count, since go test can fail when a time limit ends a fuzzing run.
@@ -28,7 +31,7 @@ AS_ROOT = $(SUDO) env $(if $(SUDO),$(GO_AS_ROOT)) RAPID_NOFAILFILE=true
 GO_TEST = go test -p 1 -count 1 -exec "$(AS_ROOT)" $(TESTFLAGS)
 
 .PHONY: build ofi dpdk dist demo bench generate clean precompile
-.PHONY: test test-all test-interop test-ofi test-dpdk test-guests test-dist test-arm64 race fuzz lint check-generated
+.PHONY: test test-portable test-all test-interop test-ofi test-dpdk test-guests test-dist test-arm64 race fuzz lint check-generated
 .PHONY: tools test-tools interop-tools ofi-tools dpdk-tools guest-tools qemu-tools fabric-tools bpf-tools dist-tools bench-tools
 .NOTPARALLEL:
 
@@ -108,6 +111,10 @@ bench-%: bench-tools
 test: test-tools
 	CGO_ENABLED=0 $(GO_TEST) $(PACKAGES)
 
+# The tag portable gives Linux the build of macOS and Windows, whose only device is UDP on package net.
+test-portable: test-tools
+	CGO_ENABLED=0 $(GO_TEST) -tags portable . ./apitest ./internal/progress
+
 # What is too heavy to install for make test: MPIs, Slurm and OpenSSH, DPDK, QEMU guests, packages and arm64.
 test-all: test-interop test-ofi test-dpdk test-guests test-dist test-arm64
 
@@ -177,6 +184,10 @@ lint: $(LINT) ofi-tools dpdk-tools
 	CGO_ENABLED=1 go vet -tags interop,ofi,dpdk $(PACKAGES)
 	CGO_ENABLED=0 go vet $(PACKAGES)
 	CGO_ENABLED=0 GOARCH=arm64 go build $(PACKAGES)
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go vet $(PORTABLE_PACKAGES)
+	CGO_ENABLED=0 GOOS=windows go vet $(PORTABLE_PACKAGES)
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build $(PORTABLE_PACKAGES)
+	CGO_ENABLED=0 GOOS=windows go build $(PORTABLE_PACKAGES)
 	@if CGO_ENABLED=0 GOARCH=arm64 go build -gcflags=-S ./internal/model 2>&1 | grep -E 'FN?M(ADD|SUB)'; then \
 		echo "package model must multiply with times, or ranks on different architectures may pick differently" >&2; exit 1; \
 	fi

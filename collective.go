@@ -10,14 +10,11 @@ import (
 	"github.com/xnic-net/xnic/proto/msg"
 )
 
-// Each blocking collective is canceled if its context ends, and does nothing if that has
-// ended already. Each Start form never blocks, and its Request owns the buffers until it has finished.
-
 // Barrier returns when every rank has called it.
 func (g *Group) Barrier(ctx context.Context) error { return g.call(ctx, g.barrier) }
 
 // StartBarrier is Barrier that never blocks.
-func (g *Group) StartBarrier() Request { return g.endpoint.started(g.locked().barrier()) }
+func (g *Group) StartBarrier() Request { return g.begin(g.barrier) }
 
 func (g *Group) barrier() *msg.Op {
 	return g.start(plan.Call{Operation: plan.Barrier}, coll.Data{}, nil)
@@ -30,7 +27,7 @@ func (g *Group) Broadcast(ctx context.Context, root int, data []byte) error {
 
 // StartBroadcast is Broadcast that never blocks.
 func (g *Group) StartBroadcast(root int, data []byte) Request {
-	return g.endpoint.started(g.locked().broadcast(root, data))
+	return g.begin(func() *msg.Op { return g.broadcast(root, data) })
 }
 
 func (g *Group) broadcast(root int, data []byte) *msg.Op {
@@ -45,11 +42,12 @@ func (g *Group) Gather(ctx context.Context, root int, send, recv []byte) error {
 
 // StartGather is Gather that never blocks.
 func (g *Group) StartGather(root int, send, recv []byte) Request {
-	return g.endpoint.started(g.locked().gather(root, send, recv))
+	return g.begin(func() *msg.Op { return g.gather(root, send, recv) })
 }
 
 func (g *Group) gather(root int, send, recv []byte) *msg.Op {
-	c, fault := plan.Call{Operation: plan.Gather, Root: root, Size: len(send)}, error(nil)
+	c := plan.Call{Operation: plan.Gather, Root: root, Size: len(send)}
+	var fault error
 	if root == g.Rank() {
 		c.InPlace, fault = placeOf(send, recv, root*len(send), g.Size()*len(send))
 	}
@@ -63,7 +61,7 @@ func (g *Group) Scatter(ctx context.Context, root int, send, recv []byte) error 
 
 // StartScatter is Scatter that never blocks.
 func (g *Group) StartScatter(root int, send, recv []byte) Request {
-	return g.endpoint.started(g.locked().scatter(root, send, recv))
+	return g.begin(func() *msg.Op { return g.scatter(root, send, recv) })
 }
 
 func (g *Group) scatter(root int, send, recv []byte) *msg.Op {
@@ -83,7 +81,7 @@ func (g *Group) Allgather(ctx context.Context, send, recv []byte) error {
 
 // StartAllgather is Allgather that never blocks.
 func (g *Group) StartAllgather(send, recv []byte) Request {
-	return g.endpoint.started(g.locked().allgather(send, recv))
+	return g.begin(func() *msg.Op { return g.allgather(send, recv) })
 }
 
 func (g *Group) allgather(send, recv []byte) *msg.Op {
@@ -98,15 +96,16 @@ func (g *Group) Allgatherv(ctx context.Context, send, recv []byte, sizes []int) 
 
 // StartAllgatherv is Allgatherv that never blocks.
 func (g *Group) StartAllgatherv(send, recv []byte, sizes []int) Request {
-	return g.endpoint.started(g.locked().allgatherv(send, recv, sizes))
+	return g.begin(func() *msg.Op { return g.allgatherv(send, recv, sizes) })
 }
 
 func (g *Group) allgatherv(send, recv []byte, sizes []int) *msg.Op {
-	c, fault := plan.Call{Operation: plan.Allgatherv}, g.layOut(&g.outStarts, "recv", recv, sizes)
+	fault := g.layOut(&g.outStarts, "recv", recv, sizes)
+	c := plan.Call{Operation: plan.Allgatherv, OutStarts: g.outStarts}
 	if fault == nil {
 		fault = wantLen("send", send, sizes[g.Rank()])
 	}
-	if c.OutStarts = g.outStarts; fault == nil {
+	if fault == nil {
 		c.InPlace, fault = placeOf(send, recv, g.outStarts[g.Rank()], len(recv))
 	}
 	return g.start(c, coll.Data{In: send, Out: recv}, fault)
@@ -120,7 +119,7 @@ func (g *Group) Alltoall(ctx context.Context, send, recv []byte) error {
 
 // StartAlltoall is Alltoall that never blocks.
 func (g *Group) StartAlltoall(send, recv []byte) Request {
-	return g.endpoint.started(g.locked().alltoall(send, recv))
+	return g.begin(func() *msg.Op { return g.alltoall(send, recv) })
 }
 
 func (g *Group) alltoall(send, recv []byte) *msg.Op {
@@ -138,13 +137,18 @@ func (g *Group) Alltoallv(ctx context.Context, send []byte, sendSizes []int, rec
 
 // StartAlltoallv is Alltoallv that never blocks.
 func (g *Group) StartAlltoallv(send []byte, sendSizes []int, recv []byte, recvSizes []int) Request {
-	return g.endpoint.started(g.locked().alltoallv(send, sendSizes, recv, recvSizes))
+	return g.begin(func() *msg.Op { return g.alltoallv(send, sendSizes, recv, recvSizes) })
 }
 
 func (g *Group) alltoallv(send []byte, sendSizes []int, recv []byte, recvSizes []int) *msg.Op {
-	fault := errors.Join(g.layOut(&g.inStarts, "send", send, sendSizes), g.layOut(&g.outStarts, "recv", recv, recvSizes), wantApart(send, recv))
+	fault := errors.Join(
+		g.layOut(&g.inStarts, "send", send, sendSizes),
+		g.layOut(&g.outStarts, "recv", recv, recvSizes),
+		wantApart(send, recv),
+	)
 	if me := g.Rank(); fault == nil && sendSizes[me] != recvSizes[me] {
 		fault = fmt.Errorf("this rank sends itself %d bytes, and expects %d", sendSizes[me], recvSizes[me])
 	}
-	return g.start(plan.Call{Operation: plan.Alltoallv, InStarts: g.inStarts, OutStarts: g.outStarts}, coll.Data{In: send, Out: recv}, fault)
+	c := plan.Call{Operation: plan.Alltoallv, InStarts: g.inStarts, OutStarts: g.outStarts}
+	return g.start(c, coll.Data{In: send, Out: recv}, fault)
 }

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/xnic-net/xnic/internal/device/devices"
 	"github.com/xnic-net/xnic/internal/model"
 	"github.com/xnic-net/xnic/proto/coll/plan"
 )
@@ -11,7 +12,7 @@ import (
 // A Device is a way of moving packets. Any two can talk to each other.
 type Device string
 
-// The devices.
+// The devices. On other systems than Linux there is only DeviceUDP, and asking for another is an error.
 const (
 	// DeviceAuto takes the fastest that works. Info says which, and why.
 	DeviceAuto Device = "auto"
@@ -21,7 +22,7 @@ const (
 	DeviceNode Device = "node"
 	// DeviceUDP is a kernel UDP socket. Asking for it also turns off shared memory.
 	DeviceUDP Device = "udp"
-	// DeviceDPDK is a port of DPDK's, in a program built with the tag dpdk. DeviceAuto never picks it.
+	// DeviceDPDK is a DPDK port, in a program built with the tag dpdk. DeviceAuto never picks it.
 	DeviceDPDK Device = "dpdk"
 )
 
@@ -55,8 +56,8 @@ const (
 type Config struct {
 	// Addr is the local address, such as "10.0.0.1:7400". Port 0 picks a port. With no
 	// host the endpoint listens on every IPv4 address, and cannot use AF_XDP; Join
-	// picks an address instead. For DeviceNode no host is the manager's address, and for
-	// DeviceDPDK the one that XNIC_DPDK_ADDR has for this host.
+	// picks an address instead. With DeviceNode an empty host stands for the manager's address,
+	// and with DeviceDPDK for the one that XNIC_DPDK_ADDR has for this host.
 	Addr string
 	// Interface says where to pick the address if Addr has no host, or a wildcard: it is the
 	// name of an interface, or a subnet such as "10.1.0.0/16". Open takes the first address
@@ -65,8 +66,8 @@ type Config struct {
 	// DeviceDPDK ignores it.
 	Interface string
 	// Key is the KeySize bytes that peers share. The default is the content of the
-	// file that XNIC_KEY_FILE names. A job makes a fresh key and reads no file; if Key
-	// is set, which it must then be on every rank, the job's key depends on it too.
+	// file that XNIC_KEY_FILE names. A job makes a fresh key and reads no file. If Key is
+	// set in a job, it must be the same on every rank, and the job's key is derived from both.
 	Key []byte
 	// Device defaults to XNIC_DEVICE, or else DeviceAuto.
 	Device Device
@@ -112,9 +113,9 @@ type Config struct {
 	// Spin is how long a waiting goroutine polls an idle device before it sleeps. The
 	// default is 200 µs; a negative value is none.
 	Spin time.Duration
-	// EngineCPUs gives the engine a thread of its own on these CPUs. It then does all
-	// the driving, so that transfers go on at full speed while the program computes.
-	// Each call pays for crossing cores. It needs GOMAXPROCS of 2 or more.
+	// EngineCPUs gives the endpoint a thread of its own on these CPUs. That thread does all
+	// the polling, so that transfers go on at full speed while the program computes.
+	// Each call pays for crossing cores. It needs Linux, and GOMAXPROCS of 2 or more.
 	EngineCPUs []int
 
 	// MaxPeers is the number of connections at which further peers are refused. The
@@ -147,9 +148,11 @@ type Config struct {
 	// which Info names. The default is XNIC_CAPTURE_DIR, or else no capture.
 	CaptureDir string
 
-	dialTimeout time.Duration // for a dial, a Close without progress, and a job's end
+	// These are derived from the fields above.
+	dialTimeout time.Duration // limits a dial, a Close without progress, and a job's end
+	tuning      devices.Tuning
+	forced      map[plan.Operation]plan.Method // from Algorithms
+	profile     *model.Profile                 // from Profile; nil for none
 
-	forced  map[plan.Operation]plan.Method // Algorithms, as read
-	profile *model.Profile                 // Profile, as read; nil for none
-	aloof   bool                           // share no memory with neighbours, so that a test on one host crosses the device
+	noSharedMemory bool // has a test on one host cross the device
 }

@@ -4,15 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"sync"
 	"time"
 
 	"github.com/xnic-net/xnic/device"
-	"github.com/xnic-net/xnic/internal/node"
+	"github.com/xnic-net/xnic/internal/address"
+	"github.com/xnic-net/xnic/internal/device/devices"
+	"github.com/xnic-net/xnic/internal/host"
+	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/internal/secret"
-	"github.com/xnic-net/xnic/internal/shm"
-	"github.com/xnic-net/xnic/internal/statsock"
 	"github.com/xnic-net/xnic/proto"
 	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/msg"
@@ -21,68 +23,99 @@ import (
 // An Endpoint sends and receives messages on one address. It is safe for
 // concurrent use, and must be closed.
 type Endpoint struct {
-	driver
-	messages    *msg.Engine
-	info        Info
-	events      *eventQueue
-	neighbours  *shm.Connector   // nil if there is no shared memory
-	trunk       *node.Client     // nil but for DeviceNode
-	beacon      *statsock.Server // nil if it could not be lit
+	// The driver's lock guards the stack, the device, and the fields that change.
+	driver   progress.Driver
+	messages *msg.Engine // the stack's
+	stack    *proto.Stack
+	host     *host.Resources
+	info     Info
+
 	closing     bool
 	closeOnce   sync.Once
-	deviceStats device.Stats
-	passedOver  Request // the finished request that WaitAny is to return next
+	deviceStats device.Stats // the last that were read, for Stats after Close
+	passedOver  Request      // the finished request that WaitAny is to return next
 }
 
-// Open opens an endpoint, which accepts peers that hold its key from then on.
+// Open opens an endpoint. From then on it accepts peers that hold its key.
 func Open(config Config) (*Endpoint, error) {
-	e, err := open(config)
-	return e, secret.Hide(err)
+	e, err := open(&config)
+	if err != nil {
+		return nil, secret.Hide(err)
+	}
+	e.serveStats(config.Logger)
+	return e, nil
 }
 
-func open(config Config) (*Endpoint, error) {
+func open(config *Config) (*Endpoint, error) {
 	if err := errors.Join(config.complete(), config.completeKey(), config.loadProfile()); err != nil {
 		return nil, err
 	}
-	if err := config.applyInterface(); err != nil {
-		return nil, err
-	}
-	addrs, err := resolve(context.Background(), config.Addr)
+	addrs, err := config.localAddrs()
 	if err != nil {
 		return nil, err
 	}
-	o, err := openDeviceAmong(&config, addrs)
+	resources, err := openHost(config, addrs, host.NoRank)
 	if err != nil {
 		return nil, fmt.Errorf("xnic: %w", err)
 	}
-	if err := o.record(&config, statsock.NoRank); err != nil {
-		return nil, errors.Join(fmt.Errorf("xnic: %w", err), o.close())
-	}
-	e, err := newEndpoint(&config, o)
-	if err == nil {
-		e.light(&config, statsock.NoRank)
-	}
-	return e, err
+	return newEndpoint(config, resources)
 }
 
-// newEndpoint starts an endpoint on an outlet, which it owns from then on, even if it fails.
-func newEndpoint(config *Config, o *outlet) (*Endpoint, error) {
-	e := &Endpoint{info: o.info, events: newEventQueue(config)}
-	stack, err := proto.New(o.device.Info().Addr, o.device, linkConfig(config, o.device.Info()), config.limits(), e.events.add)
+// openHost opens the device on the first of addrs that this host has.
+func openHost(c *Config, addrs []netip.AddrPort, rank int) (*host.Resources, error) {
+	gateway, err := netip.ParsePrefix(c.Gateway)
+	if c.Device == DeviceDPDK && c.Gateway != "" && err != nil {
+		return nil, fmt.Errorf("%.0wGateway (or %s) is %q and must be a router's address and the length of the link's prefix, "+
+			"as in 10.0.0.254/24", ErrInvalid, gatewayVariable, c.Gateway)
+	}
+	if c.Device == DeviceDPDK && addrs[0].Addr().IsUnspecified() {
+		ip, err := address.OfDPDKPort()
+		if err != nil {
+			return nil, err
+		}
+		addrs = []netip.AddrPort{netip.AddrPortFrom(ip, addrs[0].Port())}
+	}
+	resources, err := host.Open(host.Config{
+		Device: devices.Config{
+			Kind:       devices.Kind(c.Device),
+			Tuning:     c.tuning,
+			Queues:     c.Queues,
+			LocalRanks: c.LocalRanks,
+			DPDKArgs:   c.DPDKArgs,
+			Gateway:    gateway,
+			CaptureDir: c.CaptureDir,
+		},
+		NodeSocket:     c.NodeSocket,
+		NoSharedMemory: c.noSharedMemory,
+		Rank:           rank,
+		Key:            c.Key,
+		Trusted:        c.Protection == Trusted,
+		PeerTimeout:    c.PeerTimeout,
+		DialTimeout:    c.dialTimeout,
+	}, addrs)
+	if errors.Is(err, devices.ErrCapture) {
+		return nil, fmt.Errorf("CaptureDir (or %s): %w", captureVariable, err)
+	}
+	return resources, err
+}
+
+// newEndpoint starts an endpoint. It takes over the resources, and closes them if it fails.
+func newEndpoint(config *Config, resources *host.Resources) (*Endpoint, error) {
+	dev := resources.Device
+	events := &eventQueue{onPeer: config.OnPeer, logger: config.Logger}
+	stack, err := proto.New(dev.Info().Addr, dev, linkConfig(config, dev.Info()), config.limits(), events.add)
 	if err == nil {
-		e.hub, err = shm.NewHub()
+		stack.Keep = dev.Keep
+		err = resources.Attach(stack)
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("xnic: %w", err), o.close())
+		return nil, errors.Join(fmt.Errorf("xnic: %w", err), resources.Close())
 	}
-	e.device, e.messages, stack.Keep = o.device, stack.Messages, o.device.Keep
-	e.info.Protection, e.info.ShortLimit, e.info.EagerLimit = config.Protection, stack.ShortLimit(), config.limits().Eager
-	e.meetNeighbours(stack, config)
-	if err := errors.Join(e.enrol(o.manager, stack, config), o.device.Watch(e.hub.FD())); err != nil {
-		return nil, errors.Join(fmt.Errorf("xnic: %w", err), e.release())
-	}
-	if err := e.start(stack, config); err != nil {
-		return nil, errors.Join(err, e.release())
+
+	e := &Endpoint{messages: stack.Messages, stack: stack, host: resources, info: newInfo(config, resources, stack)}
+	loop := progress.Config{Device: dev, Hub: resources.Hub, Epoch: time.Now(), Spin: config.Spin}
+	if err := e.driver.Start(stack, loop, config.EngineCPUs); err != nil {
+		return nil, errors.Join(fmt.Errorf("%w: EngineCPUs: %w", ErrInvalid, err), resources.Close())
 	}
 	if config.Logger != nil {
 		config.Logger.Info("xnic: opened " + e.info.String())
@@ -91,64 +124,56 @@ func newEndpoint(config *Config, o *outlet) (*Endpoint, error) {
 }
 
 func linkConfig(config *Config, dev device.Info) link.Config {
-	// The host's name only tells apart endpoints on wildcard addresses; none will do.
-	host, _ := os.Hostname()
+	hostName, _ := os.Hostname() // It only tells apart endpoints on wildcard addresses, so an empty one will do.
 	return link.Config{
-		Key: [KeySize]byte(config.Key), Trusted: config.Protection == Trusted, Name: host + " " + dev.Addr.String(),
-		MaxPayload: dev.MaxPayload, Backlog: dev.Backlog, Queues: dev.Queues, MaxPeers: config.MaxPeers,
-		PeerTimeout: config.PeerTimeout, DialTimeout: config.dialTimeout, Random: fillRandom,
+		Key:         [KeySize]byte(config.Key),
+		Trusted:     config.Protection == Trusted,
+		Name:        hostName + " " + dev.Addr.String(),
+		MaxPayload:  dev.MaxPayload,
+		Backlog:     dev.Backlog,
+		Queues:      dev.Queues,
+		MaxPeers:    config.MaxPeers,
+		PeerTimeout: config.PeerTimeout,
+		DialTimeout: config.dialTimeout,
+		Random:      fillRandom,
 	}
 }
 
 // Close fails the pending operations with ErrClosed, delivers every send that had
-// completed, says goodbye to the peers and releases the device. It waits for a peer that has
-// no room for as long as that peer's program receives anything, and gives up after PeerTimeout
-// without that. It returns an error if a completed send may not have been delivered, and no
-// Flush has said so. Further calls return nil.
+// completed, says goodbye to the peers and releases the device. Further calls return nil.
+//
+// If a peer has no room for the last messages, Close waits as long as that peer's program
+// keeps receiving, and gives up once it has received nothing for PeerTimeout. Close returns an
+// error if a completed send may not have been delivered and no Flush has reported that.
 func (e *Endpoint) Close() (err error) {
 	e.closeOnce.Do(func() {
 		err = e.close()
-		e.beacon.Close() // last, so that xnic stat shows what Close waits for
+		e.host.CloseStats() // This comes last, so that xnic stat shows what Close is waiting for.
 	})
 	return err
 }
 
 func (e *Endpoint) close() error {
-	e.lock()
-	defer e.unlock()
-	e.closing, e.dedicated = true, false
-	e.stack.Shutdown(e.now())
-	w := e.newWaiter()
-	w.until = e.stack.Finished
-	e.wait(w)
-	e.stop()
-	e.deviceStats = e.device.Stats()
-	return errors.Join(e.messages.Undelivered(), e.release())
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	e.closing = true
+	e.driver.Shutdown()
+	e.deviceStats = e.host.Device.Stats()
+	return errors.Join(e.messages.Undelivered(), e.host.Close())
 }
 
-// release frees the port last, so that whoever gets it next finds its name free too.
-func (e *Endpoint) release() (err error) {
-	if e.neighbours != nil {
-		err = e.neighbours.Close()
-	}
-	if e.trunk != nil {
-		e.trunk.Close()
-	}
-	e.hub.Close()
-	return errors.Join(err, e.device.Close())
-}
-
-// Flush waits until every send and remote access started for peer, or with AnyPeer for all peers, has
-// reached the peer's endpoint. A message above Info.EagerLimit, or one for which the
-// peer has no room, gets there only once the peer receives it. Flush returns an
-// error if a send that had completed may not have been delivered: always, if the peer
-// has gone, and otherwise to the next Flush and any that overlap it.
+// Flush waits until every send and remote access that has been started for peer has reached
+// the peer's endpoint. With AnyPeer it does so for all peers. A message above Info.EagerLimit,
+// or one for which the peer has no room, gets there only once the peer receives it.
+//
+// Flush returns an error if a send that had completed may not have been delivered. If the peer
+// has gone, every Flush returns it. Otherwise only the next does, and any that overlap that one.
 func (e *Endpoint) Flush(ctx context.Context, peer int) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	e.lock()
-	defer e.unlock()
+	e.driver.Lock()
+	defer e.driver.Unlock()
 	if peer != AnyPeer {
 		return e.complete(ctx, e.messages.Flush(peer), nil)
 	}
@@ -161,6 +186,3 @@ func (e *Endpoint) Flush(ctx context.Context, peer int) error {
 	}
 	return errors.Join(errs...)
 }
-
-// never is the deadline of a wait that has none.
-const never time.Duration = link.Never

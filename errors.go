@@ -3,7 +3,7 @@ package xnic
 import (
 	"errors"
 
-	"github.com/xnic-net/xnic/internal/node"
+	"github.com/xnic-net/xnic/internal/host"
 	"github.com/xnic-net/xnic/proto/coll"
 	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/msg"
@@ -18,7 +18,7 @@ var (
 	ErrPeerLost = msg.ErrPeerLost
 	// ErrManagerLost means that the endpoint's node manager has ended, so that it must
 	// be opened again. It comes with ErrPeerLost from operations that name a peer.
-	ErrManagerLost = node.ErrLost
+	ErrManagerLost = host.ErrManagerLost
 	// ErrPeerClosed means that the peer said goodbye, or that one side evicted the other.
 	ErrPeerClosed = msg.ErrPeerClosed
 	// ErrUnknownPeer means that the endpoint never gave out that peer number.
@@ -48,5 +48,5 @@ var (
 	// ErrStale means that a Request was used after its result had been collected.
 	ErrStale = errors.New("xnic: stale request: its result has been collected, or handed to Poll or another waiter")
 	// ErrNoKey means that Open found no key.
-	ErrNoKey = errors.New("xnic: no key: set Config.Key, or make a file with \"xnic keygen -o FILE\" and name it in " + keyFileVariable)
+	ErrNoKey = errors.New(`xnic: no key: set Config.Key, or make a file with "xnic keygen -o FILE" and name it in ` + keyFileVariable)
 )

@@ -3,6 +3,7 @@ package xnic
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,9 +20,12 @@ import (
 // Every rank makes the same collectives in the same order, with the same sizes and
 // root. Several may be under way at once. None matches a receive of the program's.
 //
-// One that fails or is canceled fails on every rank that needs this one, and so does
-// each later one of the group. A bad argument is an ErrInvalid on this rank alone, and
-// does not count as a call. Nor does one whose context has ended before it starts.
+// A blocking collective is canceled if its context ends. Each has a Start form that never blocks,
+// and whose Request owns the buffers until it has finished.
+//
+// If a collective fails or is canceled on one rank, it fails on every rank that needs that one, and
+// so does each later collective of the group. Two errors concern only the calling rank, and the call
+// then does not count: ErrInvalid for a bad argument, and the error of a context that has already ended.
 type Group struct {
 	endpoint *Endpoint
 	members  coll.Group
@@ -64,7 +68,8 @@ func parseAlgorithms(list string) (map[plan.Operation]plan.Method, error) {
 			forced[o], err = o.ParseMethod(strings.TrimSpace(method))
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%w: Algorithms (or %s) is a list such as allgather=ring,alltoall=bruck: %w", ErrInvalid, algorithmsVariable, err)
+			return nil, fmt.Errorf("%w: Algorithms (or %s) is a list such as allgather=ring,alltoall=bruck: %w",
+				ErrInvalid, algorithmsVariable, err)
 		}
 	}
 	return forced, nil
@@ -108,9 +113,9 @@ func at(numbers []int, i int) int {
 func (g *Group) Force(algorithms string) error {
 	forced, err := parseAlgorithms(algorithms)
 	if err == nil {
-		g.endpoint.lock()
+		g.endpoint.driver.Lock()
 		g.chooser.forced = forced
-		g.endpoint.unlock()
+		g.endpoint.driver.Unlock()
 	}
 	return err
 }
@@ -138,7 +143,8 @@ func (g *Group) Split(ctx context.Context, colour, key int) (*Group, error) {
 	}
 	slices.SortStableFunc(ranks, func(a, b int) int { return cmp.Compare(all[2*a+1], all[2*b+1]) })
 	for _, rank := range ranks {
-		peers, hosts = append(peers, g.Peer(rank)), append(hosts, g.hosts[rank])
+		peers = append(peers, g.Peer(rank))
+		hosts = append(hosts, g.hosts[rank])
 	}
 	return newGroup(g.endpoint, id, peers, hosts, slices.Index(ranks, g.Rank()), c), nil
 }
@@ -155,7 +161,8 @@ func (g *Group) start(c plan.Call, data coll.Data, fault error) *msg.Op {
 	case fault != nil:
 		return e.messages.Refuse(fmt.Errorf("%w: %v: %w", ErrInvalid, c.Operation, fault))
 	}
-	c.Method, c.Agree = g.chooser.method(c.Operation, g.members.Shape, c.TypicalSize(g.members.Shape)), g.chooser.agree
+	c.Method = g.chooser.method(c.Operation, g.members.Shape, c.TypicalSize(g.members.Shape))
+	c.Agree = g.chooser.agree
 	return e.stack.Collectives.Start(&g.members, &c, data)
 }
 
@@ -165,13 +172,57 @@ func (g *Group) call(ctx context.Context, start func() *msg.Op) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	g.endpoint.lock()
-	defer g.endpoint.unlock()
+	g.endpoint.driver.Lock()
+	defer g.endpoint.driver.Unlock()
 	return g.endpoint.complete(ctx, start(), nil)
 }
 
-// locked takes the endpoint's lock, for Endpoint.started to release.
-func (g *Group) locked() *Group {
-	g.endpoint.lock()
-	return g
+// begin starts a collective that does not block, by calling start under the lock.
+func (g *Group) begin(start func() *msg.Op) Request {
+	g.endpoint.driver.Lock()
+	defer g.endpoint.driver.Unlock()
+	return g.endpoint.started(start())
+}
+
+var errOverlap = errors.New("send and recv overlap, and not as the operation allows")
+
+func wantLen(name string, buf []byte, size int) error {
+	if len(buf) != size {
+		return fmt.Errorf("%s has %d bytes, and must have %d", name, len(buf), size)
+	}
+	return nil
+}
+
+func wantApart(send, recv []byte) error {
+	if _, overlap := offsetIn(recv, send); overlap {
+		return errOverlap
+	}
+	return nil
+}
+
+// placeOf checks that recv has the given size, and that send lies either outside recv or at the given offset in it.
+func placeOf(send, recv []byte, offset, size int) (inPlace bool, err error) {
+	at, overlap := offsetIn(recv, send)
+	err = wantLen("recv", recv, size)
+	if err == nil && overlap && at != offset {
+		err = errOverlap
+	}
+	return overlap, err
+}
+
+// layOut turns the sizes of a buffer's blocks into their offsets.
+func (g *Group) layOut(starts *[]int, name string, buf []byte, sizes []int) error {
+	if len(sizes) != g.Size() {
+		return fmt.Errorf("%s has %d sizes for %d ranks", name, len(sizes), g.Size())
+	}
+	total := 0
+	*starts = append((*starts)[:0], 0)
+	for rank, size := range sizes {
+		if size < 0 || size > len(buf)-total {
+			return fmt.Errorf("%s has %d bytes, and no room for the %d of rank %d at offset %d", name, len(buf), size, rank, total)
+		}
+		total += size
+		*starts = append(*starts, total)
+	}
+	return wantLen(name, buf, total)
 }

@@ -5,26 +5,30 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/xnic-net/xnic/internal/address"
 	"github.com/xnic-net/xnic/internal/hooks"
+	"github.com/xnic-net/xnic/internal/host"
+	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/pmi"
 )
 
 func init() {
+	hooks.Driver = func(endpoint any) *progress.Driver { return &endpoint.(*Endpoint).driver }
 	hooks.Join = func(ctx context.Context, config any, launcher *pmi.Client) (any, error) {
 		return joinThrough(ctx, config.(Config), launcher)
 	}
-	hooks.DisableSharedMemory = func(config any) { config.(*Config).aloof = true }
+	hooks.DisableSharedMemory = func(config any) { config.(*Config).noSharedMemory = true }
 	hooks.EndpointTimeouts = func(endpoint any) hooks.Timeouts {
-		ducts := endpoint.(*Endpoint).stack.Channels
-		return hooks.Timeouts{Peer: ducts.PeerTimeout, Dial: ducts.DialTimeout}
+		channels := &endpoint.(*Endpoint).stack.Channels
+		return hooks.Timeouts{Peer: channels.PeerTimeout, Dial: channels.DialTimeout}
 	}
-	hooks.CloseTimeout = func(job any) time.Duration { return job.(*Job).patience }
+	hooks.CloseTimeout = func(job any) time.Duration { return job.(*Job).retireAfter }
 	hooks.OpenAmong = func(addrs []netip.AddrPort) (string, error) {
-		o, err := openDeviceAmong(&Config{Device: DeviceUDP}, addrs)
+		r, err := openHost(&Config{Device: DeviceUDP}, addrs, host.NoRank)
 		if err != nil {
 			return "", err
 		}
-		return o.info.Addr, o.close()
+		return r.Device.Info().Addr.String(), r.Close()
 	}
-	hooks.DPDKAddress = addressOfHost
+	hooks.DPDKAddress = address.OfHost
 }

@@ -2,10 +2,11 @@ package xnic
 
 import (
 	"fmt"
+	"log/slog"
 
 	"github.com/xnic-net/xnic/device"
-	"github.com/xnic-net/xnic/internal/node"
-	"github.com/xnic-net/xnic/internal/shm"
+	"github.com/xnic-net/xnic/internal/host"
+	"github.com/xnic-net/xnic/proto"
 	"github.com/xnic-net/xnic/proto/coll"
 	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/msg"
@@ -19,7 +20,7 @@ type Info struct {
 	Protection Protection `json:"protection"`
 	// Reason says why nothing faster is in use: why not AF_XDP, or why not zero-copy.
 	Reason string `json:"reason,omitempty"`
-	// WhyNoSharedMemory is empty if endpoints of this user on this host are reached through it.
+	// WhyNoSharedMemory is empty if shared memory is in use. It reaches this user's endpoints on this host.
 	WhyNoSharedMemory string `json:"why_no_shared_memory,omitempty"`
 
 	// Capture is the pcap file that Config.CaptureDir has asked for.
@@ -41,6 +42,25 @@ type Info struct {
 	EagerLimit int `json:"eager_limit"`
 }
 
+func newInfo(config *Config, resources *host.Resources, stack *proto.Stack) Info {
+	dev := resources.Device.Info()
+	return Info{
+		Addr:              dev.Addr.String(),
+		Interface:         dev.Interface,
+		Device:            Device(resources.Kind),
+		Protection:        config.Protection,
+		Reason:            resources.Reason,
+		WhyNoSharedMemory: resources.WhyNoSharedMemory,
+		Capture:           resources.CaptureFile,
+		Manager:           resources.Manager,
+		Attach:            Attach(dev.Attach),
+		ZeroCopy:          dev.ZeroCopy,
+		Queue:             dev.Queue,
+		ShortLimit:        stack.ShortLimit(),
+		EagerLimit:        config.limits().Eager,
+	}
+}
+
 // String returns the description in one line.
 func (i Info) String() string {
 	switch {
@@ -51,18 +71,22 @@ func (i Info) String() string {
 	case i.ZeroCopy:
 		return fmt.Sprintf("xdp on %s, %s, %s queue %d, zero-copy", i.Addr, i.Protection, i.Interface, i.Queue)
 	}
-	return fmt.Sprintf("xdp on %s, %s, %s queue %d, %s attach, copy mode (%s)", i.Addr, i.Protection, i.Interface, i.Queue, i.Attach, i.Reason)
+	return fmt.Sprintf("xdp on %s, %s, %s queue %d, %s attach, copy mode (%s)",
+		i.Addr, i.Protection, i.Interface, i.Queue, i.Attach, i.Reason)
 }
 
 // Info describes the endpoint as it is now. On AF_XDP it may change queues.
 func (e *Endpoint) Info() Info {
 	info := e.info
 	if info.Device == DeviceXDP {
-		e.lock()
-		defer e.unlock()
-		now := e.device.Info()
-		info.Attach, info.ZeroCopy, info.Queue, info.Reason = Attach(now.Attach), now.ZeroCopy, now.Queue, now.WhyCopyMode
-		info.WhyNoBusyPoll = now.WhyNoBusyPoll
+		e.driver.Lock()
+		defer e.driver.Unlock()
+		dev := e.host.Device.Info()
+		info.Attach = Attach(dev.Attach)
+		info.ZeroCopy = dev.ZeroCopy
+		info.Queue = dev.Queue
+		info.Reason = dev.WhyCopyMode
+		info.WhyNoBusyPoll = dev.WhyNoBusyPoll
 	}
 	return info
 }
@@ -76,25 +100,64 @@ type Stats struct {
 	Collectives coll.Stats   `json:"collectives"`
 	Link        link.Stats   `json:"link"`
 	Device      device.Stats `json:"device"`
-	// Shared counts what went through shared memory to endpoints on this host.
-	Shared shm.Stats `json:"shared"`
-	// Node counts what went through the node manager, whose own counters xnic stat shows.
-	Node node.Stats `json:"node"`
+	Shared      SharedStats  `json:"shared"`
+	Node        NodeStats    `json:"node"`
+}
+
+// SharedStats counts the frames that went through shared memory, to and from endpoints on this host.
+type SharedStats struct {
+	Sent     uint64 `json:"sent"`
+	Received uint64 `json:"received"`
+	// Peers is the number of peers that are connected through shared memory now.
+	Peers int `json:"peers"`
+}
+
+// NodeStats counts the frames that went to and from the node manager. xnic stat shows the manager's own counters.
+type NodeStats struct {
+	Sent     uint64 `json:"sent"`
+	Received uint64 `json:"received"`
 }
 
 // Stats returns the counters. It makes system calls, and still works after Close.
 func (e *Endpoint) Stats() Stats {
-	e.lock()
-	defer e.unlock()
-	if !e.stopped {
-		e.deviceStats = e.device.Stats()
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	if !e.driver.Stopped() {
+		e.deviceStats = e.host.Device.Stats()
 	}
-	stats := Stats{Messages: e.messages.Stats(), Collectives: e.stack.Collectives.Stats, Link: e.stack.Link.Stats, Device: e.deviceStats}
-	if e.neighbours != nil {
-		stats.Shared = e.neighbours.Stats
+	local := e.host.Stats()
+	return Stats{
+		Messages:    e.messages.Stats(),
+		Collectives: e.stack.Collectives.Stats,
+		Link:        e.stack.Link.Stats,
+		Device:      e.deviceStats,
+		Shared:      SharedStats{Sent: local.SharedSent, Received: local.SharedReceived, Peers: local.SharedPeers},
+		Node:        NodeStats{Sent: local.NodeSent, Received: local.NodeReceived},
 	}
-	if e.trunk != nil {
-		stats.Node = e.trunk.Stats
+}
+
+// A report is what the endpoint tells xnic stat, which reads it as a stat.Endpoint.
+type report struct {
+	Info       Info            `json:"info"`
+	Stats      Stats           `json:"stats"`
+	RoundTrips link.RoundTrips `json:"round_trips"`
+	Pending    int             `json:"pending"`
+	Waits      []msg.Wait      `json:"waits"`
+}
+
+// serveStats lets xnic stat find the endpoint, which works no worse if that fails.
+func (e *Endpoint) serveStats(logger *slog.Logger) {
+	err := e.host.ServeStats(e.report)
+	if err != nil && logger != nil {
+		logger.Warn("xnic: xnic stat will not show this endpoint", "cause", err)
 	}
-	return stats
+}
+
+func (e *Endpoint) report() any {
+	r := report{Info: e.Info(), Stats: e.Stats()}
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	e.stack.Link.AddRoundTrips(&r.RoundTrips)
+	r.Waits, r.Pending = e.messages.Waits(e.driver.Now(), e.driver.Awaited())
+	return r
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/xnic-net/xnic/proto/msg"
 )
 
-// launcherPatience is how long a launcher may take to answer a goodbye, or to act on an abort.
-const launcherPatience = 10 * time.Second
+// launcherTimeout is how long a launcher may take to answer a goodbye, or to act on an abort.
+const launcherTimeout = 10 * time.Second
 
 // A Job is one rank's view of a set of processes that were started together. It has
 // all the methods of its Endpoint, on which a peer's number is its rank, and of the
@@ -25,9 +25,9 @@ const launcherPatience = 10 * time.Second
 type Job struct {
 	*Endpoint
 	*Group
-	launcher *pmi.Client // nil if there is none
-	patience time.Duration
-	endOnce  sync.Once
+	launcher    *pmi.Client   // nil if there is none
+	retireAfter time.Duration // how long Close lets the program be idle before its peers' operations fail
+	endOnce     sync.Once
 }
 
 // Close waits until every rank has called it. Until then pending operations go on, other
@@ -41,9 +41,9 @@ type Job struct {
 // wait for it fail with ErrPeerClosed.
 func (j *Job) Close() (err error) {
 	j.endOnce.Do(func() {
-		err = errors.Join(j.windDown(), j.Endpoint.Close())
+		err = errors.Join(j.finish(), j.Endpoint.Close())
 		if j.launcher != nil {
-			ctx, cancel := context.WithTimeout(context.Background(), launcherPatience)
+			ctx, cancel := context.WithTimeout(context.Background(), launcherTimeout)
 			defer cancel()
 			err = errors.Join(err, j.launcher.Finalize(ctx))
 			_ = j.launcher.Close() // it has nothing left to deliver
@@ -52,12 +52,13 @@ func (j *Job) Close() (err error) {
 	return err
 }
 
-// windDown takes two barriers, since one reaches most ranks by way of others, and can
-// overtake a message. After the first, every last send and receive has been started.
-func (j *Job) windDown() error {
-	j.lock()
-	defer j.unlock()
-	// A group of its own, so that it works after the job's has failed.
+// finish waits for the other ranks. After its first barrier, every rank has started its last sends
+// and receives. A barrier reaches most ranks by way of others and can overtake a message, so each rank
+// then drains its connections, and a second barrier waits for all to have done so.
+func (j *Job) finish() error {
+	j.driver.Lock()
+	defer j.driver.Unlock()
+	// The barriers have a group of their own, so that they work after the job's group has failed.
 	last := coll.Group{Space: msg.ClosingSpace, Peers: j.members.Peers, Rank: j.Rank(), Shape: j.members.Shape}
 	if err := j.closingBarrier(&last); err != nil {
 		return err
@@ -71,24 +72,27 @@ func (j *Job) windDown() error {
 
 func (j *Job) closingBarrier(last *coll.Group) error {
 	op := j.stack.Collectives.Start(last, &plan.Call{Method: plan.Default(plan.Barrier, last.Shape, 0)}, coll.Data{})
-	for request := (Request{j.Endpoint, op, op.Generation}); ; {
-		j.push()
-		before := j.activity()
-		if done, err := j.await(request, nil, j.now()+j.patience, nil); done {
+	request := j.request(op)
+	for {
+		j.driver.Push()
+		unchanged := j.activity()
+		unchanged.calls++ // The wait below is not the program's.
+		done, err := j.await(request, nil, j.driver.Now()+j.retireAfter, nil)
+		if done {
 			return err
 		}
-		if before.visits++; j.activity() == before && !j.anyCallerWaits() {
+		if j.activity() == unchanged && !j.driver.CallerWaits() {
 			j.messages.Retire()
 		}
 	}
 }
 
 // activity changes when the program waits, polls or sends.
-type activity struct{ visits, sends uint64 }
+type activity struct{ calls, sends uint64 }
 
 func (j *Job) activity() activity {
 	s := j.messages.Stats()
-	return activity{j.visits, s.ShortSent + s.EagerSent + s.RendezvousSent + s.Accesses}
+	return activity{calls: j.driver.Calls(), sends: s.ShortSent + s.EagerSent + s.RendezvousSent + s.Accesses}
 }
 
 // Abort has the launcher kill every rank and exit with code, which Slurm ignores. Only
@@ -101,14 +105,14 @@ func (j *Job) Abort(code int, reason string) error {
 		if failed := j.launcher.Abort(code, reason); failed != nil {
 			err = errors.Join(err, failed)
 		} else {
-			time.Sleep(launcherPatience) // to exit now would race with the abort for the job's status
+			time.Sleep(launcherTimeout) // An exit now would race with the abort to set the job's status.
 		}
 	}
-	j.lock()
-	if !j.stopped {
+	j.driver.Lock()
+	if !j.driver.Stopped() {
 		j.messages.Fail(err)
 	}
-	j.unlock()
+	j.driver.Unlock()
 	j.endOnce.Do(func() { _ = j.Endpoint.Close() }) // what it has not delivered no longer matters
 	return err
 }

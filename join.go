@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/xnic-net/xnic/internal/address"
 	"github.com/xnic-net/xnic/internal/bootstrap"
 	"github.com/xnic-net/xnic/internal/secret"
 	"github.com/xnic-net/xnic/pmi"
@@ -38,12 +39,12 @@ func Join(ctx context.Context, config Config) (*Job, error) {
 // checkAlone keeps a launcher that speaks no PMI-1 from starting many jobs of one rank.
 func checkAlone() error {
 	for _, launcher := range []struct{ size, remedy string }{
-		{"OMPI_COMM_WORLD_SIZE", "Open MPI's mpirun speaks only PMIx; use xnic run"},
-		{"SLURM_STEP_NUM_TASKS", "give srun --mpi=pmi2"},
+		{size: "OMPI_COMM_WORLD_SIZE", remedy: "Open MPI's mpirun speaks only PMIx; use xnic run"},
+		{size: "SLURM_STEP_NUM_TASKS", remedy: "give srun --mpi=pmi2"},
 	} {
 		if size, _ := strconv.Atoi(os.Getenv(launcher.size)); size > 1 {
-			return fmt.Errorf("xnic: join the job: %s says that it has %d ranks, but no PMI connection leads to them: %s, or unset that variable for a job of one",
-				launcher.size, size, launcher.remedy)
+			return fmt.Errorf("xnic: join the job: %s says that it has %d ranks, but no PMI connection leads to them: "+
+				"%s, or unset that variable for a job of one", launcher.size, size, launcher.remedy)
 		}
 	}
 	return nil
@@ -65,54 +66,58 @@ func joinThrough(ctx context.Context, config Config, launcher *pmi.Client) (*Job
 }
 
 func join(ctx context.Context, config Config, store bootstrap.Store) (*Job, error) {
-	wish, port := config.wish(ctx)
-	if store.Rank() == 0 && wish.Trouble == nil {
-		wish.Trouble = config.loadProfile()
-		wish.Profile = config.profile
+	request, port := config.bootstrapRequest(ctx)
+	if store.Rank() == 0 && request.Err == nil {
+		request.Err = config.loadProfile()
+		request.Profile = config.profile
 	}
+
 	var e *Endpoint
-	roster, err := bootstrap.Join(ctx, store, wish, func(seat bootstrap.Seat) (_ netip.AddrPort, err error) {
-		if seat.Addr.IsLoopback() && !wish.Addr.IsValid() && config.Device == DeviceNode {
-			config.Device = DeviceAuto // the manager would have nothing to carry
+	ranks, err := bootstrap.Join(ctx, store, request, func(given bootstrap.Assignment) (_ netip.AddrPort, err error) {
+		if given.Addr.IsLoopback() && !request.Addr.IsValid() && config.Device == DeviceNode {
+			config.Device = DeviceAuto // The manager would have nothing to carry.
 		}
-		if e, err = takeSeat(&config, seat, port, store.Rank()); err != nil {
+		e, err = openRank(&config, given, port, store.Rank())
+		if err != nil {
 			return netip.AddrPort{}, err
 		}
-		e.lock() // those who get the roster first must wait until we can number them
-		return e.addr, nil
+		// Ranks that learn the addresses first may dial at once. The lock holds them off until they can be numbered.
+		e.driver.Lock()
+		return e.stack.Addr(), nil
 	})
 	if err != nil {
 		if e != nil {
-			e.unlock()
-			_ = e.Close() // it has sent nothing
+			e.driver.Unlock()
+			_ = e.Close() // It has sent nothing.
 		}
 		return nil, secret.Hide(joinError(err))
 	}
-	e.stack.Band(roster.Addrs)
-	e.unlock()
-	e.light(&config, store.Rank())
-	peers := make([]int, len(roster.Addrs))
+	e.stack.Band(ranks.Addrs)
+	e.driver.Unlock()
+
+	e.serveStats(config.Logger)
+	peers := make([]int, len(ranks.Addrs))
 	for rank := range peers {
 		peers[rank] = rank
 	}
-	all := newGroup(e, 0, peers, roster.Hosts, store.Rank(), chooser{forced: config.forced, agree: config.CheckCollectives, profile: config.profile})
-	return &Job{Endpoint: e, Group: all, patience: config.dialTimeout}, nil
+	methods := chooser{forced: config.forced, agree: config.CheckCollectives, profile: config.profile}
+	all := newGroup(e, 0, peers, ranks.Hosts, store.Rank(), methods)
+	return &Job{Endpoint: e, Group: all, retireAfter: config.dialTimeout}, nil
 }
 
-// takeSeat opens the endpoint of a rank.
-func takeSeat(config *Config, seat bootstrap.Seat, port uint16, rank int) (*Endpoint, error) {
-	config.Key, config.profile = seat.Key, seat.Profile
-	o, err := openDevice(config, netip.AddrPortFrom(seat.Addr, port), seat.Ranks)
+// openRank opens the endpoint of a rank.
+func openRank(config *Config, given bootstrap.Assignment, port uint16, rank int) (*Endpoint, error) {
+	config.Key = given.Key
+	config.profile = given.Profile
+	config.LocalRanks = given.LocalRanks
+	resources, err := openHost(config, []netip.AddrPort{netip.AddrPortFrom(given.Addr, port)}, rank)
 	if err != nil {
 		return nil, err
 	}
-	if err := o.record(config, rank); err != nil {
-		return nil, errors.Join(err, o.close())
+	if given.Addr.IsLoopback() && config.Device == DeviceAuto {
+		resources.Reason = "all ranks are on one host, which needs no NIC"
 	}
-	if seat.Addr.IsLoopback() && config.Device == DeviceAuto {
-		o.info.Reason = "all ranks are on one host, which needs no NIC"
-	}
-	return newEndpoint(config, o)
+	return newEndpoint(config, resources)
 }
 
 func joinError(err error) error {
@@ -122,24 +127,24 @@ func joinError(err error) error {
 	return fmt.Errorf("xnic: join the job: %w", err)
 }
 
-// wish completes the configuration of a rank, and returns what it says of its address.
-func (c *Config) wish(ctx context.Context) (wish bootstrap.Wish, port uint16) {
+// bootstrapRequest completes the configuration of a rank, and returns what that says of its address and key.
+func (c *Config) bootstrapRequest(ctx context.Context) (request bootstrap.Request, port uint16) {
 	c.Interface = cmp.Or(c.Interface, os.Getenv(interfaceVariable))
-	if wish.Trouble = c.complete(); wish.Trouble != nil {
-		return wish, 0
+	if err := c.complete(); err != nil {
+		return bootstrap.Request{Err: err}, 0
 	}
-	addrs, err := resolve(ctx, c.Addr)
+	addrs, err := address.Resolve(ctx, c.Addr)
 	if err != nil {
-		return bootstrap.Wish{Trouble: err}, 0
+		return bootstrap.Request{Err: err}, 0
 	}
-	wish.Interface, wish.Key, wish.Exclusive = c.Interface, c.Key, c.Device == DeviceDPDK
+	request = bootstrap.Request{Interface: c.Interface, Key: c.Key, Exclusive: c.Device == DeviceDPDK}
 	switch {
 	case !addrs[0].Addr().IsUnspecified():
-		wish.Addr = addrs[0].Addr()
+		request.Addr = addrs[0].Addr()
 	case c.Device == DeviceDPDK:
-		wish.Addr, wish.Trouble = dpdkAddress()
-	case c.Device == DeviceNode:
-		wish.Addr = c.bareManager()
+		request.Addr, request.Err = address.OfDPDKPort()
+	default:
+		request.Addr = c.bareManager()
 	}
-	return wish, addrs[0].Port()
+	return request, addrs[0].Port()
 }

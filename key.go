@@ -40,7 +40,7 @@ func ReadKeyFile(path string) ([]byte, error) {
 	case errors.Is(err, os.ErrPermission):
 		return nil, secret.Hide(fmt.Errorf("xnic: key file %q: %w; run as its owner, or give this user a copy", path, err))
 	case err != nil:
-		return nil, secret.Hide(fmt.Errorf("xnic: key file %q: %w; \"xnic keygen -o FILE\" makes one", path, err))
+		return nil, secret.Hide(fmt.Errorf(`xnic: key file %q: %w; "xnic keygen -o FILE" makes one`, path, err))
 	}
 	return key, nil
 }
@@ -66,7 +66,8 @@ func parseKey(text string) (key []byte, err error) {
 	text = strings.NewReplacer("\ufeff", "", "\r\n", "\n", "\r", "\n").Replace(text)
 	for i, line := range strings.Split(text, "\n") {
 		line, _, _ = strings.Cut(line, "#")
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		found, err := hex.DecodeString(line)
@@ -92,12 +93,13 @@ func checkKey(key []byte) error {
 }
 
 func (c *Config) completeKey() (err error) {
-	switch path := os.Getenv(keyFileVariable); {
-	case len(c.Key) > 0:
-	case path == "":
-		return ErrNoKey
-	default:
-		c.Key, err = ReadKeyFile(path)
+	if len(c.Key) > 0 {
+		return nil
 	}
+	path := os.Getenv(keyFileVariable)
+	if path == "" {
+		return ErrNoKey
+	}
+	c.Key, err = ReadKeyFile(path)
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/proto/msg"
 )
 
@@ -50,9 +51,20 @@ type Status struct {
 	Value uint64 // from a remote atomic only: what the word held
 }
 
+func (s *Status) set(from *msg.Status) {
+	s.Peer = from.Peer
+	s.Tag = from.Tag
+	s.Len = from.Len
+	s.Space = from.Space
+	s.Data = from.Data
+	s.Claim = Claim(from.Claim)
+	s.Loan = Loan(from.Loan)
+	s.Value = from.Value
+}
+
 // A Claim stands for a message that no receive can match any more. It holds the
-// message until StartRecvClaimed, Drop, or the eviction of its peer.
-type Claim = msg.Claim
+// message until StartRecvClaimed, Drop, or the eviction of its peer. The zero Claim is none.
+type Claim uint64
 
 // Send sends data to peer, and returns when data may be reused. If ctx has ended, it sends
 // nothing. If ctx ends meanwhile, the send is canceled.
@@ -61,49 +73,51 @@ func (e *Endpoint) Send(ctx context.Context, peer int, tag uint64, data []byte) 
 		return notSent(err)
 	}
 	to := msg.Envelope{Peer: peer, Tag: tag}
-	e.lock()
+	e.driver.Lock()
 	if e.messages.SendNow(to, data) {
-		e.waited()
-		e.push()
+		e.driver.PushAll()
 	} else {
 		err = e.complete(ctx, e.messages.Send(to, data), nil)
 	}
-	e.unlock()
+	e.driver.Unlock()
 	return err
 }
 
 // Recv receives the oldest message from peer with tag into buf. With AnyPeer, the peers
 // that have such a message take turns.
 //
-// The end of ctx destroys no message. If ctx has ended, or ends before a message has
-// matched, Recv returns its error at once. After the match Recv finishes for as long as
+// No message is lost when ctx ends. If ctx has ended, or ends before a message has
+// matched, Recv returns its error at once. After the match Recv carries on for as long as
 // bytes keep arriving. If they stop for a quarter of a second, it returns the error of ctx,
 // and the message waits for another receive. buf may then hold a part of it.
 //
-// A receive from AnyPeer outlasts a peer that leaves or stalls in mid-message, whose
-// bytes may then remain in buf beyond Status.Len. ErrTruncated and ErrAborted concern one
+// If a peer leaves or stalls in mid-message, a receive from AnyPeer takes another's message. The
+// first one's bytes may then remain in buf beyond Status.Len. ErrTruncated and ErrAborted concern one
 // message, from Status.Peer, so a server carries on after them.
 func (e *Endpoint) Recv(ctx context.Context, peer int, tag uint64, buf []byte) (status Status, err error) {
 	if err := ctx.Err(); err != nil {
 		return Status{Peer: peer, Tag: tag}, err
 	}
-	e.lock()
-	if !e.mayGlance() || !e.recvAtAGlance(peer, tag, buf, &status) {
+	var inline msg.Status
+	e.driver.Lock()
+	if e.driver.RecvInline(peer, tag, buf, &inline) {
+		status.set(&inline)
+	} else {
 		err = e.completeRecv(ctx, e.messages.BlockingRecv(msg.Match{Peer: peer, Tag: tag}, buf), &status)
 	}
-	e.unlock()
+	e.driver.Unlock()
 	return status, err
 }
 
 // completeRecv waits for a receive that no Request stands for, and lets it expire if ctx ends.
 func (e *Endpoint) completeRecv(ctx context.Context, op *msg.Op, status *Status) error {
-	r := Request{e, op, op.Generation}
-	done, err := e.await(r, ctx.Done(), never, status)
+	r := e.request(op)
+	done, err := e.await(r, ctx.Done(), progress.Never, status)
 	if done {
 		return err
 	}
 	e.messages.Expire(op)
-	_, err = e.await(r, nil, never, status)
+	_, err = e.await(r, nil, progress.Never, status)
 	if errors.Is(err, ErrCanceled) {
 		return ctx.Err()
 	}
@@ -121,8 +135,8 @@ type Backlog struct {
 // Backlog returns what waits for a peer. It grows while the peer does not receive, once the
 // peer's MaxUnexpected is used up, so a publisher can tell which subscriber to skip or evict.
 func (e *Endpoint) Backlog(peer int) Backlog {
-	e.lock()
-	defer e.unlock()
+	e.driver.Lock()
+	defer e.driver.Unlock()
 	return Backlog(e.messages.Backlog(peer))
 }
 
@@ -138,20 +152,32 @@ func (e *Endpoint) StartSend(peer int, tag uint64, data []byte) Request {
 
 // StartSendTo is StartSend with a full envelope.
 func (e *Endpoint) StartSendTo(to Envelope, data []byte) Request {
-	if e.lock(); to.Space > MaxSpace {
-		return e.started(e.messages.Refuse(errReservedSpace))
+	if to.Space > MaxSpace {
+		return e.refuse(errReservedSpace)
 	}
-	return e.started(e.messages.Send(e.envelope(to), data))
+	e.driver.Lock()
+	r := e.sendStarted(to.Peer, e.messages.Send(to.internal(e.driver.MoreFollows(to.Peer)), data))
+	e.driver.Unlock()
+	return r
 }
 
-// TrySend sends a short message if it can complete at once, which takes no Request. It
-// is held back as by StartSend. Otherwise it does nothing, and StartSendTo will wait or say why.
+func (to *Envelope) internal(more bool) msg.Envelope {
+	return msg.Envelope{Peer: to.Peer, Tag: to.Tag, Space: to.Space, Confirm: to.Confirm, Data: to.Data, More: more}
+}
+
+// TrySend sends a short message if the send can complete at once, and so needs no Request. The
+// message may be held back as with StartSend. If TrySend reports false it has done nothing;
+// StartSendTo then queues the message or says what is wrong.
 func (e *Endpoint) TrySend(to Envelope, data []byte) (sent bool) {
-	e.lock()
-	if sent = to.Space <= MaxSpace && e.messages.SendNow(e.envelope(to), data); sent {
-		e.push()
+	if to.Space > MaxSpace {
+		return false
 	}
-	e.unlock()
+	e.driver.Lock()
+	sent = e.messages.SendNow(to.internal(e.driver.MoreFollows(to.Peer)), data)
+	if sent {
+		e.driver.Sent(to.Peer)
+	}
+	e.driver.Unlock()
 	return sent
 }
 
@@ -163,43 +189,43 @@ func (e *Endpoint) StartRecv(peer int, tag uint64, buf []byte) Request {
 
 // StartRecvMatch is StartRecv with a mask and a space.
 func (e *Endpoint) StartRecvMatch(m Match, buf []byte) Request {
-	if e.lock(); m.Space > MaxSpace {
-		return e.started(e.messages.Refuse(errReservedSpace))
+	if m.Space > MaxSpace {
+		return e.refuse(errReservedSpace)
 	}
-	return e.started(e.messages.Recv(msg.Match(m), buf))
+	e.driver.Lock()
+	r := e.started(e.messages.Recv(msg.Match(m), buf))
+	e.driver.Unlock()
+	return r
 }
 
 // StartProbe starts waiting for a message that fits m. The Status describes the
 // message, which stays where it is.
 func (e *Endpoint) StartProbe(m Match) Request {
-	if e.lock(); m.Space > MaxSpace {
-		return e.started(e.messages.Refuse(errReservedSpace))
+	if m.Space > MaxSpace {
+		return e.refuse(errReservedSpace)
 	}
+	e.driver.Lock()
+	defer e.driver.Unlock()
 	return e.started(e.messages.Probe(msg.Match(m)))
 }
 
 // StartClaim is StartProbe, but sets the message aside under Status.Claim. It lets
 // a server learn a message's length before it finds a buffer.
 func (e *Endpoint) StartClaim(m Match) Request {
-	if e.lock(); m.Space > MaxSpace {
-		return e.started(e.messages.Refuse(errReservedSpace))
+	if m.Space > MaxSpace {
+		return e.refuse(errReservedSpace)
 	}
+	e.driver.Lock()
+	defer e.driver.Unlock()
 	return e.started(e.messages.Claim(msg.Match(m)))
 }
 
 // StartRecvClaimed starts receiving a claimed message into buf.
 func (e *Endpoint) StartRecvClaimed(claim Claim, buf []byte) Request {
-	e.lock()
-	return e.started(e.messages.RecvClaimed(claim, buf))
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	return e.started(e.messages.RecvClaimed(msg.Claim(claim), buf))
 }
 
 // Drop discards a claimed message. Its send succeeds, and moves no more payload.
 func (e *Endpoint) Drop(claim Claim) { e.StartRecvClaimed(claim, nil).Abandon() }
-
-// started ends a call that has started op under the lock.
-func (e *Endpoint) started(op *msg.Op) Request {
-	r := Request{e, op, op.Generation}
-	e.push()
-	e.unlock()
-	return r
-}

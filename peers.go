@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/netip"
+	"sync"
+	"time"
 
-	"github.com/xnic-net/xnic/proto/link"
+	"github.com/xnic-net/xnic/internal/address"
 	"github.com/xnic-net/xnic/proto/msg"
 )
 
@@ -28,15 +31,15 @@ func (e *Endpoint) Connect(ctx context.Context, addr string) (peer int, err erro
 	if err := ctx.Err(); err != nil {
 		return unknownPeer, fmt.Errorf("xnic: connect to %s: %w", addr, err)
 	}
-	to, err := resolvePeer(ctx, e.addr, addr)
+	to, err := address.ResolvePeer(ctx, e.stack.Addr(), addr)
 	if err != nil {
 		return unknownPeer, err
 	}
-	e.lock()
-	defer e.unlock()
+	e.driver.Lock()
+	defer e.driver.Unlock()
 	peer, added, err := e.connect(ctx, to)
 	if !added && (errors.Is(err, ErrPeerLost) || errors.Is(err, ErrPeerClosed)) {
-		peer, _, err = e.connect(ctx, to) // the connection that we had was dead
+		peer, _, err = e.connect(ctx, to) // The existing connection was dead.
 	}
 	switch {
 	case err == nil:
@@ -61,12 +64,12 @@ func (e *Endpoint) connect(ctx context.Context, to []netip.AddrPort) (peer int, 
 // AddPeer returns the number of the peer at addr without connecting. The first
 // operation that names the peer connects, and reports any failure to do so.
 func (e *Endpoint) AddPeer(ctx context.Context, addr string) (peer int, err error) {
-	to, err := resolvePeer(ctx, e.addr, addr)
+	to, err := address.ResolvePeer(ctx, e.stack.Addr(), addr)
 	if err != nil {
 		return unknownPeer, err
 	}
-	e.lock()
-	defer e.unlock()
+	e.driver.Lock()
+	defer e.driver.Unlock()
 	if e.closing {
 		return unknownPeer, ErrClosed
 	}
@@ -76,8 +79,8 @@ func (e *Endpoint) AddPeer(ctx context.Context, addr string) (peer int, err erro
 
 // Self returns the peer number under which the endpoint sends to itself.
 func (e *Endpoint) Self() int {
-	e.lock()
-	defer e.unlock()
+	e.driver.Lock()
+	defer e.driver.Unlock()
 	if e.closing {
 		return unknownPeer
 	}
@@ -86,39 +89,53 @@ func (e *Endpoint) Self() int {
 
 // PeerAddr returns the address that a peer has now, or "" if it is unknown or left long ago.
 func (e *Endpoint) PeerAddr(peer int) string {
-	e.lock()
-	defer e.unlock()
+	e.driver.Lock()
+	defer e.driver.Unlock()
 	return e.messages.Addr(peer)
 }
 
 // Gone reports whether a peer has closed or is lost, or the number names none.
 func (e *Endpoint) Gone(peer int) bool {
-	e.lock()
-	defer e.unlock()
+	e.driver.Lock()
+	defer e.driver.Unlock()
 	return e.messages.Gone(peer)
 }
 
-// PeersAt returns the peers at addr from which a message can still be received, oldest
-// first: those that have gone and left some, and then the live ones. There are
-// several of those if addr has connected to several addresses of this endpoint.
+// PeersAt returns the peers at addr from which a message can still be received, oldest first.
+// Those that have gone and left messages come before the live ones. There are several live
+// ones if addr has connected to several addresses of this endpoint.
 func (e *Endpoint) PeersAt(addr netip.AddrPort) []int {
-	e.lock()
-	defer e.unlock()
+	e.driver.Lock()
+	defer e.driver.Unlock()
 	if e.closing {
 		return nil
 	}
 	return e.stack.PeersAt(addr)
 }
 
-// A Route describes the way to a peer: the size of datagrams, the round trip, and
-// whether they hit the queues that each end reads.
-type Route = link.Route
+// A Route describes the network path to a peer.
+type Route struct {
+	// AgreedPayload is the largest UDP payload that both ends accept.
+	AgreedPayload int `json:"agreed_payload"`
+	// Payload is the largest that the path between them is thought to carry, by path MTU discovery.
+	Payload int `json:"payload"`
+	// RoundTrip is the smoothed round-trip time.
+	RoundTrip time.Duration `json:"round_trip_ns"`
+	// Steered says that this end sends from another port than its own, so that receive-side
+	// scaling (RSS) puts its packets on the queue that the peer reads.
+	Steered bool `json:"steered"`
+	// Astray reports RSS misses: the peer's packets land on another queue than ours, and come through the kernel.
+	Astray bool `json:"astray"`
+	// Detour reports the kernel fallback: this end sends through the kernel, since its own frames did not arrive.
+	Detour bool `json:"detour"`
+}
 
-// Route describes the connection to a peer, and reports false if none crosses a device.
+// Route describes the connection to a peer. It reports false if there is none on the endpoint's own device.
 func (e *Endpoint) Route(peer int) (Route, bool) {
-	e.lock()
-	defer e.unlock()
-	return e.stack.Route(peer)
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	route, ok := e.stack.Route(peer)
+	return Route(route), ok
 }
 
 // Evict ends the connection to a peer, and drops the messages from it that have not
@@ -126,12 +143,79 @@ func (e *Endpoint) Route(peer int) (Route, bool) {
 // If sends to it had completed and may not have arrived, Flush or Close says so.
 // For a peer that has already gone, it only drops the messages.
 func (e *Endpoint) Evict(peer int) error {
-	e.lock()
-	defer e.unlock()
+	e.driver.Lock()
+	defer e.driver.Unlock()
 	if e.stack.IsSelf(peer) {
 		return fmt.Errorf("%w: an endpoint cannot evict itself", ErrInvalid)
 	}
 	err := e.messages.Evict(peer)
-	e.push()
+	e.driver.Push()
 	return err
+}
+
+// A PeerEvent is a peer's arrival or departure.
+type PeerEvent struct {
+	Peer int
+	Addr string
+	// Err is nil for an arrival. For a departure it matches ErrPeerClosed or
+	// ErrPeerLost, or ErrClosed if it is this endpoint that closes.
+	Err error
+}
+
+// An eventQueue delivers events without the endpoint's lock, so that a slow
+// handler delays no packet and a handler may call the endpoint.
+type eventQueue struct {
+	onPeer func(PeerEvent)
+	logger *slog.Logger
+
+	mu       sync.Mutex
+	pending  []PeerEvent
+	draining bool
+}
+
+func (q *eventQueue) add(event msg.Event) {
+	if q.onPeer == nil && q.logger == nil {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.pending = append(q.pending, PeerEvent(event))
+	if !q.draining {
+		q.draining = true
+		go q.drain()
+	}
+}
+
+func (q *eventQueue) take() []PeerEvent {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	events := q.pending
+	q.pending = nil
+	q.draining = len(events) > 0
+	return events
+}
+
+func (q *eventQueue) drain() {
+	for {
+		events := q.take()
+		if len(events) == 0 {
+			return
+		}
+		for _, event := range events {
+			q.log(event)
+			if q.onPeer != nil {
+				q.onPeer(event)
+			}
+		}
+	}
+}
+
+func (q *eventQueue) log(event PeerEvent) {
+	switch {
+	case q.logger == nil:
+	case event.Err == nil:
+		q.logger.Debug("xnic: peer arrived", "peer", event.Peer, "addr", event.Addr)
+	default:
+		q.logger.Info("xnic: peer left", "peer", event.Peer, "addr", event.Addr, "cause", event.Err)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"unsafe"
 
 	"github.com/xnic-net/xnic/proto/coll"
 	"github.com/xnic-net/xnic/proto/coll/plan"
@@ -63,7 +64,7 @@ func Allreduce[T Number](ctx context.Context, g *Group, send, recv []T, op Opera
 
 // StartAllreduce is Allreduce that never blocks.
 func StartAllreduce[T Number](g *Group, send, recv []T, op Operator[T]) Request {
-	return g.endpoint.started(reduce(g.locked(), plan.Allreduce, 0, send, recv, op))
+	return g.begin(func() *msg.Op { return reduce(g, plan.Allreduce, 0, send, recv, op) })
 }
 
 // Reduce is Allreduce with a result only at the root. Other ranks' recv is ignored.
@@ -73,7 +74,7 @@ func Reduce[T Number](ctx context.Context, g *Group, root int, send, recv []T, o
 
 // StartReduce is Reduce that never blocks.
 func StartReduce[T Number](g *Group, root int, send, recv []T, op Operator[T]) Request {
-	return g.endpoint.started(reduce(g.locked(), plan.Reduce, root, send, recv, op))
+	return g.begin(func() *msg.Op { return reduce(g, plan.Reduce, root, send, recv, op) })
 }
 
 // ReduceScatter combines every rank's send, which is Size blocks, and fills recv with
@@ -84,7 +85,7 @@ func ReduceScatter[T Number](ctx context.Context, g *Group, send, recv []T, op O
 
 // StartReduceScatter is ReduceScatter that never blocks.
 func StartReduceScatter[T Number](g *Group, send, recv []T, op Operator[T]) Request {
-	return g.endpoint.started(reduce(g.locked(), plan.ReduceScatter, 0, send, recv, op))
+	return g.begin(func() *msg.Op { return reduce(g, plan.ReduceScatter, 0, send, recv, op) })
 }
 
 var errNoOperator = errors.New("the operator is nil")
@@ -92,14 +93,45 @@ var errNoOperator = errors.New("the operator is nil")
 func reduce[T Number](g *Group, o plan.Operation, root int, send, recv []T, op Operator[T]) *msg.Op {
 	element := reflect.TypeFor[T]()
 	data := coll.Data{In: Bytes(send), Out: Bytes(recv), Combiner: combiner[T](op), Kind: uint8(element.Kind())}
-	c, fault := plan.Call{Operation: o, Root: root, Size: len(data.In), Element: int(element.Size())}, error(nil)
+	c := plan.Call{Operation: o, Root: root, Size: len(data.In), Element: int(element.Size())}
+	var fault error
 	switch {
 	case op == nil:
 		fault = errNoOperator
 	case o == plan.ReduceScatter:
-		c.Size, fault = len(data.Out), wantLen("send", data.In, g.Size()*len(data.Out))
+		c.Size = len(data.Out)
+		fault = wantLen("send", data.In, g.Size()*len(data.Out))
 	case o == plan.Allreduce || root == g.Rank():
 		c.InPlace, fault = placeOf(data.In, data.Out, 0, c.Size)
 	}
 	return g.start(c, data, fault)
+}
+
+// Real is the types of numbers that have an order.
+type Real interface {
+	~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr | ~float32 | ~float64
+}
+
+// Number is the types whose slices [Bytes] and the reductions take.
+type Number interface {
+	Real | ~complex64 | ~complex128
+}
+
+// Bytes returns the memory of a slice of numbers, to send from or receive into. It
+// makes no copy. Every platform that xnic runs on lays numbers out alike.
+func Bytes[T Number](numbers []T) []byte {
+	first := unsafe.SliceData(numbers)
+	return unsafe.Slice((*byte)(unsafe.Pointer(first)), len(numbers)*int(unsafe.Sizeof(*first)))
+}
+
+// numbers is the reverse, for bytes that are aligned.
+func numbers[T Number](b []byte) []T {
+	first := (*T)(unsafe.Pointer(unsafe.SliceData(b)))
+	return unsafe.Slice(first, len(b)/int(unsafe.Sizeof(*first)))
+}
+
+// offsetIn returns where b starts, counted from the start of a, and whether they share a byte.
+func offsetIn(a, b []byte) (offset int, overlap bool) {
+	offset = int(uintptr(unsafe.Pointer(unsafe.SliceData(b))) - uintptr(unsafe.Pointer(unsafe.SliceData(a))))
+	return offset, len(a) > 0 && len(b) > 0 && offset < len(a) && -offset < len(b)
 }

@@ -8,23 +8,27 @@ import (
 )
 
 // Rights says what peers may do with registered memory.
-type Rights = msg.Rights
+type Rights uint8
 
 // The rights. Atomic operations need both.
 const (
-	RemoteRead  = msg.Read
-	RemoteWrite = msg.Write
+	RemoteRead  = Rights(msg.Read)
+	RemoteWrite = Rights(msg.Write)
 )
 
 // A Handle is 16 bytes that name registered memory. Send it to a peer in a message.
 // Any peer that has it may use it, and none can guess one that Register has made.
-type Handle = msg.Handle
+type Handle [16]byte
 
 // A Remote is a place in a peer's registered memory.
 type Remote struct {
 	Peer   int
 	Handle Handle
 	Offset int
+}
+
+func (at *Remote) internal(more bool) msg.Remote {
+	return msg.Remote{Peer: at.Peer, Handle: msg.Handle(at.Handle), Offset: at.Offset, More: more}
 }
 
 // Register lets peers read or write memory with no call on this side, until
@@ -44,42 +48,43 @@ type Remote struct {
 func (e *Endpoint) Register(memory []byte, rights Rights) (Handle, error) {
 	var secret [8]byte
 	fillRandom(secret[:])
-	e.lock()
-	defer e.unlock()
-	return e.messages.Register(memory, rights, binary.LittleEndian.Uint64(secret[:]))
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	h, err := e.messages.Register(memory, msg.Rights(rights), binary.LittleEndian.Uint64(secret[:]))
+	return Handle(h), err
 }
 
 // RegisterKey is Register under a number that the caller picks, so that no handle need be
 // sent. Any peer can guess it. KeyHandle gives the handle, here and at the peers.
 func (e *Endpoint) RegisterKey(key uint64, memory []byte, rights Rights) error {
-	e.lock()
-	defer e.unlock()
-	return e.messages.RegisterKey(key, memory, rights)
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	return e.messages.RegisterKey(key, memory, msg.Rights(rights))
 }
 
 // KeyHandle names the memory that RegisterKey has been given with a key.
-func KeyHandle(key uint64) Handle { return msg.KeyHandle(key) }
+func KeyHandle(key uint64) Handle { return Handle(msg.KeyHandle(key)) }
 
 // Deregister takes memory back. Once it has returned no peer touches that memory:
 // later accesses, and transfers that were under way, fail with ErrAccess.
 func (e *Endpoint) Deregister(h Handle) error {
-	e.lock()
-	defer e.unlock()
-	err := e.messages.Deregister(h)
-	e.push()
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	err := e.messages.Deregister(msg.Handle(h))
+	e.driver.Push()
 	return err
 }
 
 // Put writes data to remote memory, and returns when the bytes are there. If it is
 // out of bounds or not allowed, it fails with ErrAccess and changes no byte. If it is
-// canceled with ErrAborted, some may have changed, until a Flush has returned.
+// canceled with ErrAborted, some bytes may have changed, and more may until a Flush has returned.
 func (e *Endpoint) Put(ctx context.Context, to Remote, data []byte) error {
 	if err := ctx.Err(); err != nil {
 		return notSent(err)
 	}
-	e.lock()
-	defer e.unlock()
-	return e.complete(ctx, e.messages.Put(e.remote(to), data), nil)
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	return e.complete(ctx, e.messages.Put(to.internal(false), data), nil)
 }
 
 // Get fills buf from remote memory.
@@ -87,9 +92,9 @@ func (e *Endpoint) Get(ctx context.Context, from Remote, buf []byte) error {
 	if err := ctx.Err(); err != nil {
 		return notSent(err)
 	}
-	e.lock()
-	defer e.unlock()
-	return e.complete(ctx, e.messages.Get(e.remote(from), buf), nil)
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	return e.complete(ctx, e.messages.Get(from.internal(false), buf), nil)
 }
 
 // FetchAdd adds delta to a remote uint64, exactly once, and returns what it held
@@ -98,9 +103,9 @@ func (e *Endpoint) FetchAdd(ctx context.Context, at Remote, delta uint64) (old u
 	if err := ctx.Err(); err != nil {
 		return 0, notSent(err)
 	}
-	e.lock()
-	defer e.unlock()
-	return e.completeAtomic(ctx, e.messages.FetchAdd(e.remote(at), delta))
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	return e.completeAtomic(ctx, e.messages.FetchAdd(at.internal(false), delta))
 }
 
 // CompareAndSwap replaces a remote uint64 if it holds old, and returns what it held:
@@ -109,9 +114,9 @@ func (e *Endpoint) CompareAndSwap(ctx context.Context, at Remote, old, replaceme
 	if err := ctx.Err(); err != nil {
 		return 0, notSent(err)
 	}
-	e.lock()
-	defer e.unlock()
-	return e.completeAtomic(ctx, e.messages.CompareAndSwap(e.remote(at), old, replacement))
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	return e.completeAtomic(ctx, e.messages.CompareAndSwap(at.internal(false), old, replacement))
 }
 
 func (e *Endpoint) completeAtomic(ctx context.Context, op *msg.Op) (uint64, error) {
@@ -122,24 +127,28 @@ func (e *Endpoint) completeAtomic(ctx context.Context, op *msg.Op) (uint64, erro
 
 // StartPut is Put that never blocks. The Request owns data until it has finished.
 func (e *Endpoint) StartPut(to Remote, data []byte) Request {
-	e.lock()
-	return e.started(e.messages.Put(e.remote(to), data))
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	return e.sendStarted(to.Peer, e.messages.Put(to.internal(e.driver.MoreFollows(to.Peer)), data))
 }
 
 // StartGet is Get that never blocks. The Request owns buf until it has finished.
 func (e *Endpoint) StartGet(from Remote, buf []byte) Request {
-	e.lock()
-	return e.started(e.messages.Get(e.remote(from), buf))
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	return e.sendStarted(from.Peer, e.messages.Get(from.internal(e.driver.MoreFollows(from.Peer)), buf))
 }
 
 // StartFetchAdd is FetchAdd that never blocks. Its result is Status.Value.
 func (e *Endpoint) StartFetchAdd(at Remote, delta uint64) Request {
-	e.lock()
-	return e.started(e.messages.FetchAdd(e.remote(at), delta))
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	return e.sendStarted(at.Peer, e.messages.FetchAdd(at.internal(e.driver.MoreFollows(at.Peer)), delta))
 }
 
 // StartCompareAndSwap is CompareAndSwap that never blocks. Its result is Status.Value.
 func (e *Endpoint) StartCompareAndSwap(at Remote, old, replacement uint64) Request {
-	e.lock()
-	return e.started(e.messages.CompareAndSwap(e.remote(at), old, replacement))
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	return e.sendStarted(at.Peer, e.messages.CompareAndSwap(at.internal(e.driver.MoreFollows(at.Peer)), old, replacement))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/proto/msg"
 )
 
@@ -18,6 +19,31 @@ type Request struct {
 	generation uint64
 }
 
+func (e *Endpoint) request(op *msg.Op) Request {
+	return Request{endpoint: e, op: op, generation: op.Generation}
+}
+
+// started transmits what a new operation has made ready, and returns its Request. The lock is held.
+func (e *Endpoint) started(op *msg.Op) Request {
+	r := e.request(op)
+	e.driver.Push()
+	return r
+}
+
+// sendStarted is started for a send or a remote access, which counts towards the corking.
+func (e *Endpoint) sendStarted(peer int, op *msg.Op) Request {
+	r := e.request(op)
+	e.driver.Sent(peer)
+	return r
+}
+
+// refuse returns a Request that has failed with err.
+func (e *Endpoint) refuse(err error) Request {
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	return e.started(e.messages.Refuse(err))
+}
+
 // current reports whether r still stands for its operation. The lock is held.
 func (r Request) current() bool { return r.op.Generation == r.generation }
 
@@ -28,7 +54,7 @@ func (r Request) collectable() bool { return r.current() && !r.op.Notified() && 
 // and the request stays pending, still owning its buffer. A result that is already there
 // is returned even if ctx has ended, so a loop that must stop checks ctx itself.
 func (r Request) Wait(ctx context.Context) (Status, error) {
-	status, done, err := r.await(ctx.Done(), never)
+	status, done, err := r.await(ctx.Done(), progress.Never)
 	if !done && err == nil {
 		return status, ctx.Err()
 	}
@@ -41,14 +67,14 @@ func (r Request) WaitUntil(deadline time.Time) (Status, error) {
 	if r.endpoint == nil {
 		return Status{}, nil
 	}
-	status, done, err := r.await(nil, deadline.Sub(r.endpoint.epoch))
+	status, done, err := r.await(nil, r.endpoint.driver.At(deadline))
 	if !done && err == nil {
 		return status, context.DeadlineExceeded
 	}
 	return status, err
 }
 
-// Test drives the endpoint once, never sleeps, and returns the result if there is one.
+// Test polls the endpoint once, never sleeps, and returns the result if there is one.
 func (r Request) Test() (st Status, done bool, err error) { return r.await(nil, 0) }
 
 func (r Request) await(cancel <-chan struct{}, deadline time.Duration) (status Status, done bool, err error) {
@@ -56,36 +82,21 @@ func (r Request) await(cancel <-chan struct{}, deadline time.Duration) (status S
 	if e == nil {
 		return status, true, nil
 	}
-	e.lock()
+	e.driver.Lock()
 	done, err = e.await(r, cancel, deadline, &status)
-	e.unlock()
+	e.driver.Unlock()
 	return status, done, err
 }
 
-// await drives the endpoint until r has a result, which it collects, or the wait
+// await polls the endpoint until r has a result, which it collects, or the wait
 // ends. status may be nil.
 func (e *Endpoint) await(r Request, cancel <-chan struct{}, deadline time.Duration, status *Status) (done bool, err error) {
 	if !r.collectable() {
 		return !r.current() || r.op.Done(), ErrStale
 	}
-	e.waited()
-	if e.push(); !r.op.Done() && deadline > 0 && e.mayGlance() {
-		if e.glance(); r.op.Done() {
-			e.visits++
-		}
-	}
-	switch {
-	case r.op.Done():
-	case deadline <= 0:
-		e.poll()
-		e.stack.FailDeserted(func(op *msg.Op) bool { return op == r.op })
-	default:
-		w := e.newWaiter()
-		w.cancel, w.deadline, w.op, r.op.Waiter = cancel, deadline, r.op, w
-		if e.wait(w); !r.current() {
-			return true, ErrStale
-		}
-		r.op.Waiter = nil
+	e.driver.Await(r.op, cancel, deadline)
+	if !r.current() { // Another goroutine has abandoned it meanwhile.
+		return true, ErrStale
 	}
 	if !r.op.Done() {
 		return false, nil
@@ -96,7 +107,7 @@ func (e *Endpoint) await(r Request, cancel <-chan struct{}, deadline time.Durati
 func (e *Endpoint) collect(op *msg.Op, status *Status) error {
 	result, err := op.Result()
 	if status != nil {
-		*status = Status(*result)
+		status.set(result)
 	}
 	e.messages.Release(op)
 	return err
@@ -104,13 +115,14 @@ func (e *Endpoint) collect(op *msg.Op, status *Status) error {
 
 // complete waits for an operation that no Request stands for, and cancels it if ctx ends.
 func (e *Endpoint) complete(ctx context.Context, op *msg.Op, status *Status) error {
-	done, err := e.await(Request{e, op, op.Generation}, ctx.Done(), never, status)
+	done, err := e.await(e.request(op), ctx.Done(), progress.Never, status)
 	if done {
 		return err
 	}
 	e.messages.Cancel(op)
-	e.push()
-	switch err := e.collect(op, status); {
+	e.driver.Push()
+	err = e.collect(op, status)
+	switch {
 	case errors.Is(err, ErrNotSent):
 		return notSent(ctx.Err())
 	case errors.Is(err, ErrAborted):
@@ -121,9 +133,12 @@ func (e *Endpoint) complete(ctx context.Context, op *msg.Op, status *Status) err
 
 func notSent(cause error) error { return fmt.Errorf("%w; %w", cause, ErrNotSent) }
 
-// Cancel finishes the request now, unless it has finished, and frees its buffer. Wait
-// then tells what happened: the ordinary result; ErrCanceled, if no message was
-// consumed; or ErrAborted, which the other side gets too, if one had been matched.
+// Cancel finishes the request now, and frees its buffer. Wait then tells what happened:
+//
+//   - the ordinary result, if the request had finished already;
+//   - ErrCanceled, if no message was consumed;
+//   - ErrAborted, if a message had been matched. The other side gets that error too.
+//
 // A message whose send has completed is never aborted, but waits for another receive.
 // After either error, a receive's buffer may hold part of a message.
 func (r Request) Cancel() {
@@ -136,10 +151,11 @@ func (r Request) Retract() {
 	r.change(func(e *Endpoint) { e.messages.Retract(r.op) })
 }
 
-// Abandon gives up the request, its result and its buffer. A receive or claim stays
-// posted to swallow its message, so that a call that has timed out leaks no late
-// reply. It lasts until that message comes or its peer goes, or until half a million more
-// have been abandoned; for AnyPeer, AnyTag or a mask, 16,384 more. A send is canceled.
+// Abandon gives up the request, its result and its buffer. A send is canceled.
+//
+// A receive or claim stays posted to discard its message, so that the late reply to a call that
+// has timed out is not kept for ever. It stays until that message comes or its peer goes, or until
+// half a million more have been abandoned. With AnyPeer, AnyTag or a mask, that limit is 16,384.
 func (r Request) Abandon() {
 	r.change(func(e *Endpoint) { e.messages.Abandon(r.op) })
 }
@@ -159,10 +175,10 @@ func (r Request) change(apply func(*Endpoint)) {
 	if e == nil {
 		return
 	}
-	e.lock()
+	e.driver.Lock()
 	if r.current() {
 		apply(e)
-		e.push()
+		e.driver.Push()
 	}
-	e.unlock()
+	e.driver.Unlock()
 }

@@ -6,44 +6,54 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/proto/msg"
 )
 
-// WaitAll waits for the requests in turn, and returns the first error among their
-// results. It sets each that it has collected to the zero Request, so that if ctx
-// ends first, which it reports, the slice holds those that remain. It passes over
-// those that have been collected, so it can be called again with the same arguments.
+// WaitAll waits for the requests in turn, and returns the first error among their results.
+// It sets each request that it has collected to the zero Request.
+//
+// If ctx ends first, the error includes that of ctx, and the slice holds the requests that remain.
+// WaitAll skips those that have been collected, so it can be called again with the same arguments.
 func WaitAll(ctx context.Context, requests ...Request) error {
 	var first error
 	cancel := ctx.Done()
-	for i := 0; i < len(requests); {
-		e := requests[i].endpoint
+	for len(requests) > 0 {
+		e := requests[0].endpoint
 		if e == nil {
-			i++
+			requests = requests[1:]
 			continue
 		}
-		e.lock()
-		for ; i < len(requests) && requests[i].endpoint == e; i++ {
-			if !requests[i].current() {
-				requests[i] = Request{}
-				continue
-			}
-			done, err := e.await(requests[i], cancel, never, nil)
-			if !done && err == nil {
-				e.unlock()
-				if first == nil {
-					return ctx.Err()
-				}
-				return errors.Join(first, ctx.Err())
-			}
-			requests[i] = Request{}
-			if first == nil {
-				first = err
-			}
+		n, canceled := e.awaitLeading(requests, cancel, &first)
+		if canceled && first == nil {
+			return ctx.Err()
 		}
-		e.unlock()
+		if canceled {
+			return errors.Join(first, ctx.Err())
+		}
+		requests = requests[n:]
 	}
 	return first
+}
+
+// awaitLeading collects the first n requests, which are this endpoint's, under one hold of the
+// lock. It stores the first error among their results in first, unless that has one.
+func (e *Endpoint) awaitLeading(requests []Request, cancel <-chan struct{}, first *error) (n int, canceled bool) {
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	for ; n < len(requests) && requests[n].endpoint == e; n++ {
+		if requests[n].current() {
+			done, err := e.await(requests[n], cancel, progress.Never, nil)
+			if !done && err == nil {
+				return n, true
+			}
+			if *first == nil {
+				*first = err
+			}
+		}
+		requests[n] = Request{}
+	}
+	return n, false
 }
 
 // WaitAny waits for one of the requests, which belong to one endpoint, sets it to the
@@ -61,8 +71,8 @@ func WaitAny(ctx context.Context, requests ...Request) (index int, st Status, er
 	if slices.ContainsFunc(requests, func(r Request) bool { return r.endpoint != nil && r.endpoint != e }) {
 		return -1, st, fmt.Errorf("%w: WaitAny needs the requests of one endpoint", ErrInvalid)
 	}
-	e.lock()
-	defer e.unlock()
+	e.driver.Lock()
+	defer e.driver.Unlock()
 	// A wait also ends when another goroutine abandons a request, and is then made again.
 	for waited := false; keepCollectable(requests); waited = true {
 		index = e.nextFinished(requests)
@@ -73,7 +83,7 @@ func WaitAny(ctx context.Context, requests ...Request) (index int, st Status, er
 			return index, st, err
 		case waited && ctx.Err() != nil:
 			return -1, st, ctx.Err()
-		case e.stopped:
+		case e.driver.Stopped():
 			return -1, st, ErrClosed
 		}
 		e.waitForOne(ctx, requests)
@@ -119,14 +129,13 @@ func (e *Endpoint) nextFinished(requests []Request) int {
 }
 
 func (e *Endpoint) waitForOne(ctx context.Context, requests []Request) {
-	w := e.newWaiter()
-	w.cancel = ctx.Done()
+	w := e.driver.NewWaiter(ctx.Done(), progress.Never)
 	for _, r := range requests {
 		if r.endpoint != nil {
-			w.op, r.op.Waiter = r.op, w
+			w.Watch(r.op)
 		}
 	}
-	e.wait(w)
+	e.driver.Wait(w)
 	for _, r := range requests {
 		if r.endpoint != nil && r.current() {
 			r.op.Waiter = nil
@@ -141,30 +150,30 @@ type Completion struct {
 	Err    error
 }
 
-// Poll drives the endpoint once and never sleeps. It fills completions with results,
+// Poll polls the endpoint once and never sleeps. It fills completions with results,
 // in the order in which their requests finished, and returns how many.
 func (e *Endpoint) Poll(completions []Completion) (n int) {
-	e.lock()
-	defer e.unlock()
-	e.poll()
-	e.stack.FailDeserted((*msg.Op).Notified)
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	e.driver.Poll((*msg.Op).Notified)
 	for ; n < len(completions); n++ {
 		op, cookie := e.messages.NextCompleted()
 		if op == nil {
 			break
 		}
 		c := &completions[n]
-		c.Cookie, c.Err = cookie, e.collect(op, &c.Status)
+		c.Cookie = cookie
+		c.Err = e.collect(op, &c.Status)
 	}
 	return n
 }
 
-// WaitCompletion drives the endpoint, or sleeps, until [Endpoint.Poll] has a result to return.
+// WaitCompletion blocks until [Endpoint.Poll] has a result to return.
 func (e *Endpoint) WaitCompletion(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	e.lock()
-	defer e.unlock()
+	e.driver.Lock()
+	defer e.driver.Unlock()
 	return e.complete(ctx, e.messages.Listen(), nil)
 }

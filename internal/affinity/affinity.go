@@ -66,7 +66,8 @@ func Do(cpus []int, start func() error) error {
 func Dedicate(cpus []int) (undo func(), err error) {
 	var wanted, granted unix.CPUSet
 	for _, cpu := range cpus {
-		if wanted.Set(max(cpu, 0)); cpu < 0 || !wanted.IsSet(cpu) {
+		wanted.Set(max(cpu, 0))
+		if cpu < 0 || !wanted.IsSet(cpu) {
 			return nil, fmt.Errorf("there is no CPU %d; lscpu lists them", cpu)
 		}
 	}
@@ -85,7 +86,8 @@ func Dedicate(cpus []int) (undo func(), err error) {
 	// The kernel silently leaves out CPUs that the process may not use.
 	if unix.SchedSetaffinity(0, &wanted) != nil || unix.SchedGetaffinity(0, &granted) != nil || granted != wanted {
 		undo()
-		return nil, fmt.Errorf("cannot run on the CPUs %v: each must be online and in this process's cpuset; lscpu lists them", cpus)
+		return nil, fmt.Errorf("cannot run on the CPUs %v: each must be online and in this process's cpuset; "+
+			"lscpu lists them", cpus)
 	}
 	return undo, nil
 }

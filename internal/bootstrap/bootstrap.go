@@ -9,15 +9,15 @@ import (
 	"github.com/xnic-net/xnic/internal/model"
 )
 
-// The steps. The digit is the version of what they exchange.
+// The keys of the steps in the launcher's store. The digit is the version of what they exchange.
 const (
-	stepCards    = "xnic1-card"
-	stepKeys     = "xnic1-key"
-	stepStations = "xnic1-station"
+	stepHellos = "xnic1-card"
+	stepKeys   = "xnic1-key"
+	stepAddrs  = "xnic1-station"
 )
 
-// A Wish is what a rank has been told about its address and key. All may be zero.
-type Wish struct {
+// A Request is what a rank has been told about its address and key. All may be zero.
+type Request struct {
 	Addr      netip.Addr
 	Interface string // a name or a subnet
 	Key       []byte
@@ -25,46 +25,46 @@ type Wish struct {
 	Exclusive bool
 	// Profile counts only at rank 0.
 	Profile *model.Profile
-	// Trouble is a reason why this rank cannot join at all.
-	Trouble error
+	// Err is a reason why this rank cannot join at all.
+	Err error
 }
 
-// A card is a rank's first report.
-type card struct {
+// A hello is a rank's first report.
+type hello struct {
 	host
 	PublicKey []byte `json:"k"`
 	Exclusive bool   `json:"x,omitempty"`
 }
 
-// A plan is the verdict on the cards.
+// A plan is rank 0's decision on the hellos.
 type plan struct {
-	// Anchor is the address of rank 0, to which the others look up their routes. It
+	// RootAddr is the address of rank 0, to which the others look up their routes. It
 	// is on loopback if all share a host.
-	Anchor netip.Addr `json:"a"`
-	// KeyCheck tells ranks with another Wish.Key than rank 0's.
+	RootAddr netip.Addr `json:"a"`
+	// KeyCheck lets a rank find out that its Request.Key differs from rank 0's.
 	KeyCheck []byte `json:"c"`
 	// Hosts numbers the host of each rank.
 	Hosts   []int          `json:"h"`
 	Profile *model.Profile `json:"p,omitempty"`
 }
 
-// A station is a rank's second report.
-type station struct {
+// A listener is a rank's second report.
+type listener struct {
 	Addr netip.AddrPort `json:"a"`
 }
 
-// A Seat is what a rank needs to start listening.
-type Seat struct {
+// An Assignment is what a rank needs to start listening.
+type Assignment struct {
 	Addr netip.Addr
-	// Ranks is the number on its host, itself included.
-	Ranks int
-	Key   []byte
+	// LocalRanks is the number of ranks on its host, itself included.
+	LocalRanks int
+	Key        []byte
 	// Profile is that of rank 0, or nil.
 	Profile *model.Profile
 }
 
-// A Roster lists the ranks of a job.
-type Roster struct {
+// Ranks lists the ranks of a job.
+type Ranks struct {
 	Addrs []netip.AddrPort `json:"a"`
 	// Hosts numbers the host of each rank, in the order of their first ranks.
 	Hosts []int `json:"-"`
@@ -72,45 +72,49 @@ type Roster struct {
 	Key []byte `json:"-"`
 }
 
-// Join takes this rank through the muster. It calls open at most once, which returns
-// the seat's address with its port. No rank learns an address before every open has returned.
-func Join(ctx context.Context, s Store, wish Wish, open func(Seat) (netip.AddrPort, error)) (Roster, error) {
-	self, err := describeHost(wish)
-	box, boxErr := newLetterbox()
-	p, err := confer(ctx, s, stepCards, card{self, box.public, wish.Exclusive}, errors.Join(wish.Trouble, err, boxErr), func(cards []card) (plan, error) {
-		p, err := makePlan(ctx, s, cards, wish.Key)
-		p.Profile = wish.Profile
+// Join takes this rank through the bootstrap. It calls open at most once, which returns the
+// assigned address with its port. No rank learns an address before every rank's open has returned.
+func Join(ctx context.Context, s Store, request Request, open func(Assignment) (netip.AddrPort, error)) (Ranks, error) {
+	self, hostErr := describeHost(request)
+	pair, pairErr := newKeyPair()
+	mine := hello{host: self, PublicKey: pair.public, Exclusive: request.Exclusive}
+	p, err := exchange(ctx, s, stepHellos, mine, errors.Join(request.Err, hostErr, pairErr), func(hellos []hello) (plan, error) {
+		p, err := makePlan(ctx, s, hellos, request.Key)
+		p.Profile = request.Profile
 		return p, err
 	})
-	if err == nil && p.Profile != nil && p.Profile.Check() != nil {
-		err = errors.New("the launcher has garbled the profile")
-	}
 	if err != nil {
-		return Roster{}, err
+		return Ranks{}, err
+	}
+	if p.Profile != nil && p.Profile.Check() != nil {
+		return Ranks{}, errors.New("the launcher has garbled the profile")
 	}
 	sealed, err := s.GetBytes(ctx, key(stepKeys, s.Rank()))
 	if err != nil {
-		return Roster{}, err
+		return Ranks{}, err
 	}
-	var mine station
+
+	// A failure from here on is reported in the second exchange, so that the other ranks learn of it.
+	var own listener
 	var addr netip.Addr
-	jobKey, trouble := box.open(sealed, wish.Key, p.KeyCheck)
-	if trouble == nil {
-		addr, trouble = self.addressFor(p.Anchor)
+	jobKey, ownErr := pair.open(sealed, request.Key, p.KeyCheck)
+	if ownErr == nil {
+		addr, ownErr = self.addressFor(p.RootAddr)
 	}
-	if trouble == nil {
-		mine.Addr, trouble = open(Seat{addr, p.ranksBeside(s.Rank()), jobKey, p.Profile})
+	if ownErr == nil {
+		own.Addr, ownErr = open(Assignment{Addr: addr, LocalRanks: p.localRanks(s.Rank()), Key: jobKey, Profile: p.Profile})
 	}
-	roster, err := confer(ctx, s, stepStations, mine, trouble, makeRoster)
-	if err == nil && (len(roster.Addrs) != s.Size() || len(p.Hosts) != s.Size() || roster.Addrs[s.Rank()] != mine.Addr) {
+	ranks, err := exchange(ctx, s, stepAddrs, own, ownErr, listRanks)
+	if err == nil && (len(ranks.Addrs) != s.Size() || len(p.Hosts) != s.Size() || ranks.Addrs[s.Rank()] != own.Addr) {
 		err = errors.New("the launcher has garbled the addresses of the ranks")
 	}
-	roster.Hosts, roster.Key = p.Hosts, jobKey
-	return roster, err
+	ranks.Hosts = p.Hosts
+	ranks.Key = jobKey
+	return ranks, err
 }
 
-// ranksBeside returns the number of ranks on the host of one, itself included.
-func (p *plan) ranksBeside(rank int) (n int) {
+// localRanks returns the number of ranks on the host of one, itself included.
+func (p *plan) localRanks(rank int) (n int) {
 	for _, host := range p.Hosts {
 		if rank < len(p.Hosts) && host == p.Hosts[rank] {
 			n++
@@ -119,16 +123,17 @@ func (p *plan) ranksBeside(rank int) (n int) {
 	return n
 }
 
-func makePlan(ctx context.Context, s Store, cards []card, userKey []byte) (p plan, err error) {
-	if err := checkExclusive(cards); err != nil {
+func makePlan(ctx context.Context, s Store, hellos []hello, userKey []byte) (p plan, err error) {
+	if err := checkExclusive(hellos); err != nil {
 		return p, err
 	}
 	var hosts []host
 	numbers := map[string]int{}
 	secret := newSecret()
-	for rank, c := range cards {
+	for rank, c := range hellos {
 		if _, known := numbers[c.ID]; !known {
-			numbers[c.ID], hosts = len(hosts), append(hosts, c.host)
+			numbers[c.ID] = len(hosts)
+			hosts = append(hosts, c.host)
 		}
 		p.Hosts = append(p.Hosts, numbers[c.ID])
 		sealed, err := seal(secret, c.PublicKey)
@@ -139,40 +144,45 @@ func makePlan(ctx context.Context, s Store, cards []card, userKey []byte) (p pla
 			return p, fmt.Errorf("send the job's key to rank %d: %w", rank, err)
 		}
 	}
-	if _, p.KeyCheck, err = derive(secret, userKey); err != nil {
+	_, p.KeyCheck, err = derive(secret, userKey)
+	if err != nil {
 		return p, err
 	}
-	p.Anchor, err = chooseAnchor(ctx, hosts)
+	p.RootAddr, err = chooseRootAddr(ctx, hosts)
 	return p, err
 }
 
 // checkExclusive comes before any rank opens its port, and announces the address on it.
-func checkExclusive(cards []card) error {
+func checkExclusive(hellos []hello) error {
 	owners := map[netip.Addr]int{}
-	for rank, c := range cards {
+	for rank, c := range hellos {
 		if !c.Pinned || len(c.Addrs) == 0 {
 			continue
 		}
 		addr := c.Addrs[0].Addr()
-		if other, taken := owners[addr]; taken && (c.Exclusive || cards[other].Exclusive) {
-			return fmt.Errorf("ranks %d and %d both have the address %v, and a DPDK port serves one process; list an address for each host in XNIC_DPDK_ADDR "+
-				"and run one rank on each, or let xnic node own the port and set XNIC_DEVICE=node", other, rank, addr)
+		if other, taken := owners[addr]; taken && (c.Exclusive || hellos[other].Exclusive) {
+			return fmt.Errorf("ranks %d and %d both have the address %v, and a DPDK port serves one process; "+
+				"list an address for each host in XNIC_DPDK_ADDR and run one rank on each, "+
+				"or let xnic node own the port and set XNIC_DEVICE=node", other, rank, addr)
 		}
 		owners[addr] = rank
 	}
 	return nil
 }
 
-func makeRoster(stations []station) (r Roster, err error) {
+func listRanks(listeners []listener) (r Ranks, err error) {
 	ranks := map[netip.AddrPort]int{}
-	for rank, s := range stations {
+	for rank, s := range listeners {
 		if other, taken := ranks[s.Addr]; taken {
-			return r, fmt.Errorf("ranks %d and %d both have the address %v; set XNIC_IFACE to a network that joins their hosts", other, rank, s.Addr)
+			return r, fmt.Errorf("ranks %d and %d both have the address %v; set XNIC_IFACE to a network that joins their hosts",
+				other, rank, s.Addr)
 		}
-		if first := stations[0].Addr; s.Addr.Addr().Is4() != first.Addr().Is4() {
-			return r, fmt.Errorf("rank 0 has the address %v and rank %d has %v; set XNIC_IFACE to a subnet that all hosts are on", first, rank, s.Addr)
+		if first := listeners[0].Addr; s.Addr.Addr().Is4() != first.Addr().Is4() {
+			return r, fmt.Errorf("rank 0 has the address %v and rank %d has %v; set XNIC_IFACE to a subnet that all hosts are on",
+				first, rank, s.Addr)
 		}
-		ranks[s.Addr], r.Addrs = rank, append(r.Addrs, s.Addr)
+		ranks[s.Addr] = rank
+		r.Addrs = append(r.Addrs, s.Addr)
 	}
 	return r, nil
 }

@@ -8,24 +8,24 @@ import (
 	"testing"
 )
 
-func listenOn(seat Seat) (netip.AddrPort, error) {
-	return netip.AddrPortFrom(seat.Addr, 7400), nil
+func listenOn(given Assignment) (netip.AddrPort, error) {
+	return netip.AddrPortFrom(given.Addr, 7400), nil
 }
 
 func TestTheStoreNeverSeesTheKey(t *testing.T) {
 	store := alone{}
-	roster, err := Join(t.Context(), store, Wish{}, listenOn)
-	if err != nil || len(roster.Key) != keySize {
-		t.Fatalf("got a key of %d bytes, and %v", len(roster.Key), err)
+	ranks, err := Join(t.Context(), store, Request{}, listenOn)
+	if err != nil || len(ranks.Key) != keySize {
+		t.Fatalf("got a key of %d bytes, and %v", len(ranks.Key), err)
 	}
 	for name, value := range store {
-		if bytes.Contains(value, roster.Key) || bytes.Contains(value, []byte(base64.RawStdEncoding.EncodeToString(roster.Key[:30]))) {
+		if bytes.Contains(value, ranks.Key) || bytes.Contains(value, []byte(base64.RawStdEncoding.EncodeToString(ranks.Key[:30]))) {
 			t.Errorf("%s holds the key", name)
 		}
 	}
-	stranger, _ := newLetterbox()
-	if _, err := stranger.open(store[key(stepKeys, 0)], nil, nil); err == nil {
-		t.Error("another letterbox opened the secret")
+	other, _ := newKeyPair()
+	if _, err := other.open(store[key(stepKeys, 0)], nil, nil); err == nil {
+		t.Error("another key pair opened the secret")
 	}
 }
 
@@ -59,9 +59,9 @@ func FuzzGarbledStore(f *testing.F) {
 		f.Add(nth, []byte(`{}`))
 	}
 	f.Fuzz(func(t *testing.T, nth int, junk []byte) {
-		roster, err := Join(t.Context(), garbler{alone{}, &nth, junk}, Wish{}, listenOn)
-		if err == nil && (len(roster.Addrs) != 1 || len(roster.Hosts) != 1 || len(roster.Key) != keySize) {
-			t.Errorf("a job of one has the roster %+v", roster)
+		ranks, err := Join(t.Context(), garbler{alone{}, &nth, junk}, Request{}, listenOn)
+		if err == nil && (len(ranks.Addrs) != 1 || len(ranks.Hosts) != 1 || len(ranks.Key) != keySize) {
+			t.Errorf("a job of one has the ranks %+v", ranks)
 		}
 	})
 }

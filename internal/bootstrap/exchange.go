@@ -1,7 +1,7 @@
 // Package bootstrap brings the ranks of a job together through their launcher: they
 // agree on a key and a network, and learn each other's addresses.
 //
-// Each step is a report from every rank to rank 0, and its verdict. So a rank makes
+// Each step is a report from every rank to rank 0, and rank 0's decision. So a rank makes
 // a handful of requests however large the job is, and a rank that cannot go on makes
 // every rank fail with its reason, instead of leaving them in a barrier.
 package bootstrap
@@ -48,45 +48,46 @@ type Failure struct{ error }
 func (f Failure) Unwrap() error { return f.error }
 
 // An outcome is a value, or the reason why there is none.
-type outcome[T report | verdict] struct {
-	Value   T      `json:"v,omitzero"`
-	Trouble string `json:"e,omitempty"`
+type outcome[T report | decision] struct {
+	Value T      `json:"v,omitzero"`
+	Err   string `json:"e,omitempty"`
 }
 
 type (
-	report  interface{ card | station }
-	verdict interface{ plan | Roster }
+	report   interface{ hello | listener }
+	decision interface{ plan | Ranks }
 )
 
-// confer is one step: every rank reports mine or its trouble, rank 0 decides, and
-// all return the verdict.
-func confer[R report, V verdict](ctx context.Context, s Store, step string, mine R, trouble error, decide func([]R) (V, error)) (decision V, err error) {
-	if err := put(ctx, s, key(step, s.Rank()), mine, trouble); err != nil {
-		return decision, err
+// exchange is one step. Every rank reports mine, or ownErr if that is set. Rank 0 decides, and all return its decision.
+func exchange[R report, D decision](
+	ctx context.Context, s Store, step string, mine R, ownErr error, decide func([]R) (D, error),
+) (value D, err error) {
+	if err := put(ctx, s, key(step, s.Rank()), mine, ownErr); err != nil {
+		return value, err
 	}
 	if err := s.Barrier(ctx); err != nil {
-		return decision, err
+		return value, err
 	}
 	if s.Rank() == 0 {
 		reports, refusal := gather[R](ctx, s, step)
 		if refusal == nil {
-			decision, refusal = decide(reports)
+			value, refusal = decide(reports)
 		}
-		if err := put(ctx, s, step, decision, refusal); err != nil {
-			return decision, err
+		if err := put(ctx, s, step, value, refusal); err != nil {
+			return value, err
 		}
 	}
 	if err := s.Barrier(ctx); err != nil {
-		return decision, err
+		return value, err
 	}
-	result, err := get[V](ctx, s, step)
+	result, err := get[D](ctx, s, step)
 	switch {
 	case err != nil:
-		return decision, err
-	case trouble != nil:
-		return decision, Failure{trouble}
-	case result.Trouble != "":
-		return decision, Failure{errors.New(result.Trouble)}
+		return value, err
+	case ownErr != nil:
+		return value, Failure{error: ownErr}
+	case result.Err != "":
+		return value, Failure{error: errors.New(result.Err)}
 	}
 	return result.Value, nil
 }
@@ -98,8 +99,8 @@ func gather[R report](ctx context.Context, s Store, step string) ([]R, error) {
 		if err != nil {
 			return nil, fmt.Errorf("rank %d has not joined; every rank must run the same release of xnic: %w", rank, err)
 		}
-		if result.Trouble != "" {
-			return nil, fmt.Errorf("rank %d cannot join: %s", rank, result.Trouble)
+		if result.Err != "" {
+			return nil, fmt.Errorf("rank %d cannot join: %s", rank, result.Err)
 		}
 		reports[rank] = result.Value
 	}
@@ -108,10 +109,10 @@ func gather[R report](ctx context.Context, s Store, step string) ([]R, error) {
 
 func key(step string, rank int) string { return step + "-" + strconv.Itoa(rank) }
 
-func put[T report | verdict](ctx context.Context, s Store, key string, value T, trouble error) error {
+func put[T report | decision](ctx context.Context, s Store, key string, value T, ownErr error) error {
 	result := outcome[T]{Value: value}
-	if trouble != nil {
-		result = outcome[T]{Trouble: secret.Hide(trouble).Error()} // the launcher may carry it in the clear
+	if ownErr != nil {
+		result = outcome[T]{Err: secret.Hide(ownErr).Error()} // the launcher may carry it in the clear
 	}
 	text, err := json.Marshal(result)
 	if err != nil {
@@ -120,7 +121,7 @@ func put[T report | verdict](ctx context.Context, s Store, key string, value T, 
 	return s.PutBytes(ctx, key, text)
 }
 
-func get[T report | verdict](ctx context.Context, s Store, key string) (result outcome[T], err error) {
+func get[T report | decision](ctx context.Context, s Store, key string) (result outcome[T], err error) {
 	text, err := s.GetBytes(ctx, key)
 	if err != nil {
 		return result, err

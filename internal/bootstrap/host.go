@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/xnic-net/xnic/internal/route"
 )
 
-// maxAddrs bounds a card on a host with many containers or aliases.
+// maxAddrs bounds a hello on a host with many containers or aliases.
 const maxAddrs = 32
 
 // A host is a network namespace, as one rank in it describes it.
@@ -19,10 +20,11 @@ type host struct {
 	ID   string `json:"i"`
 	Name string `json:"n"` // by which the launcher knows it
 	// Addrs holds those that could reach another host, IPv4 first, or else just the one
-	// that the rank's Wish dictates.
-	Addrs    []netip.Prefix `json:"a,omitempty"`
-	Dictated bool           `json:"d,omitempty"`
-	// Pinned is set if Wish.Addr dictates it, which holds even if all ranks share the host.
+	// that the rank's Request names.
+	Addrs []netip.Prefix `json:"a,omitempty"`
+	// Restricted is set if the Request names an address or an interface.
+	Restricted bool `json:"d,omitempty"`
+	// Pinned is set if it names an address, which holds even if all ranks share the host.
 	Pinned bool `json:"p,omitempty"`
 }
 
@@ -32,23 +34,33 @@ func HostName() string {
 	return cmp.Or(os.Getenv("XNIC_HOST"), os.Getenv("PMI_HOSTNAME"), own)
 }
 
-func describeHost(wish Wish) (h host, err error) {
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+func describeHost(request Request) (h host, err error) {
+	h.Name = HostName()
+	h.ID, err = hostID()
 	if err != nil {
 		return h, fmt.Errorf("identify this host: %w", err)
 	}
-	namespace, err := os.Readlink("/proc/thread-self/ns/net")
-	if err != nil {
-		return h, fmt.Errorf("identify this host: %w", err)
-	}
-	h.ID, h.Name = strings.TrimSpace(string(boot))+namespace, HostName()
-	if wish.Addr.IsValid() {
-		h.Addrs, h.Dictated, h.Pinned = []netip.Prefix{netip.PrefixFrom(wish.Addr, wish.Addr.BitLen())}, true, true
+	h.Pinned = request.Addr.IsValid()
+	h.Restricted = h.Pinned || request.Interface != ""
+	if h.Pinned {
+		h.Addrs = []netip.Prefix{netip.PrefixFrom(request.Addr, request.Addr.BitLen())}
 		return h, nil
 	}
-	h.Dictated = wish.Interface != ""
-	h.Addrs, err = addressesOf(wish.Interface)
+	h.Addrs, err = addressesOf(request.Interface)
 	return h, err
+}
+
+// hostID names the network namespace. Other systems than Linux have only one on each host.
+func hostID() (string, error) {
+	if runtime.GOOS != "linux" {
+		return os.Hostname()
+	}
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return "", err
+	}
+	namespace, err := os.Readlink("/proc/thread-self/ns/net")
+	return strings.TrimSpace(string(boot)) + namespace, err
 }
 
 // addressesOf lists those of route.Addresses that could reach another host.

@@ -23,18 +23,18 @@ const (
 	checkSize = 8
 )
 
-// A letterbox takes one sealed secret.
-type letterbox struct {
+// A keyPair is made by a rank to receive one sealed secret.
+type keyPair struct {
 	private hpke.PrivateKey
 	public  []byte
 }
 
-func newLetterbox() (letterbox, error) {
+func newKeyPair() (keyPair, error) {
 	private, err := kem.GenerateKey()
 	if err != nil {
-		return letterbox{}, err
+		return keyPair{}, err
 	}
-	return letterbox{private, private.PublicKey().Bytes()}, nil
+	return keyPair{private: private, public: private.PublicKey().Bytes()}, nil
 }
 
 func newSecret() []byte {
@@ -52,8 +52,8 @@ func seal(secret, publicKey []byte) ([]byte, error) {
 }
 
 // open returns the job's key.
-func (b letterbox) open(sealed, userKey, wantCheck []byte) ([]byte, error) {
-	secret, err := hpke.Open(b.private, hpke.HKDFSHA256(), hpke.AES256GCM(), info, sealed)
+func (p keyPair) open(sealed, userKey, wantCheck []byte) ([]byte, error) {
+	secret, err := hpke.Open(p.private, hpke.HKDFSHA256(), hpke.AES256GCM(), info, sealed)
 	if err != nil {
 		return nil, fmt.Errorf("the launcher has garbled the job's key: %w", err)
 	}

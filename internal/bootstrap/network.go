@@ -2,23 +2,24 @@ package bootstrap
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 	"time"
-
-	"github.com/xnic-net/xnic/internal/route"
 )
 
-// lookupTime bounds the one look-up of a name, which only breaks a tie.
-const lookupTime = 2 * time.Second
+// lookupTimeout bounds the one look-up of a name, which only breaks a tie.
+const lookupTimeout = 2 * time.Second
+
+const discardPort = 9 // RFC 863
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
-// chooseAnchor returns the address of the first host, which is this one, on the network
+// chooseRootAddr returns the address of the first host, which is this one, on the network
 // that leads to the others.
-func chooseAnchor(ctx context.Context, hosts []host) (netip.Addr, error) {
+func chooseRootAddr(ctx context.Context, hosts []host) (netip.Addr, error) {
 	self := &hosts[0]
 	switch {
 	case self.Pinned && len(self.Addrs) > 0:
@@ -27,19 +28,22 @@ func chooseAnchor(ctx context.Context, hosts []host) (netip.Addr, error) {
 		return loopback, nil
 	}
 	for _, h := range hosts {
-		if len(h.Addrs) == 0 && h.Dictated {
-			return netip.Addr{}, fmt.Errorf("host %s has no interface that is up, has an address and fits XNIC_IFACE (or Config.Interface); ip -brief address lists them", h.Name)
+		if len(h.Addrs) == 0 && h.Restricted {
+			return netip.Addr{}, fmt.Errorf("host %s has no interface that is up, has an address and fits "+
+				"XNIC_IFACE (or Config.Interface); ip -brief address lists them", h.Name)
 		}
 	}
 	var err error
 	for _, target := range targets(ctx, hosts) {
-		var anchor netip.Addr
-		if anchor, err = self.addressFor(target); err == nil {
-			return anchor, nil
+		var addr netip.Addr
+		addr, err = self.addressFor(target)
+		if err == nil {
+			return addr, nil
 		}
 	}
 	if err == nil {
-		err = fmt.Errorf("host %s has no address of its own by which others could reach it; check XNIC_IFACE, or give it one", hosts[1].Name)
+		err = fmt.Errorf("host %s has no address of its own by which others could reach it; check XNIC_IFACE, or give it one",
+			hosts[1].Name)
 	}
 	return netip.Addr{}, err
 }
@@ -50,7 +54,8 @@ func targets(ctx context.Context, hosts []host) (found []netip.Addr) {
 	other := &hosts[1]
 	score := map[netip.Addr]int{}
 	for _, prefix := range other.Addrs {
-		addr, owners := prefix.Addr(), 0
+		addr := prefix.Addr()
+		owners := 0
 		for i := range hosts {
 			if hosts[i].has(addr) {
 				owners++
@@ -59,12 +64,12 @@ func targets(ctx context.Context, hosts []host) (found []netip.Addr) {
 				score[addr]++
 			}
 		}
-		if owners == 1 { // not so the bridge that a container runtime puts on every host
+		if owners == 1 { // A container runtime puts a bridge with the same address on every host.
 			found = append(found, addr)
 		}
 	}
 	if len(found) > 1 {
-		ctx, cancel := context.WithTimeout(ctx, lookupTime)
+		ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 		defer cancel()
 		named, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", other.Name) // ssh may know names that we do not
 		for _, addr := range named {
@@ -82,28 +87,27 @@ func (h *host) addressFor(target netip.Addr) (netip.Addr, error) {
 		return h.Addrs[0].Addr(), nil
 	case target.IsLoopback() || h.has(target):
 		return target, nil
-	case h.Dictated:
-		return h.dictatedFor(target)
+	case h.Restricted:
+		return h.restrictedFor(target)
 	}
-	routes, err := route.Open()
+	// Connecting a UDP socket sends nothing, and has the kernel pick the source address.
+	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(target, discardPort)))
 	if err != nil {
-		return netip.Addr{}, err
+		return netip.Addr{}, fmt.Errorf("host %s: no route to %v: %w; set XNIC_IFACE to the interface or subnet that joins the hosts",
+			h.Name, target, errors.Unwrap(err))
 	}
-	defer routes.Close()
-	source, err := routes.Source(target)
-	if err != nil {
-		return source, fmt.Errorf("host %s: %w; set XNIC_IFACE to the interface or subnet that joins the hosts", h.Name, err)
-	}
-	return source, nil
+	defer conn.Close()
+	return conn.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), nil
 }
 
-func (h *host) dictatedFor(target netip.Addr) (netip.Addr, error) {
+func (h *host) restrictedFor(target netip.Addr) (netip.Addr, error) {
 	i := h.onSubnetOf(target)
 	if i < 0 {
 		i = slices.IndexFunc(h.Addrs, func(p netip.Prefix) bool { return p.Addr().Is4() == target.Is4() })
 	}
 	if i < 0 {
-		return netip.Addr{}, fmt.Errorf("host %s has no address that fits XNIC_IFACE (or Config.Interface) and can reach %v", h.Name, target)
+		return netip.Addr{}, fmt.Errorf("host %s has no address that fits XNIC_IFACE (or Config.Interface) and can reach %v",
+			h.Name, target)
 	}
 	return h.Addrs[i].Addr(), nil
 }

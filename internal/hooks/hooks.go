@@ -1,4 +1,4 @@
-// Package hooks gives the tests of package xnic the few things that its API does not show.
+// Package hooks gives the libfabric provider and the tests the few things that the API of package xnic does not show.
 //
 // Package xnic sets the variables when it is initialized. Since it imports this package,
 // its own types appear here as any.
@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/pmi"
 )
 
@@ -16,6 +17,8 @@ import (
 type Timeouts struct{ Peer, Dial time.Duration }
 
 var (
+	// Driver returns that of an *xnic.Endpoint. The provider sets its corking.
+	Driver func(endpoint any) *progress.Driver
 	// Join is xnic.Join with a given connection to a launcher, so that one process can hold several ranks.
 	Join func(ctx context.Context, config any, launcher *pmi.Client) (job any, err error)
 	// DisableSharedMemory changes an *xnic.Config so that peers on the same host are reached through the device.

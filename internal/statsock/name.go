@@ -13,7 +13,7 @@ import (
 // MaxAnswer bounds the size of an answer.
 const MaxAnswer = 64 << 10
 
-// A Role is a kind of process that has a beacon.
+// A Role is a kind of process that has a stats socket.
 type Role string
 
 // The roles.

@@ -17,11 +17,11 @@ import (
 )
 
 const (
-	// answerGap bounds what askers can cost the process, however many there are.
-	answerGap = 2 * time.Millisecond
-	// troubleGap is the pause after a failed accept, as for lack of descriptors.
-	troubleGap    = 100 * time.Millisecond
-	closePatience = 2 * time.Second
+	// answerInterval bounds what clients can cost the process, however many there are.
+	answerInterval = 2 * time.Millisecond
+	// acceptRetryDelay is the pause after a failed accept, as for lack of descriptors.
+	acceptRetryDelay = 100 * time.Millisecond
+	closeTimeout     = 2 * time.Second
 	// overflowUID stands for every user that a user namespace has no number for.
 	overflowUID = 65534
 )
@@ -32,7 +32,7 @@ type Server struct {
 	ended    chan struct{}
 }
 
-// Serve opens a beacon in the calling thread's network namespace. report is called on
+// Serve opens a stats socket in the calling thread's network namespace. report is called on
 // another goroutine, once for each question.
 func Serve[T any](role Role, rank int, addr netip.AddrPort, report func() T) (*Server, error) {
 	name := Name{Role: role, UID: uint32(os.Geteuid()), Rank: rank, Nonce: rand.Uint32()}
@@ -43,50 +43,50 @@ func Serve[T any](role Role, rank int, addr netip.AddrPort, report func() T) (*S
 	if err != nil {
 		return nil, err
 	}
-	// The last close of a descriptor that an asker has passed could block. Linux 6.16 lets us refuse them.
+	// The last close of a descriptor that a client has passed could block. Linux 6.16 lets us refuse them.
 	control(listener, func(fd int) { _ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PASSRIGHTS, 0) })
-	b := &Server{listener: listener, ended: make(chan struct{})}
-	go b.serve(func() ([]byte, error) { return json.Marshal(report()) })
-	return b, nil
+	s := &Server{listener: listener, ended: make(chan struct{})}
+	go s.serve(func() ([]byte, error) { return json.Marshal(report()) })
+	return s, nil
 }
 
-// Close puts the beacon out, unless it is nil. No asker can hold that up for long.
-func (b *Server) Close() {
-	if b == nil {
+// Close closes the socket, unless s is nil. No client can hold that up for long.
+func (s *Server) Close() {
+	if s == nil {
 		return
 	}
 	closed := make(chan struct{})
 	go func() {
-		b.listener.Close()
-		<-b.ended
+		s.listener.Close()
+		<-s.ended
 		close(closed)
 	}()
 	select {
 	case <-closed:
-	case <-time.After(closePatience):
+	case <-time.After(closeTimeout):
 	}
 }
 
-func (b *Server) serve(answer func() ([]byte, error)) {
-	defer close(b.ended)
+func (s *Server) serve(answer func() ([]byte, error)) {
+	defer close(s.ended)
 	for {
-		conn, err := b.listener.AcceptUnix()
+		conn, err := s.listener.AcceptUnix()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
-			time.Sleep(troubleGap)
+			time.Sleep(acceptRetryDelay)
 			continue
 		}
-		gap := answerGap
+		pause := answerInterval
 		control(conn, func(fd int) {
-			if hasLeft(fd) { // such pile up while the process is stopped
-				gap /= 20
-			} else if mayLook(fd) {
+			if hungUp(fd) { // Such connections pile up while the process is stopped.
+				pause /= 20
+			} else if authorized(fd) {
 				reply(fd, answer)
 			}
 		})
 		conn.Close()
-		time.Sleep(gap)
+		time.Sleep(pause)
 	}
 }
 
@@ -97,24 +97,24 @@ func control(socket syscall.Conn, use func(fd int)) {
 	}
 }
 
-// reply never blocks on the asker, which finds out by itself if nothing comes.
+// reply never blocks on the client, which finds out by itself if nothing comes.
 func reply(fd int, answer func() ([]byte, error)) {
 	if message, err := answer(); err == nil {
 		_ = shm.Send(fd, message, -1)
 	}
 }
 
-func hasLeft(fd int) bool {
+func hungUp(fd int) bool {
 	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
 	return n > 0
 }
 
-func mayLook(fd int) bool {
-	asker, err := shm.Credentials(fd)
-	if err != nil || asker.Uid != 0 && int(asker.Uid) != os.Geteuid() {
+func authorized(fd int) bool {
+	client, err := shm.Credentials(fd)
+	if err != nil || client.Uid != 0 && int(client.Uid) != os.Geteuid() {
 		return false
 	}
-	return asker.Uid != overflowUID || everyUserIsMapped()
+	return client.Uid != overflowUID || everyUserIsMapped()
 }
 
 func everyUserIsMapped() bool {

@@ -1,8 +1,8 @@
 // Package manager is the node manager: it owns a host's device and runs the link
 // protocol for clients that may have no privileges, and that it does not trust.
 //
-// It only relays. The frames of a channel go from a client's connection to the one
-// connection that its key has with the far host, and back. Windows, acknowledgements
+// It only relays. The frames of a stream go from a client's shared memory to the one
+// trunk that its key has with the far host, and back. Windows, acknowledgements
 // and messages are the endpoints' own business, so the manager parses no record.
 package manager
 
@@ -11,25 +11,20 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
-	"runtime"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/internal/shm"
-	"github.com/xnic-net/xnic/internal/spin"
 	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
 const (
-	spinTime = 200 * time.Microsecond
-	// retryGap is how soon work that could not be finished is tried again.
-	retryGap      = 100 * time.Microsecond
 	sweepInterval = 100 * time.Millisecond
 	lingerTime    = 500 * time.Millisecond
 )
@@ -60,7 +55,8 @@ type Config struct {
 type Manager struct {
 	config Config
 	limits limits
-	device Device // zero until it is opened
+	device Device        // zero until it is opened
+	loop   progress.Loop // likewise
 	hub    *shm.Hub
 	epoch  time.Time
 	now    time.Duration
@@ -74,23 +70,28 @@ type Manager struct {
 	dialers list.List[client] // those with channels that wait for a dial, in turn
 
 	dialAt, sweepAt time.Duration
-	unflushed       bool
 	overLimit       bool // a user may be over its limit of bytes
 	acceptPaused    bool // the listener is not watched, for lack of descriptors
-
-	waking sync.Mutex // keeps Wake from a device that is being opened or closed
 }
 
 // New returns a manager that is ready for clients.
 func New(config Config) (m *Manager, err error) {
-	m = &Manager{config: config, limits: defaultLimits, epoch: time.Now(), users: map[uint32]*user{}, ports: map[uint16]*clientPort{}}
-	if m.hub, err = shm.NewHub(); err != nil {
+	m = &Manager{
+		config: config,
+		limits: defaultLimits,
+		epoch:  time.Now(),
+		users:  map[uint32]*user{},
+		ports:  map[uint16]*clientPort{},
+	}
+	m.hub, err = shm.NewHub()
+	if err != nil {
 		unix.Close(config.Listener)
 		return nil, err
 	}
 	// The last close of a descriptor that a client has passed could block. Linux 6.16 lets us refuse them.
 	_ = unix.SetsockoptInt(config.Listener, unix.SOL_SOCKET, unix.SO_PASSRIGHTS, 0)
-	if err = m.hub.Watch(config.Listener, m.accept); err == nil && config.Addr.IsValid() {
+	err = m.hub.Watch(config.Listener, m.accept)
+	if err == nil && config.Addr.IsValid() {
 		err = m.openDevice(config.Addr)
 	}
 	if err != nil {
@@ -105,106 +106,80 @@ func (m *Manager) openDevice(addr netip.Addr) error {
 	if err != nil {
 		return err
 	}
-	m.waking.Lock()
-	defer m.waking.Unlock()
 	m.device = dev
-	// The default tenant has a key that nobody holds. It answers those that no tenant knows.
-	if _, err = m.addTenant(randomKey(), false); err == nil {
+	// The default tenant has a key that nobody holds. It answers the packets that no other tenant claims.
+	_, err = m.addTenant(randomKey(), false)
+	if err == nil {
 		err = dev.Watch(m.hub.FD())
 	}
 	if err != nil {
-		m.device, m.tenants = Device{}, nil
+		m.device = Device{}
+		m.tenants = nil
 		return errors.Join(err, dev.Close())
 	}
 	if dev.Ports != nil {
 		dev.Ports.Share(m.receiveOnPort)
 	}
+	m.loop.Init(m, progress.Config{Device: dev.Device, Hub: m.hub, Epoch: m.epoch, Spin: progress.DefaultSpin})
 	m.config.Logger.Info("serving", "device", dev.Description)
 	return nil
 }
 
 // Run serves until ctx ends or the device fails, and then releases everything.
-func (m *Manager) Run(ctx context.Context) error {
-	defer context.AfterFunc(ctx, m.wake)()
-	policy := spin.Policy{Limit: spinTime}
-	var err error
-	for ctx.Err() == nil && err == nil {
-		if m.device.Device == nil {
-			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(m.hub.FD()), Events: unix.POLLIN}}, int(sweepInterval.Milliseconds()))
-			m.hub.Disarm()
-			m.step()
-		} else if err = m.device.Err(); err == nil && !m.spin(&policy) {
-			m.sleep()
-		}
+func (m *Manager) Run(ctx context.Context) (err error) {
+	for ctx.Err() == nil && m.device.Device == nil { // The first client's inquiry opens the device.
+		sockets := []unix.PollFd{{Fd: int32(m.hub.FD()), Events: unix.POLLIN}}
+		_, _ = unix.Poll(sockets, int(sweepInterval.Milliseconds()))
+		m.hub.Disarm()
+		m.step()
+	}
+	if m.device.Device != nil {
+		err = m.loop.Serve(ctx)
 	}
 	return errors.Join(err, m.close())
 }
 
-func (m *Manager) wake() {
-	m.waking.Lock()
-	defer m.waking.Unlock()
-	if m.device.Device != nil {
-		m.device.Wake()
-	}
-}
-
-// spin polls until something moves, and reports false if it is time to sleep instead.
-func (m *Manager) spin(policy *spin.Policy) bool {
-	if m.step() {
-		return true
-	}
-	start, yielded := m.now, false
-	yieldAt, stopAt := policy.Patience(start)
-	defer func() { policy.Waited(yielded) }()
-	for m.now-start < stopAt {
-		if m.now-start >= yieldAt {
-			yielded = true
-			runtime.Gosched()
-			spin.Yield()
-			policy.Yielded(m.now, time.Since(m.epoch))
-		}
-		if m.step() {
-			return true
-		}
-	}
-	return false
-}
-
-func (m *Manager) sleep() {
-	until := m.sweepAt
+// Deadline implements progress.Task.
+func (m *Manager) Deadline() time.Duration {
+	deadline := m.sweepAt
 	if m.dialers.Len() > 0 {
-		until = min(until, max(m.dialAt, m.now+retryGap))
+		deadline = min(deadline, max(m.dialAt, m.now+progress.RetryDelay))
 	}
-	for _, s := range m.tenants {
-		if until = min(until, s.link.Deadline()); s.link.Pending() || m.unflushed {
-			until = min(until, m.now+retryGap)
-		}
+	for _, t := range m.tenants {
+		deadline = min(deadline, t.link.Deadline())
 	}
-	if m.hub.Arm() {
-		m.device.Sleep(until - time.Since(m.epoch))
-	}
-	m.hub.Disarm()
+	return deadline
 }
 
-// step relays what has come from either side, and reports whether there was any.
-func (m *Manager) step() (moved bool) {
-	m.now = time.Since(m.epoch)
-	if moved = m.hub.Poll(m.now); m.now >= m.sweepAt {
+// Pending implements progress.Task.
+func (m *Manager) Pending() bool {
+	return slices.ContainsFunc(m.tenants, func(t *tenant) bool { return t.link.Pending() })
+}
+
+// step is a Step outside the loop.
+func (m *Manager) step() (moved bool) { return m.Step(time.Since(m.epoch)) }
+
+// Step implements progress.Task. It relays what has come from either side.
+func (m *Manager) Step(now time.Duration) (moved bool) {
+	m.now = now
+	moved = m.hub.Poll(now)
+	if now >= m.sweepAt {
 		m.sweep()
 	}
 	if m.device.Device == nil {
 		return moved
 	}
-	datagrams := m.device.Receive(m.now)
+	datagrams := m.device.Receive(now)
 	for i := range datagrams {
 		m.receive(&datagrams[i])
 	}
-	if m.enforceByteLimit(); m.dialers.Len() > 0 && m.now >= m.dialAt {
+	m.enforceByteLimit()
+	if m.dialers.Len() > 0 && now >= m.dialAt {
 		m.dialNext()
 	}
-	moved = m.transmit() || moved
-	m.unflushed = m.device.Flush()
-	return moved || len(datagrams) > 0
+	sent := m.transmit()
+	m.loop.Flush()
+	return moved || sent || len(datagrams) > 0
 }
 
 // transmit has the tenants that send take turns at being first, since the rest may
@@ -212,8 +187,11 @@ func (m *Manager) step() (moved bool) {
 func (m *Manager) transmit() (sent bool) {
 	first := m.turn
 	for i := range m.tenants {
-		if at := (first + i) % len(m.tenants); m.tenants[at].transmit() && !sent {
-			m.turn, sent = at+1, true
+		at := (first + i) % len(m.tenants)
+		transmitted := m.tenants[at].transmit()
+		if transmitted && !sent {
+			m.turn = at + 1
+			sent = true
 		}
 	}
 	return sent
@@ -221,14 +199,15 @@ func (m *Manager) transmit() (sent bool) {
 
 // receive gives a datagram to the tenant that it is for or, if that is not known, to all.
 func (m *Manager) receive(d *device.Datagram) {
-	for _, s := range m.tenants {
-		if s.link.Claims(d) {
-			s.link.Receive(m.now, d)
+	for _, t := range m.tenants {
+		if t.link.Claims(d) {
+			t.link.Receive(m.now, d)
 			return
 		}
 	}
-	for _, s := range m.tenants {
-		if s.link.Receive(m.now, d); link.IsHello(d) {
+	for _, t := range m.tenants {
+		t.link.Receive(m.now, d)
+		if link.IsHello(d) {
 			return // one refusal will do
 		}
 	}
@@ -236,7 +215,7 @@ func (m *Manager) receive(d *device.Datagram) {
 
 // usesID keeps tenants from picking the same id, which would give one the other's packets.
 func (m *Manager) usesID(id wire.ConnID) bool {
-	return slices.ContainsFunc(m.tenants, func(s *tenant) bool { return s.link.UsesID(id) })
+	return slices.ContainsFunc(m.tenants, func(t *tenant) bool { return t.link.UsesID(id) })
 }
 
 // dismissClients reads their connections first, since a job's manager is stopped as soon as its ranks have exited.
@@ -252,15 +231,14 @@ func (m *Manager) dismissClients() {
 func (m *Manager) close() (err error) {
 	m.dismissClients()
 	m.hub.Drop(m.config.Listener)
-	// The clients' last words, and the news that they have gone, are still to be delivered.
+	// The clients' last frames, and those that close their streams, are still to be delivered.
 	for end := m.now + lingerTime; len(m.tenants) > 1 && m.device.Err() == nil && m.now < end; {
-		if m.sweepAt = 0; !m.step() {
+		m.sweepAt = 0
+		if !m.step() {
 			m.device.Sleep(time.Millisecond)
 		}
 	}
 	m.hub.Close()
-	m.waking.Lock()
-	defer m.waking.Unlock()
 	if m.device.Device != nil {
 		err = m.device.Close()
 	}

@@ -74,7 +74,8 @@ func listenUnnamed() (listener, handle *os.File, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if err = os.Chmod(path, 0o600); err == nil {
+	err = os.Chmod(path, 0o600)
+	if err == nil {
 		handle, err = os.OpenFile(path, unix.O_PATH, 0)
 	}
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"os"
 
 	"github.com/xnic-net/xnic/internal/affinity"
+	"github.com/xnic-net/xnic/internal/device/devices"
 	"github.com/xnic-net/xnic/internal/node"
 	"github.com/xnic-net/xnic/internal/node/manager"
 	"github.com/xnic-net/xnic/internal/tool/stat"
@@ -50,13 +51,19 @@ func Run(ctx context.Context, config Config) (err error) {
 	if config.Listener != nil {
 		defer config.Listener.Close()
 	}
-	tuning, err := readTuning(config.Getenv)
-	if err != nil {
+	getenv := os.Getenv
+	if config.Getenv != nil {
+		getenv = config.Getenv
+		config.CaptureDir = cmp.Or(config.CaptureDir, getenv("XNIC_CAPTURE_DIR"))
+	}
+	var tuning devices.Tuning
+	if err := tuning.Complete(getenv); err != nil {
 		return err
 	}
 	addr := config.DPDK.Addr.Unmap()
 	if !addr.IsValid() && config.Interface != "" {
-		if addr, err = findAddress(config.Interface); err != nil {
+		addr, err = findAddress(config.Interface)
+		if err != nil {
 			return err
 		}
 	}
@@ -69,7 +76,8 @@ func Run(ctx context.Context, config Config) (err error) {
 	}
 	var metrics net.Listener
 	if config.Metrics != "" {
-		if metrics, err = stat.ListenMetrics(config.Metrics); err != nil {
+		metrics, err = stat.ListenMetrics(config.Metrics)
+		if err != nil {
 			return err
 		}
 		defer metrics.Close()
@@ -81,15 +89,26 @@ func Run(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	defer release()
-	return config.runObserved(ctx, metrics, manager.Config{
-		Listener: listener, Addr: addr, Logger: config.Logger, Report: config.Report,
-		Open: func(addr netip.Addr) (manager.Device, error) {
-			if config.DPDK.Addr.IsValid() {
-				return config.DPDK.open(netip.AddrPortFrom(addr, config.Port))
+
+	publisher := stat.NewPublisher()
+	m, err := manager.New(manager.Config{
+		Listener: listener,
+		Addr:     addr,
+		Logger:   config.Logger,
+		Open:     func(addr netip.Addr) (manager.Device, error) { return config.openDevice(addr, tuning) },
+		Report: func(m *manager.Manager) {
+			publisher.Report(m)
+			if config.Report != nil {
+				config.Report(m)
 			}
-			return openDevice(netip.AddrPortFrom(addr, config.Port), tuning)
 		},
 	})
+	if err != nil {
+		return err
+	}
+	stopPublishing := publisher.Start(m, metrics, func(err error) { config.Logger.Warn("the counters cannot be shown", "cause", err) })
+	defer stopPublishing()
+	return m.Run(ctx)
 }
 
 func (c *Config) listen() (listener int, release func(), err error) {

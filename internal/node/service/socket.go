@@ -26,7 +26,8 @@ func listen(path string) (listener int, release func(), err error) {
 		return -1, nil, fmt.Errorf("the socket's path has %d bytes, and Linux allows %d", len(path), maxPath)
 	}
 	if strings.HasPrefix(path, "@") {
-		if listener, err = shm.Listen(path); errors.Is(err, unix.EADDRINUSE) {
+		listener, err = shm.Listen(path)
+		if errors.Is(err, unix.EADDRINUSE) {
 			err = errTaken(path)
 		}
 		return listener, func() {}, err
@@ -38,7 +39,8 @@ func listen(path string) (listener int, release func(), err error) {
 	if err != nil {
 		return -1, nil, err
 	}
-	if err = removeStale(path); err == nil {
+	err = removeStale(path)
+	if err == nil {
 		listener, err = shm.Listen(path)
 	}
 	if err != nil {
@@ -100,7 +102,8 @@ func makeFolder(dir string) error {
 
 // removeStale removes the socket of a manager that was killed, and nothing else.
 func removeStale(path string) error {
-	switch info, err := os.Lstat(path); {
+	info, err := os.Lstat(path)
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case err != nil:
@@ -116,15 +119,16 @@ func removeStale(path string) error {
 		return fmt.Errorf("%w; the socket may be in use, so name another", err)
 	}
 	unix.Close(probe)
-	return errTaken(path) // as systemd does on a manager's behalf
+	return errTaken(path) // The listener may be systemd, on a manager's behalf.
 }
 
-// adopt trades a listener that somebody else has made for one such as shm.Listen returns.
+// adopt turns a listener that somebody else has made into one such as shm.Listen returns.
 func adopt(file *os.File) (listener int, err error) {
 	defer file.Close()
 	fd := int(file.Fd())
 	kind, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
-	if listening, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ACCEPTCONN); kind != unix.SOCK_SEQPACKET || listening == 0 {
+	listening, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ACCEPTCONN)
+	if kind != unix.SOCK_SEQPACKET || listening == 0 {
 		return -1, errors.New("the socket that was passed is of the wrong kind; its unit needs ListenSequentialPacket and Accept=no")
 	}
 	if err := unix.SetNonblock(fd, true); err != nil {

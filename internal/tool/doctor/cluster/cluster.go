@@ -37,7 +37,7 @@ type member struct {
 func Check(ctx context.Context, store bootstrap.Store, config Config) (*Report, error) {
 	// An endpoint needs the key, which the muster gives last. So the ports are told
 	// later, and until then the rank keeps addresses apart.
-	roster, err := bootstrap.Join(ctx, store, bootstrap.Wish{Interface: config.Interface}, func(seat bootstrap.Seat) (netip.AddrPort, error) {
+	roster, err := bootstrap.Join(ctx, store, bootstrap.Request{Interface: config.Interface}, func(seat bootstrap.Assignment) (netip.AddrPort, error) {
 		return netip.AddrPortFrom(seat.Addr, uint16(store.Rank())), nil
 	})
 	if err != nil {

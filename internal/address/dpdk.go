@@ -1,4 +1,4 @@
-package xnic
+package address
 
 import (
 	"fmt"
@@ -8,20 +8,21 @@ import (
 	"unicode"
 
 	"github.com/xnic-net/xnic/internal/bootstrap"
+	"github.com/xnic-net/xnic/proto/msg"
 )
 
 const dpdkAddrVariable = "XNIC_DPDK_ADDR"
 
-// dpdkAddress returns that of this host's DPDK port, for a Config.Addr that names no host.
-func dpdkAddress() (netip.Addr, error) {
-	own, _ := os.Hostname() // the error lists the names that were tried
+// OfDPDKPort returns the address of this host's DPDK port, for a Config.Addr that names no host.
+func OfDPDKPort() (netip.Addr, error) {
+	own, _ := os.Hostname() // If it fails, the error below still names the host.
 	short, _, _ := strings.Cut(own, ".")
-	return addressOfHost(os.Getenv(dpdkAddrVariable), bootstrap.HostName(), own, short)
+	return OfHost(os.Getenv(dpdkAddrVariable), bootstrap.HostName(), own, short)
 }
 
-// addressOfHost reads one address, or a list of host=address. A launcher gives every host
+// OfHost reads one address, or a list of host=address. A launcher gives every host
 // the same environment, so each picks the entry for the first of its names that has one.
-func addressOfHost(text string, names ...string) (netip.Addr, error) {
+func OfHost(text string, names ...string) (netip.Addr, error) {
 	entries := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	addrs := map[string]netip.Addr{}
 	for _, entry := range entries {
@@ -31,7 +32,8 @@ func addressOfHost(text string, names ...string) (netip.Addr, error) {
 		host, value, _ := strings.Cut(strings.ToLower(entry), "=")
 		addr, err := netip.ParseAddr(value)
 		if err != nil || host == "" || addrs[host].IsValid() {
-			return netip.Addr{}, fmt.Errorf("%.0w%s has %q, and must be one address or name each host once, as in a=10.0.0.1,b=10.0.0.2", ErrInvalid, dpdkAddrVariable, entry)
+			return netip.Addr{}, fmt.Errorf("%.0w%s has %q, and must be one address or name each host once, as in a=10.0.0.1,b=10.0.0.2",
+				msg.ErrInvalid, dpdkAddrVariable, entry)
 		}
 		addrs[host] = addr.Unmap()
 	}
@@ -40,5 +42,6 @@ func addressOfHost(text string, names ...string) (netip.Addr, error) {
 			return addr, nil
 		}
 	}
-	return netip.Addr{}, fmt.Errorf("%.0wthe DPDK port of host %s has no address: give one in Config.Addr, or in %s as %s=10.0.0.1", ErrInvalid, names[0], dpdkAddrVariable, names[0])
+	return netip.Addr{}, fmt.Errorf("%.0wthe DPDK port of host %s has no address: give one in Config.Addr, or in %s as %s=10.0.0.1",
+		msg.ErrInvalid, names[0], dpdkAddrVariable, names[0])
 }

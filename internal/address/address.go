@@ -1,4 +1,5 @@
-package xnic
+// Package address turns the addresses that users write into those that an endpoint binds and dials.
+package address
 
 import (
 	"cmp"
@@ -9,14 +10,16 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+
+	"github.com/xnic-net/xnic/proto/msg"
 )
 
-// resolve returns what "host:port" stands for, IPv4 first. No host is 0.0.0.0.
-func resolve(ctx context.Context, addr string) ([]netip.AddrPort, error) {
+// Resolve returns the addresses that "host:port" stands for, IPv4 first. An empty host stands for 0.0.0.0.
+func Resolve(ctx context.Context, addr string) ([]netip.AddrPort, error) {
 	host, portText, err := net.SplitHostPort(addr)
 	port, portErr := strconv.ParseUint(portText, 10, 16)
 	if err != nil || portErr != nil {
-		return nil, fmt.Errorf("%w: address %q is not host:port, as in 10.0.0.1:7400", ErrInvalid, addr)
+		return nil, fmt.Errorf("%w: address %q is not host:port, as in 10.0.0.1:7400", msg.ErrInvalid, addr)
 	}
 	ips, err := lookUp(ctx, host)
 	if err != nil {
@@ -41,25 +44,25 @@ func lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
 	return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 }
 
-// resolvePeer returns the addresses at which an endpoint on local may reach addr, in the
+// ResolvePeer returns the addresses at which an endpoint on local may reach addr, in the
 // order in which to try them. There is at least one.
-func resolvePeer(ctx context.Context, local netip.AddrPort, addr string) ([]netip.AddrPort, error) {
-	addrs, err := resolve(ctx, addr)
+func ResolvePeer(ctx context.Context, local netip.AddrPort, addr string) ([]netip.AddrPort, error) {
+	addrs, err := Resolve(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
 	var usable []netip.AddrPort
-	var objection error
+	var firstErr error
 	for _, each := range addrs {
 		peer, err := peerAddr(local, each)
 		if err != nil {
-			objection = cmp.Or(objection, err)
+			firstErr = cmp.Or(firstErr, err)
 		} else if !slices.Contains(usable, peer) {
 			usable = append(usable, peer)
 		}
 	}
 	if len(usable) == 0 {
-		return nil, fmt.Errorf("%w: %s %w", ErrInvalid, addr, objection)
+		return nil, fmt.Errorf("%w: %s %w", msg.ErrInvalid, addr, firstErr)
 	}
 	return usable, nil
 }
@@ -67,8 +70,9 @@ func resolvePeer(ctx context.Context, local netip.AddrPort, addr string) ([]neti
 // peerAddr returns the address that an endpoint on local dials to reach peer. Its error
 // completes a sentence about peer.
 func peerAddr(local, peer netip.AddrPort) (netip.AddrPort, error) {
-	own, ip := local.Addr(), peer.Addr()
-	if ip.IsUnspecified() && peer != local { // as for TCP, it stands for this host
+	own := local.Addr()
+	ip := peer.Addr()
+	if ip.IsUnspecified() && peer != local { // As with TCP, a wildcard stands for this host.
 		// An endpoint on [::] serves IPv4 too.
 		if ip.Is4() || own.Is4() {
 			ip = netip.AddrFrom4([4]byte{127, 0, 0, 1})
@@ -78,7 +82,8 @@ func peerAddr(local, peer netip.AddrPort) (netip.AddrPort, error) {
 	}
 	switch {
 	case own.Is4() != ip.Is4() && own != netip.IPv6Unspecified():
-		return peer, fmt.Errorf(`and this endpoint's own address %v are not both IPv4 or both IPv6; open it on "[::]:0" to reach both`, local)
+		return peer, fmt.Errorf("and this endpoint's own address %v are not both IPv4 or both IPv6; "+
+			`open it on "[::]:0" to reach both`, local)
 	case peer == local || own.IsUnspecified() && ip.IsLoopback() && peer.Port() == local.Port():
 		return local, nil
 	case peer.Port() == 0 || ip.IsMulticast():
