@@ -72,8 +72,10 @@ func OpenFrame(sender, receiver uint64) *Frame {
 
 // CloseFrame returns a close frame. The text, which may be empty, is a manager's account of what went wrong.
 func CloseFrame(sender, receiver uint64, why Reason, text string) *Frame {
-	payload := append(OpenFrame(sender, receiver).Payload, byte(why))
-	return &Frame{Kind: KindClose, Payload: append(payload, text[:min(len(text), maxCloseText)]...)}
+	f := OpenFrame(sender, receiver)
+	f.Kind = KindClose
+	f.Payload = append(append(f.Payload, byte(why)), text[:min(len(text), maxCloseText)]...)
+	return f
 }
 
 // Valid reports whether the kind is known, and allows the payload's size.

@@ -126,7 +126,7 @@ func (h *handler) write(b []byte) channel.Position {
 	return h.Commit(copy(h.Reserve(len(b)), b), channel.Now)
 }
 
-// Whatever the order of dials, closes and deliveries, a handler hears just one of the
+// Whatever the order of dials, closes and deliveries, a handler receives from just one of the
 // other side's, from its start, and the two sides end up agreeing.
 func TestSuccessiveChannelsStayApart(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {

@@ -167,7 +167,9 @@ func writeOversize(r *rig, faulty, partner *mock) func() {
 }
 
 func (r *rig) wantCutOff(faulty, partner *mock) {
-	r.until("the faulty client is cut off", func() bool { return faulty.down != nil && partner.from(faulty.addr).closed == stream.ReasonDied })
+	r.until("the faulty client is cut off", func() bool {
+		return faulty.down != nil && partner.from(faulty.addr).closed == stream.ReasonDied
+	})
 	if s := r.near.Stats(); s.CutOff != 1 || partner.from(faulty.addr).frames > 0 {
 		r.t.Errorf("%d are cut off, and the partner has received %+v", s.CutOff, partner.from(faulty.addr))
 	}

@@ -157,8 +157,8 @@ func (m *mock) Receive(kind uint8, frame []byte) {
 	case f.Kind == stream.KindClose:
 		h.closed = f.Reason()
 	default:
-		h.frames = h.frames + 1
-		h.bytes = h.bytes + stream.HeaderLen + len(f.Payload)
+		h.frames++
+		h.bytes += stream.HeaderLen + len(f.Payload)
 		h.last = bytes.Clone(f.Payload)
 	}
 }

@@ -211,8 +211,9 @@ func (r *relay) receive(f *stream.Frame) {
 	}
 	r.unread += r.client.deliver(r.addr, f)
 	if r.unread > 2*stream.Window { // the far end ignores the window
-		r.send(stream.CloseFrame(r.nonce, r.peerNonce, stream.ReasonAbuse, "too much was sent without waiting for acknowledgements"))
-		r.fail(stream.ReasonAbuse, "it sent too much without waiting for acknowledgements")
+		const how = "without waiting for acknowledgements"
+		r.send(stream.CloseFrame(r.nonce, r.peerNonce, stream.ReasonAbuse, "too much was sent "+how))
+		r.fail(stream.ReasonAbuse, "it sent too much "+how)
 	}
 }
 

@@ -101,7 +101,7 @@ func (r *rig) wantNothingLeft() {
 			const skip = 10 * time.Millisecond
 			r.near.epoch = r.near.epoch.Add(-skip)
 			r.far.epoch = r.far.epoch.Add(-skip)
-			skipped = skipped + skip
+			skipped += skip
 		}
 		for _, h := range []*host{r.near, r.far} {
 			for _, u := range h.users {
