@@ -63,7 +63,7 @@ func (j *Job) finish() error {
 	if err := j.closingBarrier(&last); err != nil {
 		return err
 	}
-	for _, op := range j.messages.Drain() {
+	for _, op := range j.stack.Job.Drain() {
 		// A peer that goes meanwhile fails the operations concerned, or the endpoint's Close.
 		_ = j.complete(context.Background(), op, nil)
 	}
@@ -82,7 +82,7 @@ func (j *Job) closingBarrier(last *coll.Group) error {
 			return err
 		}
 		if j.activity() == unchanged && !j.driver.CallerWaits() {
-			j.messages.Retire()
+			j.stack.Job.Retire()
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/coll"
+	"github.com/xnic-net/xnic/proto/job"
 	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/msg"
 	"github.com/xnic-net/xnic/proto/stream"
@@ -27,6 +28,7 @@ import (
 type Stack struct {
 	Messages    *msg.Engine
 	Collectives coll.Executor
+	Job         *job.Job // nil unless the endpoint is a rank
 	Link        *link.Station
 	Mux         stream.Mux
 	Channels    stream.Set
@@ -114,7 +116,7 @@ func (s *Stack) Band(addrs []netip.AddrPort) {
 	for _, addr := range addrs {
 		s.Peer(addr)
 	}
-	s.Messages.Band()
+	s.Job = job.New(s.Messages, len(addrs))
 	s.peers.freeze()
 }
 
@@ -148,10 +150,10 @@ func (s *Stack) keep(payload []byte) device.Hold {
 // Uncork sends the messages that were held back because more would follow.
 func (s *Stack) Uncork() { s.Link.Release() }
 
-// FailDeserted is Messages.FailDeserted, once all that the endpoint has sent to itself has arrived.
+// FailDeserted is Job.FailWithoutSenders, once all that the endpoint has sent to itself has arrived.
 func (s *Stack) FailDeserted(sought func(*msg.Op) bool) {
-	if s.Messages.Deserted() && !s.selfPipe.Pending() {
-		s.Messages.FailDeserted(sought)
+	if s.Job.NoSendersLeft() && !s.selfPipe.Pending() {
+		s.Job.FailWithoutSenders(sought)
 	}
 }
 
@@ -171,7 +173,7 @@ func (s *Stack) Tick(now time.Duration) {
 			t.Close()
 		}
 	}
-	if now-s.tendedAt >= tendEvery && s.Messages.NeedsTending() {
+	if now-s.tendedAt >= tendEvery && (s.Messages.NeedsTending() || s.Job.NoSendersLeft()) {
 		s.tendedAt = now
 		s.Messages.Tend()
 		s.FailDeserted(s.Messages.Awaited)
@@ -195,7 +197,7 @@ func (s *Stack) Deadline() time.Duration {
 }
 
 func (s *Stack) tendAt() time.Duration {
-	if s.Messages.NeedsTending() {
+	if s.Messages.NeedsTending() || s.Job.NoSendersLeft() {
 		return s.tendedAt + tendEvery
 	}
 	return link.Never

@@ -1,6 +1,10 @@
 package match
 
-import "github.com/xnic-net/xnic/internal/container/list"
+import (
+	"iter"
+
+	"github.com/xnic-net/xnic/internal/container/list"
+)
 
 // A Message is an envelope with the caller's Value. It stays in its peer's Queue from
 // its arrival until it is freed, whether or not it waits for a receive. A million may
@@ -22,9 +26,6 @@ func (m *Message[T, P]) Key() Key { return Key{Peer: m.queue.Peer, Tag: m.Tag, S
 // Sender returns the owner of the message's queue.
 func (m *Message[T, P]) Sender() *P { return m.queue.Owner }
 
-// Next returns the message that the same peer sent after this one, or nil.
-func (m *Message[T, P]) Next() *Message[T, P] { return m.next }
-
 // Waiting reports whether a receive can find the message.
 func (m *Message[T, P]) Waiting() bool { return m.waiting }
 
@@ -41,6 +42,19 @@ type Queue[T, P any] struct {
 
 // Front returns the oldest message, or nil.
 func (q *Queue[T, P]) Front() *Message[T, P] { return q.head }
+
+// All yields the messages in order. The loop may free the one at hand, but no other.
+func (q *Queue[T, P]) All() iter.Seq[*Message[T, P]] {
+	return func(yield func(*Message[T, P]) bool) {
+		for m := q.head; m != nil; {
+			next := m.next
+			if !yield(m) {
+				return
+			}
+			m = next
+		}
+	}
+}
 
 func (q *Queue[T, P]) push(m *Message[T, P]) {
 	m.queue = q

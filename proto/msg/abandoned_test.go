@@ -29,7 +29,7 @@ func TestOldAbandonedReceivesStillSwallowTheirReplies(t *testing.T) {
 				for _, op := range append(replies, live) {
 					wantResult(t, op, nil)
 				}
-				if live.status.Data != 6 || client.Stats().Queued != 0 || client.discards.any() {
+				if live.status.Data != 6 || client.Stats().Queued != 0 || !client.matcher.discards.Empty() {
 					t.Errorf("the live receive has reply %d, and the client holds %+v", live.status.Data, client.Stats())
 				}
 			})

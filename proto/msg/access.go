@@ -1,11 +1,6 @@
 package msg
 
-import (
-	"errors"
-
-	"github.com/xnic-net/xnic/proto/channel"
-	"github.com/xnic-net/xnic/proto/wire"
-)
+import "github.com/xnic-net/xnic/proto/wire"
 
 // maxAccesses is how many remote accesses may be under way to one peer. It bounds
 // the state that they cost there. Others wait their turn, which needs no program.
@@ -43,11 +38,11 @@ func (e *Engine) CompareAndSwap(at Remote, old, replacement uint64) *Op {
 }
 
 func (e *Engine) access(k kind, at Remote, buf []byte, first, second uint64) *Op {
-	op := e.newOp(k, buf)
-	op.status.Peer, op.status.Len = at.Peer, len(buf)
-	// A negative offset becomes a huge one, which the peer finds out of bounds.
-	op.access = access{at.Handle, uint64(at.Offset), [2]uint64{first, second}}
+	op := e.ops.start(k, buf)
+	op.status = Status{Peer: at.Peer, Len: len(buf)}
 	op.more = at.More
+	// A negative offset becomes a huge one, which the peer finds out of bounds.
+	op.access = access{handle: at.Handle, offset: uint64(at.Offset), operands: [2]uint64{first, second}}
 	if at.Peer == NoPeer {
 		op.err = errNoMemory
 	}
@@ -55,64 +50,54 @@ func (e *Engine) access(k kind, at Remote, buf []byte, first, second uint64) *Op
 }
 
 // startAccess writes the request for an access, or reports that it must wait.
-func (p *Peer) startAccess(op *Op) bool {
-	if p.accesses == maxAccesses {
+func (s *sender) startAccess(op *Op) bool {
+	if s.accesses == maxAccesses {
 		return false
 	}
-	p.accesses++
-	p.activate(op)
+	s.accesses++
 	region, secret := op.access.handle.split()
-	r := wire.Record{Words: [wire.MaxWords]uint64{uint64(op.name), region, secret, op.access.offset, uint64(len(op.buf))}}
+	r := wire.Record{Words: words{s.activate(op, sending), region, secret, op.access.offset, uint64(len(op.buf))}}
 	switch op.kind {
 	case kindPut:
-		if r.Kind = wire.RecordPut; r.HeadLen()+len(op.buf) <= p.maxRecord {
-			op.stage, r.Payload = sending, op.buf
+		r.Kind = wire.RecordPut
+		if r.HeadLen()+len(op.buf) <= s.peer.maxRecord {
+			r.Payload = op.buf
+		} else {
+			op.stage = announced
 		}
 	case kindGet:
-		op.stage, r.Kind = fetching, wire.RecordGet
+		r.Kind = wire.RecordGet
+		op.stage = fetching
 	case kindFetchAdd:
-		op.stage, r.Kind, r.Words[4] = sending, wire.RecordFetchAdd, op.access.operands[0]
+		r.Kind = wire.RecordFetchAdd
+		r.Words[4] = op.access.operands[0]
 	default:
-		op.stage, r.Kind, r.Words[4], r.Words[5] = sending, wire.RecordSwap, op.access.operands[0], op.access.operands[1]
+		r.Kind = wire.RecordSwap
+		copy(r.Words[4:], op.access.operands[:])
 	}
-	p.write(&r, urgency(op.more))
-	p.engine.stats.Accesses++
+	s.peer.write(&r, urgency(op.more))
+	s.peer.engine.stats.Accesses++
 	return true
 }
 
-func (p *Peer) onResult(name, value uint64, data []byte) violation {
-	switch op := p.lookUp(name); {
-	case op == nil:
-	case op.kind != kindGet && op.kind != kindFetchAdd && op.kind != kindSwap || len(data) != len(op.buf):
-		return "a result that was not asked for"
-	default:
-		copy(op.buf, data)
-		op.status.Value = value
-		p.engine.finish(op, nil)
-		p.pump()
+func (s *sender) onAccessEnded() { s.accesses-- }
+
+func (s *sender) onResult(name, value uint64, data []byte) violation {
+	op := s.peer.lookUp(name)
+	if op == nil {
+		return ""
 	}
+	if !op.kind.isAccess() || op.kind == kindPut || len(data) != len(op.buf) {
+		return "a result that was not asked for"
+	}
+	copy(op.buf, data)
+	op.status.Value = value
+	s.finish(op, nil)
 	return ""
 }
 
-// fetched finishes a get whose bytes came on the bulk lane, and lets the peer stop.
-func (p *Peer) fetched(op *Op) {
-	p.control(wire.RecordWithdraw, uint64(op.name), wire.ReasonCanceled)
-	p.engine.finish(op, nil)
-	p.pump()
-}
-
-// writeResult answers an access. Like a grant, it goes at once.
-func (p *Peer) writeResult(name, value uint64, data []byte) {
-	r := wire.Record{Kind: wire.RecordResult, Payload: data}
-	r.Words[0], r.Words[1] = name, value
-	p.write(&r, channel.Now)
-}
-
-// refusals are the causes of ErrAccess, by the reason that the target gives.
-var refusals = map[uint64]error{
-	wire.ReasonNoRegion:   errors.New("it has no region with that handle; ask it for a current one"),
-	wire.ReasonNoRight:    errors.New("the region was not registered with the right to do that; atomics need both rights"),
-	wire.ReasonBounds:     errors.New("the access lies outside the region; check its offset and length"),
-	wire.ReasonMisaligned: errors.New("the word is not aligned to 8 bytes in its memory; register a []uint64, and use a multiple of 8"),
-	wire.ReasonRevoked:    errors.New("the region was deregistered in mid-transfer, so only some bytes have moved"),
+// onFetched finishes a get whose bytes came on the bulk lane, and lets the peer stop.
+func (s *sender) onFetched(op *Op) {
+	s.peer.control(wire.RecordWithdraw, uint64(op.name), wire.ReasonCanceled)
+	s.finish(op, nil)
 }

@@ -60,9 +60,9 @@ func TestConfirmedSendThatIsCutShort(t *testing.T) {
 	}{
 		"canceled":  {(*Engine).Cancel, ErrAborted},
 		"closed":    {func(a *Engine, _ *Op) { a.Shutdown() }, ErrClosed},
-		"lost":      {func(a *Engine, _ *Op) { a.peers[0].Down(errNoProgress) }, ErrPeerLost},
-		"missed":    {func(a *Engine, _ *Op) { a.peers[0].onBye(0, 0) }, ErrPeerClosed},
-		"and taken": {func(a *Engine, _ *Op) { a.peers[0].onBye(1, 0) }, nil},
+		"lost":      {func(a *Engine, _ *Op) { a.peers.byNumber[0].Down(errNoProgress) }, ErrPeerLost},
+		"missed":    {func(a *Engine, _ *Op) { a.peers.byNumber[0].onBye(0, 0) }, ErrPeerClosed},
+		"and taken": {func(a *Engine, _ *Op) { a.peers.byNumber[0].onBye(1, 0) }, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, a, _ := twoRanks(DefaultLimits())

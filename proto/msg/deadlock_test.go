@@ -3,11 +3,13 @@ package msg
 import (
 	"bytes"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/credit"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -149,27 +151,36 @@ func (w *world) state() string {
 		}
 	}
 	for _, c := range w.channels {
-		p, a := c.near, &c.near.account
-		b = fmt.Append(b, '|', c.records, len(c.transfers), p.wallet, a.promised, a.buffered, a.window, a.needed, a.spending, a.busy, p.unpaidID,
-			a.creditorNode.Linked(), a.starvedNode.Linked(), p.unpaid.Len(), p.granted.Len(), p.partial != nil)
+		in, out := &c.near.receiver, &c.near.sender
+		b = fmt.Append(b, '|', c.records, len(c.transfers), out.credit, out.unpaid.Len(), out.granted.Len())
+		b = fmt.Append(b, in.partial.message != nil, in.unpaidID)
+		b = appendCredit(b, &in.credit, &c.near.engine.pool)
 		for _, t := range c.transfers {
 			b = fmt.Append(b, t.id)
 		}
-		for op := p.active.Front(); op != nil; op = op.node.Next() {
+		for op := range out.active.All() {
 			describe(op)
 		}
-		for m := p.messages.Front(); m != nil; m = m.Next() {
-			b = fmt.Append(b, m.Tag, m.Value.sendID, p.partialWriter.size, m.Value.state().taker != nil)
-		}
-	}
-	for _, r := range w.ranks {
-		for _, first := range []*Peer{r.engine.creditors.Front(), r.engine.starved.Front()} {
-			if b = append(b, '|'); first != nil {
-				b = append(b, byte(first.number))
-			}
+		for m := range in.messages.All() {
+			b = fmt.Append(b, m.Tag, m.Value.sendID, in.partial.writer.size, m.Value.state().taker != nil)
 		}
 	}
 	return string(b)
+}
+
+// appendCredit describes a peer's receive credit, and its places in the pool's lists.
+func appendCredit(b []byte, r *credit.Receiver, pool *credit.Pool) []byte {
+	fields := reflect.ValueOf(r).Elem()
+	for i := range fields.NumField() {
+		if field := fields.Field(i); field.Kind() == reflect.Int || field.Kind() == reflect.Bool {
+			b = fmt.Append(b, field, ' ')
+		}
+	}
+	for _, name := range [][2]string{{"holderNode", "holders"}, {"starvedNode", "starved"}} {
+		node, first := fields.FieldByName(name[0]), reflect.ValueOf(pool).Elem().FieldByName(name[1]).FieldByName("head")
+		b = fmt.Append(b, node.FieldByName("list").IsNil(), first.Pointer() == node.UnsafeAddr())
+	}
+	return b
 }
 
 // verdict says what is wrong with a world in which nothing more can happen.
@@ -237,7 +248,7 @@ func parsePrograms(text string) (programs []program) {
 // oneSlot returns limits with room for one unexpected message of a size, and one copy.
 func oneSlot(size int) Limits {
 	limits := DefaultLimits()
-	limits.Unexpected, limits.Held = charge(size)*3/2, channel.Headroom+testRecord
+	limits.Unexpected, limits.Held = credit.Charge(size)*3/2, channel.Headroom+testRecord
 	return limits
 }
 

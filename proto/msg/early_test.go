@@ -15,7 +15,7 @@ func TestAReceiveThatEndsInMidMessageLosesNoByte(t *testing.T) {
 		"nothing": {func(*Engine, *Op) {}, nil, false},
 		"retract": {(*Engine).Retract, nil, false},
 		"cancel":  {(*Engine).Cancel, ErrCanceled, true},
-		"loss":    {func(e *Engine, _ *Op) { e.peers[0].Down(errors.New("gone")) }, ErrPeerLost, false},
+		"loss":    {func(e *Engine, _ *Op) { e.peers.byNumber[0].Down(errors.New("gone")) }, ErrPeerLost, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, b, recv, got := halfLanded(t)
@@ -30,7 +30,7 @@ func TestAReceiveThatEndsInMidMessageLosesNoByte(t *testing.T) {
 			if (test.want == nil || test.left) && !bytes.Equal(got, pattern(1, testEager)) {
 				t.Errorf("got %v", got)
 			}
-			if s := b.Stats(); s.UnexpectedBytes+s.Queued+b.cells.Out != 0 {
+			if s := b.Stats(); s.UnexpectedBytes+s.Queued+b.store.cells.Out != 0 {
 				t.Errorf("something is left: %+v", s)
 			}
 		})
@@ -52,7 +52,7 @@ func halfLanded(t *testing.T) (w *world, b *Engine, recv *Op, got []byte) {
 	got = make([]byte, testEager)
 	recv = b.Recv(Match{}, got)
 	a.Send(Envelope{}, pattern(1, testEager))
-	if w.moves()[0](); recv.Done() || got[1] == 0 || b.cells.Out != 0 {
+	if w.moves()[0](); recv.Done() || got[1] == 0 || b.store.cells.Out != 0 {
 		t.Fatalf("the first part did not go straight to the buffer: %v", got)
 	}
 	return w, b, recv, got

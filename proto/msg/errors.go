@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/wire"
 )
 
 // The errors of operations. Package xnic documents them.
@@ -38,23 +38,25 @@ func (e *Engine) noSuchPeer(number int) error {
 	switch {
 	case number == AnyPeer:
 		return fmt.Errorf("%w: AnyPeer is for receives only; name one peer, such as a Status.Peer", ErrUnknownPeer)
-	case e.band.others > 0 && (number < 0 || number >= e.nextPeer):
-		return fmt.Errorf("%w %d: the ranks of this job are 0 to %d", ErrUnknownPeer, number, e.band.others)
-	case number >= 0 && number < e.nextPeer:
+	case e.peers.wasGiven(number):
 		return fmt.Errorf("peer %d left long ago; connect again (%w, or %w)", number, ErrPeerClosed, ErrPeerLost)
+	case e.observer != nil:
+		return e.observer.ExplainUnknown(number)
 	}
 	return fmt.Errorf("%w %d: use a number from Connect or Status.Peer", ErrUnknownPeer, number)
 }
 
 // errorf returns an error of the given kind that names the peer.
 func (p *Peer) errorf(kind, cause error) error {
-	if !p.writable && kind == ErrPeerLost { //nolint:errorlint // kind is a sentinel itself
-		if p.isRank() && errors.Is(cause, channel.ErrNobody) {
-			return fmt.Errorf("%w: rank %d (%s) has ended without waiting for the others in Close%.0w", kind, p.number, p.addr, cause)
-		}
-		return fmt.Errorf("xnic: cannot connect to %s: %w%.0w", p.addr, cause, kind)
+	if p.writable || kind != ErrPeerLost { //nolint:errorlint // kind is a sentinel itself
+		return fmt.Errorf("%w: peer %d (%s): %w", kind, p.number, p.addr, cause)
 	}
-	return fmt.Errorf("%w: peer %d (%s): %w", kind, p.number, p.addr, cause)
+	if o := p.engine.observer; o != nil {
+		if err := o.ExplainDial(p.number, p.addr, cause); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("xnic: cannot connect to %s: %w%.0w", p.addr, cause, kind)
 }
 
 func (p *Peer) limitError(what string, limit int, remedy string) error {
@@ -69,9 +71,19 @@ func (v violation) Error() string { return "it broke the protocol: " + string(v)
 // Causes of a departure.
 var (
 	errGoodbye     = errors.New("it has closed its endpoint")
+	errRetired     = errors.New("it waits in Close, and will send and receive no more; after an error, a rank should call Abort instead")
 	errEvictedUs   = errors.New("it has evicted us")
 	errEvicted     = errors.New("we have evicted it")
-	errAccused     = errors.New("it says that we broke the protocol")
+	errBlamesUs    = errors.New("it says that we broke the protocol")
 	errNoProgress  = errors.New("it has no room for our last messages, and has stopped receiving; Flush before Close waits for longer")
 	errUndelivered = errors.New("a message whose send had completed may not have been delivered")
 )
+
+// accessRefusals are the causes of ErrAccess, by the reason that the target gives.
+var accessRefusals = map[uint64]error{
+	wire.ReasonNoRegion:   errors.New("it has no region with that handle; ask it for a current one"),
+	wire.ReasonNoRight:    errors.New("the region was not registered with the right to do that; atomics need both rights"),
+	wire.ReasonBounds:     errors.New("the access lies outside the region; check its offset and length"),
+	wire.ReasonMisaligned: errors.New("the word is not aligned to 8 bytes in its memory; register a []uint64, and use a multiple of 8"),
+	wire.ReasonRevoked:    errors.New("the region was deregistered in mid-transfer, so only some bytes have moved"),
+}

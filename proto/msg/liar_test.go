@@ -179,8 +179,8 @@ func (v *victim) play(s script) {
 		case s.next(4) == 0:
 			_ = v.Deregister(v.handles[s.next(2)]) // the second time it is an error
 		}
-		if stats := v.Stats(); stats.UnexpectedBytes+stats.PromisedBytes > victimCap || stats.PromisedBytes < 0 || v.cells.Out*cellSize > victimCap {
-			v.t.Fatalf("the pool has %d cells and %+v", v.cells.Out, stats)
+		if stats := v.Stats(); stats.UnexpectedBytes+stats.PromisedBytes > victimCap || stats.PromisedBytes < 0 || v.store.cells.Out*256 > victimCap {
+			v.t.Fatalf("the pool has %d cells and %+v", v.store.cells.Out, stats)
 		}
 	}
 	v.audit()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/container/pool"
 	"github.com/xnic-net/xnic/internal/container/slot"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/wire"
@@ -33,32 +34,75 @@ const payloadAt = channel.Headroom + wire.ShortOverhead
 
 var errStaleLoan = fmt.Errorf("%w: the loan has been returned or sent", ErrInvalid)
 
-func (e *Engine) newBuffer() *buffer {
-	b := e.buffers.Get()
+// A loanTable owns the buffers for short messages, and the names of those that the caller has.
+type loanTable struct {
+	packets Packets
+	buffers pool.Pool[buffer]
+	lent    slot.Table[buffer]
+}
+
+func (t *loanTable) newBuffer() *buffer {
+	b := t.buffers.Get()
 	if b.memory == nil {
-		b.memory = make([]byte, e.packets.Buffer)
+		b.memory = make([]byte, t.packets.Buffer)
 	}
-	b.bytes = b.memory[payloadAt:][:e.packets.Short:e.packets.Short]
+	b.bytes = b.memory[payloadAt:][:t.packets.Short:t.packets.Short]
 	return b
 }
 
-func (e *Engine) freeBuffer(b *buffer) {
+// keepFrame returns a buffer that is the frame which payload lies in, or nil if that cannot be kept.
+func (t *loanTable) keepFrame(payload []byte) *buffer {
+	// An eager message has the shorter head, so it may fit a packet and still be too long for a loan.
+	if len(payload) > t.packets.Short {
+		return nil
+	}
+	hold := t.packets.Keep(payload)
+	if hold == nil {
+		return nil
+	}
+	b := t.buffers.Get()
+	b.bytes = payload[:len(payload):len(payload)]
+	b.hold = hold
+	return b
+}
+
+func (t *loanTable) free(b *buffer) {
 	if b.hold != nil {
 		b.hold.Release()
 	}
-	b.bytes, b.hold = nil, nil
-	e.buffers.Put(b)
+	*b = buffer{memory: b.memory}
+	t.buffers.Put(b)
+}
+
+// end ends a loan, and returns its buffer or nil.
+func (t *loanTable) end(loan Loan) *buffer {
+	b := t.lent.Get(slot.ID(loan))
+	t.lent.Remove(slot.ID(loan))
+	return b
+}
+
+// settle takes an operation's buffer from it. That of a receive with a message is lent to the caller.
+func (t *loanTable) settle(op *Op, err error) {
+	b := op.buffer
+	op.buffer = nil
+	hasMessage := err == nil || err == ErrTruncated //nolint:errorlint // never wrapped here
+	if op.kind != kindRecvLoan || !hasMessage {
+		t.free(b)
+		return
+	}
+	b.bytes = b.bytes[:min(len(b.bytes), op.status.Len)]
+	op.status.Loan = Loan(t.lent.Add(b))
 }
 
 // Borrow lends a buffer in which to build a short message.
 func (e *Engine) Borrow() (Loan, []byte) {
-	b := e.newBuffer()
-	return Loan(e.loans.Add(b)), b.bytes
+	b := e.loans.newBuffer()
+	return Loan(e.loans.lent.Add(b)), b.bytes
 }
 
 // LoanBytes returns the memory of a loan, or nil if it has ended.
 func (e *Engine) LoanBytes(loan Loan) []byte {
-	if b := e.loans.Get(slot.ID(loan)); b != nil {
+	if b := e.loans.lent.Get(slot.ID(loan)); b != nil {
 		return b.bytes
 	}
 	return nil
@@ -66,66 +110,23 @@ func (e *Engine) LoanBytes(loan Loan) []byte {
 
 // Return ends a loan, unless it has ended.
 func (e *Engine) Return(loan Loan) {
-	if b := e.loans.Get(slot.ID(loan)); b != nil {
-		e.loans.Remove(slot.ID(loan))
-		e.freeBuffer(b)
+	if b := e.loans.end(loan); b != nil {
+		e.loans.free(b)
 	}
 }
 
 // SendLoan starts sending the first size bytes of a loan, and ends the loan.
 func (e *Engine) SendLoan(to Envelope, loan Loan, size int) *Op {
-	op, b := e.newSend(&to, nil), e.loans.Get(slot.ID(loan))
-	e.loans.Remove(slot.ID(loan))
-	switch op.buffer = b; {
+	op, b := e.ops.startSend(&to, nil), e.loans.end(loan)
+	op.buffer = b
+	switch {
 	case b == nil:
 		op.err = errStaleLoan
 	case size < 0 || size > len(b.bytes):
 		op.err = fmt.Errorf("%w: %d bytes of a loan that has %d", ErrInvalid, size, len(b.bytes))
 	default:
-		op.buf, op.status.Len = b.bytes[:size], size
+		op.buf = b.bytes[:size]
+		op.status.Len = size
 	}
 	return e.launch(op)
-}
-
-// adopt gives the channel the memory that a message was built in, with its record's
-// head put before it, and takes other memory in exchange.
-func (p *Peer) adopt(to *Envelope, b *buffer, size int) {
-	start := payloadAt + size - wire.ShortLen(to.Space, to.Data, size)
-	wire.PutShortHead(b.memory[start:], to.Tag, to.Space, to.Data, size)
-	b.memory, p.sentUpTo = p.channel.Adopt(b.memory, start, payloadAt+size, urgency(to.More))
-	p.sent++
-	p.engine.stats.ShortSent++
-	p.engine.stats.SentInPlace++
-}
-
-// RecvLoan starts receiving the oldest message that fits m as Status.Loan.
-func (e *Engine) RecvLoan(m Match) *Op { return e.post(e.newOp(kindLend, nil), m) }
-
-// WantsFrames reports whether a receive waits that could be lent a frame.
-func (e *Engine) WantsFrames() bool { return e.borrowers > 0 }
-
-// lendFrame finishes a receive with the frame that its message is in, if it can.
-func (e *Engine) lendFrame(op *Op, payload []byte) bool {
-	if len(payload) > e.packets.Short { // an eager message, whose head is the shorter, may fit a packet
-		return false
-	}
-	hold := e.packets.Keep(payload)
-	if hold == nil {
-		return false
-	}
-	op.buffer = e.buffers.Get()
-	op.buffer.bytes, op.buffer.hold = payload[:len(payload):len(payload)], hold
-	e.stats.ReceivedInPlace++
-	return true
-}
-
-// settleBuffer lends a finished receive's buffer to the caller, and frees any other.
-func (e *Engine) settleBuffer(op *Op, err error) {
-	b := op.buffer
-	if op.buffer = nil; op.kind != kindLend || err != nil && err != ErrTruncated { //nolint:errorlint // never wrapped here
-		e.freeBuffer(b)
-		return
-	}
-	b.bytes = b.bytes[:min(len(b.bytes), op.status.Len)]
-	op.status.Loan = Loan(e.loans.Add(b))
 }

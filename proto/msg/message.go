@@ -1,9 +1,10 @@
 package msg
 
 import (
+	"github.com/xnic-net/xnic/internal/container/pool"
 	"github.com/xnic-net/xnic/internal/container/slot"
+	"github.com/xnic-net/xnic/proto/credit"
 	"github.com/xnic-net/xnic/proto/match"
-	"github.com/xnic-net/xnic/proto/wire"
 )
 
 // A message has arrived, whole or as an announcement, and has not been received.
@@ -40,75 +41,62 @@ func (c *content) state() *detail {
 	return c.detail
 }
 
-// detail returns a message's detail, for writing.
-func (e *Engine) detail(m *message) *detail {
-	if m.Value.detail == nil {
-		m.Value.detail = e.details.Get()
-	}
-	return m.Value.detail
-}
-
 // announced reports whether the payload is still at the sender.
 func (c *content) announced() bool { return c.sendID != 0 }
+
+// prefetching reports whether the payload is on its way into the pool.
+func (c *content) prefetching() bool {
+	fetch := c.state().prefetch
+	return fetch != nil && fetch.stage == landing
+}
 
 // charge returns the credit that the message takes up.
 func (c *content) charge() int {
 	if c.announced() || c.state().broken != nil {
 		return 0
 	}
-	return charge(c.size)
-}
-
-func (p *Peer) newMessage(r *wire.Record, size int) *message {
-	m := p.engine.unexpected.New(&p.messages, r.Words[0], r.Space)
-	m.Value.size = size
-	m.Value.data = r.Data
-	return m
+	return credit.Charge(c.size)
 }
 
 func statusOf(m *message) Status {
 	return Status{Peer: m.Sender().number, Tag: m.Tag, Len: m.Value.size, Space: m.Space, Data: m.Value.data}
 }
 
-func (p *Peer) describe(s *Status, r *wire.Record, size int) {
-	s.Peer, s.Tag, s.Len, s.Space, s.Data = p.number, r.Words[0], size, r.Space, r.Data
+// A messageStore owns the memory of the messages of all peers, and the names of those that are claimed.
+type messageStore struct {
+	match.Messages[content, Peer]
+	details pool.Pool[detail]
+	cells   pool.Pool[cell]
+	claims  slot.Table[message]
 }
 
-func (p *Peer) keyOf(r *wire.Record) match.Key {
-	return match.Key{Peer: p.number, Tag: r.Words[0], Space: r.Space}
+// detail returns a message's detail, for writing.
+func (s *messageStore) detail(m *message) *detail {
+	if m.Value.detail == nil {
+		m.Value.detail = s.details.Get()
+	}
+	return m.Value.detail
 }
 
-// free forgets a message, wherever it is.
-func (e *Engine) free(m *message) {
-	p := m.Sender()
-	charge := m.Value.charge()
-	p.closeAnnouncement(m)
+func (s *messageStore) claim(m *message) Claim {
+	d := s.detail(m)
+	d.claim = s.claims.Add(m)
+	return Claim(d.claim)
+}
+
+// redeem ends a claim, and returns its message or nil.
+func (s *messageStore) redeem(claim Claim) *message {
+	m := s.claims.Get(slot.ID(claim))
+	s.claims.Remove(slot.ID(claim))
+	return m
+}
+
+func (s *messageStore) free(m *message) {
 	if d := m.Value.detail; d != nil {
-		e.claims.Remove(d.claim)
+		s.claims.Remove(d.claim)
 		*d = detail{}
-		e.details.Put(d)
+		s.details.Put(d)
 	}
-	m.Value.payload.free(&e.cells)
-	e.unexpected.Free(m)
-	if p.gone != nil && p.messages.Front() == nil {
-		e.departedWithMessages--
-		p.forgetIfSpent()
-	}
-	p.refund(charge)
-}
-
-// discard drops a message that nobody will receive, and tells a sender that waits.
-func (p *Peer) discard(m *message) {
-	if m.Value.announced() && p.gone == nil {
-		p.control(wire.RecordAbort, m.Value.sendID, wire.ReasonClosed)
-	}
-	p.engine.free(m)
-}
-
-// swallow receives a message into nothing, so that its send succeeds.
-func (e *Engine) swallow(m *message) {
-	op := e.newOp(kindRecv, nil)
-	op.orphan = true
-	op.want.Peer = NoPeer
-	e.take(op, m)
+	m.Value.payload.free(&s.cells)
+	s.Free(m)
 }

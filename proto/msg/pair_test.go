@@ -30,6 +30,9 @@ func pattern(seed, size int) []byte {
 // holdings returns all that an engine must have let go of once it has shut down.
 func holdings(e *Engine) [9]int {
 	s := e.Stats()
-	return [...]int{s.Requests, s.Sends, s.Queued, s.Envelopes, s.UnexpectedBytes, s.PromisedBytes, s.Buffers, e.cells.Out + e.details.Out,
-		e.held + e.borrowers + e.abandoned.Len() + e.stalls.watched.Len() + e.departedWithMessages + s.DepartedBytes}
+	return [...]int{
+		s.Requests, s.Sends, s.Queued, s.Envelopes, s.UnexpectedBytes + s.DepartedBytes, s.PromisedBytes, s.Buffers,
+		e.store.cells.Out + e.store.details.Out,
+		e.copies + e.matcher.borrowers + e.matcher.abandoned.Len() + e.stalls.watched.Len() + e.stalls.prefetches,
+	}
 }

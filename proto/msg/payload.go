@@ -1,23 +1,19 @@
 package msg
 
-import "github.com/xnic-net/xnic/internal/container/pool"
-
-const (
-	// inlineBytes is how much of a payload lies in the message itself.
-	inlineBytes = 8
-	// The rest lies in cells. With one size, memory that any message frees serves any other.
-	cellSize  = 256
-	cellBytes = cellSize - 8
+import (
+	"github.com/xnic-net/xnic/internal/container/pool"
+	"github.com/xnic-net/xnic/proto/credit"
 )
 
+// A cell holds a part of a payload. With one size, memory that any message frees serves any other.
 type cell struct {
 	next *cell
-	data [cellBytes]byte
+	data [credit.CellBytes]byte
 }
 
 // A payload is the stored bytes of an unexpected message.
 type payload struct {
-	inline [inlineBytes]byte
+	inline [credit.InlineBytes]byte
 	first  *cell
 }
 
@@ -49,11 +45,11 @@ type payloadWriter struct {
 func (w *payloadWriter) write(cells *pool.Pool[cell], data []byte) {
 	start := w.size
 	w.size += len(data)
-	if start < inlineBytes {
+	if start < credit.InlineBytes {
 		data = data[copy(w.payload.inline[start:], data):]
 	}
 	for len(data) > 0 {
-		if w.last == nil || w.used == cellBytes {
+		if w.last == nil || w.used == credit.CellBytes {
 			w.extend(cells.Get())
 		}
 		n := copy(w.last.data[w.used:], data)

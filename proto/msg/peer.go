@@ -1,62 +1,40 @@
 package msg
 
 import (
+	"math"
+
 	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/internal/container/slot"
 	"github.com/xnic-net/xnic/proto/channel"
-	"github.com/xnic-net/xnic/proto/match"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
-// A Peer is the other end of one channel, and that channel's channel.Handler.
+// A Peer is the other end of one channel, and that channel's channel.Handler. It passes
+// each record to the part that it concerns.
 type Peer struct {
 	Router Router // nil if the channel is the only way
 
-	engine  *Engine
-	number  int
-	addr    string
-	channel channel.Channel // nil once it has departed
-	gone    error           // why it has
-	expired bool            // it departed before the last rememberedPeers did
-	node    list.Node[Peer]
+	engine   *Engine
+	number   int
+	addr     string
+	channel  channel.Channel // nil once it has departed
+	gone     error           // why it has
+	longGone bool            // it departed before the last rememberedPeers did
+	node     list.Node[Peer]
 
-	writable    bool // the channel has opened
-	introduced  bool // its open record has come
-	retired     bool // its retire record has come
-	maxRecord   int
-	maxMessage  int
-	directBelow int // the sizes that SendNow may send: none, unless all is well
+	writable   bool // the channel has opened
+	introduced bool // its open record has come
+	retired    bool // its retire record has come
+	maxRecord  int
 
-	// Every pending operation that names the peer is in one of these.
-	queue   list.List[Op] // waiting, in order, for the channel or for credit
-	active  list.List[Op] // waiting, in order, for the peer's answer
-	passive list.List[Op] // receives, and all else that a flush does not wait for
-	served  list.List[Op] // our side of its accesses
-	// Those of active and served that have a payload record to write.
-	granted, unpaid list.List[Op]
-
-	backlog  Backlog
-	held     int // the copies in the backlog
-	accesses int // those of active that are
-
-	// Short and eager messages, by which both sides tell whether all have arrived.
-	sent, taken uint64
-	sentUpTo    channel.Position
-	failure     error // of a completed send
-	reported    bool  // a flush has returned failure
-	closing     closeWatch
-
-	messages          match.Queue[content, Peer]
-	announcements     map[uint64]*message // by the sender's name for them
-	mostAnnouncements int                 // that it has held
-	unpaidID          uint64              // the name of the short record that comes next, if that is unpaid
-	partial           *message            // an eager message that is still arriving
-	partialWriter     payloadWriter
-	early             earlyLanding // of partial
-	stall             stallWatch
-
-	wallet    wallet
-	account   account
-	envelopes envelopeReserve
+	sender   sender
+	receiver receiver
+	target   target
+	// waiting holds the operations that name the peer and that a flush does not wait for:
+	// receives, probes, claims and pings. The others are in the lists of sender and target.
+	waiting list.List[Op]
+	stall   peerStall
+	closing closeWatch
 }
 
 // A Router chooses the channel to a peer.
@@ -69,24 +47,13 @@ type Router interface {
 
 // Rebind gives a peer that is not open another channel, and returns the last.
 func (p *Peer) Rebind(ch channel.Channel) (old channel.Channel) {
-	old, p.channel = p.channel, ch
+	old = p.channel
+	p.channel = ch
 	return old
 }
 
 // IsOpen reports whether the peer's channel has opened.
 func (p *Peer) IsOpen() bool { return p.writable }
-
-// AddPeer gives the far end of a channel a new number.
-func (e *Engine) AddPeer(ch channel.Channel, addr string) *Peer {
-	p := &Peer{engine: e, number: e.nextPeer, addr: addr, channel: ch}
-	p.messages.Peer = p.number
-	p.messages.Owner = p
-	e.nextPeer++
-	e.peers[p.number] = p
-	e.known.PushBack(&p.node, p)
-	e.stats.Peers++
-	return p
-}
 
 // Number returns the peer's number.
 func (p *Peer) Number() int { return p.number }
@@ -94,63 +61,41 @@ func (p *Peer) Number() int { return p.number }
 // SetAddr records that the peer has moved to another address.
 func (p *Peer) SetAddr(addr string) { p.addr = addr }
 
-// Addr returns the address of a peer, or "" if the number names none.
-func (e *Engine) Addr(peer int) string {
-	if p := e.peers[peer]; p != nil {
-		return p.addr
-	}
-	return ""
-}
-
-// reach returns a live peer, and starts connecting to it if need be.
-func (e *Engine) reach(number int) (*Peer, error) {
-	p := e.peers[number]
-	switch {
-	case e.closed:
-		return nil, ErrClosed
-	case p == nil:
-		return nil, e.noSuchPeer(number)
-	case p.gone != nil:
-		return nil, p.gone
-	case e.failure != nil:
-		return nil, e.failure
-	case !p.writable:
-		p.channel.Open()
-	}
-	return p, nil
-}
-
 // Opened implements channel.Handler.
 func (p *Peer) Opened() {
-	p.writable, p.maxRecord = true, p.channel.MaxRecord()
-	p.control(wire.RecordOpen, uint64(p.engine.limits.Message), uint64(p.openAccount()))
-	if p.engine.retired {
+	e := p.engine
+	p.writable = true
+	p.maxRecord = p.channel.MaxRecord()
+	p.control(wire.RecordOpen, uint64(e.limits.Message), uint64(p.receiver.credit.Open()))
+	if e.retired {
 		p.control(wire.RecordRetire)
 	}
-	p.engine.onEvent(Event{Peer: p.number, Addr: p.addr})
+	e.onEvent(Event{Peer: p.number, Addr: p.addr})
 }
 
 // Writable implements channel.Handler.
-func (p *Peer) Writable() { p.pump() }
+func (p *Peer) Writable() { p.sender.pump() }
 
 // Waiting implements channel.Handler.
-func (p *Peer) Waiting() bool { return p.queue.Len()+p.active.Len()+p.passive.Len()+p.served.Len() > 0 }
+func (p *Peer) Waiting() bool { return p.sender.pending()+p.waiting.Len()+p.target.serving.Len() > 0 }
 
 // Consume implements channel.Handler.
 func (p *Peer) Consume(b []byte) int {
 	if p.stall.suspect {
-		p.acquit()
+		p.engine.stalls.onHeard(p)
 	}
 	var r wire.Record
 	for rest := b; p.gone == nil && len(rest) > 0; {
 		size, ok := r.Parse(rest)
-		if ok && size == 0 {
+		var fault violation
+		switch {
+		case !ok:
+			fault = "a malformed record"
+		case size == 0:
 			return len(b) - len(rest)
-		}
-		fault := violation("a malformed record")
-		if ok && r.Kind == wire.RecordShort && p.introduced { // what handle would do, a call sooner
-			fault = p.onShort(&r)
-		} else if ok {
+		case r.Kind == wire.RecordShort && p.introduced: // Most records are, so these skip a call.
+			fault = p.receiver.onShort(&r)
+		default:
 			fault = p.handle(&r)
 		}
 		if fault != "" {
@@ -161,87 +106,134 @@ func (p *Peer) Consume(b []byte) int {
 	return len(b)
 }
 
-// handle acts on a record. One that names an unknown operation is ignored, since it
-// may have crossed with our cancellation.
+// handle acts on any record but a short one. One that names an unknown operation is ignored,
+// since it may have crossed our cancellation.
 func (p *Peer) handle(r *wire.Record) violation {
 	if p.introduced == (r.Kind == wire.RecordOpen) {
 		return "an open record must come first, and once"
 	}
-	if p.unpaidID != 0 && r.Kind != wire.RecordShort {
+	if p.receiver.unpaidID != 0 {
 		return "an unpaid record without its message"
 	}
+	in, out, w := &p.receiver, &p.sender, &r.Words
 	switch r.Kind {
-	case wire.RecordShort:
-		return p.onShort(r)
-	case wire.RecordUnpaid:
-		return p.onUnpaid(r.Words[0])
-	case wire.RecordEager:
-		return p.onEager(r)
-	case wire.RecordMore:
-		return p.onMore(r.Payload)
-	case wire.RecordAnnounce:
-		return p.onAnnounce(r)
-	case wire.RecordGrant:
-		return p.onGrant(r.Words[0], r.Words[1], r.Words[2])
-	case wire.RecordPayload:
-		return p.onPayload(r.Words[0], r.Payload)
-	case wire.RecordPush:
-		return p.onPush(r.Words[0], r.Payload)
-	case wire.RecordDone:
-		p.onDone(r.Words[0])
-	case wire.RecordAbort:
-		p.onAbort(r.Words[0], r.Words[1])
-	case wire.RecordWithdraw:
-		p.onWithdraw(r.Words[0], r.Words[1])
 	case wire.RecordOpen:
-		return p.onOpen(r.Words[0], r.Words[1])
-	case wire.RecordCredit:
-		p.envelopes.got = int(min(r.Words[2], reservedEnvelopes))
-		return p.onCredit(r.Words[0], r.Words[1])
-	case wire.RecordWant:
-		p.onWant(r.Words[0])
-	case wire.RecordRecall:
-		p.onRecall()
-	case wire.RecordReturn:
-		return p.onReturn(r.Words[0])
-	case wire.RecordFlush:
-		p.control(wire.RecordFlushed, r.Words[0], p.engine.progress)
-	case wire.RecordFlushed:
-		p.closing.peerProgress = r.Words[1]
-		p.onFlushed(r.Words[0])
-	case wire.RecordBye:
-		p.onBye(r.Words[0], r.Words[1])
+		p.introduced = true
+		return out.onOpen(int(min(w[0], math.MaxInt)), w[1])
 	case wire.RecordRetire:
 		p.onRetire()
-	case wire.RecordPut:
-		return p.onPut(r)
-	case wire.RecordGet:
-		return p.onGet(r)
-	case wire.RecordFetchAdd, wire.RecordSwap:
-		p.onAtomic(r)
+	case wire.RecordBye:
+		p.onBye(w[0], w[1])
+
+	case wire.RecordUnpaid:
+		return in.onUnpaid(w[0])
+	case wire.RecordEager:
+		return in.onEager(r)
+	case wire.RecordMore:
+		return in.onMore(r.Payload)
+	case wire.RecordAnnounce:
+		return in.onAnnounce(r)
+	case wire.RecordPayload:
+		return in.onPayload(w[0], r.Payload)
+	case wire.RecordPush:
+		return in.onPush(w[0], r.Payload)
+	case wire.RecordWithdraw:
+		in.onWithdraw(w[0], w[1])
+	case wire.RecordWant:
+		in.credit.OnWant(w[0])
+	case wire.RecordReturn:
+		if !in.credit.OnReturn(w[0]) {
+			return "a return of credit that it does not hold"
+		}
+	case wire.RecordFlush:
+		p.control(wire.RecordFlushed, w[0], p.engine.matcher.progress)
+
+	case wire.RecordGrant:
+		return out.onGrant(w[0], w[1], w[2])
+	case wire.RecordDone:
+		out.onDone(w[0])
+	case wire.RecordAbort:
+		out.onAbort(w[0], w[1])
+	case wire.RecordCredit:
+		return out.onCredit(w[0], w[1], w[2])
+	case wire.RecordRecall:
+		p.control(wire.RecordReturn, uint64(out.credit.Surrender()))
+	case wire.RecordFlushed:
+		p.closing.peerProgress = w[1]
+		out.onFlushed(w[0])
 	case wire.RecordResult:
-		return p.onResult(r.Words[0], r.Words[1], r.Payload)
+		return out.onResult(w[0], w[1], r.Payload)
+
+	case wire.RecordPut:
+		return p.target.onPut(r)
+	case wire.RecordGet:
+		return p.target.onGet(r)
+	case wire.RecordFetchAdd, wire.RecordSwap:
+		p.target.onAtomic(r)
 	}
 	return ""
 }
 
-func (p *Peer) onOpen(maxMessage, credit uint64) violation {
-	p.introduced, p.maxMessage = true, int(min(maxMessage, maxInt))
-	if !p.engine.retired {
-		p.directBelow = min(p.maxMessage, ShortLimit(p.maxRecord)) + 1
+// maxGaps bounds the holes that are tracked in one transfer.
+const maxGaps = 1024
+
+// Landing implements channel.Handler.
+func (p *Peer) Landing(name, offset uint64, size int) ([]byte, channel.Landing) {
+	op, end := p.lookUp(name), offset+uint64(size)
+	switch {
+	case op == nil || op.stage != landing && op.stage != fetching:
+		return nil, channel.Discard
+	case end < offset || end > uint64(len(op.buf)) || op.filled.Covers(offset, end):
+		return nil, channel.Discard
+	case len(op.filled) >= maxGaps && offset > 0 && !op.filled.Overlaps(offset-1, end+1):
+		return nil, channel.Later
+	case op.kind == kindServePut || op.filled.Overlaps(offset, end):
+		return op.buf[offset:end:end], channel.Verified
 	}
-	return p.onCredit(credit, wire.CreditUnasked)
+	return op.buf[offset:end:end], channel.Direct
 }
 
-const maxInt = uint64(^uint(0) >> 1)
+// Landed implements channel.Handler.
+func (p *Peer) Landed(name, offset uint64, size int) {
+	op := p.lookUp(name)
+	p.stall.payloads++
+	if op.kind.isReceive() {
+		p.engine.matcher.progress++
+	}
+	op.filled.Add(offset, offset+uint64(size))
+	switch {
+	case !op.filled.Covers(0, uint64(len(op.buf))):
+	case op.kind == kindPrefetch:
+		p.engine.stalls.onPrefetched(op)
+	case op.stage == fetching:
+		p.sender.onFetched(op)
+	default:
+		p.receiver.complete(op)
+	}
+}
+
+// lookUp returns the operation that the peer names, if that concerns this peer.
+func (p *Peer) lookUp(name uint64) *Op {
+	if op := p.engine.ops.named.Get(slot.ID(name)); op != nil && op.peer == p {
+		return op
+	}
+	return nil
+}
 
 func (p *Peer) write(r *wire.Record, when channel.Urgency) {
 	p.channel.Commit(r.Put(p.channel.Reserve(r.HeadLen()+len(r.Payload))), when)
 }
 
-// control writes a record without payload. It needs neither credit nor room.
+// control writes a record without payload, to leave at once. It needs neither credit nor room.
 func (p *Peer) control(kind wire.RecordKind, words ...uint64) {
+	p.controlWhen(channel.Now, kind, words...)
+}
+
+func (p *Peer) controlWhen(when channel.Urgency, kind wire.RecordKind, words ...uint64) {
 	r := wire.Record{Kind: kind}
 	copy(r.Words[:], words)
-	p.write(&r, channel.Now)
+	p.write(&r, when)
 }
+
+// ping has the peer answer with a flushed record, which shows that it lives and how its program gets on.
+func (p *Peer) ping() { p.control(wire.RecordFlush, 0) }

@@ -1,10 +1,6 @@
 package msg
 
-import (
-	"time"
-
-	"github.com/xnic-net/xnic/proto/wire"
-)
+import "time"
 
 // A slow sender must not hold a receive from AnyPeer while other peers' messages wait for
 // it. Undoing the match would start the transfer again, for ever. So the transfer goes on
@@ -22,15 +18,24 @@ const (
 )
 
 // mayPrefetch reports whether the pool can take the message of a receive that waits for payload.
-func (p *Peer) mayPrefetch(op *Op) bool {
+func mayPrefetch(op *Op) bool {
 	size := op.status.Len
-	return size >= minPrefetch && size == len(op.buf) && size <= p.share()
+	return size >= minPrefetch && size == len(op.buf) && size <= op.peer.receiver.credit.Share()
+}
+
+func (t *stallTracker) prefetchIfSlow(op *Op) (moved bool) {
+	slow := op.watch.checks >= slowChecks && op.watch.stalledChecks == 0
+	if !slow || !mayPrefetch(op) || !t.neededByOthers(op) {
+		return false
+	}
+	t.prefetch(op)
+	return true
 }
 
 // prefetch moves the transfer of a receive into the pool, and posts the receive afresh.
-func (p *Peer) prefetch(op *Op) {
-	e := p.engine
-	fetch := e.newOp(kindPrefetch, make([]byte, len(op.buf)))
+func (t *stallTracker) prefetch(op *Op) {
+	e, p := t.engine, op.peer
+	fetch := e.ops.start(kindPrefetch, make([]byte, len(op.buf)))
 	fetch.peer = p
 	fetch.stage = landing
 	fetch.filled = append(fetch.filled, op.filled...)
@@ -39,77 +44,52 @@ func (p *Peer) prefetch(op *Op) {
 	}
 	// The sender knows the transfer by the receive's name.
 	fetch.name = op.name
-	e.named.Replace(op.name, fetch)
+	e.ops.named.Replace(op.name, fetch)
 	op.name = 0
-	op.filled = op.filled[:0]
-	p.occupy(len(fetch.buf))
+	p.receiver.credit.Store(len(fetch.buf))
 
-	m := e.unmatch(op)
-	e.detail(m).prefetch = fetch
-	e.unexpected.Wait(m)
+	m := t.unmatch(op)
+	e.store.detail(m).prefetch = fetch
+	e.store.Wait(m)
 	e.stats.Prefetched++
-	e.stalls.prefetches++
+	t.prefetches++
 	p.stall.slow = true
-	p.stall.skipped = true
-	e.repost(op)
+	p.stall.skip()
+	e.matcher.repost(op)
 }
 
-// prefetching reports whether the payload is on its way into the pool.
-func (c *content) prefetching() bool {
-	fetch := c.state().prefetch
-	return fetch != nil && fetch.stage == landing
+// onPrefetched makes a message available whose payload is all in the pool.
+func (t *stallTracker) onPrefetched(fetch *Op) {
+	p := fetch.peer
+	fetch.stage = prefetched
+	p.stall.slow = p.stall.slow && t.engine.clock-fetch.began >= fastPrefetch
+	t.offerSkipped(p)
 }
 
-// prefetched makes a message available whose payload is all in the pool.
-func (p *Peer) prefetched(fetch *Op) {
-	fetch.stage = answered
-	p.stall.slow = p.stall.slow && p.engine.clock-fetch.began >= fastPrefetch
-	p.reconsider()
-}
-
-// takePrefetched finishes a receive from the pool, or else ends any prefetch of its message.
-func (p *Peer) takePrefetched(op *Op) (finished bool) {
-	m := op.message
-	fetch := m.Value.state().prefetch
-	if fetch == nil {
-		return false
-	}
-	if fetch.stage == landing {
-		p.dropPrefetch(m)
+// readPrefetched fills a receive from the pool, or else ends any prefetch of its message.
+func (t *stallTracker) readPrefetched(op *Op) (filled bool) {
+	fetch := op.message.Value.state().prefetch
+	if fetch == nil || fetch.stage != prefetched {
+		t.dropPrefetch(op.message)
 		return false
 	}
 	copy(op.buf, fetch.buf)
-	p.received(op)
 	return true
 }
 
-func (p *Peer) dropPrefetch(m *message) {
-	e, fetch := p.engine, m.Value.state().prefetch
+func (t *stallTracker) dropPrefetch(m *message) {
+	p, fetch := m.Sender(), m.Value.state().prefetch
 	if fetch == nil {
 		return
 	}
 	m.Value.detail.prefetch = nil
-	e.stalls.prefetches--
+	t.prefetches--
 	if fetch.stage == landing && p.gone == nil {
-		// The caller may be in the middle of matching, so the messages behind it wait for Tend.
-		e.stalls.unblocked.PushBack(&p.stall.node, p)
+		// The caller may be in the middle of matching, so the messages behind this one wait for a check.
+		t.unblocked.PushBack(&p.stall.node, p)
 	}
 	size := len(fetch.buf)
-	e.named.Remove(fetch.name)
-	fetch.name = 0
-	fetch.buf = nil
-	fetch.filled = nil
-	e.Release(fetch)
-	p.refund(size)
-}
-
-// grant asks for the payload of a receive's message.
-func (p *Peer) grant(op *Op) {
-	stalls := &p.engine.stalls
-	p.control(wire.RecordGrant, op.message.Value.sendID, uint64(op.name), uint64(len(op.buf)))
-	if p.stall.slow && stalls.mayYield(op) && p.mayPrefetch(op) {
-		p.prefetch(op)
-	} else {
-		stalls.noteLanding(op)
-	}
+	fetch.orphan = true
+	t.engine.ops.finish(fetch, nil)
+	p.receiver.credit.Release(size)
 }

@@ -22,101 +22,83 @@ type closeWatch struct {
 // A closeMark is how far a peer has come. Any message that its program receives counts,
 // whoever has sent it, since that brings the turn of ours nearer.
 type closeMark struct {
-	confirmed    channel.Position
+	acknowledged channel.Position
 	active       int
 	peerProgress uint64
+}
+
+// stalled is told at each check how far our messages have come, and reports whether to give up.
+func (w *closeWatch) stalled(acknowledged channel.Position, active int) bool {
+	mark := closeMark{acknowledged: acknowledged, active: active, peerProgress: w.peerProgress}
+	w.stalls++
+	if mark != w.last {
+		w.last = mark
+		w.stalls = 0
+	}
+	return w.stalls >= Patience
 }
 
 // Shutdown fails the pending operations and drops what has not been received. Each
 // peer gets a goodbye as soon as it has all the sends that had completed.
 func (e *Engine) Shutdown() {
 	e.closed = true
-	e.interruptAll(&e.listeners)
-	e.interruptAll(&e.anyReceives)
-	for _, p := range e.allPeers() {
-		p.directBelow = 0
-		e.interruptAll(&p.served)
-		e.interruptAll(&p.queue)
-		e.interruptAll(&p.passive)
-		e.interruptAll(&p.active)
-		p.purge(nil)
-		if p.gone == nil && p.introduced && p.unsettled() {
-			farewell := e.newOp(kindFarewell, nil)
-			farewell.orphan = true
-			p.submit(farewell)
+	e.ops.interruptAll(&e.ops.listeners)
+	e.ops.interruptAll(&e.matcher.fromAnyPeer)
+	for _, p := range e.peers.snapshot() {
+		p.sender.closeFastPath()
+		for _, ops := range []*list.List[Op]{&p.target.serving, &p.sender.queue, &p.waiting, &p.sender.active} {
+			e.ops.interruptAll(ops)
+		}
+		p.receiver.purge(nil)
+		if p.gone == nil && p.introduced && p.sender.unsettled() {
+			flush := e.ops.start(kindFinalFlush, nil)
+			flush.orphan = true
+			p.sender.submit(flush)
 		} else {
 			p.goodbye(wire.ReasonClosed, ErrClosed)
 		}
 	}
 }
 
-// allPeers returns the peers, for a loop that may make some depart.
-func (e *Engine) allPeers() []*Peer {
-	peers := make([]*Peer, 0, e.known.Len())
-	for p := e.known.Front(); p != nil; p = p.node.Next() {
-		peers = append(peers, p)
-	}
-	return peers
-}
-
-// interruptAll goes from the back, so that no flush finds its way cleared and succeeds.
-func (e *Engine) interruptAll(ops *list.List[Op]) {
-	var pending []*Op
-	for op := ops.Front(); op != nil; op = op.node.Next() {
-		if op.kind != kindHeld {
-			pending = append(pending, op)
-		}
-	}
-	for _, op := range slices.Backward(pending) {
-		if !op.node.Linked() || op.Done() { // an earlier interruption has made room for it
+// interruptAll spares the copies of completed sends. It goes from the back, so that no flush
+// finds its way cleared and succeeds.
+func (o *operations) interruptAll(ops *list.List[Op]) {
+	for _, op := range slices.Backward(slices.Collect(ops.All())) {
+		// An earlier interruption may have made room for an operation, which has then finished.
+		if op.kind == kindCopy || !op.node.Linked() || op.Done() {
 			continue
 		}
 		err := ErrClosed
 		if op.unsent() {
 			err = errClosedUnsent
 		}
-		e.interrupt(op, err, wire.ReasonClosed)
+		o.interrupt(op, err, wire.ReasonClosed)
 	}
 }
 
 // CheckProgress gives up on the peers that keep a Shutdown waiting. It is to be
 // called at even intervals.
 func (e *Engine) CheckProgress() {
-	for _, p := range e.allPeers() {
-		if p.gone != nil {
-			continue
+	for _, p := range e.peers.snapshot() {
+		switch s := &p.sender; {
+		case p.gone != nil:
+		case p.closing.stalled(min(p.channel.Confirmed(), s.delivery.end), s.active.Len()):
+			p.goodbye(wire.ReasonClosed, p.errorf(ErrPeerLost, errNoProgress))
+		case s.copies > 0:
+			p.ping()
 		}
-		p.checkProgress()
-	}
-}
-
-func (p *Peer) checkProgress() {
-	w := &p.closing
-	mark := closeMark{confirmed: min(p.channel.Confirmed(), p.sentUpTo), active: p.active.Len(), peerProgress: w.peerProgress}
-	w.stalls++
-	if mark != w.last {
-		w.last = mark
-		w.stalls = 0
-	}
-	switch {
-	case w.stalls >= Patience:
-		p.goodbye(wire.ReasonClosed, p.errorf(ErrPeerLost, errNoProgress))
-	case p.held > 0:
-		p.control(wire.RecordFlush, 0) // Its answer says how the peer's program gets on.
 	}
 }
 
 // Fail makes every peer lost, because nothing can be sent or received any more.
 func (e *Engine) Fail(cause error) {
 	e.failure = cause
-	for _, p := range e.allPeers() {
+	for _, p := range e.peers.snapshot() {
 		if p.gone == nil {
 			p.Lose(cause)
 		}
 	}
-	for op := e.anyReceives.Front(); op != nil; op = e.anyReceives.Front() {
-		e.finish(op, cause)
-	}
+	e.FailAnyPeer(cause, func(*Op) bool { return true })
 }
 
 // Failed reports whether Fail has been called.
@@ -124,9 +106,9 @@ func (e *Engine) Failed() bool { return e.failure != nil }
 
 // Undelivered returns the failures of completed sends that no flush has reported.
 func (e *Engine) Undelivered() error {
-	errs := []error{e.unreported}
-	for _, p := range e.allPeers() {
-		errs = append(errs, p.unreported())
+	errs := []error{e.peers.unreported}
+	for p := range e.peers.all() {
+		errs = append(errs, p.sender.delivery.unreported())
 	}
 	return errors.Join(errs...)
 }

@@ -88,17 +88,17 @@ func TestAnExpiredReceiveIsNotPostedAgainWhenItsPeerLeaves(t *testing.T) {
 	stalled.Send(Envelope{}, pattern(1, bulkSize))
 	w.deliverRecords()
 	server.Expire(op)
-	server.peers[0].Down(errNoProgress)
+	server.peers.byNumber[0].Down(errNoProgress)
 	wantResult(t, op, ErrCanceled)
 }
 
-func TestADrainStopsWaitingForAMessageThatIsPutBack(t *testing.T) {
+func TestFlushMatchedStopsWaitingForAMessageThatIsPutBack(t *testing.T) {
 	w, server, stalled, _ := stalledServer()
-	server.band.others = 2
+	server.KeepMatches()
 	got := make([]byte, bulkSize)
 	op := server.BlockingRecv(Match{Peer: AnyPeer}, got)
 	stalled.Send(Envelope{}, pattern(1, bulkSize))
-	drain := stalled.Drain()[0]
+	drain := stalled.FlushMatched(0)
 	w.deliverRecords()
 	if drain.Done() {
 		t.Fatal("the drain has passed a message that is matched")

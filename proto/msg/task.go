@@ -12,7 +12,7 @@ type Task interface {
 
 // Begin returns the operation that stands for a task.
 func (e *Engine) Begin(task Task) *Op {
-	op := e.newOp(kindTask, nil)
+	op := e.ops.start(kindTask, nil)
 	op.task = task
 	return op
 }
@@ -20,23 +20,8 @@ func (e *Engine) Begin(task Task) *Op {
 // End finishes the operation of a task.
 func (e *Engine) End(op *Op, err error) {
 	op.task = nil
-	e.finish(op, err)
-}
-
-// Detach lets a send go on that nobody will wait for. Its data must not change.
-func (e *Engine) Detach(op *Op) {
-	op.disown()
-	if op.orphan = true; op.Done() {
-		e.finishOrphan(op)
-	}
-}
-
-// takeNotice passes on a notice, and drops its message.
-func (e *Engine) takeNotice(m *message) {
-	status := statusOf(m)
-	e.OnNotice(&status)
-	e.swallow(m)
+	e.ops.finish(op, err)
 }
 
 // Refuse returns an operation that has failed before it began.
-func (e *Engine) Refuse(err error) *Op { return e.finish(e.newOp(kindTask, nil), err) }
+func (e *Engine) Refuse(err error) *Op { return e.ops.finish(e.ops.start(kindTask, nil), err) }

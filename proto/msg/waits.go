@@ -35,39 +35,40 @@ type Wait struct {
 	Age    time.Duration `json:"age_ns"`
 }
 
-// SetClock gives the time with which operations are dated until the next call.
-func (e *Engine) SetClock(now time.Duration) { e.clock = now }
-
 // Waits counts the unfinished operations, and describes some: first those that are
 // waited for, and then the oldest. It looks only at awaited and at the head of each
 // list, so its cost does not grow with the number of operations.
 func (e *Engine) Waits(now time.Duration, awaited []*Op) (waits []Wait, pending int) {
 	// A task shows as its parts, which have peers, and a listener as what it listens for.
-	ops := slices.DeleteFunc(slices.Clone(awaited), func(op *Op) bool { return op.Done() || op.kind == kindTask || op.kind == kindListen })
+	ops := slices.DeleteFunc(slices.Clone(awaited), func(op *Op) bool {
+		return op.Done() || op.kind == kindTask || op.kind == kindListen
+	})
 	look := func(l *list.List[Op]) {
 		pending += l.Len()
-		for op, n := l.Front(), 0; op != nil && n < waitsOfAList; op, n = op.node.Next(), n+1 {
+		op := l.Front()
+		for range min(l.Len(), waitsOfAList) {
 			if op.Waiter == nil || !slices.Contains(awaited, op) {
 				ops = append(ops, op)
 			}
+			op = op.node.Next()
 		}
 		if len(ops) > 4*MaxWaits {
-			ops = mostTelling(ops)
+			ops = mostRelevant(ops)
 		}
 	}
-	look(&e.anyReceives)
-	for p := e.known.Front(); p != nil; p = p.node.Next() {
-		look(&p.active)
-		look(&p.queue)
-		look(&p.passive)
+	look(&e.matcher.fromAnyPeer)
+	for p := range e.peers.all() {
+		look(&p.sender.active)
+		look(&p.sender.queue)
+		look(&p.waiting)
 	}
-	for _, op := range mostTelling(ops) {
+	for _, op := range mostRelevant(ops) {
 		waits = append(waits, op.describe(now))
 	}
 	return waits, pending
 }
 
-func mostTelling(ops []*Op) []*Op {
+func mostRelevant(ops []*Op) []*Op {
 	slices.SortStableFunc(ops, func(a, b *Op) int {
 		switch {
 		case a.blocks() == b.blocks():
@@ -89,23 +90,28 @@ func (op *Op) blocks() bool {
 }
 
 var kindNames = map[kind]string{
-	kindSend: "send", kindHeld: "send", kindPut: "put", kindGet: "get", kindFetchAdd: "fetch-add", kindSwap: "swap",
-	kindRecv: "receive", kindLend: "receive", kindProbe: "probe", kindClaim: "claim",
-	kindFlush: "flush", kindFarewell: "close", kindDrain: "close", kindPing: "connect",
+	kindSend: "send", kindCopy: "send", kindPut: "put", kindGet: "get", kindFetchAdd: "fetch-add", kindSwap: "swap",
+	kindRecv: "receive", kindRecvLoan: "receive", kindProbe: "probe", kindClaim: "claim",
+	kindFlush: "flush", kindFinalFlush: "close", kindFlushMatched: "close", kindPing: "connect",
 }
 
 func (op *Op) describe(now time.Duration) Wait {
-	w := Wait{Op: kindNames[op.kind], For: op.obstacle(), Blocked: op.blocks(), Peer: -1, Bytes: len(op.buf), Age: now - op.began}
+	w := Wait{Op: kindNames[op.kind], For: op.waitsFor(), Blocked: op.blocks(), Peer: -1, Bytes: len(op.buf), Age: now - op.began}
 	if op.peer != nil {
-		w.Peer, w.PeerAddr = op.peer.number, op.peer.addr
+		w.Peer = op.peer.number
+		w.PeerAddr = op.peer.addr
 	}
 	switch {
 	case op.stage == posted:
-		w.Tag, w.Ignore, w.Space = new(op.want.Tag), op.want.pattern().Ignore, op.want.Space
+		w.Tag = new(op.want.Tag)
+		w.Ignore = op.want.pattern().Ignore
+		w.Space = op.want.Space
 	case op.confirming():
-		w.Op, w.Tag, w.Space = kindNames[kindSend], new(op.status.Tag), op.status.Space
-	case op.kind == kindSend || op.kind == kindHeld || op.kind.isReceive():
-		w.Tag, w.Space = new(op.status.Tag), op.status.Space
+		w.Op = kindNames[kindSend]
+		fallthrough
+	case op.kind == kindSend || op.kind == kindCopy || op.kind.isReceive():
+		w.Tag = new(op.status.Tag)
+		w.Space = op.status.Space
 	}
 	switch task, isPart := op.Waiter.(Task); {
 	case w.Space <= MaxSpace:
@@ -117,11 +123,12 @@ func (op *Op) describe(now time.Duration) Wait {
 	default:
 		w.Op = "failed collective"
 	}
-	w.Space, w.Tag = 0, nil
+	w.Space = 0
+	w.Tag = nil
 	return w
 }
 
-func (op *Op) obstacle() string {
+func (op *Op) waitsFor() string {
 	switch p := op.peer; {
 	case op.stage == posted && op.orphan:
 		return "a message to drop"
@@ -133,9 +140,9 @@ func (op *Op) obstacle() string {
 		return "credit or room"
 	case op.stage == answered:
 		return "earlier sends"
-	case op.stage == announced && op.kind == kindSend, op.stage == announced && op.kind == kindHeld, op.stage == revoked:
+	case op.stage == announced && op.kind == kindSend, op.stage == announced && op.kind == kindCopy, op.stage == revoked:
 		return "the peer's receive"
-	case op.stage == announced:
+	case op.stage == announced || op.stage == sentUnpaid:
 		return "an answer"
 	}
 	return "the transfer"

@@ -2,6 +2,8 @@
 // that no operation allocates.
 package list
 
+import "iter"
+
 // A Node puts its owner in at most one List. The zero Node is in none.
 type Node[T any] struct {
 	next, prev *Node[T]
@@ -71,6 +73,19 @@ func (l *List[T]) Back() *T {
 		return nil
 	}
 	return l.tail.owner
+}
+
+// All yields the owners in order. The loop may unlink or move the one at hand, but no other.
+func (l *List[T]) All() iter.Seq[*T] {
+	return func(yield func(*T) bool) {
+		for n := l.head; n != nil; {
+			next := n.next
+			if !yield(n.owner) {
+				return
+			}
+			n = next
+		}
+	}
 }
 
 // InsertAfter puts n, a node inside owner that is in no list, after mark, which is in l.

@@ -6,14 +6,14 @@ import (
 	"testing"
 )
 
-func TestADrainWaitsForMatchedMessagesAlone(t *testing.T) {
+func TestFlushMatchedWaitsForMatchedMessagesAlone(t *testing.T) {
 	eachClassAndRoom(t, func(t *testing.T, _ string, size int, _ bool, limits Limits) {
 		w, a, b := twoRanks(limits)
 		got := make([]byte, size)
 		recv := b.Recv(Match{Tag: 1}, got)
 		unmatched, flush := a.Send(Envelope{Tag: 2}, pattern(2, 2*testEager)), a.Flush(0)
 		send := a.Send(Envelope{Tag: 1}, pattern(1, size))
-		drains := a.Drain()
+		drains := flushUnsettled(a)
 		if len(drains) != 1 {
 			t.Fatalf("%d drains for one peer", len(drains))
 		}
@@ -35,13 +35,13 @@ func TestADrainWaitsForMatchedMessagesAlone(t *testing.T) {
 }
 
 // The channel has confirmed the message, and the answer that the send waits for is still to come.
-func TestADrainWaitsForASendWithConfirm(t *testing.T) {
+func TestFlushMatchedWaitsForASendWithConfirm(t *testing.T) {
 	w, a, b := connectedRanks()
 	recv, send := b.Recv(Match{}, make([]byte, 8)), a.Send(Envelope{Confirm: true}, pattern(1, 8))
 	if w.playUntil(recv); send.Done() {
 		t.Fatal("the answer has come too soon for this test")
 	}
-	for _, drain := range a.Drain() {
+	for _, drain := range flushUnsettled(a) {
 		w.playUntil(drain)
 	}
 	wantResult(t, send, nil)
@@ -59,10 +59,10 @@ func (w *world) deliverRecords() {
 }
 
 // A receive from AnyPeer waits for one rank's payload, while another's message would fit.
-func TestABandUndoesNoMatch(t *testing.T) {
+func TestKeepMatchesUndoesNone(t *testing.T) {
 	w, got := newWorld(make([]program, 3), 0, DefaultLimits()), make([]byte, 2*testEager)
 	root, slow := w.ranks[0].engine, w.ranks[1].engine
-	root.band.others = 2
+	root.KeepMatches()
 	recv, send := root.Recv(Match{Peer: AnyPeer}, got), slow.Send(Envelope{}, pattern(1, len(got)))
 	w.deliverRecords()
 	w.ranks[2].engine.Send(Envelope{}, nil)
@@ -70,9 +70,16 @@ func TestABandUndoesNoMatch(t *testing.T) {
 	for range stallChecks {
 		root.Tend()
 	}
-	w.playUntil(slow.Drain()[0])
+	w.playUntil(slow.FlushMatched(0))
 	wantResult(t, send, nil)
 	if wantResult(t, recv, nil); !bytes.Equal(got, pattern(1, len(got))) {
 		t.Error("the receive has another message")
 	}
+}
+
+func flushUnsettled(e *Engine) (ops []*Op) {
+	for peer := range e.Unsettled() {
+		ops = append(ops, e.FlushMatched(peer))
+	}
+	return ops
 }
