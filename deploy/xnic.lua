@@ -39,6 +39,7 @@ local RECORDS = {
 	{ "result", "id value", payload = true },
 	{ "retire", "" },
 	{ "unpaid", "id" },
+	{ "leave", "charge" },
 }
 local RECORD_OPEN, RECORD_CONTEXT = 11, 0x40
 

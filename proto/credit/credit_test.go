@@ -130,3 +130,33 @@ func TestASenderStaysWithinTheEnvelopesThatItIsSureOf(t *testing.T) {
 		p.fill(t, 8)
 	}
 }
+
+func TestAWaitingMessageGetsCreditThoughHalfThePoolIsPromised(t *testing.T) {
+	pool := newPool(64 << 20)
+	for i := range 2000 {
+		p := join(pool)
+		if !p.sender.Pay(12_000) {
+			p.OnWant(uint64(Charge(12_000)))
+			if !p.sender.Pay(12_000) {
+				t.Fatalf("peer %d gets no credit from a pool that holds %+v", i, pool.Usage())
+			}
+		}
+		p.Debit(12_000)
+		p.Store(Charge(12_000))
+	}
+}
+
+func TestAClosingPeerGetsRoomAmongTheDeparted(t *testing.T) {
+	const size = 1 << 20
+	pool := newPool(size)
+	p := join(pool)
+	p.fill(t, 8)
+	p.OnLeave(size)
+	if p.sender.Pay(8) {
+		t.Fatal("the peer has room beyond the allowance")
+	}
+	p.OnLeave(uint64(Charge(8)))
+	if !p.sender.Pay(8) || pool.free() != size {
+		t.Errorf("the peer has no credit, or still takes from the pool: %+v", pool.Usage())
+	}
+}

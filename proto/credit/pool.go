@@ -20,7 +20,7 @@ type Limits struct {
 type Usage struct {
 	Promised  int // credit that peers have not spent
 	Stored    int // the charge of all stored messages
-	Departed  int // the part of that from departed peers
+	Departed  int // the part of both that is for departed and closing peers
 	Envelopes int
 }
 
@@ -55,9 +55,24 @@ func (p *Pool) Relieve() {
 
 // free returns the bytes that are neither promised nor in use.
 func (p *Pool) free() int {
-	live := p.usage.Stored - p.usage.Departed
-	departed := p.usage.Departed + p.departedPeers*departedPeerCharge
-	return p.limits.Bytes - p.usage.Promised - live - max(0, departed-p.limits.Departed)
+	live := p.usage.Promised + p.usage.Stored - p.usage.Departed
+	return p.limits.Bytes - live + min(0, p.departedRoom())
+}
+
+// departedRoom returns what is left of the allowance for departed peers, which is negative beyond it.
+func (p *Pool) departedRoom() int {
+	return p.limits.Departed - p.usage.Departed - p.departedPeers*departedPeerCharge
+}
+
+// countDeparted is told that what a departed peer holds has changed.
+func (p *Pool) countDeparted(before, after int) {
+	p.usage.Departed += after - before
+	switch {
+	case before == 0 && after > 0:
+		p.departedPeers++
+	case before > 0 && after == 0:
+		p.departedPeers--
+	}
 }
 
 // feedStarved offers credit that has come free to so many of the starved peers, in turn.
@@ -73,7 +88,7 @@ func (p *Pool) feedStarved(peers int) {
 // checked, if such credit is what keeps a starved peer waiting.
 func (p *Pool) recallFor(starved *Receiver, checks int) {
 	promisedToOthers := p.usage.Promised - starved.promised
-	if promisedToOthers <= p.limits.Bytes/8 && starved.promisable() >= starved.needed {
+	if promisedToOthers <= p.limits.Bytes/8 {
 		return
 	}
 	for range min(checks, p.holders.Len()) {

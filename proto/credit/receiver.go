@@ -1,6 +1,8 @@
 package credit
 
 import (
+	"math"
+
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/proto/wire"
 )
@@ -28,7 +30,11 @@ type Receiver struct {
 	needed   int  // while it is starved: the charge that it could not pay
 	spending bool // it has spent credit since it was last checked for a recall
 	busy     bool // it has asked for credit since the last recall
+
+	// A peer that has gone, or is closing, takes nothing from the pool. excluded is what it
+	// holds, as Usage.Departed has last been told.
 	departed bool
+	excluded int
 
 	envelopes         int
 	reservedEnvelopes int
@@ -46,7 +52,7 @@ func (r *Receiver) Init(pool *Pool, peer Peer) {
 // Open returns the first credit of a peer that has connected.
 func (r *Receiver) Open() int {
 	r.resetWindow()
-	if r.affordable(r.window) == r.window {
+	if r.affordable(r.window, 0) == r.window {
 		r.promise(r.window)
 	}
 	return r.promised
@@ -54,16 +60,35 @@ func (r *Receiver) Open() int {
 
 // Close takes back the credit of a peer that has gone. Its stored messages stay, until each is released.
 func (r *Receiver) Close() {
-	r.departed = true
 	r.promise(-r.promised)
+	r.pool.reservedEnvelopes -= r.reservedEnvelopes
+	r.depart()
+}
+
+// OnLeave hears that a closing peer has messages left that cost charge. They are about to be a
+// departed peer's, so they get room among those, and its Close need not wait for our program.
+func (r *Receiver) OnLeave(charge uint64) {
+	room := r.pool.departedRoom() - departedPeerCharge - r.stored - r.promised
+	if r.departed || room < 0 || charge > uint64(room) {
+		return
+	}
+	r.give(int(charge), wire.CreditUnasked)
+	r.depart()
+}
+
+func (r *Receiver) depart() {
+	r.departed = true
+	r.window = math.MaxInt // Every Replenish then reaches topUp, which keeps excluded up to date.
 	r.holderNode.Unlink()
 	r.starvedNode.Unlink()
-	r.pool.reservedEnvelopes -= r.reservedEnvelopes
-	if r.stored > 0 {
-		r.pool.usage.Departed += r.stored
-		r.pool.departedPeers++
-	}
+	r.exclude()
 	r.pool.feedStarved(recallBatch)
+}
+
+func (r *Receiver) exclude() {
+	held := r.stored + r.promised
+	r.pool.countDeparted(r.excluded, held)
+	r.excluded = held
 }
 
 // Debit takes the credit for a message that has arrived, or reports that the peer had too little.
@@ -93,12 +118,6 @@ func (r *Receiver) Release(bytes int) {
 		return
 	}
 	r.Store(-bytes)
-	if r.departed {
-		r.pool.usage.Departed -= bytes
-		if r.stored == 0 {
-			r.pool.departedPeers--
-		}
-	}
 	r.Replenish()
 	r.pool.feedStarved(1)
 }
@@ -113,10 +132,12 @@ func (r *Receiver) Replenish() {
 
 func (r *Receiver) topUp() {
 	if r.departed {
+		r.exclude()
 		return
 	}
-	amount := r.affordable(max(r.window, r.needed))
-	worthARecord := amount > 0 && amount >= min(r.window/4, r.window-r.promised)
+	amount := r.affordable(max(r.window, r.needed), r.needed)
+	lump := min(r.window/4, r.window-r.promised)
+	worthARecord := amount > 0 && (amount >= lump || r.needed != 0 && r.Share() >= lump)
 	if worthARecord && r.promised+amount >= r.needed {
 		r.give(amount, wire.CreditUnasked)
 	}
@@ -124,13 +145,20 @@ func (r *Receiver) topUp() {
 
 // OnWant answers a peer that cannot pay a charge. The answer never waits for our program.
 func (r *Receiver) OnWant(charge uint64) {
+	if r.departed {
+		r.give(0, wire.CreditDry)
+		return
+	}
 	size := r.pool.limits.Bytes
 	r.busy = true
 	r.window = min(2*r.window, maxWindow, size/2)
 	needed := int(min(charge, maxWindow))
-	amount := r.affordable(max(r.window, needed))
+	amount := r.affordable(max(r.window, needed), needed)
 	if uint64(r.promised+amount) >= charge {
 		r.give(amount, wire.CreditAnswer)
+		if r.promised < r.window/2 {
+			r.pool.recallFor(r, recallBatch)
+		}
 		return
 	}
 	if needed > shareOf(0, size) {
@@ -153,6 +181,9 @@ func (r *Receiver) OnReturn(amount uint64) bool {
 		return false
 	}
 	r.promise(-int(amount))
+	if r.departed {
+		r.exclude()
+	}
 	r.pool.feedStarved(recallBatch)
 	return true
 }
@@ -211,8 +242,9 @@ func (r *Receiver) recall() {
 }
 
 // affordable returns how much the peer may have of what would bring its credit up to target.
-func (r *Receiver) affordable(target int) int {
-	return max(0, min(target-r.promised, r.Share(), r.promisable()))
+// What a waiting message needs will be spent at once, so only the peer's share limits that.
+func (r *Receiver) affordable(target, needed int) int {
+	return max(0, min(target-r.promised, r.Share(), max(r.promisable(), needed-r.promised)))
 }
 
 // promisable returns how much more credit the peer may be promised. Credit may lie unused,

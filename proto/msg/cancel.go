@@ -8,7 +8,7 @@ func (e *Engine) Cancel(op *Op) {
 	case op.Done():
 	case op.kind == kindTask:
 		op.task.Cancel()
-	case op.stage == landing && op.want.Peer != NoPeer && op.message.Value.state().unpaid:
+	case op.stage == landing && op.message.Value.state().unpaid:
 		// The send may have completed, so the message must stay receivable.
 		m := e.stalls.unmatch(op)
 		e.matcher.cancelUnmatched(op)

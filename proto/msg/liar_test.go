@@ -41,7 +41,7 @@ func (deaf) Landing(uint64, uint64, int) ([]byte, channel.Landing) { return nil,
 
 func newVictim(t *testing.T) *victim {
 	limits := DefaultLimits()
-	limits.Unexpected, limits.Message, limits.Envelopes = victimCap, 1<<20, 4
+	limits.Unexpected, limits.Message, limits.Envelopes, limits.Departed = victimCap/2, 1<<20, 4, victimCap/2
 	v := &victim{Engine: newTestEngine(limits), t: t, arena: bytes.Repeat([]byte{guardByte}, 1<<16)}
 	v.toLiar = &channel.Pipe{Far: deaf{}, Record: testRecord, Room: 4 * testRecord, Burst: 64}
 	v.loop = &channel.Pipe{Record: testRecord, Room: 4 * testRecord, Burst: 64}
@@ -103,7 +103,7 @@ func (s *script) word() uint64 {
 }
 
 func (v *victim) lie(s *script) {
-	r := wire.Record{Kind: wire.RecordKind(1 + s.next(int(wire.RecordUnpaid)))}
+	r := wire.Record{Kind: wire.RecordKind(1 + s.next(int(wire.RecordLeave)))}
 	for i := range r.Words[:(r.HeadLen()-wire.RecordHeaderLen)/8] {
 		r.Words[i] = s.word()
 	}

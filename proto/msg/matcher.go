@@ -18,6 +18,7 @@ type matcher struct {
 	discards    match.Discards
 	expectation expectation
 	borrowers   int // posted receives that want a loan
+	posts       uint64
 	// progress changes whenever the program receives, which a closing peer asks about.
 	progress uint64
 }
@@ -34,7 +35,8 @@ func (x *matcher) post(op *Op, want Match) *Op {
 	case want.Peer == NoPeer:
 		return e.ops.finish(op, nil)
 	}
-	e.stalls.onPost(op)
+	x.posts++
+	op.sequence = x.posts
 	pattern := want.pattern()
 	if e.store.AnyWaiting() {
 		if m := x.find(&pattern); m != nil {
@@ -147,6 +149,24 @@ func (x *matcher) abandon(op *Op) {
 	x.engine.ops.finish(oldest, ErrCanceled)
 }
 
+// laterOverlaps reports whether an operation waits that was posted after op, and that a message for op could fit.
+func (x *matcher) laterOverlaps(op *Op) bool {
+	overlapsIn := func(ops *list.List[Op]) bool {
+		for other := range ops.All() {
+			if other.stage == posted && !other.orphan && other.sequence > op.sequence && other.want.overlaps(&op.want) {
+				return true
+			}
+		}
+		return false
+	}
+	for p := range x.engine.peers.all() {
+		if overlapsIn(&p.waiting) {
+			return true
+		}
+	}
+	return overlapsIn(&x.fromAnyPeer)
+}
+
 // find returns the waiting message that a new receive takes, or nil.
 func (x *matcher) find(pattern *match.Pattern) *message {
 	if pattern.AnyPeer {
@@ -250,7 +270,7 @@ func (x *matcher) offerAgain(p *Peer) {
 // prefetched, or because an earlier one that fits is.
 func (x *matcher) passesOver(op *Op, m *message) bool {
 	p := m.Sender()
-	if op.want.Peer == AnyPeer && m.Value.prefetching() {
+	if op.want.Peer == AnyPeer && x.engine.stalls.isDelayed(m) {
 		return true
 	}
 	if !p.stall.skipped {

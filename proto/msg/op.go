@@ -89,26 +89,28 @@ type Op struct {
 	region   *region
 
 	// Of an operation whose bytes arrive.
-	want    Match
-	room    int // the length of a receive's buffer, of which buf is what the message fills
-	entry   *match.Receive[Op]
-	message *message
-	filled  ranges.Set
-	watch   payloadWatch
+	want     Match
+	sequence uint64 // counts the receives that were posted before it
+	room     int    // the length of a receive's buffer, of which buf is what the message fills
+	entry    *match.Receive[Op]
+	message  *message
+	filled   ranges.Set
+	watch    payloadWatch
 
 	task Task
 }
 
 // opState is the part of an Op that every new operation starts afresh.
 type opState struct {
-	kind     kind
-	stage    stage
-	orphan   bool // nobody wants its result
-	notify   bool // its result goes to NextCompleted
-	confirm  bool // a send that completes when the peer has it
-	more     bool // a send or an access that may wait to share a packet
-	blocking bool // a receive whose caller waits for it from the start
-	expired  bool // a receive whose caller's context has ended
+	kind      kind
+	stage     stage
+	orphan    bool // nobody wants its result
+	notify    bool // its result goes to NextCompleted
+	confirm   bool // a send that completes when the peer has it
+	more      bool // a send or an access that may wait to share a packet
+	blocking  bool // a receive whose caller waits for it from the start
+	overtaken bool // a receive that must keep its match, or the order would change
+	expired   bool // a receive whose caller's context has ended
 }
 
 // Done reports whether the operation has finished.

@@ -51,7 +51,6 @@ func (o *operations) name(op *Op) uint64 {
 func (o *operations) finish(op *Op, err error) *Op {
 	e := o.engine
 	op.node.Unlink()
-	e.stalls.onFinish(op)
 	if op.entry != nil {
 		e.matcher.unpost(op)
 	}

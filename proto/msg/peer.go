@@ -141,6 +141,8 @@ func (p *Peer) handle(r *wire.Record) violation {
 		in.onWithdraw(w[0], w[1])
 	case wire.RecordWant:
 		in.credit.OnWant(w[0])
+	case wire.RecordLeave:
+		in.credit.OnLeave(w[0])
 	case wire.RecordReturn:
 		if !in.credit.OnReturn(w[0]) {
 			return "a return of credit that it does not hold"

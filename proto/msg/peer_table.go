@@ -135,10 +135,10 @@ func (e *Engine) reach(number int) (*Peer, error) {
 	return p, nil
 }
 
-// Evict ends the connection to a peer, and drops its messages.
+// Evict ends the connection to a peer, and drops its messages. A Shutdown then stops waiting for it.
 func (e *Engine) Evict(peer int) error {
 	switch p := e.peers.byNumber[peer]; {
-	case e.closed:
+	case e.closed && e.Gone(peer):
 		return ErrClosed
 	case !e.peers.wasGiven(peer):
 		return e.noSuchPeer(peer)

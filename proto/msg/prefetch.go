@@ -17,22 +17,51 @@ const (
 	minPrefetch = 16 << 10
 )
 
-// mayPrefetch reports whether the pool can take the message of a receive that waits for payload.
-func mayPrefetch(op *Op) bool {
-	size := op.status.Len
-	return size >= minPrefetch && size == len(op.buf) && size <= op.peer.receiver.credit.Share()
+func (t *stallTracker) moveAsideIfSlow(op *Op) (moved bool) {
+	slow := op.watch.checks >= slowChecks && op.watch.stalledChecks == 0
+	return slow && t.neededByOthers(op) && t.moveAside(op)
 }
 
-func (t *stallTracker) prefetchIfSlow(op *Op) (moved bool) {
-	slow := op.watch.checks >= slowChecks && op.watch.stalledChecks == 0
-	if !slow || !mayPrefetch(op) || !t.neededByOthers(op) {
+// moveAside frees a receive from the message of a slow peer, if the pool can take that now or soon.
+func (t *stallTracker) moveAside(op *Op) (moved bool) {
+	p, size := op.peer, len(op.buf)
+	switch {
+	case size < minPrefetch:
+		return false
+	case size <= p.receiver.credit.Share():
+		t.prefetch(op)
+	case t.fetching > 0 && size <= t.engine.limits.Unexpected/2:
+		// Other prefetches hold the room, and will give it up. The transfer starts again then.
+		p.stall.room = size
+		t.deferred.PushBack(&p.stall.node, p)
+		t.engine.stats.Revoked++
+		t.putBack(t.unmatch(op))
+	default:
 		return false
 	}
-	t.prefetch(op)
+	p.stall.slow = true
+	t.engine.matcher.repost(op)
 	return true
 }
 
-// prefetch moves the transfer of a receive into the pool, and posts the receive afresh.
+// resumeDeferred offers the messages again that have room now, or can expect none.
+func (t *stallTracker) resumeDeferred() {
+	for range t.deferred.Len() {
+		p := t.deferred.Front()
+		if p == nil {
+			return
+		}
+		if p.stall.room > max(0, p.receiver.credit.Share()) && t.fetching > 0 {
+			t.deferred.PushBack(&p.stall.node, p)
+			continue
+		}
+		p.stall.node.Unlink()
+		p.stall.room = 0
+		t.offerSkipped(p)
+	}
+}
+
+// prefetch moves the transfer of a receive into the pool.
 func (t *stallTracker) prefetch(op *Op) {
 	e, p := t.engine, op.peer
 	fetch := e.ops.start(kindPrefetch, make([]byte, len(op.buf)))
@@ -46,6 +75,7 @@ func (t *stallTracker) prefetch(op *Op) {
 	fetch.name = op.name
 	e.ops.named.Replace(op.name, fetch)
 	op.name = 0
+	op.filled = op.filled[:0]
 	p.receiver.credit.Store(len(fetch.buf))
 
 	m := t.unmatch(op)
@@ -53,15 +83,15 @@ func (t *stallTracker) prefetch(op *Op) {
 	e.store.Wait(m)
 	e.stats.Prefetched++
 	t.prefetches++
-	p.stall.slow = true
+	t.fetching++
 	p.stall.skip()
-	e.matcher.repost(op)
 }
 
 // onPrefetched makes a message available whose payload is all in the pool.
 func (t *stallTracker) onPrefetched(fetch *Op) {
 	p := fetch.peer
 	fetch.stage = prefetched
+	t.fetching--
 	p.stall.slow = p.stall.slow && t.engine.clock-fetch.began >= fastPrefetch
 	t.offerSkipped(p)
 }
@@ -69,7 +99,7 @@ func (t *stallTracker) onPrefetched(fetch *Op) {
 // readPrefetched fills a receive from the pool, or else ends any prefetch of its message.
 func (t *stallTracker) readPrefetched(op *Op) (filled bool) {
 	fetch := op.message.Value.state().prefetch
-	if fetch == nil || fetch.stage != prefetched {
+	if fetch == nil || fetch.stage != prefetched || len(fetch.buf) < len(op.buf) {
 		t.dropPrefetch(op.message)
 		return false
 	}
@@ -84,9 +114,12 @@ func (t *stallTracker) dropPrefetch(m *message) {
 	}
 	m.Value.detail.prefetch = nil
 	t.prefetches--
+	if fetch.stage == landing {
+		t.fetching--
+	}
 	if fetch.stage == landing && p.gone == nil {
 		// The caller may be in the middle of matching, so the messages behind this one wait for a check.
-		t.unblocked.PushBack(&p.stall.node, p)
+		t.deferred.PushBack(&p.stall.node, p)
 	}
 	size := len(fetch.buf)
 	fetch.orphan = true

@@ -210,6 +210,7 @@ func (in *receiver) swallow(m *message) {
 	op := in.peer.engine.ops.start(kindRecv, nil)
 	op.orphan = true
 	op.want.Peer = NoPeer
+	op.sequence = 0
 	in.read(op, m)
 }
 

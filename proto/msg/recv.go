@@ -25,6 +25,7 @@ func (e *Engine) Claim(m Match) *Op { return e.matcher.post(e.ops.start(kindClai
 func (e *Engine) RecvClaimed(claim Claim, buf []byte) *Op {
 	op := e.ops.start(kindRecv, buf)
 	op.want.Peer = NoPeer
+	op.sequence = 0 // Its claim has done the matching.
 	if e.closed {
 		return e.ops.finish(op, ErrClosed)
 	}

@@ -16,8 +16,11 @@ func (e *Engine) SendNow(to Envelope, data []byte) (sent bool) {
 	if len(data) >= s.fastBelow || s.queue.Len() > 0 || s.backlog.Sends >= e.limits.Sends {
 		return false
 	}
-	if p.channel.Full() || !s.credit.Pay(len(data)) {
+	if p.channel.Full() {
 		return false
+	}
+	if !s.credit.Pay(len(data)) {
+		return s.sendCopyUnpaid(to, data)
 	}
 	s.writeShort(&to, data)
 	return true

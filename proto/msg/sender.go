@@ -67,6 +67,19 @@ func (s *sender) askCredit(size int) {
 	}
 }
 
+// askToLeave asks for room for the copies, which are all that a closing sender has left.
+func (s *sender) askToLeave() {
+	charge := 0
+	for op := range s.active.All() {
+		if op.kind == kindCopy {
+			charge += credit.Charge(op.status.Len)
+		}
+	}
+	if charge > 0 {
+		s.peer.control(wire.RecordLeave, uint64(charge))
+	}
+}
+
 func (s *sender) leaveBacklog(op *Op) {
 	s.backlog.Sends--
 	s.backlog.Bytes -= op.status.Len
@@ -218,7 +231,7 @@ type words = [wire.MaxWords]uint64
 // the envelope. So a peer that seldom sends needs no credit promised to it.
 func (s *sender) sendUnpaid(op *Op) {
 	e, size := s.peer.engine, len(op.buf)
-	if !op.confirm && credit.MayGrow(s.copies, e.limits.Held/e.loans.packets.Buffer-e.copies) {
+	if !op.confirm && s.mayCopy() {
 		op = s.replaceByCopy(op)
 	}
 	to := op.envelope()
@@ -228,6 +241,25 @@ func (s *sender) sendUnpaid(op *Op) {
 	if s.credit.SentUnpaid(e.clock) {
 		s.askCredit(size)
 	}
+}
+
+// sendCopyUnpaid is sendUnpaid for a caller that does not wait. If the send cannot complete
+// at once, it asks for the credit with which a later attempt will.
+func (s *sender) sendCopyUnpaid(to Envelope, data []byte) (sent bool) {
+	e := s.peer.engine
+	if !s.mayCopy() || !s.credit.MaySendUnpaid(s.active.Len(), e.clock) {
+		s.askCredit(len(data))
+		return false
+	}
+	op := e.ops.startSend(&to, data)
+	op.orphan = true
+	e.launch(op)
+	return true
+}
+
+func (s *sender) mayCopy() bool {
+	e := s.peer.engine
+	return credit.MayGrow(s.copies, e.limits.Held/e.loans.packets.Buffer-e.copies)
 }
 
 // replaceByCopy completes a send, and returns an operation that takes its place with a copy.

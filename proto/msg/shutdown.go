@@ -51,6 +51,7 @@ func (e *Engine) Shutdown() {
 		}
 		p.receiver.purge(nil)
 		if p.gone == nil && p.introduced && p.sender.unsettled() {
+			p.sender.askToLeave()
 			flush := e.ops.start(kindFinalFlush, nil)
 			flush.orphan = true
 			p.sender.submit(flush)
@@ -85,6 +86,7 @@ func (e *Engine) CheckProgress() {
 		case p.closing.stalled(min(p.channel.Confirmed(), s.delivery.end), s.active.Len()):
 			p.goodbye(wire.ReasonClosed, p.errorf(ErrPeerLost, errNoProgress))
 		case s.copies > 0:
+			s.askToLeave()
 			p.ping()
 		}
 	}

@@ -1,15 +1,14 @@
 package msg
 
 import (
-	"slices"
-
 	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/proto/match"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
 const (
-	// maxNewest is how many started receives are tracked: the newest of so many patterns.
-	maxNewest = 8
+	// maxStarted bounds the watched receives that are not blocking calls, since each message is compared with those.
+	maxStarted = 64
 	// stallChecks is how many calls of Tend a peer may send no payload for.
 	stallChecks = 5
 	// maxLeniency is how often that doubles for a peer that proves to be alive, so that a
@@ -24,18 +23,20 @@ const (
 //
 //   - The receive has expired: its caller's context has ended.
 //   - The receive is from AnyPeer, and another peer's message fits it. It is then posted
-//     afresh, which must not change the order of matching. So no later receive may have
-//     been started that overlaps it, and no later message of the peer may have overtaken.
+//     afresh, which must not change the order of matching. So no later message of the peer
+//     may have overtaken. Unless the receive is a blocking call, whose order among the calls of
+//     other goroutines nobody can tell, no later receive may wait for or have a message that it fits.
 //
 // Peers often fail together. So one stall makes a suspect of every peer whose announcements
 // wait, and receives from AnyPeer pass those over until the peer answers a ping.
 type stallTracker struct {
 	engine  *Engine
-	newest  []*Op         // started receives from AnyPeer that no later receive overlaps
 	watched list.List[Op] // receives that wait for payload, in the order of their matches
-	// unblocked holds the peers whose messages were passed over for a prefetch that has ended early.
-	unblocked  list.List[Peer]
+	started int           // those of them that are not blocking calls
+	// deferred holds the peers whose messages are passed over until the pool has peerStall.room for them.
+	deferred   list.List[Peer]
 	prefetches int
+	fetching   int // the prefetches that are not complete
 	checks     int // counts the calls of Tend
 }
 
@@ -45,7 +46,8 @@ type peerStall struct {
 	watched  int    // its receives in stallTracker.watched
 	keptAt   int    // the last check at which one of those kept its match
 	leniency int
-	node     list.Node[Peer] // in stallTracker.unblocked
+	node     list.Node[Peer] // in stallTracker.deferred
+	room     int             // that its next message needs in the pool, or zero
 
 	slow    bool // its messages are prefetched without delay
 	suspect bool // it has been pinged, and has sent no record since
@@ -74,56 +76,31 @@ func (w *payloadWatch) check(payloads uint64) {
 }
 
 // idle reports whether no receive and no message needs more than ordinary matching.
-func (t *stallTracker) idle() bool { return len(t.newest)+t.prefetches == 0 && !t.needsChecks() }
+func (t *stallTracker) idle() bool { return t.prefetches == 0 && !t.needsChecks() }
 
-func (t *stallTracker) needsChecks() bool { return t.watched.Len()+t.unblocked.Len() > 0 }
+func (t *stallTracker) needsChecks() bool { return t.watched.Len()+t.deferred.Len() > 0 }
 
-// onPost keeps the newest receives up to date for one that is being posted.
-func (t *stallTracker) onPost(op *Op) {
-	if len(t.newest) > 0 || op.want.Peer == AnyPeer && !op.blocking {
-		t.updateNewest(op)
-	}
-}
-
-func (t *stallTracker) updateNewest(op *Op) {
-	t.newest = slices.DeleteFunc(t.newest, func(older *Op) bool { return older.want.overlaps(&op.want) })
-	if op.want.Peer != AnyPeer || !op.kind.isReceive() || op.blocking {
-		return
-	}
-	if len(t.newest) == maxNewest {
-		t.newest = slices.Delete(t.newest, 0, 1)
-	}
-	t.newest = append(t.newest, op)
-}
-
-func (t *stallTracker) onFinish(op *Op) {
-	if len(t.newest) > 0 {
-		t.dropNewest(op)
-	}
-}
-
-func (t *stallTracker) dropNewest(op *Op) {
-	if i := slices.Index(t.newest, op); i >= 0 {
-		t.newest = slices.Delete(t.newest, i, i+1)
-	}
-}
-
-// mayYield reports whether a receive that waits for payload could be posted afresh. A blocking
-// call always could, since nobody can tell its order among the calls of other goroutines.
+// mayYield reports whether a receive that waits for payload could be posted afresh.
 func (t *stallTracker) mayYield(op *Op) bool {
-	return op.want.Peer == AnyPeer && !t.engine.limits.KeepMatches && (op.blocking || slices.Contains(t.newest, op))
+	e := t.engine
+	return op.want.Peer == AnyPeer && !e.limits.KeepMatches && !op.overtaken && (op.blocking || !e.matcher.laterOverlaps(op))
 }
 
 // onGrant is told of a receive that has asked for its payload.
 func (t *stallTracker) onGrant(op *Op) {
-	switch {
-	case !t.mayYield(op):
+	op.overtaken = false
+	if op.want.Peer != AnyPeer || t.engine.limits.KeepMatches || !op.blocking && t.started == maxStarted {
+		op.overtaken = true
 		t.onTaken(op.peer, op)
-	case op.peer.stall.slow && mayPrefetch(op):
-		t.prefetch(op)
-	default:
-		t.watch(op)
+		return
 	}
+	if op.peer.stall.slow && t.mayYield(op) && t.moveAside(op) {
+		return
+	}
+	if t.started > 0 {
+		t.markOvertaken(op, false)
+	}
+	t.watch(op)
 }
 
 // onLanded is told of a receive that has all its payload.
@@ -135,7 +112,7 @@ func (t *stallTracker) onLanded(op *Op) {
 func (t *stallTracker) watch(op *Op) {
 	if !op.turn.Linked() {
 		t.watched.PushBack(&op.turn, op)
-		op.peer.stall.watched++
+		t.count(op, 1)
 		op.watch = payloadWatch{payloads: op.peer.stall.payloads}
 	}
 }
@@ -143,29 +120,41 @@ func (t *stallTracker) watch(op *Op) {
 func (t *stallTracker) unwatch(op *Op) {
 	if op.stage == landing && op.turn.Linked() {
 		op.turn.Unlink()
-		op.peer.stall.watched--
+		t.count(op, -1)
+	}
+}
+
+func (t *stallTracker) count(op *Op, change int) {
+	op.peer.stall.watched += change
+	if !op.blocking {
+		t.started += change
 	}
 }
 
 // onTaken is told that a receive or a claim has a message of a peer for good.
 func (t *stallTracker) onTaken(p *Peer, by *Op) {
-	if p.stall.watched > 0 {
-		t.keepOvertaken(p, by)
+	if p.stall.watched+t.started > 0 {
+		t.markOvertaken(by, true)
 	}
 }
 
-// keepOvertaken stops watching the earlier receives whose message would come out of order if it were put back.
-func (t *stallTracker) keepOvertaken(p *Peer, by *Op) {
+// markOvertaken is told of a match, and whether it is for good. It stops watching the receives
+// that could now not be posted afresh without changing the order.
+func (t *stallTracker) markOvertaken(by *Op, forGood bool) {
 	op := t.watched.Back()
 	if by.stage == landing && by.turn.Linked() {
 		op = by.turn.Prev()
 	}
-	pattern, overtaken := by.want.pattern(), false
+	taken := match.Key{Peer: by.status.Peer, Tag: by.status.Tag, Space: by.status.Space}
+	pattern, peerOvertaken := by.want.pattern(), false
 	for op != nil {
 		earlier := op.turn.Prev()
-		if op.peer == p {
-			overtaken = overtaken || pattern.Fits(op.message.Key())
-			if overtaken && !op.expired {
+		samePeer := op.peer.number == taken.Peer
+		peerOvertaken = peerOvertaken || forGood && samePeer && pattern.Fits(op.message.Key())
+		wanted := op.want.pattern()
+		if samePeer && peerOvertaken || !op.blocking && op.sequence < by.sequence && wanted.Fits(taken) {
+			op.overtaken = true
+			if !op.expired {
 				t.unwatch(op)
 			}
 		}
@@ -175,23 +164,20 @@ func (t *stallTracker) keepOvertaken(p *Peer, by *Op) {
 
 // check frees the receives that stalled or slow peers hold.
 func (t *stallTracker) check() {
-	for p := t.unblocked.Front(); p != nil; p = t.unblocked.Front() {
-		p.stall.node.Unlink()
-		t.offerSkipped(p)
-	}
+	t.resumeDeferred()
 	t.checks++
 	newStall := false
 	for op := range t.watched.All() {
 		op.watch.check(op.peer.stall.payloads)
-		newStall = newStall || op.watch.stalledChecks == op.peer.stall.limit() && t.mayYield(op)
+		newStall = newStall || op.watch.stalledChecks == op.peer.stall.limit() && op.want.Peer == AnyPeer
 	}
-	if newStall {
+	if newStall && !t.engine.limits.KeepMatches {
 		t.suspectAnnouncers()
 	}
 	// The newest match is undone first, so that the messages of a peer keep their order. A
 	// receive that is posted afresh may end a watch, so the walk then starts again.
 	for op := t.watched.Back(); op != nil; {
-		if t.undoIfStalled(op) || t.prefetchIfSlow(op) {
+		if t.undoIfStalled(op) || t.moveAsideIfSlow(op) {
 			op = t.watched.Back()
 		} else {
 			op.peer.stall.keptAt = t.checks
@@ -218,16 +204,16 @@ func (t *stallTracker) undoIfStalled(op *Op) (undone bool) {
 // neededByOthers reports whether a receive could be posted afresh, and would then get another peer's message.
 func (t *stallTracker) neededByOthers(op *Op) bool {
 	e, p := t.engine, op.peer
-	if op.expired || p.stall.keptAt == t.checks || !t.mayYield(op) {
+	if op.want.Peer != AnyPeer || p.stall.keptAt == t.checks {
 		return false
 	}
 	pattern := op.want.pattern()
 	m := e.matcher.findFromAny(&pattern)
-	if m == nil || m.Sender() != p {
-		return m != nil
+	if m != nil && m.Sender() == p {
+		e.store.EndTurn(m, &pattern)
+		m = e.matcher.findFromAny(&pattern)
 	}
-	e.store.EndTurn(m, &pattern)
-	return e.matcher.findFromAny(&pattern).Sender() != p
+	return m != nil && m.Sender() != p && t.mayYield(op)
 }
 
 // unmatch parts a receive from the message whose payload it waits for.
@@ -237,6 +223,7 @@ func (t *stallTracker) unmatch(op *Op) *message {
 	op.message = nil
 	d := t.engine.store.detail(m)
 	d.taker = nil
+	d.claim = 0
 	d.revoked = true
 	return m
 }
@@ -245,7 +232,7 @@ func (t *stallTracker) unmatch(op *Op) *message {
 func (t *stallTracker) putBack(m *message) {
 	e, p, sendID := t.engine, m.Sender(), m.Value.sendID
 	switch {
-	case t.underSuspicion(p):
+	case t.isDelayed(m):
 		p.stall.skip()
 		e.store.Wait(m)
 	case !e.matcher.offer(m):
@@ -277,7 +264,9 @@ func (t *stallTracker) underSuspicion(p *Peer) bool {
 
 // isDelayed reports whether a receive from AnyPeer is to pass over a waiting message.
 func (t *stallTracker) isDelayed(m *message) bool {
-	return m.Value.announced() && (t.underSuspicion(m.Sender()) || m.Value.prefetching())
+	p := m.Sender()
+	lacksRoom := p.stall.room > 0 && m.Value.size >= minPrefetch && m.Value.state().prefetch == nil
+	return m.Value.announced() && (t.underSuspicion(p) || m.Value.prefetching() || lacksRoom)
 }
 
 // onHeard ends the suspicion of a peer.
@@ -294,6 +283,7 @@ func (t *stallTracker) onHeard(p *Peer) {
 // onDeparture makes the whole messages of a peer available, now that its announcements have gone.
 func (t *stallTracker) onDeparture(p *Peer) {
 	p.stall.node.Unlink()
+	p.stall.room = 0
 	t.onHeard(p)
 }
 

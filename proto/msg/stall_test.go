@@ -115,3 +115,49 @@ func TestFlushMatchedStopsWaitingForAMessageThatIsPutBack(t *testing.T) {
 		t.Error("the message is lost")
 	}
 }
+
+func TestAStartedReceiveYieldsUnlessThatChangesTheOrder(t *testing.T) {
+	for name, test := range map[string]struct {
+		meanwhile func(w *world, server, healthy *Engine)
+		yields    bool
+	}{
+		"a later receive has come and gone": {func(_ *world, server, _ *Engine) {
+			server.Cancel(server.Recv(Match{Peer: 1, Tag: 5}, nil))
+		}, true},
+		"a later receive waits": {func(_ *world, server, _ *Engine) { server.Recv(Match{Peer: 1, Tag: 5}, nil) }, false},
+		"a later receive has a message": {func(w *world, server, healthy *Engine) {
+			server.Recv(Match{Peer: 1, Tag: 5}, nil)
+			healthy.Send(Envelope{Tag: 5}, nil)
+			w.deliverRecords()
+		}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, server, stalled, healthy := stalledServer()
+			op := server.Recv(Match{Peer: AnyPeer, Tag: AnyTag}, make([]byte, bulkSize))
+			stalled.Send(Envelope{}, pattern(1, bulkSize))
+			w.deliverRecords()
+			test.meanwhile(w, server, healthy)
+			healthy.Send(Envelope{}, nil)
+			w.deliverRecords()
+			tend(server, stallChecks)
+			if op.Done() != test.yields {
+				t.Errorf("the receive has turned to the other peer: %v", op.Done())
+			}
+		})
+	}
+}
+
+func TestSendNowNeedsNoCredit(t *testing.T) {
+	limits := DefaultLimits()
+	limits.Unexpected = 1
+	w, a, b := twoRanks(limits)
+	recv := b.Recv(Match{}, make([]byte, 8))
+	if !a.SendNow(Envelope{}, pattern(1, 8)) {
+		t.Fatal("nothing was sent")
+	}
+	w.deliverAll()
+	wantResult(t, recv, nil)
+	if holdings(a) != [9]int{} {
+		t.Errorf("the sender still holds %v", holdings(a))
+	}
+}

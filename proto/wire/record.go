@@ -30,6 +30,7 @@ const (
 	RecordResult   // the answer to an atomic, or to a short get
 	RecordRetire   // no more messages will be sent or received, outside ClosingSpace
 	RecordUnpaid   // the short record that follows is sent without credit
+	RecordLeave    // a closing sender asks for room for its last messages
 	recordKinds
 )
 
@@ -87,6 +88,7 @@ var layouts = [recordKinds]layout{
 	RecordResult:   {2, true},  // id, value
 	RecordRetire:   {0, false},
 	RecordUnpaid:   {1, false}, // send id
+	RecordLeave:    {1, false}, // charge
 }
 
 // The occasions of a credit record.

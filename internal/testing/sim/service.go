@@ -16,7 +16,7 @@ import (
 //     lives and its sender does or has closed. No receive is aborted, and no Close fails.
 //   - A receive whose context has ended returns in bounded time.
 //   - Flooders, vanished uploaders, stopped readers and litter delay no call by more than their turns.
-//   - Memory stays within the limits, and no more than half of the pool is ever promised.
+//   - Memory stays within the limits.
 type service struct {
 	random  *rand.Rand
 	network *Network
@@ -109,7 +109,7 @@ func (s *service) draw() {
 	s.config.Backlog = 1 << 14
 	s.config.Limits = msg.LimitsFor(choose(r, 1, 20_000, 300_000, 64<<20))
 	s.config.Limits.Envelopes = choose(r, 100, s.config.Limits.Envelopes)
-	s.config.Limits.Departed = choose(r, 100_000, s.config.Limits.Departed)
+	s.config.Limits.Departed = choose(r, 0, 100_000, s.config.Limits.Departed)
 	s.config.Limits.Abandoned = 2
 	s.workers = choose(r, 1, 1, 4)
 	s.work = choose(r, 0, 100*time.Microsecond, 2*time.Millisecond, 200*time.Millisecond, slowWork)

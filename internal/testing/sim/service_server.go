@@ -39,7 +39,7 @@ func (s *service) restartServer() {
 func (v *responder) checkMemory() {
 	s := v.service
 	stats, limits := v.Messages.Stats(), &s.config.Limits
-	if overCap(&stats, limits) || stats.PromisedBytes > max(limits.Unexpected/2, min(limits.Unexpected, limits.Eager*2)) {
+	if overCap(&stats, limits) {
 		s.failf("the server is over its limits: %+v", stats)
 	}
 	v.after(100*time.Millisecond, v.checkMemory)

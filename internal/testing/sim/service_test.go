@@ -101,7 +101,7 @@ func TestCloseWaitsWhileThePeerReceivesAnything(t *testing.T) {
 	const count = 300
 	for name, readsOthersFirst := range map[string]bool{"its own messages": false, "those of another peer": true} {
 		t.Run(name, func(t *testing.T) {
-			c := newCluster(t, 3, withCap(256<<10))
+			c := newCluster(t, 3, withNoRoomForDeparted(256<<10))
 			reader, writer, other := c.nodes[0], c.nodes[1], c.nodes[2]
 			flood(other, reader, 20, 8)
 			flood(writer, reader, count, 1000)
@@ -133,7 +133,7 @@ func TestCloseWaitsWhileThePeerReceivesAnything(t *testing.T) {
 }
 
 func TestCloseGivesUpOnAPeerThatReceivesNothing(t *testing.T) {
-	c := newCluster(t, 2, withCap(1))
+	c := newCluster(t, 2, withNoRoomForDeparted(1))
 	flood(c.nodes[1], c.nodes[0], 1, 8)
 	c.finish()
 	c.nodes[1].Close()
@@ -223,49 +223,132 @@ func TestWhatAMillionUnexpectedMessagesCost(t *testing.T) {
 	}
 }
 
-func TestASlowUploaderHoldsUpNoCall(t *testing.T) {
-	const size, uploads = 1 << 20, 3
-	c := newCluster(t, 3, trustedNode())
-	c.connect()
-	server, slow, caller := c.nodes[0], c.nodes[1], c.nodes[2]
-	c.Filter = throttle(c, slow, 1e6)
-	for tag := range uint64(uploads) {
-		slow.send(server, 2*tag, sim.Content(2*tag, size), nil)
-		slow.send(server, 2*tag+1, sim.Content(2*tag+1, 8), nil)
-	}
-	buf, next, longest := make([]byte, size), uint64(0), time.Duration(0)
-	call := func() { caller.send(server, 1<<62|uint64(c.Now), nil, nil) }
-	c.serveBlocking(server, buf, 0, func(st msg.Status) {
-		switch {
-		case st.Tag >= 1<<62:
-			longest = max(longest, c.Now-time.Duration(st.Tag-1<<62))
-			c.At(c.Now+10*time.Millisecond, call)
-		case st.Tag != next || !bytes.Equal(buf[:st.Len], sim.Content(st.Tag, st.Len)):
-			t.Fatalf("message %d is damaged, or has come in place %d", st.Tag, next)
-		default:
-			next++
-		}
-	})
-	call()
-	c.RunUntil(time.Minute, func() bool { return next == 2*uploads })
-	stats := server.Messages.Stats()
-	if next != 2*uploads || c.Now < 2*time.Second || longest > 150*time.Millisecond || stats.Prefetched != uploads || stats.UnexpectedBytes != 0 {
-		t.Errorf("after %v and %d messages the longest call has taken %v, and the server has %+v", c.Now, next, longest, stats)
+func TestSlowUploadersHoldUpNoCall(t *testing.T) {
+	const size, uploads = 1 << 20, 2
+	for name, test := range map[string]struct {
+		uploaders, buffer int
+		expiry            time.Duration
+	}{
+		"one":                         {uploaders: 1, buffer: size},
+		"with contexts that end":      {uploaders: 1, buffer: size, expiry: 20 * time.Millisecond},
+		"into a short buffer":         {uploaders: 1, buffer: size - 1},
+		"more than the pool can take": {uploaders: 6, buffer: size},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t, 2+test.uploaders, withCap(4*size))
+			c.connect()
+			server, caller, slow := c.nodes[0], c.nodes[1], c.nodes[2:]
+			c.Filter = throttle(c, slow, 1e6)
+			for _, n := range slow {
+				for tag := range uint64(uploads) {
+					n.send(server, 2*tag, sim.Content(2*tag, size), nil)
+					n.send(server, 2*tag+1, sim.Content(2*tag+1, 8), nil)
+				}
+			}
+			buf, next, received, longest := make([]byte, test.buffer), map[int]uint64{}, 0, time.Duration(0)
+			const callBit = 1 << 62
+			call := func() { caller.send(server, callBit|uint64(c.Now), nil, nil) }
+			c.serveWithExpiry(server, buf, test.expiry, func(st msg.Status) {
+				got := buf[:min(st.Len, len(buf))]
+				switch {
+				case st.Tag&callBit != 0:
+					longest = max(longest, c.Now-time.Duration(st.Tag&^callBit))
+					c.At(c.Now+10*time.Millisecond, call)
+				case st.Tag != next[st.Peer] || !bytes.Equal(got, sim.Content(st.Tag, len(got))):
+					t.Fatalf("message %d is damaged, or has come in place %d", st.Tag, next[st.Peer])
+				default:
+					next[st.Peer]++
+					received++
+				}
+			})
+			call()
+			finished := c.RunUntil(time.Minute, func() bool { return received == 2*uploads*len(slow) })
+			// Each uploader holds the receive once, until it is found to be slow.
+			stats, limit := server.Messages.Stats(), time.Duration(len(slow))*150*time.Millisecond
+			if !finished || c.Now < 2*time.Second || longest > limit || stats.Prefetched == 0 || stats.UnexpectedBytes != 0 {
+				t.Errorf("after %v and %d messages the longest call has taken %v: %+v", c.Now, received, longest, stats)
+			}
+		})
 	}
 }
 
-// throttle returns a filter that drops what a node sends beyond a rate.
-func throttle(c *cluster, n *node, bytesPerSecond float64) func(from, to netip.AddrPort, datagram []byte) bool {
-	const burst = 20 * time.Millisecond
-	var busyUntil time.Duration
-	return func(from, _ netip.AddrPort, datagram []byte) bool {
-		if from != n.Addr {
-			return true
+// serveWithExpiry loops on a blocking receive from AnyPeer, whose context lasts for expiry unless that is zero.
+func (c *cluster) serveWithExpiry(n *node, buf []byte, expiry time.Duration, handle func(msg.Status)) {
+	op, finished := n.Messages.BlockingRecv(msg.Match{Peer: msg.AnyPeer, Tag: msg.AnyTag}, buf), false
+	n.watch(op, func(st msg.Status, err error) {
+		finished = true
+		if err == nil || errors.Is(err, msg.ErrTruncated) {
+			handle(st)
+		} else if !errors.Is(err, msg.ErrCanceled) {
+			c.t.Fatal(err)
 		}
-		if busyUntil > c.Now+burst {
-			return false
-		}
-		busyUntil = max(busyUntil, c.Now) + time.Duration(float64(len(datagram))/bytesPerSecond*1e9)
-		return true
+		c.serveWithExpiry(n, buf, expiry, handle)
+	})
+	if expiry > 0 {
+		c.At(c.Now+expiry, func() {
+			if !finished {
+				n.Messages.Expire(op)
+				n.Poke()
+			}
+		})
 	}
+}
+
+// throttle returns a filter that drops what each of some nodes sends beyond a rate.
+func throttle(c *cluster, nodes []*node, bytesPerSecond float64) func(from, to netip.AddrPort, datagram []byte) bool {
+	const burst = 20 * time.Millisecond
+	busyUntil := map[netip.AddrPort]time.Duration{}
+	for _, n := range nodes {
+		busyUntil[n.Addr] = 0
+	}
+	return func(from, _ netip.AddrPort, datagram []byte) bool {
+		until, throttled := busyUntil[from]
+		if throttled && until <= c.Now+burst {
+			busyUntil[from] = max(until, c.Now) + time.Duration(float64(len(datagram))/bytesPerSecond*1e9)
+		}
+		return until <= c.Now+burst
+	}
+}
+
+func TestCloseLeavesItsLastMessagesWithAPeerThatComputes(t *testing.T) {
+	const count = 300
+	c := newCluster(t, 2, withCap(256<<10))
+	reader, writer := c.nodes[0], c.nodes[1]
+	flood(writer, reader, count, 1000)
+	c.finish()
+	c.RunFor(time.Millisecond)
+	number, waiting := reader.PeerAt(writer.Addr), reader.Messages.Stats().Envelopes
+	writer.Close()
+	c.RunFor(time.Second)
+	if err := writer.Messages.Undelivered(); err != nil || !writer.Ended() || waiting == 0 {
+		t.Fatalf("%d messages had no room, and Close has not ended well: %v", waiting, err)
+	}
+	for tag := range uint64(count) {
+		reader.do(reader.Messages.Recv(msg.Match{Peer: number, Tag: tag}, make([]byte, 1000)), nil)
+	}
+	c.finish()
+}
+
+func TestEvictEndsTheWaitOfClose(t *testing.T) {
+	c := newCluster(t, 2, withNoRoomForDeparted(1))
+	writer := c.nodes[1]
+	flood(writer, c.nodes[0], 1, 8)
+	c.finish()
+	writer.Close()
+	c.RunFor(time.Second)
+	if err := writer.Messages.Evict(0); err != nil || writer.Ended() {
+		t.Fatal(err)
+	}
+	writer.Poke()
+	c.RunFor(time.Second)
+	if !writer.Ended() || writer.Messages.Undelivered() == nil {
+		t.Error("Close goes on waiting, or does not report the message")
+	}
+}
+
+// withNoRoomForDeparted is a node whose allowance for departed peers has been used up.
+func withNoRoomForDeparted(unexpected int) sim.NodeConfig {
+	config := withCap(unexpected)
+	config.Limits.Departed = 0
+	return config
 }
