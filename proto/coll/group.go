@@ -93,11 +93,17 @@ func (x *Executor) Start(g *Group, c *plan.Call, data Data) *msg.Op {
 	}
 	g.calls++
 	x.Stats.Started++
-	r.executor, r.group, r.next, r.combiner = x, g, 0, data.Combiner
-	r.number, r.tag, r.signature, r.doom = g.calls, g.tag(g.calls), sign(c, data.Kind), 0
+	r.executor = x
+	r.group = g
+	r.next = 0
+	r.combiner = data.Combiner
+	r.number = g.calls
+	r.tag = g.tag(g.calls)
+	r.signature = sign(c, data.Kind)
+	r.noticed = 0
 	x.running.PushBack(&r.place, r)
-	if g.heedsNotices() {
-		r.doom = x.doom(r.tag)
+	if g.takesNotices() {
+		r.noticed = x.noticeFor(r.tag)
 	}
 	r.buffers = [plan.Buffers][]byte{data.In, data.Out, r.scratch[:cap(r.scratch)]}
 	r.result = x.Messages.Begin(r)

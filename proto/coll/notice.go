@@ -17,33 +17,33 @@ type notice struct {
 // between the tags of two groups.
 const noticeReach = 1 << 32
 
-// dooms reports whether a tag is that of the notice's call, or of a later one of its group.
+// covers reports whether a tag is that of the notice's call, or of a later one of its group.
 // Tags count modulo msg.NoticeBit.
-func (n notice) dooms(tag uint64) bool { return (tag-n.tag)&^msg.NoticeBit < noticeReach }
+func (n notice) covers(tag uint64) bool { return (tag-n.tag)&^msg.NoticeBit < noticeReach }
 
-// heedsNotices is false for a group in another space, where the message layer knows none.
-func (g *Group) heedsNotices() bool { return g.Space == msg.CollectiveSpace }
+// takesNotices is false for a group in another space, where the message layer knows none.
+func (g *Group) takesNotices() bool { return g.Space == msg.CollectiveSpace }
 
 // Notice takes the status of a message whose tag has msg.NoticeBit. It does not call the
 // message layer.
 func (x *Executor) Notice(status *msg.Status) {
 	n := notice{status.Tag &^ msg.NoticeBit, blame(status.Data) | blamed}
-	if x.doom(n.tag) != 0 {
+	if x.noticeFor(n.tag) != 0 {
 		return // an earlier notice covers all that this one does
 	}
-	x.notices = append(slices.DeleteFunc(x.notices, func(old notice) bool { return n.dooms(old.tag) }), n)
+	x.notices = append(slices.DeleteFunc(x.notices, func(old notice) bool { return n.covers(old.tag) }), n)
 	for r := x.running.Front(); r != nil; r = r.place.Next() {
-		if r.group.heedsNotices() && n.dooms(r.tag) {
-			r.doom = n.who
+		if r.group.takesNotices() && n.covers(r.tag) {
+			r.noticed = n.who
 			r.Wake()
 		}
 	}
 }
 
-// doom returns the blame of a notice that covers a call, or zero.
-func (x *Executor) doom(tag uint64) blame {
+// noticeFor returns the blame of a notice that covers a call, or zero.
+func (x *Executor) noticeFor(tag uint64) blame {
 	for _, n := range x.notices {
-		if n.dooms(tag) {
+		if n.covers(tag) {
 			return n.who
 		}
 	}
@@ -57,7 +57,7 @@ func (x *Executor) notify(g *Group, failed uint64) {
 	if g.blame == blameOn(g.Rank, causeMismatch) {
 		next = failed // the others may follow another plan, and wait for messages that ours lacks
 	}
-	if !g.heedsNotices() || x.doom(next) != 0 {
+	if !g.takesNotices() || x.noticeFor(next) != 0 {
 		return
 	}
 	for rank, peer := range g.Peers {

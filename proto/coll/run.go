@@ -21,7 +21,7 @@ type run struct {
 	next      int    // the step to take
 	number    uint64 // among the calls of its group
 	tag       uint64
-	doom      blame // from a notice, if not zero
+	noticed   blame // from a notice, if not zero
 	signature signature
 	buffers   [plan.Buffers][]byte
 	scratch   []byte
@@ -55,8 +55,8 @@ func (r *run) Describe() (name string, number uint64, whole *msg.Op) {
 func (r *run) bytes(s plan.Span) []byte { return r.buffers[s.Buffer][s.Offset:][:s.Len:s.Len] }
 
 func (r *run) advance() {
-	if r.doom != 0 {
-		r.fail(r.doom.error(), r.doom)
+	if r.noticed != 0 {
+		r.fail(r.noticed.error(), r.noticed)
 		return
 	}
 	for ; r.next < len(r.plan.Steps); r.next++ {
@@ -97,7 +97,8 @@ func (r *run) send(step *plan.Step) {
 }
 
 func (r *run) track(op *msg.Op, step *plan.Step) {
-	op.Waiter, r.messages = r, append(r.messages, message{op, step})
+	op.Waiter = r
+	r.messages = append(r.messages, message{op, step})
 }
 
 // combine runs the caller's function on whichever goroutine drives, which its panic must not end.
@@ -127,7 +128,8 @@ func (r *run) await() bool {
 	if r.unfinished < len(r.messages) {
 		return false
 	}
-	r.messages, r.unfinished = r.messages[:0], 0
+	r.messages = r.messages[:0]
+	r.unfinished = 0
 	r.executor.Stats.Rounds++
 	return true
 }
@@ -160,7 +162,8 @@ func (r *run) Cancel() { r.fail(msg.ErrCanceled, blameOn(r.group.Rank, causeGave
 func (r *run) fail(cause error, who blame) {
 	g, messages := r.group, r.executor.Messages
 	if g.failure == nil {
-		g.failure, g.blame = cause, who
+		g.failure = cause
+		g.blame = who
 		defer r.executor.notify(g, r.tag)
 	}
 	for _, m := range r.messages {
@@ -169,7 +172,8 @@ func (r *run) fail(cause error, who blame) {
 		}
 		_, err := m.op.Result()
 		unsent := m.step.Action == plan.Send && (!m.op.Done() || err != nil)
-		if messages.Abandon(m.op); unsent {
+		messages.Abandon(m.op)
+		if unsent {
 			r.pass(m.step, who)
 		}
 	}
@@ -199,8 +203,12 @@ func (r *run) end(err error) {
 	}
 	r.node.Unlink()
 	r.place.Unlink()
-	r.messages, r.unfinished = r.messages[:0], 0
-	r.group, r.result, r.combiner, r.buffers = nil, nil, nil, [plan.Buffers][]byte{}
+	r.messages = r.messages[:0]
+	r.unfinished = 0
+	r.group = nil
+	r.result = nil
+	r.combiner = nil
+	r.buffers = [plan.Buffers][]byte{}
 	x.runs.Put(r)
 	x.Messages.End(result, err)
 }

@@ -77,7 +77,9 @@ func measure[E any](c *chainSteps, x *index[E]) {
 	c.indexes++
 	for _, l := range x.buckets {
 		for depth := 1; l != nil; l, depth = l.chain, depth+1 {
-			c.keys, c.total, c.longest = c.keys+1, c.total+depth, max(c.longest, depth)
+			c.keys = c.keys + 1
+			c.total = c.total + depth
+			c.longest = max(c.longest, depth)
 		}
 	}
 }

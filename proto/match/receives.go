@@ -35,7 +35,9 @@ const spareIndexes = 8
 func (q *Receives[T]) Add(p Pattern, owner *T) *Receive[T] {
 	r := q.pool.Get()
 	q.posted++
-	r.Owner, r.pattern, r.age = owner, p, q.posted
+	r.Owner = owner
+	r.pattern = p
+	r.age = q.posted
 	q.fresh.PushBack(&r.node, r)
 	return r
 }

@@ -71,7 +71,8 @@ func TestConfirmedSendThatIsCutShort(t *testing.T) {
 				t.Fatal("the message has not been written")
 			}
 			c.end(a, send)
-			if wantResult(t, send, c.want); errors.Is(send.err, ErrNotSent) {
+			wantResult(t, send, c.want)
+			if errors.Is(send.err, ErrNotSent) {
 				t.Fatalf("a message that may arrive has failed with %v", send.err)
 			}
 		})

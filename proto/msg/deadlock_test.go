@@ -48,7 +48,8 @@ func (c *slotChannel) StartTransfer(id uint64, data []byte) channel.Transfer {
 func (c *slotChannel) deliverRecord() {
 	record := c.records[0]
 	c.records = c.records[1:]
-	if c.far.Consume(record); !c.Full() {
+	c.far.Consume(record)
+	if !c.Full() {
 		c.near.Writable()
 	}
 }
@@ -87,9 +88,12 @@ func newWorld(programs []program, size int, limits Limits) *world {
 	for i, a := range w.ranks {
 		for j, b := range w.ranks[:i] {
 			there, back := new(slotChannel), new(slotChannel)
-			there.near, back.near = a.engine.AddPeer(there, ""), b.engine.AddPeer(back, "")
-			there.far, back.far = back.near, there.near
-			a.peers[j], b.peers[i] = there.near.number, back.near.number
+			there.near = a.engine.AddPeer(there, "")
+			back.near = b.engine.AddPeer(back, "")
+			there.far = back.near
+			back.far = there.near
+			a.peers[j] = there.near.number
+			b.peers[i] = back.near.number
 			there.near.Opened()
 			back.near.Opened()
 			there.deliverRecord()
@@ -107,7 +111,8 @@ func (r *rank) blocked() bool {
 
 func (r *rank) call(size int) {
 	call := r.program[r.next]
-	if r.next++; call == "w" {
+	r.next++
+	if call == "w" {
 		return
 	}
 	peer, tag := r.peers[int(call[1]-'0')], uint64(call[2])
@@ -117,7 +122,8 @@ func (r *rank) call(size int) {
 	}
 	buf := make([]byte, size)
 	op := r.engine.Recv(Match{Peer: peer, Tag: tag}, buf)
-	r.ops, r.received[op] = append(r.ops, op), buf
+	r.ops = append(r.ops, op)
+	r.received[op] = buf
 }
 
 // moves returns all that can happen next.
@@ -248,7 +254,8 @@ func parsePrograms(text string) (programs []program) {
 // oneSlot returns limits with room for one unexpected message of a size, and one copy.
 func oneSlot(size int) Limits {
 	limits := DefaultLimits()
-	limits.Unexpected, limits.Held = credit.Charge(size)*3/2, channel.Headroom+testRecord
+	limits.Unexpected = credit.Charge(size) * 3 / 2
+	limits.Held = channel.Headroom + testRecord
 	return limits
 }
 
@@ -264,11 +271,13 @@ func TestNoOrderOfEventsDeadlocks(t *testing.T) {
 	} {
 		for class, size := range classSizes {
 			noRoom := DefaultLimits()
-			noRoom.Unexpected, noRoom.Held = 1, 0
+			noRoom.Unexpected = 1
+			noRoom.Held = 0
 			for room, limits := range map[string]Limits{"one slot": oneSlot(size), "no slot": noRoom} {
 				t.Run(name+"/"+class+"/"+room, func(t *testing.T) {
 					states, fault := explore(func() *world { return newWorld(parsePrograms(text), size, limits) })
-					if t.Logf("%d states", states); fault != "" {
+					t.Logf("%d states", states)
+					if fault != "" {
 						t.Error(fault)
 					}
 				})

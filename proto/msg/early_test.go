@@ -24,7 +24,8 @@ func TestAReceiveThatEndsInMidMessageLosesNoByte(t *testing.T) {
 				clear(got) // it is the caller's again
 			}
 			w.deliverAll()
-			if wantResult(t, recv, test.want); test.left {
+			wantResult(t, recv, test.want)
+			if test.left {
 				wantResult(t, b.Recv(Match{}, got), nil)
 			}
 			if (test.want == nil || test.left) && !bytes.Equal(got, pattern(1, testEager)) {
@@ -41,7 +42,8 @@ func TestAReceiveAbandonedInMidMessageLeavesItsBufferAlone(t *testing.T) {
 	w, b, recv, got := halfLanded(t)
 	b.Abandon(recv)
 	clear(got)
-	if w.deliverAll(); !bytes.Equal(got, make([]byte, testEager)) || b.Stats().Requests+b.Stats().Queued != 0 {
+	w.deliverAll()
+	if !bytes.Equal(got, make([]byte, testEager)) || b.Stats().Requests+b.Stats().Queued != 0 {
 		t.Errorf("the buffer holds %v, and the engine %+v", got, b.Stats())
 	}
 }
@@ -52,7 +54,8 @@ func halfLanded(t *testing.T) (w *world, b *Engine, recv *Op, got []byte) {
 	got = make([]byte, testEager)
 	recv = b.Recv(Match{}, got)
 	a.Send(Envelope{}, pattern(1, testEager))
-	if w.moves()[0](); recv.Done() || got[1] == 0 || b.store.cells.Out != 0 {
+	w.moves()[0]()
+	if recv.Done() || got[1] == 0 || b.store.cells.Out != 0 {
 		t.Fatalf("the first part did not go straight to the buffer: %v", got)
 	}
 	return w, b, recv, got

@@ -30,7 +30,8 @@ func TestAnExpectationTakesOneMessageThatFits(t *testing.T) {
 		if b.Expect(want.Peer, want.Tag, got) {
 			t.Fatal("it waits although a message is there")
 		}
-		if wantResult(t, b.Recv(want, got), nil); !bytes.Equal(got[:8], pattern(2, 8)) {
+		wantResult(t, b.Recv(want, got), nil)
+		if !bytes.Equal(got[:8], pattern(2, 8)) {
 			t.Fatalf("the second message is %v", got)
 		}
 	}
@@ -53,7 +54,8 @@ func TestAnExpectationTakesNoOthersMessage(t *testing.T) {
 		if !b.Expect(0, 1, got) {
 			t.Fatalf("%s: refused", name)
 		}
-		if w.deliverAll(); b.Expected(new(Status)) || !bytes.Equal(got, make([]byte, room)) {
+		w.deliverAll()
+		if b.Expected(new(Status)) || !bytes.Equal(got, make([]byte, room)) {
 			t.Errorf("%s: it took %v", name, got[:8])
 		}
 	}
@@ -64,7 +66,8 @@ func TestAnExpectationLeavesWhatItCannotHoldOrWasNotFor(t *testing.T) {
 		w, a, b := connectedRanks()
 		b.Expect(x.peer, 1, make([]byte, x.room))
 		a.Send(Envelope{Tag: 1}, pattern(1, 8))
-		if w.deliverAll(); b.Expected(new(Status)) {
+		w.deliverAll()
+		if b.Expected(new(Status)) {
 			t.Errorf("%s: it took the message", name)
 		}
 		wantResult(t, b.Recv(Match{Tag: 1}, make([]byte, 8)), nil)

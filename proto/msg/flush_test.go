@@ -38,7 +38,8 @@ func TestFlushMatchedWaitsForMatchedMessagesAlone(t *testing.T) {
 func TestFlushMatchedWaitsForASendWithConfirm(t *testing.T) {
 	w, a, b := connectedRanks()
 	recv, send := b.Recv(Match{}, make([]byte, 8)), a.Send(Envelope{Confirm: true}, pattern(1, 8))
-	if w.playUntil(recv); send.Done() {
+	w.playUntil(recv)
+	if send.Done() {
 		t.Fatal("the answer has come too soon for this test")
 	}
 	for _, drain := range flushUnsettled(a) {
@@ -72,7 +73,8 @@ func TestKeepMatchesUndoesNone(t *testing.T) {
 	}
 	w.playUntil(slow.FlushMatched(0))
 	wantResult(t, send, nil)
-	if wantResult(t, recv, nil); !bytes.Equal(got, pattern(1, len(got))) {
+	wantResult(t, recv, nil)
+	if !bytes.Equal(got, pattern(1, len(got))) {
 		t.Error("the receive has another message")
 	}
 }

@@ -41,12 +41,18 @@ func (deaf) Landing(uint64, uint64, int) ([]byte, channel.Landing) { return nil,
 
 func newVictim(t *testing.T) *victim {
 	limits := DefaultLimits()
-	limits.Unexpected, limits.Message, limits.Envelopes, limits.Departed = victimCap/2, 1<<20, 4, victimCap/2
+	limits.Unexpected = victimCap / 2
+	limits.Message = 1 << 20
+	limits.Envelopes = 4
+	limits.Departed = victimCap / 2
 	v := &victim{Engine: newTestEngine(limits), t: t, arena: bytes.Repeat([]byte{guardByte}, 1<<16)}
 	v.toLiar = &channel.Pipe{Far: deaf{}, Record: testRecord, Room: 4 * testRecord, Burst: 64}
 	v.loop = &channel.Pipe{Record: testRecord, Room: 4 * testRecord, Burst: 64}
-	v.liar, v.self = v.AddPeer(v.toLiar, "liar"), v.AddPeer(v.loop, "self")
-	v.toLiar.Near, v.loop.Near, v.loop.Far = v.liar, v.self, v.self
+	v.liar = v.AddPeer(v.toLiar, "liar")
+	v.self = v.AddPeer(v.loop, "self")
+	v.toLiar.Near = v.liar
+	v.loop.Near = v.self
+	v.loop.Far = v.self
 	v.liar.Opened()
 	v.self.Opened()
 	writable, readable := v.buffer(304), v.buffer(304)
@@ -196,7 +202,8 @@ func (v *victim) settleLoop() {
 func (v *victim) audit() {
 	got := make([]byte, 150)
 	send, recv := v.Send(Envelope{Peer: v.self.number}, pattern(1, 150)), v.Recv(Match{Peer: v.self.number}, got)
-	if v.settleLoop(); !send.Done() || !recv.Done() || !bytes.Equal(got, pattern(1, 150)) {
+	v.settleLoop()
+	if !send.Done() || !recv.Done() || !bytes.Equal(got, pattern(1, 150)) {
 		v.t.Errorf("the honest peer's message is stuck or damaged: %v, %v", send.err, recv.err)
 	}
 	if err := v.Evict(v.liar.number); err != nil {
@@ -209,7 +216,8 @@ func (v *victim) audit() {
 		v.Abandon(op)
 	}
 	v.Shutdown()
-	if v.settleLoop(); holdings(v.Engine) != [9]int{} {
+	v.settleLoop()
+	if holdings(v.Engine) != [9]int{} {
 		v.t.Errorf("the engine still holds %v", holdings(v.Engine))
 	}
 	for _, guard := range v.guards {
@@ -248,7 +256,8 @@ func TestRandomLies(t *testing.T) {
 		s := make([]byte, 120)
 		_, _ = random.Read(s)
 		v := newVictim(t)
-		if v.play(s); t.Failed() {
+		v.play(s)
+		if t.Failed() {
 			t.Fatalf("script %x", s)
 		}
 		var fault violation
@@ -256,7 +265,8 @@ func TestRandomLies(t *testing.T) {
 			caught[fault]++
 		}
 	}
-	if t.Log(caught); len(caught) < 12 {
+	t.Log(caught)
+	if len(caught) < 12 {
 		t.Errorf("the scripts have reached only %d kinds of violation", len(caught))
 	}
 }

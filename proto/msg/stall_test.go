@@ -108,7 +108,8 @@ func TestFlushMatchedStopsWaitingForAMessageThatIsPutBack(t *testing.T) {
 	w.deliverRecords()
 	wantResult(t, op, ErrCanceled)
 	wantResult(t, drain, nil)
-	w.channels[0].transfers, w.channels[1].transfers = nil, nil // These channels stop no transfer.
+	w.channels[0].transfers = nil
+	w.channels[1].transfers = nil // These channels stop no transfer.
 	again := server.Recv(Match{Peer: AnyPeer}, got)
 	w.playUntil(again)
 	if !bytes.Equal(got, pattern(1, bulkSize)) {

@@ -47,5 +47,6 @@ func (q *Queue[T]) grow() {
 	for i := range q.len {
 		items[i] = *q.At(i)
 	}
-	q.items, q.head = items, 0
+	q.items = items
+	q.head = 0
 }

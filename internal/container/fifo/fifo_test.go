@@ -15,7 +15,8 @@ func TestQueueBehavesLikeASlice(t *testing.T) {
 			"push": func(t *rapid.T) {
 				for range rapid.IntRange(1, 9).Draw(t, "count") {
 					q.Push(next)
-					model, next = append(model, next), next+1
+					model = append(model, next)
+					next = next + 1
 				}
 			},
 			"pop": func(t *rapid.T) {
@@ -44,7 +45,8 @@ func TestPopLetsGoOfTheItem(t *testing.T) {
 	var q Queue[*int]
 	q.Push(new(int))
 	place := q.At(0)
-	if q.Pop(); *place != nil {
+	q.Pop()
+	if *place != nil {
 		t.Error("the ring still points to the item, which keeps it from the collector")
 	}
 }

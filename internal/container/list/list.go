@@ -47,7 +47,9 @@ func (n *Node[T]) Unlink() {
 		n.next.prev = n.prev
 	}
 	l.len--
-	n.next, n.prev, n.list = nil, nil, nil
+	n.next = nil
+	n.prev = nil
+	n.list = nil
 }
 
 // A List is empty when zero, and must not be copied once used.
@@ -90,8 +92,12 @@ func (l *List[T]) All() iter.Seq[*T] {
 
 // InsertAfter puts n, a node inside owner that is in no list, after mark, which is in l.
 func (l *List[T]) InsertAfter(mark, n *Node[T], owner *T) {
-	n.owner, n.list, n.prev, n.next = owner, l, mark, mark.next
-	if mark.next = n; n.next == nil {
+	n.owner = owner
+	n.list = l
+	n.prev = mark
+	n.next = mark.next
+	mark.next = n
+	if n.next == nil {
 		l.tail = n
 	} else {
 		n.next.prev = n
@@ -102,7 +108,9 @@ func (l *List[T]) InsertAfter(mark, n *Node[T], owner *T) {
 // PushBack moves n, a node inside owner, to the end of l from wherever it is.
 func (l *List[T]) PushBack(n *Node[T], owner *T) {
 	n.Unlink()
-	n.owner, n.list, n.prev = owner, l, l.tail
+	n.owner = owner
+	n.list = l
+	n.prev = l.tail
 	if l.tail == nil {
 		l.head = n
 	} else {

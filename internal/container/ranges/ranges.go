@@ -41,7 +41,8 @@ func (s *Set) Add(start, end uint64) {
 	first := set.from(max(start, 1) - 1)
 	after := first
 	for ; after < len(set) && set[after].Start <= end; after++ {
-		start, end = min(start, set[after].Start), max(end, set[after].End)
+		start = min(start, set[after].Start)
+		end = max(end, set[after].End)
 	}
 	*s = slices.Replace(set, first, after, Range{start, end})
 }

@@ -49,7 +49,8 @@ func (t *Table[T]) Remove(id ID) {
 	e := &t.slots[uint32(id)]
 	e.value = nil
 	// A slot whose generations have run out is retired, so that no ID ever repeats.
-	if e.generation++; e.generation != 0 {
+	e.generation++
+	if e.generation != 0 {
 		t.free = append(t.free, uint32(id))
 	}
 }

@@ -20,8 +20,10 @@ func TestTableBehavesLikeAMapWithFreshKeys(t *testing.T) {
 				if slices.Contains(issued, id) {
 					t.Fatalf("id %#x is zero, or was given out before", id)
 				}
-				model[id], issued = value, append(issued, id)
-				if mostAtOnce = max(mostAtOnce, len(model)); len(table.slots) != mostAtOnce {
+				model[id] = value
+				issued = append(issued, id)
+				mostAtOnce = max(mostAtOnce, len(model))
+				if len(table.slots) != mostAtOnce {
 					t.Fatalf("%d slots for at most %d values", len(table.slots), mostAtOnce)
 				}
 			},

@@ -8,7 +8,7 @@ import (
 
 // checkFlushed checks that a flush has outlasted the sends that came before it.
 func (p *process) checkFlushed(peer, before int) {
-	for _, l := range p.scenario.letters[:before] {
+	for _, l := range p.scenario.entries[:before] {
 		if l.from == p && l.envelope.Peer == peer && l.send.op != nil {
 			p.scenario.failf("%v: a flush has passed message %d", p.Addr, l.envelope.Data)
 		}
@@ -25,7 +25,8 @@ func (s *scenario) auditAtRest() {
 		}
 		p.returnLoans()
 		stats := p.Messages.Stats()
-		promised, held = promised+stats.PromisedBytes, held+stats.CreditBytes
+		promised = promised + stats.PromisedBytes
+		held = held + stats.CreditBytes
 		// What a dead peer left half sent stays until that is noticed.
 		if stats.Sends != 0 || !p.knowsUnreliable() && stats.Queued+stats.Envelopes+stats.UnexpectedBytes+p.Link.Buffers() != 0 {
 			s.failf("%v at rest holds %d buffers and %+v", p.Addr, p.Link.Buffers(), stats)
@@ -50,8 +51,8 @@ func (s *scenario) audit() {
 	for _, p := range s.processes {
 		p.audit()
 	}
-	for _, l := range s.letters {
-		s.auditLetter(l)
+	for _, l := range s.entries {
+		s.auditEntry(l)
 	}
 	s.auditMemory()
 }
@@ -69,7 +70,7 @@ func (p *process) audit() {
 		if r.task.op == nil && !isSpoiled(r.buf) {
 			s.failf("%v: a buffer was written after its receive had finished", p.Addr)
 		}
-		if r.letter != nil && !r.mayBeReposted() {
+		if r.entry != nil && !r.mayBeReposted() {
 			s.auditOrder(r)
 		}
 	}
@@ -97,8 +98,8 @@ func (p *process) audit() {
 
 // auditOrder checks that a receive did not pass over an earlier message that fitted.
 func (s *scenario) auditOrder(r *receipt) {
-	got := r.letter
-	for _, l := range s.letters[:got.envelope.Data] {
+	got := r.entry
+	for _, l := range s.entries[:got.envelope.Data] {
 		sameWay := l.from == got.from && l.envelope.Peer == got.envelope.Peer
 		if !sameWay || !l.sent || !fits(r.want, r.want.Peer, l.envelope) || l.from.warned[l.to] || l.from.host.unreliable {
 			continue
@@ -124,17 +125,17 @@ func (p *process) hasRepostedAny() bool {
 	return stats.Revoked+stats.Prefetched > 0
 }
 
-// mayHavePutBack reports whether a receive that was given up may have held a letter while later was posted.
-func (p *process) mayHavePutBack(l *letter, later *receipt) bool {
+// mayHavePutBack reports whether a receive that was given up may have held an entry while later was posted.
+func (p *process) mayHavePutBack(l *entry, later *receipt) bool {
 	for _, r := range p.receives[:later.order] {
-		if (r.task.canceled || r.task.expired) && r.letter == nil && fits(r.want, r.want.Peer, l.envelope) {
+		if (r.task.canceled || r.task.expired) && r.entry == nil && fits(r.want, r.want.Peer, l.envelope) {
 			return true
 		}
 	}
 	return false
 }
 
-func (s *scenario) auditLetter(l *letter) {
+func (s *scenario) auditEntry(l *entry) {
 	arrived := l.receipt != nil && l.receipt.whole
 	// A sender vouches for its completed sends if it has closed, and was told nothing.
 	vouched := l.sent && l.from.closing && l.from.Finished() && !l.from.warned[l.to] && l.from.Messages.Undelivered() == nil

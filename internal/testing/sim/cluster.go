@@ -53,15 +53,15 @@ func (s *server) serve(in passage, first, whole time.Duration) passage {
 // spend has the server work for a while.
 func (s *server) spend(now, work time.Duration) { s.free = max(s.free, now) + work }
 
-// A parcel is a message that has been sent, or a receive that has been posted, or both.
-type parcel struct {
-	from, to *player
+// A transfer is a message that has been sent, or a receive that has been posted, or both.
+type transfer struct {
+	from, to *rank
 	size     int
 	posted   bool
 	arrived  bool // an eager one's payload, or another's envelope
 }
 
-func (g *game) wayOf(p *parcel) *Way {
+func (g *schedule) wayOf(p *transfer) *Way {
 	if p.from.port == p.to.port {
 		return &g.Shared
 	}
@@ -69,7 +69,7 @@ func (g *game) wayOf(p *parcel) *Way {
 }
 
 // send starts a message. One that is not eager sends its envelope, and waits for a grant.
-func (g *game) send(p *parcel) {
+func (g *schedule) send(p *transfer) {
 	if p.size <= g.EagerLimit {
 		g.carry(p, func() { g.arrive(p) })
 		return
@@ -78,13 +78,14 @@ func (g *game) send(p *parcel) {
 	g.signal(p, p.from, p.to, func() { g.arrive(p) })
 }
 
-func (g *game) arrive(p *parcel) {
-	if p.arrived = true; p.posted {
+func (g *schedule) arrive(p *transfer) {
+	p.arrived = true
+	if p.posted {
 		g.match(p)
 	}
 }
 
-func (g *game) match(p *parcel) {
+func (g *schedule) match(p *transfer) {
 	if p.size <= g.EagerLimit {
 		if p.size > packetPayload { // it was put together before it was matched
 			p.to.core.spend(g.clock.Now, scaled(p.size, g.CopyPerByte))
@@ -101,7 +102,7 @@ func (g *game) match(p *parcel) {
 }
 
 // signal sends a record with no payload. It costs both cores, but waits behind no transfer.
-func (g *game) signal(p *parcel, from, to *player, then func()) {
+func (g *schedule) signal(p *transfer, from, to *rank, then func()) {
 	way := g.wayOf(p)
 	from.core.spend(g.clock.Now, way.PerMessage)
 	g.clock.At(g.clock.Now+2*way.PerMessage+way.Delay, func() {
@@ -111,7 +112,7 @@ func (g *game) signal(p *parcel, from, to *player, then func()) {
 }
 
 // carry takes a payload through the sender's core, both ports and the receiver's core.
-func (g *game) carry(p *parcel, then func()) {
+func (g *schedule) carry(p *transfer, then func()) {
 	way, packet := g.wayOf(p), min(p.size, packetPayload)
 	land := func(at passage) {
 		at = passage{at.head + way.Delay, at.tail + way.Delay}

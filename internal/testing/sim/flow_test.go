@@ -123,14 +123,16 @@ func TestAMillionEnvelopesAndNoMore(t *testing.T) {
 		t.Errorf("one more send: %v; want ErrLimit, naming the limit and the peer", err)
 	}
 	a.Poke()
-	if c.RunFor(time.Second); b.Messages.Stats().Envelopes != 1<<20 {
+	c.RunFor(time.Second)
+	if b.Messages.Stats().Envelopes != 1<<20 {
 		t.Errorf("the receiver has %+v", b.Messages.Stats())
 	}
 }
 
 func TestAFullEnvelopeTableRefusesOnlyTheFlooder(t *testing.T) {
 	config := withCap(1)
-	config.Limits.Held, config.Limits.Envelopes = 0, 1000
+	config.Limits.Held = 0
+	config.Limits.Envelopes = 1000
 	c := newCluster(t, 3, config)
 	server, flooder, other := c.nodes[0], c.nodes[1], c.nodes[2]
 	refused := 0
@@ -256,7 +258,8 @@ func TestAStarvedSenderGetsCreditBack(t *testing.T) {
 	c.RunFor(time.Second)
 	flood(late, server, count, 1)
 	late.do(late.Messages.Flush(late.PeerAt(server.Addr)), nil)
-	if c.RunFor(time.Second); len(late.then) != 1 {
+	c.RunFor(time.Second)
+	if len(late.then) != 1 {
 		t.Fatalf("only the flush should wait, and %d operations do", len(late.then))
 	}
 	for _, n := range hogs {
@@ -286,7 +289,8 @@ func TestEveryFlushLearnsOfALostMessage(t *testing.T) {
 	c.finish()
 	c.RunFor(time.Second)
 	flush()
-	if c.finish(); failures != 3 || a.Messages.Undelivered() != nil {
+	c.finish()
+	if failures != 3 || a.Messages.Undelivered() != nil {
 		t.Errorf("%d of 3 flushes failed, and what is left to report is %v", failures, a.Messages.Undelivered())
 	}
 }
@@ -342,7 +346,8 @@ func TestAStalledClientDoesNotHoldAServersOnlyReceive(t *testing.T) {
 			var serve func(msg.Status)
 			buf := make([]byte, size)
 			serve = func(st msg.Status) {
-				if order = append(order, st.Tag); !bytes.Equal(buf[:st.Len], sim.Content(st.Tag, st.Len)) {
+				order = append(order, st.Tag)
+				if !bytes.Equal(buf[:st.Len], sim.Content(st.Tag, st.Len)) {
 					t.Errorf("message %d is damaged", st.Tag)
 				}
 				if len(order) < 5 {
@@ -358,10 +363,12 @@ func TestAStalledClientDoesNotHoldAServersOnlyReceive(t *testing.T) {
 			for tag := range uint64(3) {
 				healthy.send(server, 10+tag, sim.Content(10+tag, 50), nil)
 			}
-			if c.RunFor(400 * time.Millisecond); len(order) != 3 {
+			c.RunFor(400 * time.Millisecond)
+			if len(order) != 3 {
 				t.Errorf("while one client is stopped, the server has received %v", order)
 			}
-			if c.finish(); !slices.Equal(order, []uint64{10, 11, 12, 0, 1}) {
+			c.finish()
+			if !slices.Equal(order, []uint64{10, 11, 12, 0, 1}) {
 				t.Errorf("the server has received %v", order)
 			}
 		})

@@ -12,8 +12,8 @@ import (
 // maxAtomics is how many additions a word can tell apart, each having its own bit.
 const maxAtomics = 64
 
-// A plot is memory that is registered for one put, and perhaps a get after it.
-type plot struct {
+// A region is memory that is registered for one put, and perhaps a get after it.
+type region struct {
 	owner   *process
 	memory  []byte
 	handle  msg.Handle
@@ -41,19 +41,22 @@ func (p *process) access(other *host) {
 		return
 	}
 	serial, size := uint64(s.random.Uint32()), p.drawSize()
-	g := &plot{owner: owner, memory: make([]byte, size+2*margin), allowed: true}
+	g := &region{owner: owner, memory: make([]byte, size+2*margin), allowed: true}
 	spoil(g.memory)
 	rights, at := msg.Read|msg.Write, msg.Remote{Peer: p.PeerAt(other.addr), Offset: margin}
 	switch s.random.IntN(10) {
 	case 0:
-		rights, g.allowed = msg.Read, false
+		rights = msg.Read
+		g.allowed = false
 	case 1:
-		at.Offset, g.allowed = pick(s, -1, 2*margin+1), false
+		at.Offset = pick(s, -1, 2*margin+1)
+		g.allowed = false
 	case 2, 3:
 		owner.later(g.revoke)
 	}
 	g.handle, _ = owner.Messages.Register(g.memory, rights, s.random.Uint64())
-	at.Handle, s.plots = g.handle, append(s.plots, g)
+	at.Handle = g.handle
+	s.regions = append(s.regions, g)
 	if !g.allowed {
 		g.freeze()
 	}
@@ -68,25 +71,26 @@ func (p *process) access(other *host) {
 	})
 }
 
-func (p *process) readBack(g *plot, at msg.Remote, size int) {
+func (p *process) readBack(g *region, at msg.Remote, size int) {
 	if p.closing {
 		return
 	}
 	buf := make([]byte, size)
 	p.startAccess(g, p.Messages.Get(at, buf), buf, func(msg.Status) {
-		if p.scenario.tally["gets"]++; !bytes.Equal(buf, g.frozen[margin:][:size]) {
+		p.scenario.tally["gets"]++
+		if !bytes.Equal(buf, g.frozen[margin:][:size]) {
 			p.scenario.failf("%v: a get of %d bytes is damaged", p.Addr, size)
 		}
 	})
 }
 
-func (g *plot) freeze() {
+func (g *region) freeze() {
 	if g.frozen == nil {
 		g.frozen = bytes.Clone(g.memory)
 	}
 }
 
-func (g *plot) revoke() {
+func (g *region) revoke() {
 	if err := g.owner.Messages.Deregister(g.handle); err != nil {
 		g.owner.scenario.failf("%v: %v", g.owner.Addr, err)
 	}
@@ -95,11 +99,12 @@ func (g *plot) revoke() {
 }
 
 // startAccess watches an access to g, calls then if it succeeds, and spoils its buffer.
-func (p *process) startAccess(g *plot, op *msg.Op, buf []byte, then func(msg.Status)) {
+func (p *process) startAccess(g *region, op *msg.Op, buf []byte, then func(msg.Status)) {
 	var t *task
 	p.sending++
 	t = p.begin(op, func(status msg.Status, err error) {
-		switch p.sending--; {
+		p.sending--
+		switch {
 		case err == nil:
 			then(status)
 		case errors.Is(err, msg.ErrAccess) && (!g.allowed || g.revoked || g.owner.host.unreliable):
@@ -125,18 +130,20 @@ func (p *process) addRemotely(other *host) {
 		c.handle, _ = owner.Messages.Register(c.word, msg.Read|msg.Write, s.random.Uint64())
 	}
 	bit := uint64(1) << c.started
-	c.started, c.possible = c.started+1, c.possible|bit
+	c.started = c.started + 1
+	c.possible = c.possible | bit
 	op := p.Messages.FetchAdd(msg.Remote{Peer: p.PeerAt(other.addr), Handle: c.handle}, bit)
 	before := c.sure
-	p.startAccess(&plot{owner: owner, allowed: true}, op, nil, func(status msg.Status) {
-		if c.sure |= bit; status.Value&bit != 0 || status.Value&before != before {
+	p.startAccess(&region{owner: owner, allowed: true}, op, nil, func(status msg.Status) {
+		c.sure |= bit
+		if status.Value&bit != 0 || status.Value&before != before {
 			s.failf("%v: adding %#x found %#x, after %#x had been added", p.Addr, bit, status.Value, before)
 		}
 	})
 }
 
 func (s *scenario) auditMemory() {
-	for _, g := range s.plots {
+	for _, g := range s.regions {
 		if g.frozen != nil && !bytes.Equal(g.memory, g.frozen) ||
 			!isSpoiled(g.memory[:margin]) || !isSpoiled(g.memory[len(g.memory)-margin:]) {
 			s.failf("%v: registered memory has changed where, or when, it must not", g.owner.Addr)
@@ -145,7 +152,8 @@ func (s *scenario) auditMemory() {
 	for _, p := range s.processes {
 		if c := &p.counter; c.word != nil {
 			sum := binary.NativeEndian.Uint64(c.word)
-			if s.tally["atomics"] += uint64(bits.OnesCount64(sum)); sum&c.sure != c.sure || sum&^c.possible != 0 {
+			s.tally["atomics"] += uint64(bits.OnesCount64(sum))
+			if sum&c.sure != c.sure || sum&^c.possible != 0 {
 				s.failf("%v: its counter is %#x, after %#x for sure and at most %#x", p.Addr, sum, c.sure, c.possible)
 			}
 		}

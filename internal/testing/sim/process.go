@@ -45,7 +45,8 @@ func (s *scenario) start(h *host) {
 		panic(err)
 	}
 	p := &process{Node: node, scenario: s, host: h, config: config, senders: map[int]*process{}, warned: map[*host]bool{}}
-	node.Program, h.process = p.run, p
+	node.Program = p.run
+	h.process = p
 	s.processes = append(s.processes, p)
 	for range s.random.IntN(pick(s, 8, 40, 80)) {
 		p.later(p.act)
@@ -62,13 +63,15 @@ func (p *process) later(f func()) {
 }
 
 func (p *process) run() {
-	if p.steps++; p.steps == maxSteps {
+	p.steps++
+	if p.steps == maxSteps {
 		p.scenario.failf("livelock: %v has made %d steps: %+v", p.Addr, p.steps, p.Link.Stats)
 	}
 	for len(p.due) > 0 {
 		f := p.due[0]
 		p.due = p.due[1:]
-		if p.actions--; !p.closing {
+		p.actions--
+		if !p.closing {
 			f()
 		}
 	}
@@ -113,7 +116,8 @@ func (p *process) mayCancel(t *task) {
 	p.later(func() {
 		if t.op != nil {
 			t.canceled = true
-			if p.Messages.Cancel(t.op); !t.op.Done() {
+			p.Messages.Cancel(t.op)
+			if !t.op.Done() {
 				p.scenario.failf("%v: an operation is pending after Cancel", p.Addr)
 			}
 			p.collect()
@@ -168,7 +172,8 @@ func (p *process) drawMatch(other *host) msg.Match {
 func (p *process) postDrainers() (posted bool) {
 	for space, t := range p.drainers {
 		if t == nil || t.op == nil {
-			p.drainers[space], posted = p.claim(anything(uint32(space))), true
+			p.drainers[space] = p.claim(anything(uint32(space)))
+			posted = true
 		}
 	}
 	return posted
@@ -186,7 +191,7 @@ func (p *process) flushAll() {
 
 func (p *process) watchFlush(op *msg.Op) {
 	p.sending++
-	before := len(p.scenario.letters)
+	before := len(p.scenario.entries)
 	p.begin(op, func(status msg.Status, err error) {
 		p.sending--
 		to := p.hostOf(status.Peer)

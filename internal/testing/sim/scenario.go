@@ -34,8 +34,8 @@ type scenario struct {
 	trusted   bool
 	hosts     []*host
 	processes []*process
-	letters   []*letter // by serial number
-	plots     []*plot
+	entries   []*entry // by serial number
+	regions   []*region
 	span      time.Duration
 	lastEvent time.Duration
 	numbers   map[numberSpace]uint32
@@ -63,7 +63,8 @@ func Run(seed uint64, tally Tally) (err error) {
 	}()
 	s.draw()
 	for _, phase := range []func(){s.work, s.drain, s.flush, s.close, s.audit} {
-		if phase(); s.failed() {
+		phase()
+		if s.failed() {
 			break
 		}
 	}
@@ -91,7 +92,8 @@ func (s *scenario) draw() {
 		Loss: pick(s, rate(0.3), rate(0.3), 0.3), Duplication: rate(0.2), Corruption: rate(0.1), Reordering: rate(0.5),
 		Delay: delay, Jitter: delay * pick[time.Duration](s, 1, 10, 300),
 	})
-	s.network.Filter, s.network.Bounces = s.carries, pick(s, true, false)
+	s.network.Filter = s.carries
+	s.network.Bounces = pick(s, true, false)
 	s.trusted = pick(s, false, false, true)
 	s.span = delay * pick[time.Duration](s, 1, 30, 1000)
 	for i := range 2 + s.random.IntN(3) {
@@ -101,7 +103,8 @@ func (s *scenario) draw() {
 		s.start(h)
 		s.drawTrouble(h)
 	}
-	s.network.Trains, s.network.TrainsBlocked = pick(s, true, true, false), pick(s, false, false, false, true)
+	s.network.Trains = pick(s, true, true, false)
+	s.network.TrainsBlocked = pick(s, false, false, false, true)
 	s.network.TrainDelay = pick(s, 0, 20*time.Microsecond, 5*time.Millisecond)
 }
 

@@ -84,7 +84,8 @@ func (p *Plan) foldedAllgather(algorithm Algorithm, all team, b blocks) {
 	if t.standsIn() {
 		p.take(&all, all.me+1, b.at(all.me+1))
 	}
-	if b = b.foldedAs(&t); algorithm == NeighbourExchange {
+	b = b.foldedAs(&t)
+	if algorithm == NeighbourExchange {
 		p.neighbourExchange(&t, &b)
 	} else {
 		p.doublingAllgather(&t, &b)

@@ -166,7 +166,8 @@ func (p *Plan) Build(c *Call, shape *Shape, me int) {
 	}
 	out, algorithm := Span{Out, 0, c.Size}, c.Method.Algorithm
 	wideIn, wideOut := evenBlocks(Span{In, 0, all.size * c.Size}, all.size, 1), evenBlocks(Span{Out, 0, all.size * c.Size}, all.size, 1)
-	wideIn.starts, wideOut.starts = c.InStarts, c.OutStarts
+	wideIn.starts = c.InStarts
+	wideOut.starts = c.OutStarts
 	switch c.Operation {
 	case Barrier:
 		p.barrier(&all)
@@ -181,7 +182,8 @@ func (p *Plan) Build(c *Call, shape *Shape, me int) {
 		p.allgather(algorithm, all, wideOut)
 	case Alltoall, Alltoallv:
 		// Only its two ends know the size of a block, so the rest hear of a fault afterwards.
-		if p.alltoall(algorithm, all, wideIn, wideOut); c.Agree && c.Operation == Alltoallv {
+		p.alltoall(algorithm, all, wideIn, wideOut)
+		if c.Agree && c.Operation == Alltoallv {
 			p.barrier(&all)
 		}
 	case Reduce:

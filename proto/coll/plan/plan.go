@@ -63,16 +63,19 @@ func (p *Plan) Rounds() (n int) {
 }
 
 func (p *Plan) send(t *team, to int, data Span) {
-	p.Steps, p.started = append(p.Steps, Step{Action: Send, Peer: t.rank(to), A: data}), true
+	p.Steps = append(p.Steps, Step{Action: Send, Peer: t.rank(to), A: data})
+	p.started = true
 }
 
 func (p *Plan) recv(t *team, from int, buf Span) {
-	p.Steps, p.started = append(p.Steps, Step{Action: Recv, Peer: t.rank(from), To: buf}), true
+	p.Steps = append(p.Steps, Step{Action: Recv, Peer: t.rank(from), To: buf})
+	p.started = true
 }
 
 func (p *Plan) await() {
 	if p.started {
-		p.Steps, p.started = append(p.Steps, Step{Action: Await}), false
+		p.Steps = append(p.Steps, Step{Action: Await})
+		p.started = false
 	}
 }
 

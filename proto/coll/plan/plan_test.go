@@ -49,9 +49,11 @@ func (p *player) take(step *Step) error {
 	case step.Action == Combine:
 		add(p.bytes(step.To), p.bytes(step.A), p.bytes(step.B))
 	case step.Action == Await:
-		p.busy, p.depth = nil, max(p.depth+1, p.arrives)
+		p.busy = nil
+		p.depth = max(p.depth+1, p.arrives)
 	default:
-		p.round, p.busy = append(p.round, step), append(p.busy, step)
+		p.round = append(p.round, step)
+		p.busy = append(p.busy, step)
 	}
 	return nil
 }
@@ -74,7 +76,9 @@ func pair(players []*player, me int) (moved bool, err error) {
 		}
 		copy(q.bytes(q.round[j].To), p.bytes(send.A))
 		q.arrives = max(q.arrives, p.depth+1)
-		p.round, q.round, moved = slices.Delete(p.round, i, i+1), slices.Delete(q.round, j, j+1), true
+		p.round = slices.Delete(p.round, i, i+1)
+		q.round = slices.Delete(q.round, j, j+1)
+		moved = true
 		i--
 	}
 	return moved, nil
@@ -91,13 +95,15 @@ func play(players []*player) (depth int, err error) {
 				moved = true
 			}
 			paired, err := pair(players, me)
-			if moved = moved || paired; err != nil {
+			moved = moved || paired
+			if err != nil {
 				return 0, err
 			}
 		}
 	}
 	for me, p := range players {
-		if depth = max(depth, p.depth); p.next < len(p.Steps) || len(p.round) > 0 {
+		depth = max(depth, p.depth)
+		if p.next < len(p.Steps) || len(p.round) > 0 {
 			return 0, fmt.Errorf("rank %d hangs at step %d", me, p.next)
 		}
 	}
@@ -137,7 +143,9 @@ func newTrial(c Call, ranks int, random *rand.Rand) trial {
 	column := func(j int) (blocks [][]byte, sizes []int, total []byte) {
 		total = make([]byte, c.Size)
 		for i := range block {
-			if blocks, sizes = append(blocks, block[i][j]), append(sizes, len(block[i][j])); c.Element > 0 {
+			blocks = append(blocks, block[i][j])
+			sizes = append(sizes, len(block[i][j]))
+			if c.Element > 0 {
 				add(total, total, block[i][j])
 			}
 		}
@@ -152,28 +160,35 @@ func newTrial(c Call, ranks int, random *rand.Rand) trial {
 		case Broadcast:
 			want = block[c.Root][0]
 		case Scatter:
-			in, want = row, block[c.Root][me]
+			in = row
+			want = block[c.Root][me]
 		case Gather, Allgather:
 			want = slices.Concat(firsts...)
 		case Allgatherv:
-			want, c.OutStarts = slices.Concat(firsts...), starts(firstSizes)
+			want = slices.Concat(firsts...)
+			c.OutStarts = starts(firstSizes)
 		case Alltoallv:
-			c.OutStarts, c.InStarts = starts(sizes), []int{0}
+			c.OutStarts = starts(sizes)
+			c.InStarts = []int{0}
 			for _, b := range block[me] {
 				c.InStarts = append(c.InStarts, c.InStarts[len(c.InStarts)-1]+len(b))
 			}
 			fallthrough
 		case Alltoall:
-			in, want = row, slices.Concat(mine...)
+			in = row
+			want = slices.Concat(mine...)
 		case Reduce, Allreduce:
 			want = firstSum
 		case ReduceScatter:
-			in, want = row, total
+			in = row
+			want = total
 		}
 		if me != c.Root && (c.Operation == Gather || c.Operation == Reduce) {
 			want = nil
 		}
-		t.calls, t.in, t.wants = append(t.calls, c), append(t.in, in), append(t.wants, want)
+		t.calls = append(t.calls, c)
+		t.in = append(t.in, in)
+		t.wants = append(t.wants, want)
 	}
 	return t
 }
@@ -187,16 +202,20 @@ func (t trial) run(shape *Shape, inPlace bool) (depth int, err error) {
 			copy(out, in)
 		case inPlace && len(out) > 0 && (o == Reduce || o == Allreduce):
 			copy(out, in)
-			c.InPlace, in = true, nil
+			c.InPlace = true
+			in = nil
 		case inPlace && len(out) > 0 && (o == Gather || o == Allgather):
 			copy(out[me*c.Size:], in)
-			c.InPlace, in = true, nil
+			c.InPlace = true
+			in = nil
 		}
 		p := new(player)
 		p.Build(&c, shape, me)
-		p.buffers, players[me] = [Buffers][]byte{in, out, make([]byte, p.Scratch)}, p
+		p.buffers = [Buffers][]byte{in, out, make([]byte, p.Scratch)}
+		players[me] = p
 	}
-	if depth, err = play(players); err != nil {
+	depth, err = play(players)
+	if err != nil {
 		return 0, err
 	}
 	for me, p := range players {
@@ -307,7 +326,8 @@ func TestCombiningWithinHosts(t *testing.T) {
 					if _, err := newTrial(c, ranks, random).run(shape, random.IntN(2) == 0); err != nil {
 						t.Fatalf("%v by %v on the hosts %v, root %d: %v", o, m, shape.hostOf, c.Root, err)
 					}
-					if c.Agree = false; usersOfTheNetwork(&c, shape) > shape.Hosts() {
+					c.Agree = false
+					if usersOfTheNetwork(&c, shape) > shape.Hosts() {
 						t.Fatalf("%v by %v on the hosts %v: more than one rank of a host uses the network", o, m, shape.hostOf)
 					}
 				}

@@ -148,7 +148,8 @@ func (p *Plan) halvingScatter(all *team, s sum, b *blocks) {
 		return
 	}
 	folded := b.foldedAs(&t)
-	if p.halve(&t, &s, &folded); t.standsIn() {
+	p.halve(&t, &s, &folded)
+	if t.standsIn() {
 		p.give(all, all.me+1, b.at(all.me+1))
 	}
 }

@@ -18,10 +18,14 @@ func NewShape(hosts []int) *Shape {
 	for rank, name := range hosts {
 		host, known := numbers[name]
 		if !known {
-			host, numbers[name] = len(s.members), len(s.members)
-			s.members, s.leaders = append(s.members, nil), append(s.leaders, rank)
+			host = len(s.members)
+			numbers[name] = len(s.members)
+			s.members = append(s.members, nil)
+			s.leaders = append(s.leaders, rank)
 		}
-		s.hostOf[rank], s.placeOf[rank], s.members[host] = host, len(s.members[host]), append(s.members[host], rank)
+		s.hostOf[rank] = host
+		s.placeOf[rank] = len(s.members[host])
+		s.members[host] = append(s.members[host], rank)
 	}
 	s.inOrder = slices.IsSorted(s.hostOf)
 	exits := make([]int, len(s.members))
@@ -57,7 +61,8 @@ func (s *Shape) allows(o Operation) bool {
 // Methods returns those of an operation that differ on this shape.
 func (s *Shape) Methods(o Operation) (methods []Method) {
 	for _, a := range o.Algorithms() {
-		if methods = append(methods, Method{Algorithm: a}); s.allows(o) {
+		methods = append(methods, Method{Algorithm: a})
+		if s.allows(o) {
 			methods = append(methods, Method{a, true})
 		}
 	}
@@ -68,13 +73,16 @@ func (s *Shape) Methods(o Operation) (methods []Method) {
 func (p *Plan) byHost(c *Call, s *Shape, me int) {
 	host, rootHost := s.hostOf[me], s.hostOf[c.Root]
 	local, leaders := among(s.members[host], s.placeOf[me]), among(s.leaders, host)
-	if leaders.displaced, leaders.root = rootHost, c.Root; host == rootHost {
+	leaders.displaced = rootHost
+	leaders.root = c.Root
+	if host == rootHost {
 		local = local.rootedAt(s.placeOf[c.Root])
 	}
 	leads, out, algorithm := local.me == 0, Span{Out, 0, c.Size}, c.Method.Algorithm
 	switch c.Operation {
 	case Barrier:
-		if p.gather(&local, &blocks{count: local.size, element: 1}, 0); leads {
+		p.gather(&local, &blocks{count: local.size, element: 1}, 0)
+		if leads {
 			p.barrier(&leaders)
 		}
 	case Broadcast:
@@ -82,14 +90,16 @@ func (p *Plan) byHost(c *Call, s *Shape, me int) {
 			p.broadcast(algorithm, leaders.rootedAt(rootHost), out)
 		}
 	case Allreduce:
-		if p.reduce(RecursiveDoubling, local, c.operand(), out, c.Element); leads {
+		p.reduce(RecursiveDoubling, local, c.operand(), out, c.Element)
+		if leads {
 			p.allreduce(algorithm, leaders, out, out, c.Element)
 		}
 	case Reduce:
 		if me != c.Root {
 			out = p.scratch(c.Size)
 		}
-		if p.reduce(RecursiveDoubling, local, c.operand(), out, c.Element); leads {
+		p.reduce(RecursiveDoubling, local, c.operand(), out, c.Element)
+		if leads {
 			p.reduce(algorithm, leaders.rootedAt(rootHost), out, out, c.Element)
 		}
 		return
@@ -104,7 +114,8 @@ func (p *Plan) allgatherByHost(c *Call, s *Shape, me int, local *team, leaders t
 	first := me - local.me
 	ours := evenBlocks(all.run(first, first+local.size), local.size, 1)
 	p.copy(all.at(me), c.own(&all, me))
-	if p.gather(local, &ours, 0); local.me == 0 {
+	p.gather(local, &ours, 0)
+	if local.me == 0 {
 		p.starts = p.starts[:0]
 		for _, leader := range s.leaders {
 			p.starts = append(p.starts, leader*c.Size)

@@ -38,14 +38,17 @@ func (t *team) unfolded(i int) int { return i + min(i, t.pairs) }
 
 // rootedAt returns the team with root as its 0.
 func (t team) rootedAt(root int) team {
-	t.me, t.shift = t.wrap(t.me-root), root
+	t.me = t.wrap(t.me - root)
+	t.shift = root
 	return t
 }
 
 // folded returns a smaller team, for an algorithm that needs a certain size. Each of
 // the first odd ranks hands its part to the rank before it, and sits out.
 func (t team) folded(size int) team {
-	switch t.pairs, t.size = t.size-size, size; {
+	t.pairs = t.size - size
+	t.size = size
+	switch {
 	case t.me >= 2*t.pairs:
 		t.me -= t.pairs
 	case t.me%2 == 0:
@@ -81,7 +84,8 @@ func (b blocks) foldedAs(t *team) blocks {
 }
 
 func (b *blocks) start(i int) int {
-	if i += min(i, b.pairs); b.starts != nil {
+	i += min(i, b.pairs)
+	if b.starts != nil {
 		return b.starts[i]
 	}
 	elements := b.whole.Len / b.element

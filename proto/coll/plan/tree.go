@@ -54,7 +54,8 @@ func (p *Plan) gather(t *team, b *blocks, first int) {
 		child := t.me + distance
 		p.recv(t, child, b.run(child-first, t.subtreeEnd(child)-first))
 	}
-	if p.await(); t.me > 0 {
+	p.await()
+	if t.me > 0 {
 		p.give(t, t.me-t.reach(t.me), b.run(t.me-first, t.subtreeEnd(t.me)-first))
 	}
 }
@@ -76,7 +77,8 @@ func (p *Plan) gatherTo(all team, root int, own, out Span) {
 	t := all.rootedAt(root)
 	b := p.subtree(&t, own, out)
 	p.copy(b.at(0), own)
-	if p.gather(&t, &b, t.me); t.me == 0 && root != 0 {
+	p.gather(&t, &b, t.me)
+	if t.me == 0 && root != 0 {
 		p.rotate(out, b.whole, out.Len-root*own.Len)
 	}
 }

@@ -8,19 +8,19 @@ import (
 	"github.com/xnic-net/xnic/proto/link"
 )
 
-// A game is the ranks of a Cluster at work on their steps.
-type game struct {
+// A schedule is the ranks of a Cluster at work on their steps.
+type schedule struct {
 	*Cluster
-	clock   Network // with no hosts of its own
-	players []player
+	clock Network // with no hosts of its own
+	ranks []rank
 	// halves holds, in order, the sends that lack a receive or the receives that lack a send.
-	halves map[[2]*player][]*parcel
+	halves map[[2]*rank][]*transfer
 }
 
 type port struct{ up, down server }
 
-// A player is a rank.
-type player struct {
+// A rank is one process of the collective.
+type rank struct {
 	steps      []plan.Step // that are still to come
 	core       server
 	port       *port
@@ -42,14 +42,14 @@ func (c *Cluster) Time(call *plan.Call, shape *plan.Shape) (time.Duration, error
 
 // Play is Time for any steps of each rank.
 func (c *Cluster) Play(steps [][]plan.Step, shape *plan.Shape) (took time.Duration, err error) {
-	g := &game{Cluster: c, players: make([]player, len(steps)), halves: map[[2]*player][]*parcel{}}
+	g := &schedule{Cluster: c, ranks: make([]rank, len(steps)), halves: map[[2]*rank][]*transfer{}}
 	ports := make([]port, shape.Hosts())
-	for rank := range g.players {
-		g.players[rank] = player{steps: steps[rank], port: &ports[shape.Host(rank)], ended: link.Never}
-		g.clock.At(0, func() { g.advance(&g.players[rank]) })
+	for i := range g.ranks {
+		g.ranks[i] = rank{steps: steps[i], port: &ports[shape.Host(i)], ended: link.Never}
+		g.clock.At(0, func() { g.advance(&g.ranks[i]) })
 	}
 	g.clock.RunUntil(link.Never, func() bool { return false })
-	for _, p := range g.players {
+	for _, p := range g.ranks {
 		took = max(took, p.ended)
 	}
 	if took == link.Never || len(g.halves) > 0 {
@@ -58,21 +58,24 @@ func (c *Cluster) Play(steps [][]plan.Step, shape *plan.Shape) (took time.Durati
 	return took, nil
 }
 
-func (g *game) advance(p *player) {
+func (g *schedule) advance(p *rank) {
 	for ; len(p.steps) > 0; p.steps = p.steps[1:] {
 		switch step := &p.steps[0]; step.Action {
 		case plan.Send:
-			g.send(g.pair(p, &g.players[step.Peer], step.A.Len, false))
+			g.send(g.pair(p, &g.ranks[step.Peer], step.A.Len, false))
 		case plan.Recv:
 			p.unfinished++
-			m := g.pair(&g.players[step.Peer], p, step.To.Len, true)
-			if m.posted = true; m.arrived {
+			m := g.pair(&g.ranks[step.Peer], p, step.To.Len, true)
+			m.posted = true
+			if m.arrived {
 				g.match(m)
 			}
 		case plan.Copy, plan.Combine:
 			p.core.spend(g.clock.Now, scaled(step.To.Len, g.CopyPerByte))
 		case plan.Await:
-			if p.steps, p.waiting = p.steps[1:], true; p.unfinished == 0 {
+			p.steps = p.steps[1:]
+			p.waiting = true
+			if p.unfinished == 0 {
 				g.resume(p)
 			}
 			return
@@ -82,27 +85,29 @@ func (g *game) advance(p *player) {
 }
 
 // pair returns the message that the other side has begun, or else begins one.
-func (g *game) pair(from, to *player, size int, receiving bool) *parcel {
-	key := [2]*player{from, to}
+func (g *schedule) pair(from, to *rank, size int, receiving bool) *transfer {
+	key := [2]*rank{from, to}
 	queue := g.halves[key]
 	if len(queue) == 0 || queue[0].posted == receiving {
-		p := &parcel{from: from, to: to, size: size}
+		p := &transfer{from: from, to: to, size: size}
 		g.halves[key] = append(queue, p)
 		return p
 	}
-	if g.halves[key] = queue[1:]; len(queue) == 1 {
+	g.halves[key] = queue[1:]
+	if len(queue) == 1 {
 		delete(g.halves, key)
 	}
 	return queue[0]
 }
 
-func (g *game) finish(p *player) {
-	if p.unfinished--; p.unfinished == 0 && p.waiting {
+func (g *schedule) finish(p *rank) {
+	p.unfinished--
+	if p.unfinished == 0 && p.waiting {
 		g.resume(p)
 	}
 }
 
-func (g *game) resume(p *player) {
+func (g *schedule) resume(p *rank) {
 	p.waiting = false
 	g.clock.At(p.core.free, func() { g.advance(p) })
 }

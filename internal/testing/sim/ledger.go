@@ -8,9 +8,9 @@ import (
 	"github.com/xnic-net/xnic/proto/msg"
 )
 
-// A letter is a message, and what both ends were told of it. Its serial number
+// An entry is a message, and what both ends were told of it. Its serial number
 // travels as the side data, and decides its content.
-type letter struct {
+type entry struct {
 	envelope msg.Envelope
 	size     int
 	from     *process
@@ -28,9 +28,9 @@ type receipt struct {
 	order    int
 	task     *task
 	buf      []byte
-	letter   *letter
+	entry    *entry
 	blocking bool // it may be posted afresh, behind later ones
-	whole    bool // the letter arrived, as far as the buffer allowed
+	whole    bool // the entry arrived, as far as the buffer allowed
 }
 
 // spoiled fills the buffers that the program has been given back.
@@ -72,11 +72,11 @@ func (p *process) drawSize() int {
 
 func (p *process) send(to *host, tag uint64, space uint32) *task {
 	s := p.scenario
-	serial := uint64(len(s.letters))
-	l := &letter{envelope: msg.Envelope{Peer: p.PeerAt(to.addr), Tag: tag, Space: space, Data: serial}, size: p.drawSize(), from: p, to: to}
+	serial := uint64(len(s.entries))
+	l := &entry{envelope: msg.Envelope{Peer: p.PeerAt(to.addr), Tag: tag, Space: space, Data: serial}, size: p.drawSize(), from: p, to: to}
 	l.envelope.Confirm = s.network.chance(0.15)
 	l.envelope.More = serial%3 != 0
-	s.letters = append(s.letters, l)
+	s.entries = append(s.entries, l)
 	data := Content(serial, l.size)
 	p.sending++
 	l.send = p.begin(p.startSend(l.envelope, data), func(_ msg.Status, err error) {
@@ -85,7 +85,9 @@ func (p *process) send(to *host, tag uint64, space uint32) *task {
 		if err == nil && l.envelope.Confirm {
 			s.tally["confirmed"]++
 		}
-		switch l.sent, l.failure = err == nil, err; {
+		l.sent = err == nil
+		l.failure = err
+		switch {
 		case err == nil, errors.Is(err, msg.ErrAborted): // the audit finds who aborted
 		case errors.Is(err, msg.ErrLimit) && (l.size > smallMessage || p.config.Limits.Sends <= fewSends):
 			s.tally["limits"]++
@@ -163,7 +165,8 @@ func (p *process) call(other *host) {
 	r := p.receives[len(p.receives)-1]
 	server.later(func() { server.send(p.host, tag, callSpace) })
 	p.later(func() {
-		if p.collect(); t.op != nil {
+		p.collect()
+		if t.op != nil {
 			s.tally["abandoned"]++
 			p.Messages.Abandon(t.op)
 			t.op = nil
@@ -177,10 +180,10 @@ func fits(want msg.Match, peer int, to msg.Envelope) bool {
 		(want.Tag == msg.AnyTag || (want.Tag^to.Tag)&^want.Ignore == 0)
 }
 
-// identify returns the letter that a status describes, and checks the description.
-func (p *process) identify(want msg.Match, status msg.Status) *letter {
+// identify returns the entry that a status describes, and checks the description.
+func (p *process) identify(want msg.Match, status msg.Status) *entry {
 	s := p.scenario
-	l := s.letters[status.Data]
+	l := s.entries[status.Data]
 	if l.to != p.host || status.Tag != l.envelope.Tag || status.Space != l.envelope.Space || status.Len != l.size ||
 		p.hostOf(status.Peer) != l.from.host || !fits(want, status.Peer, l.envelope) {
 		s.failf("%v asked for %+v and got %+v, which was sent as %+v with %d bytes", p.Addr, want, status, l.envelope, l.size)
@@ -197,7 +200,8 @@ func (r *receipt) match(status msg.Status) {
 	if l.receipt != nil && l.receipt != r {
 		r.by.scenario.failf("%v got message %d twice", r.by.Addr, status.Data)
 	}
-	r.letter, l.receipt = l, r
+	r.entry = l
+	l.receipt = r
 }
 
 func (r *receipt) finish(status msg.Status, err error) {
@@ -210,12 +214,13 @@ func (r *receipt) finish(status msg.Status, err error) {
 		r.checkContent(err != nil)
 	case errors.Is(err, msg.ErrAborted):
 		r.match(status)
-		if p.scenario.tally["aborted"]++; !r.task.canceled && !r.letter.send.canceled {
+		p.scenario.tally["aborted"]++
+		if !r.task.canceled && !r.entry.send.canceled {
 			p.scenario.failf("%v: message %d was aborted by neither side", p.Addr, status.Data)
 		}
 	default:
 		p.excuse("receive", p.hostOf(r.peer(status)), r.task.canceled || r.task.expired, err)
-		if r.letter == nil && status.Len > 0 {
+		if r.entry == nil && status.Len > 0 {
 			r.match(status) // it was cut short after the match
 		}
 	}
@@ -224,7 +229,7 @@ func (r *receipt) finish(status msg.Status, err error) {
 // peer returns whose departure may fail the receive: nobody's if it is from AnyPeer,
 // unless it reads a claimed message.
 func (r *receipt) peer(status msg.Status) int {
-	if r.letter != nil {
+	if r.entry != nil {
 		return status.Peer
 	}
 	return r.want.Peer
@@ -234,7 +239,7 @@ func (r *receipt) peer(status msg.Status) int {
 func (r *receipt) mayBeReposted() bool { return r.want.Peer == msg.AnyPeer && r.by.knowsUnreliable() }
 
 func (r *receipt) checkContent(truncated bool) {
-	l, s := r.letter, r.by.scenario
+	l, s := r.entry, r.by.scenario
 	n := min(l.size, len(r.buf))
 	if !bytes.Equal(r.buf[:n], Content(l.envelope.Data, n)) || !isSpoiled(r.buf[n:]) && !r.mayBeReposted() &&
 		(r.want.Peer != msg.AnyPeer || !r.by.hasRepostedAny()) {
@@ -243,7 +248,8 @@ func (r *receipt) checkContent(truncated bool) {
 	if truncated != (n < l.size) {
 		s.failf("%v: %d bytes in a buffer of %d, and truncated is %v", r.by.Addr, l.size, len(r.buf), truncated)
 	}
-	if s.tally["bytes checked"] += uint64(n); truncated {
+	s.tally["bytes checked"] += uint64(n)
+	if truncated {
 		s.tally["truncated"]++
 	}
 }
