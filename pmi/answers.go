@@ -41,7 +41,7 @@ func (s *Server) answer(request message) (reply string, known bool) {
 
 func (s *Server) answerPut(request message) string {
 	// Clones let go of the line, so that a pair costs no more than is counted.
-	p := Pair{strings.Clone(request["key"]), strings.Clone(request["value"])}
+	p := Pair{Key: strings.Clone(request["key"]), Value: strings.Clone(request["value"])}
 	switch {
 	case request["kvsname"] != s.config.Name:
 		return "rc=-1 msg=unknown_kvsname"

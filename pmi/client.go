@@ -38,7 +38,8 @@ type Client struct {
 // over conn, and closes it on failure.
 func NewClient(ctx context.Context, conn net.Conn, rank, size int) (*Client, error) {
 	c := newClient(conn)
-	c.rank, c.size = rank, size
+	c.rank = rank
+	c.size = size
 	return c.start(ctx)
 }
 
@@ -66,7 +67,7 @@ func (c *Client) handshake(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(numberField{"keylen_max", &c.keyMax}.read(maxes), numberField{"vallen_max", &c.valueMax}.read(maxes))
+	err = errors.Join(maxes.number("keylen_max", &c.keyMax), maxes.number("vallen_max", &c.valueMax))
 	if err != nil {
 		return err
 	}
@@ -74,24 +75,20 @@ func (c *Client) handshake(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if c.name = store["kvsname"]; c.name == "" {
+	c.name = store["kvsname"]
+	if c.name == "" {
 		return errors.New("the launcher sent no kvsname")
 	}
 	return nil
 }
 
-// A numberField names a field of a reply and where its value belongs.
-type numberField struct {
-	name string
-	into *int
-}
-
-func (f numberField) read(reply message) error {
-	n, err := strconv.ParseUint(reply[f.name], 10, 31)
+// number stores a numeric field of a reply in into.
+func (m message) number(name string, into *int) error {
+	n, err := strconv.ParseUint(m[name], 10, 31)
 	if err != nil {
-		return fmt.Errorf("the launcher sent %s=%q, which is not a number", f.name, reply[f.name])
+		return fmt.Errorf("the launcher sent %s=%q, which is not a number", name, m[name])
 	}
-	*f.into = int(n)
+	*into = int(n)
 	return nil
 }
 

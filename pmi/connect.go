@@ -83,13 +83,13 @@ func (c *Client) identify(ctx context.Context, id int) error {
 	if _, err := c.call(ctx, "cmd=initack pmiid="+strconv.Itoa(id), "initack"); err != nil {
 		return err
 	}
-	var debug int
-	for _, setting := range []numberField{{"size", &c.size}, {"rank", &c.rank}, {"debug", &debug}} {
+	into := map[string]*int{"size": &c.size, "rank": &c.rank, "debug": new(int)}
+	for _, name := range []string{"size", "rank", "debug"} {
 		reply, err := c.receive(ctx, "set")
 		if err != nil {
 			return err
 		}
-		if err := setting.read(reply); err != nil {
+		if err := reply.number(name, into[name]); err != nil {
 			return err
 		}
 	}
@@ -99,7 +99,8 @@ func (c *Client) identify(ctx context.Context, id int) error {
 func envNumber(name string) (int, error) {
 	n, err := strconv.ParseUint(os.Getenv(name), 10, 31)
 	if err != nil {
-		return 0, fmt.Errorf("pmi: %s=%q is not a number: leave the launcher's PMI_ variables as they are, or unset them all", name, os.Getenv(name))
+		return 0, fmt.Errorf("pmi: %s=%q is not a number: leave the launcher's PMI_ variables as they are, or unset them all",
+			name, os.Getenv(name))
 	}
 	return int(n), nil
 }

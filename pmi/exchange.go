@@ -36,7 +36,8 @@ func (c *Client) exchange(ctx context.Context, request, want string) (reply mess
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	if err = c.send(ctx, request); err == nil {
+	err = c.send(ctx, request)
+	if err == nil {
 		reply, err = c.receive(ctx, want)
 	}
 	c.failure = err

@@ -62,7 +62,8 @@ func period(s []int) int {
 func blocksOf(nodeOfRank []int) []block {
 	var blocks []block
 	for len(nodeOfRank) > 0 {
-		node, run := nodeOfRank[0], 1
+		node := nodeOfRank[0]
+		run := 1
 		for run < len(nodeOfRank) && nodeOfRank[run] == node {
 			run++
 		}
@@ -70,7 +71,7 @@ func blocksOf(nodeOfRank []int) []block {
 		if i := len(blocks) - 1; i >= 0 && blocks[i].ranksEach == run && blocks[i].firstNode+blocks[i].nodes == node {
 			blocks[i].nodes++
 		} else {
-			blocks = append(blocks, block{node, 1, run})
+			blocks = append(blocks, block{firstNode: node, nodes: 1, ranksEach: run})
 		}
 	}
 	return blocks
@@ -109,7 +110,8 @@ func parseBlocks(s string) []block {
 	}
 	var blocks []block
 	for ; len(numbers) > 0; numbers = numbers[3:] {
-		if b := (block{numbers[0], numbers[1], numbers[2]}); b.nodes > 0 && b.ranksEach > 0 {
+		b := block{firstNode: numbers[0], nodes: numbers[1], ranksEach: numbers[2]}
+		if b.nodes > 0 && b.ranksEach > 0 {
 			blocks = append(blocks, b)
 		}
 	}

@@ -137,16 +137,20 @@ func (s *Server) Release(puts []Pair) {
 	defer s.mu.Unlock()
 	for _, p := range puts {
 		if old, ok := s.values[p.Key]; ok {
-			s.room += Pair{p.Key, old}.cost()
+			s.room += Pair{Key: p.Key, Value: old}.cost()
 		}
-		if s.room -= p.cost(); s.room < 0 {
-			s.stop(fmt.Errorf("pmi: the job's values exceed %d MiB: exchange addresses through PMI, and data over the network", MaxStoreBytes>>20))
+		s.room -= p.cost()
+		if s.room < 0 {
+			s.stop(fmt.Errorf("pmi: the job's values exceed %d MiB: exchange addresses through PMI, and data over the network",
+				MaxStoreBytes>>20))
 			return
 		}
 		s.values[p.Key] = p.Value
 	}
 	close(s.released)
-	s.released, s.entered, s.reserved = make(chan struct{}), 0, 0
+	s.released = make(chan struct{})
+	s.entered = 0
+	s.reserved = 0
 }
 
 // Close makes every Serve return, now and from now on.
@@ -176,8 +180,10 @@ func (s *Server) enter() (released <-chan struct{}, puts []Pair, last bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.entered++
-	if last = s.entered == s.config.LocalRanks; last {
-		puts, s.pending = s.pending, nil
+	last = s.entered == s.config.LocalRanks
+	if last {
+		puts = s.pending
+		s.pending = nil
 	}
 	return s.released, puts, last
 }

@@ -65,7 +65,8 @@ func (c *session) admit(request message, line string) error {
 	select {
 	case <-c.released:
 		<-c.answered
-		c.released, c.answered = nil, nil
+		c.released = nil
+		c.answered = nil
 		return nil
 	default:
 		return fmt.Errorf("pmi: the rank sent %.80q during a barrier: PMI allows one request at a time", line)
@@ -95,7 +96,8 @@ func (c *session) handle(ctx context.Context, request message, line string) erro
 func (c *session) join(version string) error {
 	if version != "1" {
 		c.reply("cmd=response_to_init rc=-1 pmi_version=1 pmi_subversion=1")
-		return fmt.Errorf("pmi: the rank asks for PMI version %.20q and only 1 is served: link it with a PMI-1 library, as MPICH is by default", version)
+		return fmt.Errorf("pmi: the rank asks for PMI version %.20q and only 1 is served: "+
+			"link it with a PMI-1 library, as MPICH is by default", version)
 	}
 	c.joined = true
 	c.reply("cmd=response_to_init rc=0 pmi_version=1 pmi_subversion=1")
@@ -111,7 +113,8 @@ func (c *session) enterBarrier(ctx context.Context) {
 	}
 	released, puts, last := c.server.enter()
 	answered := make(chan struct{})
-	c.released, c.answered = released, answered
+	c.released = released
+	c.answered = answered
 	go func() {
 		defer close(answered)
 		if last {
@@ -134,7 +137,8 @@ func (c *session) refuseSpawn() error {
 		if err != nil {
 			return c.lost(err)
 		}
-		switch key, value, _ := strings.Cut(strings.TrimSpace(line), "="); key {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		switch key {
 		case "totspawns":
 			total = value
 		case "spawnssofar":

@@ -31,7 +31,8 @@ func (c *Client) Put(ctx context.Context, key, value string) error {
 		return err
 	}
 	if !isWord(value) || len(value) >= c.valueMax {
-		return fmt.Errorf("pmi: put %s: a value is 1 to %d printable ASCII characters without spaces or backslashes: use PutBytes for anything else", key, c.valueMax-1)
+		return fmt.Errorf("pmi: put %s: a value is 1 to %d printable ASCII characters without spaces or backslashes: "+
+			"use PutBytes for anything else", key, c.valueMax-1)
 	}
 	return c.put(ctx, key, value)
 }

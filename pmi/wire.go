@@ -29,7 +29,7 @@ var errLongLine = fmt.Errorf("a line is longer than %d bytes", maxLine)
 type lineReader struct{ buffered *bufio.Reader }
 
 func newLineReader(r io.Reader) lineReader {
-	return lineReader{bufio.NewReaderSize(r, maxLine)}
+	return lineReader{buffered: bufio.NewReaderSize(r, maxLine)}
 }
 
 // next returns a line without its newline. The error is io.EOF only if the

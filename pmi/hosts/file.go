@@ -32,7 +32,7 @@ func ParseFile(name string, r io.Reader) ([]Host, error) {
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("%s: larger than the limit of %d MiB: check that it is a hostfile", name, maxFileBytes>>20)
 	}
-	var all roster
+	var all hostSet
 	number := 0
 	for line := range strings.Lines(comment.ReplaceAllStringFunc(newlines.Replace(string(data)), blankComment)) {
 		number++
@@ -55,7 +55,7 @@ func blankComment(text string) string {
 	return " " + strings.Repeat("\n", strings.Count(text, "\n"))
 }
 
-func (r *roster) addLine(line string) error {
+func (r *hostSet) addLine(line string) error {
 	if strings.Contains(line, "/*") {
 		return errors.New("the comment is not closed: end it with */")
 	}

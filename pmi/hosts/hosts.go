@@ -40,19 +40,20 @@ type address struct {
 	port int
 }
 
-// A roster collects hosts in order of first mention. Each mention takes at least
+// A hostSet collects hosts in order of first mention. Each mention takes at least
 // one of MaxRanks slots, which bounds the work that any input can cause.
-type roster struct {
+type hostSet struct {
 	hosts []Host
 	index map[address]int
 	slots int
 }
 
-func (r *roster) add(h Host) error {
-	if r.slots += h.share(); r.slots > MaxRanks {
+func (r *hostSet) add(h Host) error {
+	r.slots += h.share()
+	if r.slots > MaxRanks {
 		return errTooManySlots
 	}
-	key := address{h.Name, h.Port}
+	key := address{name: h.Name, port: h.Port}
 	if i, repeated := r.index[key]; repeated {
 		return r.hosts[i].merge(h)
 	}

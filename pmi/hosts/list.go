@@ -15,7 +15,7 @@ import (
 //
 // A repeated host adds slots to its first mention.
 func ParseList(s string) ([]Host, error) {
-	var r roster
+	var r hostSet
 	if err := r.addList(s, Host{}); err != nil {
 		return nil, err
 	}
@@ -26,9 +26,10 @@ func ParseList(s string) ([]Host, error) {
 }
 
 // addList adds the hosts of a list, with the options of their hostfile line.
-func (r *roster) addList(list string, options Host) error {
+func (r *hostSet) addList(list string, options Host) error {
 	for entry := range entries(list) {
-		if entry = strings.TrimSpace(entry); entry == "" {
+		entry = strings.TrimSpace(entry)
+		if entry == "" {
 			continue
 		}
 		if err := r.addEntry(entry, options); err != nil {
@@ -41,7 +42,8 @@ func (r *roster) addList(list string, options Host) error {
 // entries splits a list at the commas that are outside brackets.
 func entries(list string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		start, inside := 0, false
+		start := 0
+		inside := false
 		for i, c := range list {
 			switch {
 			case c == '[' || c == ']':
@@ -57,7 +59,7 @@ func entries(list string) iter.Seq[string] {
 	}
 }
 
-func (r *roster) addEntry(entry string, h Host) error {
+func (r *hostSet) addEntry(entry string, h Host) error {
 	if at := strings.LastIndexByte(entry, '@'); at >= 0 {
 		if err := h.setUser(entry[:at]); err != nil {
 			return err
@@ -75,7 +77,8 @@ func (r *roster) addEntry(entry string, h Host) error {
 		}
 	}
 	h.Slots = cmp.Or(h.Slots, h.MaxSlots) // as in Open MPI
-	for _, h.Name = range names {
+	for _, name := range names {
+		h.Name = name
 		if err := r.add(h); err != nil {
 			return err
 		}
@@ -86,7 +89,8 @@ func (r *roster) addEntry(entry string, h Host) error {
 // cutSlots separates ":N", or Slurm's "*N". The colons of a bare IPv6 address
 // are all its own.
 func cutSlots(entry string) (pattern, count string, found bool) {
-	if pattern, count, found = strings.Cut(entry, "*"); found {
+	pattern, count, found = strings.Cut(entry, "*")
+	if found {
 		return pattern, count, true
 	}
 	tail := entry[strings.LastIndexByte(entry, ']')+1:]

@@ -27,7 +27,8 @@ func expand(pattern string) ([]string, error) {
 	names := make([]string, count)
 	chosen := make([]string, len(parts))
 	for i := range names {
-		for p, rest := len(parts)-1, i; p >= 0; p-- {
+		rest := i
+		for p := len(parts) - 1; p >= 0; p-- {
 			chosen[p] = parts[p][rest%len(parts[p])]
 			rest /= len(parts[p])
 		}
@@ -55,7 +56,9 @@ func parsePattern(pattern string) (parts [][]string, count int, err error) {
 		if err != nil {
 			return nil, 0, err
 		}
-		parts, count, pattern = append(parts, numbers), count*len(numbers), rest
+		parts = append(parts, numbers)
+		count *= len(numbers)
+		pattern = rest
 	}
 	return nil, 0, errLongName
 }

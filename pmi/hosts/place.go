@@ -12,7 +12,7 @@ const (
 	// Block keeps consecutive ranks together.
 	Block Placement = "block"
 
-	// Cyclic deals ranks round the hosts, one at a time.
+	// Cyclic gives ranks to the hosts round-robin, one at a time.
 	Cyclic Placement = "cyclic"
 )
 
@@ -29,20 +29,20 @@ func Place(hosts []Host, ranks int, how Placement) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := dealer{ranks: ranks, hostOfRank: make([]int, 0, ranks)}
-	open := seatsOf(hosts, ranks)
-	for len(d.hostOfRank) < ranks {
+	p := placer{ranks: ranks, hostOfRank: make([]int, 0, ranks)}
+	open := capacitiesOf(hosts, ranks)
+	for len(p.hostOfRank) < ranks {
 		if len(open) == 0 {
-			return nil, fmt.Errorf("max_slots allows %d ranks, not %d: start fewer, or add hosts", len(d.hostOfRank), ranks)
+			return nil, fmt.Errorf("max_slots allows %d ranks, not %d: start fewer, or add hosts", len(p.hostOfRank), ranks)
 		}
 		if how == Cyclic {
-			d.dealRound(open)
+			p.fillRoundRobin(open)
 		} else {
-			d.fillInOrder(open)
+			p.fillInOrder(open)
 		}
-		open = slices.DeleteFunc(open, func(s *seats) bool { return s.allowed == 0 })
+		open = slices.DeleteFunc(open, func(s *capacity) bool { return s.allowed == 0 })
 	}
-	return d.hostOfRank, nil
+	return p.hostOfRank, nil
 }
 
 func jobSize(hosts []Host, ranks int) (int, error) {
@@ -65,18 +65,18 @@ func jobSize(hosts []Host, ranks int) (int, error) {
 	return ranks, nil
 }
 
-// seats is what one host can take.
-type seats struct {
+// A capacity is what one host can take.
+type capacity struct {
 	host    int
 	perPass int // in one pass over the hosts
 	allowed int // from now on
 }
 
-func seatsOf(hosts []Host, ranks int) []*seats {
+func capacitiesOf(hosts []Host, ranks int) []*capacity {
 	stated := slices.ContainsFunc(hosts, func(h Host) bool { return h.Slots > 0 || h.MaxSlots > 0 })
-	all := make([]*seats, len(hosts))
+	all := make([]*capacity, len(hosts))
 	for i, h := range hosts {
-		all[i] = &seats{host: i, perPass: h.share(), allowed: ranks}
+		all[i] = &capacity{host: i, perPass: h.share(), allowed: ranks}
 		if h.MaxSlots > 0 {
 			all[i].allowed = h.MaxSlots
 		}
@@ -88,36 +88,36 @@ func seatsOf(hosts []Host, ranks int) []*seats {
 	return all
 }
 
-// A dealer hands out the ranks of a job. Each of its ways makes one pass.
-type dealer struct {
+// A placer assigns the ranks of a job to hosts. Each of its fill methods makes one pass over them.
+type placer struct {
 	ranks      int
 	hostOfRank []int
 }
 
 // give places the next rank, unless there is none, or the host is full after
 // the number it has taken in this pass.
-func (d *dealer) give(s *seats, taken int) bool {
-	if len(d.hostOfRank) == d.ranks || taken == s.perPass || s.allowed == 0 {
+func (p *placer) give(s *capacity, taken int) bool {
+	if len(p.hostOfRank) == p.ranks || taken == s.perPass || s.allowed == 0 {
 		return false
 	}
 	s.allowed--
-	d.hostOfRank = append(d.hostOfRank, s.host)
+	p.hostOfRank = append(p.hostOfRank, s.host)
 	return true
 }
 
-func (d *dealer) fillInOrder(open []*seats) {
+func (p *placer) fillInOrder(open []*capacity) {
 	for _, s := range open {
-		for taken := 0; d.give(s, taken); {
+		for taken := 0; p.give(s, taken); {
 			taken++
 		}
 	}
 }
 
-func (d *dealer) dealRound(open []*seats) {
+func (p *placer) fillRoundRobin(open []*capacity) {
 	for taken := 0; len(open) > 0; taken++ {
-		var next []*seats
+		var next []*capacity
 		for _, s := range open {
-			if d.give(s, taken) {
+			if p.give(s, taken) {
 				next = append(next, s)
 			}
 		}

@@ -35,7 +35,8 @@ func FromSlurm(getenv func(string) string) ([]Host, error) {
 			}
 			return hosts, nil
 		}
-		mismatch = fmt.Errorf("%s covers %d nodes and SLURM_JOB_NODELIST names %d: list the hosts yourself", name, len(counts), len(hosts))
+		mismatch = fmt.Errorf("%s covers %d nodes and SLURM_JOB_NODELIST names %d: list the hosts yourself",
+			name, len(counts), len(hosts))
 	}
 	if mismatch != nil {
 		return nil, mismatch
@@ -55,7 +56,8 @@ func parseCounts(text string) ([]int, error) {
 		if len(counts)+nodes > MaxHosts {
 			return nil, errTooManyHosts
 		}
-		if total += count * nodes; total > MaxRanks {
+		total += count * nodes
+		if total > MaxRanks {
 			return nil, errTooManySlots
 		}
 		for range nodes {
@@ -67,7 +69,8 @@ func parseCounts(text string) ([]int, error) {
 
 func parseRun(run string) (count, nodes int, err error) {
 	countText, repeat, repeated := strings.Cut(run, "(x")
-	if count, err = parseCount("the count", countText, MaxRanks); err != nil || !repeated {
+	count, err = parseCount("the count", countText, MaxRanks)
+	if err != nil || !repeated {
 		return count, 1, err
 	}
 	nodesText, closed := strings.CutSuffix(repeat, ")")

@@ -19,9 +19,9 @@ type agent struct {
 	server *pmi.Server
 	ranks  []*rank
 
-	service   Service
-	provision Provision
-	witness   witness
+	service       Service
+	provision     Provision
+	providerCheck providerCheck
 
 	stopStarting context.CancelFunc // ranks
 
@@ -55,21 +55,21 @@ func Agent(ctx context.Context, in io.Reader, out io.Writer, service Service) er
 
 	defer context.AfterFunc(ctx, func() { a.post(func() { a.giveUp(context.Cause(ctx)) }) })()
 	go func() {
-		err := a.parent.receive(r, func(f frame) { a.post(func() { a.giveUp(a.obey(f)) }) })
+		err := a.parent.receive(r, func(f frame) { a.post(func() { a.giveUp(a.handleParent(f)) }) })
 		a.post(func() { a.giveUp(fmt.Errorf("lost the launcher: %w", cmp.Or(err, io.EOF))) })
 	}()
-	a.loop(func() bool { return a.busy == 0 || a.err != nil }, a.beat)
+	a.loop(func() bool { return a.busy == 0 || a.err != nil }, a.heartbeat)
 	if a.err != nil {
 		a.signalRanks(syscall.SIGKILL)
 	}
-	// What ranks leave running when they succeed, such as a daemon, they mean to leave.
+	// What ranks that succeed leave running, such as a daemon, is left alone.
 	if a.err != nil || a.stopping || a.reported > 0 {
 		killTagged(a.job.tag(a.position.Node))
 	}
 	if a.err != nil {
 		return a.err
 	}
-	return a.sayGoodbye()
+	return a.sendReport()
 }
 
 func readAssignment(ctx context.Context, r io.Reader) (assignment, error) {
@@ -96,14 +96,18 @@ func decodeAssignment(f frame) (assignment, error) {
 		return assignment{}, f.unexpected()
 	}
 	task, err := decode[assignment](f)
-	if j := task.Job; err == nil && (j == nil || len(task.Sites) == 0 || len(j.Args) == 0 ||
-		len(j.RemoteShell) == 0 || !filepath.IsAbs(j.Dir) || len(j.ranksOn(task.Position.Node)) == 0) {
-		err = errors.New("the job's description is incomplete")
+	if err != nil {
+		return task, err
 	}
-	return task, err
+	j := task.Job
+	runnable := j != nil && len(j.Args) > 0 && len(j.RemoteShell) > 0 && filepath.IsAbs(j.Dir)
+	if !runnable || len(task.Sites) == 0 || len(j.ranksOn(task.Position.Node)) == 0 {
+		return task, errors.New("the job's description is incomplete")
+	}
+	return task, nil
 }
 
-func (a *agent) sayGoodbye() error {
+func (a *agent) sendReport() error {
 	a.position.Ranks = len(a.ranks)
 	a.position.Connections++
 	a.parent.send(encode(kindDone, append(a.reports, a.position)))
@@ -115,7 +119,7 @@ func (a *agent) sayGoodbye() error {
 		case <-a.ctx.Done():
 		}
 	}()
-	a.loop(func() bool { return a.finished || a.err != nil }, a.beat)
+	a.loop(func() bool { return a.finished || a.err != nil }, a.heartbeat)
 	if a.finished || errors.Is(a.err, io.EOF) { // The parent hangs up as soon as it has the report.
 		return nil
 	}
@@ -125,13 +129,13 @@ func (a *agent) sayGoodbye() error {
 // giveUp does nothing for a nil error.
 func (a *agent) giveUp(err error) { a.err = cmp.Or(a.err, err) }
 
-func (a *agent) beat() {
-	if a.parent.beat(a.job.tick()) >= a.job.HostTimeout && !a.paused {
+func (a *agent) heartbeat() {
+	if a.parent.heartbeat(a.job.tick()) >= a.job.HostTimeout && !a.paused {
 		a.giveUp(fmt.Errorf("lost the launcher: silent for %v", a.job.HostTimeout))
 	}
 }
 
-func (a *agent) obey(f frame) error {
+func (a *agent) handleParent(f frame) error {
 	switch f.kind {
 	case kindPuts:
 		a.released = append(a.released, f)
@@ -172,7 +176,7 @@ func (a *agent) stop(sig syscall.Signal) {
 	a.after(a.job.Grace, func() { a.signalRanks(syscall.SIGKILL) })
 }
 
-// failed sends up only what could change the launcher's verdict: the subtree's first
+// failed sends up only what could change the launcher's outcome: the subtree's first
 // failure, and its first external one.
 func (a *agent) failed(f *Failure) {
 	weight := 1

@@ -38,7 +38,8 @@ func (n *node) departed(f *Failure) {
 }
 
 func (n *node) partFenced() {
-	if n.barrier.fenced++; n.barrier.fenced == n.barrier.parts {
+	n.barrier.fenced++
+	if n.barrier.fenced == n.barrier.parts {
 		n.up.fenced(n.barrier.puts)
 	}
 }

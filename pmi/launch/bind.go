@@ -46,7 +46,9 @@ func groupBy(sys fs.FS, file string, cpus []int) (groups []core, err error) {
 		}
 		i, seen := index[string(key)]
 		if !seen {
-			i, index[string(key)], groups = len(groups), len(groups), append(groups, nil)
+			i = len(groups)
+			index[string(key)] = i
+			groups = append(groups, nil)
 		}
 		groups[i] = append(groups[i], cpu)
 	}

@@ -39,44 +39,46 @@ func (c *child) name() string { return c.sites[0].Host.Name }
 // logins is 1 for a child that takes a login, and 0 for one on this host.
 func (c *child) logins() int { return min(c.round, 1) }
 
-// drop hangs up, and attend then reports the reason.
+// drop hangs up, and superviseChild then reports the reason.
 func (c *child) drop(reason error) {
 	c.dropped = cmp.Or(c.dropped, reason)
 	c.shell.hangUp()
 }
 
-// beat keeps the link alive, and drops a child that has made us wait too long.
-func (c *child) beat(j *job) {
+// heartbeat keeps the link alive, and drops a child that has made us wait too long.
+func (c *child) heartbeat(j *job) {
 	switch c.state {
 	case childLoggingIn:
-		if c.waited += j.tick(); c.waited > j.LaunchTimeout {
+		c.waited += j.tick()
+		if c.waited > j.LaunchTimeout {
 			c.drop(fmt.Errorf("no answer within %v (--launch-timeout)", j.LaunchTimeout))
 		}
 	case childUp:
-		if c.link.beat(j.tick()) >= j.HostTimeout {
+		if c.link.heartbeat(j.tick()) >= j.HostTimeout {
 			c.drop(fmt.Errorf("silent for %v (--host-timeout)", j.HostTimeout))
 		}
 	}
 }
 
-// attend is the goroutine that follows a child from its login to its end.
-func (n *node) attend(c *child) {
+// superviseChild is the goroutine that follows a child from its login to its end.
+func (n *node) superviseChild(c *child) {
 	var relays sync.WaitGroup
 	r := bufio.NewReader(&drain{pipe: c.shell.pipes[kindStdout]})
-	noise, err := awaitGreeting(r)
-	patience := linger
+	banner, err := awaitGreeting(r)
+	exitTimeout := linger
 	if err == nil {
 		n.post(func() { n.greeted(c) })
 		for _, stream := range []kind{kindStdout, kindStderr} {
 			relays.Go(func() { c.link.consume(stream, func(b []byte) bool { return n.up.emit(stream, b) }) })
 		}
-		err = c.link.receive(r, func(f frame) { n.post(func() { n.hear(c, f) }) })
-		noise, patience = nil, settle/2 // The loss must be known before its victims are blamed.
+		err = c.link.receive(r, func(f frame) { n.post(func() { n.handleChild(c, f) }) })
+		banner = nil
+		exitTimeout = blameDelay / 2 // The launcher must hear of the lost host before it blames a rank that failed as a result.
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = c.shell.explainEOF(patience)
+		err = c.shell.explainEOF(exitTimeout)
 	}
-	n.post(func() { n.ended(c, err, noise) })
+	n.post(func() { n.ended(c, err, banner) })
 
 	c.link.close()
 	c.shell.pipes[kindStdin].Close()
@@ -87,15 +89,15 @@ func (n *node) attend(c *child) {
 }
 
 // explainEOF says why the shell's output ended, if it exits soon enough to tell.
-func (sh *shell) explainEOF(patience time.Duration) error {
-	if !await(sh.exited, patience) {
+func (sh *shell) explainEOF(exitTimeout time.Duration) error {
+	if !await(sh.exited, exitTimeout) {
 		return errors.New("the connection closed")
 	}
 	return fmt.Errorf("%s %s", filepath.Base(sh.leader.Path), describeExit(sh.status))
 }
 
 // hostFailure words the loss of a child, or the failure to reach it.
-func (n *node) hostFailure(c *child, cause error, noise []byte) *Failure {
+func (n *node) hostFailure(c *child, cause error, banner []byte) *Failure {
 	from := cmp.Or(n.position.Name, "the launcher")
 	f := failuref(statusHostFailed, "cannot start host %s from %s: %v", c.name(), from, cause)
 	if c.state == childUp {
@@ -103,7 +105,7 @@ func (n *node) hostFailure(c *child, cause error, noise []byte) *Failure {
 		f.External = true
 	}
 	if c.shell != nil {
-		f.Message += quote("stdout", string(noise[:min(len(noise), maxQuote)])) + quote("stderr", c.shell.stderr.String())
+		f.Message += quote("stdout", string(banner[:min(len(banner), maxQuote)])) + quote("stderr", c.shell.stderr.String())
 	}
 	switch {
 	case c.state == childUp:

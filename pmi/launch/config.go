@@ -55,14 +55,14 @@ type Config struct {
 // A job is what every host is told. It travels as a gob, so a new field needs only a
 // new wireVersion.
 type job struct {
-	Name      string
-	Args      []string
-	Env       []string // as on the launcher, without what belongs to a host
-	Dir       string
-	Mapping   []int // the node of each rank
-	BindCores bool
-	Label     bool
-	Witnessed bool // it is meant to use xnic's libfabric provider
+	Name          string
+	Args          []string
+	Env           []string // as on the launcher, without what belongs to a host
+	Dir           string
+	Mapping       []int // the node of each rank
+	BindCores     bool
+	Label         bool
+	CheckProvider bool // it is meant to use xnic's libfabric provider
 
 	RemoteShell []string
 	Agent       string
@@ -120,7 +120,7 @@ func (c *Config) plan() (*job, []site, error) {
 		Grace:         cmp.Or(c.Grace, DefaultGrace),
 	}
 	if c.MPI {
-		err = j.equipMPI(sites, self)
+		err = j.configureMPI(sites, self)
 	}
 	return j, sites, err
 }

@@ -27,7 +27,8 @@ func newConsole(stdout, stderr *os.File) *console {
 	out, outErr := stdout.Stat()
 	errs, errsErr := stderr.Stat()
 	if outErr == nil && errsErr == nil && os.SameFile(out, errs) {
-		c.locks[kindStderr], c.midLine[kindStderr] = c.locks[kindStdout], c.midLine[kindStdout]
+		c.locks[kindStderr] = c.locks[kindStdout]
+		c.midLine[kindStderr] = c.midLine[kindStdout]
 	}
 	return c
 }
@@ -37,7 +38,8 @@ func (c *console) write(stream kind, chunk []byte) (err error) {
 	c.locks[stream].Lock()
 	defer c.locks[stream].Unlock()
 	if file := c.files[stream]; file != nil {
-		if _, err = file.Write(chunk); err != nil {
+		_, err = file.Write(chunk)
+		if err != nil {
 			c.files[stream] = nil
 		}
 		c.midLine[stream].Store(!bytes.HasSuffix(chunk, []byte("\n")))

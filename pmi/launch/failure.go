@@ -23,7 +23,7 @@ type Failure struct {
 	Message string // names the rank and the host, where there is one
 
 	// External says that the cause lay outside the program: a rank was killed, or a
-	// host was lost. Ranks that fail at the same moment are taken to be its victims.
+	// host was lost. Ranks that fail at the same moment are taken to have failed because of it.
 	External bool
 }
 

@@ -14,14 +14,14 @@ import (
 
 // A group is a process and its descendants, which cannot outlive this process.
 //
-// Pdeathsig would reach only the leader. So the group is tethered by a pipe, of which
+// Pdeathsig would reach only the leader. So the group has a pipe, of which
 // only this process holds the ends. Each end asks the kernel to send SIGKILL to the
 // group, in place of SIGIO, when the other closes, as it does even after kill -9.
 type group struct {
-	leader *exec.Cmd
-	tether [2]*os.File
-	reaped atomic.Bool
-	killed atomic.Bool
+	leader   *exec.Cmd
+	killPipe [2]*os.File
+	reaped   atomic.Bool
+	killed   atomic.Bool
 }
 
 // startGroup starts cmd, which must ask for a process group or session of its own.
@@ -30,7 +30,7 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &group{leader: cmd, tether: [2]*os.File{r, w}}
+	g := &group{leader: cmd, killPipe: [2]*os.File{r, w}}
 	if err := cmd.Start(); err != nil {
 		g.kill()
 		return nil, err
@@ -39,7 +39,7 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 		g.signal(syscall.SIGKILL)
 		g.wait()
 		g.kill()
-		return nil, fmt.Errorf("tether the process: %w", err)
+		return nil, fmt.Errorf("have the process end with this one: %w", err)
 	}
 	return g, nil
 }
@@ -60,10 +60,10 @@ func (g *group) signal(sig syscall.Signal) {
 	}
 }
 
-// kill may be called at any time and again: the tether names the group itself, not
+// kill may be called at any time and again: the pipe names the group itself, not
 // its number.
 func (g *group) kill() {
-	closeAll(g.tether[:]...)
+	closeAll(g.killPipe[:]...)
 	g.killed.Store(true)
 }
 

@@ -16,8 +16,8 @@ import (
 	"time"
 )
 
-// patience only turns a hang into a failure.
-const patience = time.Minute
+// hangTimeout only turns a hang into a failure.
+const hangTimeout = time.Minute
 
 // The command as users build it, and this program, which doubles as a rank.
 var xnic, self string
@@ -64,7 +64,7 @@ func check(t *testing.T, err error) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(hangTimeout); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
@@ -107,7 +107,7 @@ func prepare(t *testing.T, args ...string) *run {
 }
 
 func prepareBare(t *testing.T, args ...string) *run {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), hangTimeout)
 	t.Cleanup(cancel)
 	r := &run{Cmd: exec.CommandContext(ctx, xnic, append([]string{"run"}, args...)...), t: t}
 	r.Dir = filepath.Join(t.TempDir(), "work")

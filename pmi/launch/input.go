@@ -23,13 +23,14 @@ func (l *launcher) forwardInput(in *os.File) {
 	case <-l.ctx.Done():
 		return
 	}
-	link, buf := first.link, make([]byte, maxLine)
+	link := first.link
+	buf := make([]byte, maxLine)
 	for in != nil && awaitInput(link.ctx, in) {
 		n, err := in.Read(buf)
-		if n > 0 && !link.write(kindStdin, bytes.Clone(buf[:n])) || errors.Is(err, io.EOF) {
+		if n > 0 && !link.write(kindStdin, bytes.Clone(buf[:n])) {
 			break
 		}
-		if errors.Is(err, unix.EBADF) { // nohup leaves an input that is open for writing only.
+		if errors.Is(err, io.EOF) || errors.Is(err, unix.EBADF) { // nohup leaves an input that is open for writing only.
 			break
 		}
 		if err != nil { // Rank 0 must not take a part of its input for the whole.
@@ -45,7 +46,8 @@ func awaitInput(ctx context.Context, in *os.File) (ready bool) {
 	for !ready && ctx.Err() == nil {
 		err := withFD(in, func(fd int) error {
 			n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(inputPoll.Milliseconds()))
-			if ready = n > 0; ready && inBackground(fd) {
+			ready = n > 0
+			if ready && inBackground(fd) {
 				ready = false
 				time.Sleep(inputPoll)
 			}

@@ -15,13 +15,13 @@ const (
 	// flatLogins is how many logins a flat launch has under way at once.
 	flatLogins = 64
 
-	// settle is how long the launcher listens after a failure before it ends the job.
-	// News of a killed rank can be overtaken by that of the ranks it took with it.
-	settle = 100 * time.Millisecond
+	// blameDelay is how long the launcher listens after a failure before it ends the job.
+	// The report of a killed rank may arrive after those of the ranks that failed because of it.
+	blameDelay = 100 * time.Millisecond
 
-	// stall is how long, beyond the grace, an ending job may go without any output
+	// stallTimeout is how long, beyond the grace, an ending job may go without any output
 	// before the launcher stops waiting for the hosts and for the output's reader.
-	stall = 2 * time.Second
+	stallTimeout = 2 * time.Second
 )
 
 type launcher struct {
@@ -55,10 +55,11 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 	go l.watch(ctx, cfg.Signals, cfg.Timeout)
 	go l.forwardInput(cfg.Stdin)
 	l.startChildren()
-	l.loop(func() bool { return l.busy == 0 || l.gaveUp }, l.beat)
+	l.loop(func() bool { return l.busy == 0 || l.gaveUp }, l.heartbeat)
 
 	report := summarize(len(j.Mapping), l.position.Connections, l.reports)
-	report.StdoutMidLine, report.StderrMidLine = l.console.midLine[kindStdout].Load(), l.console.midLine[kindStderr].Load()
+	report.StdoutMidLine = l.console.midLine[kindStdout].Load()
+	report.StderrMidLine = l.console.midLine[kindStderr].Load()
 	if l.failure != nil {
 		return report, l.failure
 	}
@@ -92,7 +93,7 @@ func (l *launcher) watch(caller context.Context, signals <-chan os.Signal, limit
 func (l *launcher) signal(sig syscall.Signal) {
 	switch {
 	case sig == syscall.SIGUSR1 || sig == syscall.SIGUSR2:
-		l.broadcast(frame{kindSignal, []byte{byte(sig)}})
+		l.broadcast(frame{kind: kindSignal, body: []byte{byte(sig)}})
 	case sig == syscall.SIGTSTP:
 		l.suspend()
 	case l.signalled:
@@ -130,12 +131,13 @@ func (l *launcher) end(reason *Failure, sig syscall.Signal) {
 	}
 }
 
-func (l *launcher) beat() {
+func (l *launcher) heartbeat() {
 	if l.console.wrote.Swap(false) || !l.stopping {
 		l.stalled = 0
 		return
 	}
-	if l.stalled += l.job.tick(); l.stalled > l.job.Grace+stall {
+	l.stalled += l.job.tick()
+	if l.stalled > l.job.Grace+stallTimeout {
 		l.gaveUp = true
 		l.failure.Message += "\nSome output may be missing: a host did not finish, or the output was not read."
 	}
@@ -145,7 +147,7 @@ func (l *launcher) failed(f *Failure) {
 	switch {
 	case l.failure == nil:
 		l.failure = f
-		l.after(settle, func() { l.end(f, syscall.SIGTERM) })
+		l.after(blameDelay, func() { l.end(f, syscall.SIGTERM) })
 	case f.External && !l.failure.External && !l.stopping:
 		l.failure = f
 	}

@@ -24,8 +24,8 @@ type link struct {
 	inFlight [streams]chan struct{} // a token for each chunk sent and not yet consumed
 	inbox    [streams]chan []byte
 
-	heard  atomic.Bool   // since the last beat
-	silent time.Duration // belongs to the caller of beat
+	heard  atomic.Bool   // since the last heartbeat
+	silent time.Duration // belongs to the caller of heartbeat
 }
 
 // outgoing is a frame, or a request to say when those before it are written.
@@ -38,7 +38,8 @@ func newLink(ctx context.Context, w io.Writer) *link {
 	l := &link{outbox: newQueue[outgoing]()}
 	l.ctx, l.close = context.WithCancel(ctx)
 	for s := range streams {
-		l.inFlight[s], l.inbox[s] = make(chan struct{}, window), make(chan []byte, window)
+		l.inFlight[s] = make(chan struct{}, window)
+		l.inbox[s] = make(chan []byte, window)
 	}
 	go l.transmit(bufio.NewWriter(w))
 	return l
@@ -59,7 +60,7 @@ func (l *link) flush() <-chan struct{} {
 }
 
 // transmit ignores errors, since the reading side sees the same break, after the
-// peer's last words.
+// peer's last frames.
 func (l *link) transmit(w *bufio.Writer) {
 	for {
 		select {
@@ -83,7 +84,7 @@ func (l *link) transmit(w *bufio.Writer) {
 func (l *link) write(stream kind, chunk []byte) bool {
 	select {
 	case l.inFlight[stream] <- struct{}{}:
-		l.send(frame{stream, chunk})
+		l.send(frame{kind: stream, body: chunk})
 		return true
 	case <-l.ctx.Done():
 		return false
@@ -97,7 +98,7 @@ func (l *link) consume(stream kind, use func(chunk []byte) bool) {
 		if !use(chunk) {
 			return
 		}
-		l.send(frame{kindCredit, []byte{byte(stream)}})
+		l.send(frame{kind: kindCredit, body: []byte{byte(stream)}})
 	}
 }
 
@@ -140,8 +141,8 @@ func (l *link) route(f frame, control func(frame)) error {
 	return nil
 }
 
-// beat sends a heartbeat, and returns for how long the peer has been silent.
-func (l *link) beat(tick time.Duration) time.Duration {
+// heartbeat sends one, and returns for how long the peer has been silent.
+func (l *link) heartbeat(tick time.Duration) time.Duration {
 	if l.outbox.empty() { // Heartbeats must not pile up for a suspended peer.
 		l.send(frame{kind: kindHeartbeat})
 	}

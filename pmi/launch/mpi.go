@@ -19,9 +19,9 @@ const (
 	towardHosts = 4
 )
 
-// equipMPI gives the job what makes MPICH run over xnic's libfabric provider. Settings
+// configureMPI gives the job what makes MPICH run over xnic's libfabric provider. Settings
 // that the job has stay, except that the key is never that of an outer job.
-func (j *job) equipMPI(sites []site, self string) error {
+func (j *job) configureMPI(sites []site, self string) error {
 	path, err := j.providerPath(filepath.Dir(self))
 	if err != nil {
 		return err
@@ -32,7 +32,7 @@ func (j *job) equipMPI(sites []site, self string) error {
 	j.setDefault("FI_PROVIDER", "xnic")
 	j.setDefault("MPIR_CVAR_CH4_NETMOD", "ofi")
 	j.setDefault("IPATH_NO_BACKTRACE", "1") // or PSM, which libfabric links, takes the program's signals
-	j.Witnessed = j.getenv("FI_PROVIDER") == "xnic" && j.getenv("MPIR_CVAR_CH4_NETMOD") == "ofi"
+	j.CheckProvider = j.getenv("FI_PROVIDER") == "xnic" && j.getenv("MPIR_CVAR_CH4_NETMOD") == "ofi"
 
 	severalNames := slices.ContainsFunc(sites, func(s site) bool { return s.Host.Name != sites[0].Host.Name })
 	anyRemote := slices.ContainsFunc(sites, func(s site) bool { return !s.Here })
@@ -80,7 +80,8 @@ func (j *job) providerPath(programs string) (string, error) {
 			return strings.Join(append(dirs, dir), ":"), nil
 		}
 	}
-	return "", fmt.Errorf("%s is not in FI_PROVIDER_PATH, in %s or in %s: install the package libfabric-xnic, or build it with \"make ofi\" and name its folder in FI_PROVIDER_PATH",
+	return "", fmt.Errorf("%s is not in FI_PROVIDER_PATH, in %s or in %s: install the package libfabric-xnic, "+
+		`or build it with "make ofi" and name its folder in FI_PROVIDER_PATH`,
 		providerFile, programs, filepath.Join(programs, "../lib/libfabric"))
 }
 

@@ -10,9 +10,9 @@ import (
 	"github.com/xnic-net/xnic/pmi"
 )
 
-// A superior takes what a subtree has to say: an agent passes it up, and the launcher
-// acts on it.
-type superior interface {
+// An upstream takes the events of a subtree. An agent passes them up, and the launcher
+// acts on them.
+type upstream interface {
 	failed(*Failure)
 	departed(*Failure) // a rank will enter no more barriers
 	waiting()          // a rank has entered the current barrier
@@ -23,12 +23,12 @@ type superior interface {
 	emit(stream kind, chunk []byte) bool
 }
 
-// A node is what the launcher and an agent have in common: the care of children.
+// A node is what the launcher and an agent have in common: starting children, and watching them.
 type node struct {
 	ctx      context.Context
 	job      *job
 	position HostReport // zero for the launcher
-	up       superior
+	up       upstream
 	events   *queue[func()]
 
 	children  []*child
@@ -41,7 +41,7 @@ type node struct {
 	reports   []HostReport
 }
 
-func newNode(ctx context.Context, j *job, position HostReport, up superior, trees [][]site) *node {
+func newNode(ctx context.Context, j *job, position HostReport, up upstream, trees [][]site) *node {
 	n := &node{ctx: ctx, job: j, position: position, up: up, events: newQueue[func()](), maxLogins: 1}
 	round := position.Round
 	for _, sites := range trees {
@@ -64,7 +64,7 @@ func (n *node) after(delay time.Duration, event func()) *time.Timer {
 }
 
 // loop handles events until done says so, and then hangs up on any child that is left.
-func (n *node) loop(done func() bool, beat func()) {
+func (n *node) loop(done func() bool, heartbeat func()) {
 	ticker := time.NewTicker(n.job.tick())
 	defer ticker.Stop()
 	for !done() {
@@ -75,9 +75,9 @@ func (n *node) loop(done func() bool, beat func()) {
 			}
 		case <-ticker.C:
 			for _, c := range n.children {
-				c.beat(n.job)
+				c.heartbeat(n.job)
 			}
-			beat()
+			heartbeat()
 		}
 	}
 	for _, c := range n.children {
@@ -93,15 +93,17 @@ func (n *node) startChildren() {
 		c := n.children[n.started]
 		n.started++
 		var err error
-		if c.shell, err = startShell(n.job, c.sites[0]); err != nil {
+		c.shell, err = startShell(n.job, c.sites[0])
+		if err != nil {
 			n.started = len(n.children)
 			n.up.failed(n.hostFailure(c, err, nil))
 			return
 		}
-		c.state, c.link = childLoggingIn, newLink(n.ctx, c.shell.pipes[kindStdin])
+		c.state = childLoggingIn
+		c.link = newLink(n.ctx, c.shell.pipes[kindStdin])
 		n.busy++
 		n.loggingIn += c.logins()
-		go n.attend(c)
+		go n.superviseChild(c)
 	}
 }
 
@@ -121,14 +123,15 @@ func (n *node) greeted(c *child) {
 	n.startChildren()
 }
 
-func (n *node) ended(c *child, err error, noise []byte) {
-	if err = cmp.Or(c.dropped, err); err != nil && !n.stopping {
-		n.up.failed(n.hostFailure(c, err, noise))
+func (n *node) ended(c *child, err error, banner []byte) {
+	err = cmp.Or(c.dropped, err)
+	if err != nil && !n.stopping {
+		n.up.failed(n.hostFailure(c, err, banner))
 	}
 	c.state = childEnded
 }
 
-func (n *node) hear(c *child, f frame) {
+func (n *node) handleChild(c *child, f frame) {
 	if err := n.handle(c, f); err != nil {
 		c.drop(err)
 	}
@@ -177,7 +180,7 @@ func (n *node) broadcast(frames ...frame) {
 // stopChildren passes on the end of the job, and gives up the logins under way.
 func (n *node) stopChildren(sig syscall.Signal) {
 	n.stopping = true
-	n.broadcast(frame{kindStop, []byte{byte(sig)}})
+	n.broadcast(frame{kind: kindStop, body: []byte{byte(sig)}})
 	for _, c := range n.children {
 		if c.state == childLoggingIn {
 			c.drop(errors.New("the job has ended"))

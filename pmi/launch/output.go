@@ -17,7 +17,8 @@ type lineWriter struct {
 
 // copy returns at the end of r, or when emit refuses.
 func (w lineWriter) copy(r io.Reader) {
-	buf, held := make([]byte, maxLine), 0
+	buf := make([]byte, maxLine)
+	held := 0
 	for {
 		n, err := r.Read(buf[held:])
 		cut := bytes.LastIndexByte(buf[held:held+n], '\n') + 1
@@ -25,7 +26,9 @@ func (w lineWriter) copy(r io.Reader) {
 			cut += held
 		}
 		held += n
-		if err != nil || cut == 0 && held == maxLine || w.alone && w.label == "" {
+		tooLong := cut == 0 && held == maxLine
+		unbuffered := w.alone && w.label == ""
+		if err != nil || tooLong || unbuffered {
 			cut = held
 		}
 		if cut > 0 {

@@ -23,7 +23,8 @@ func openPipes() (ours, theirs pipes, err error) {
 			closeAll(theirs[:s]...)
 			return pipes{}, pipes{}, err
 		}
-		ours[s], theirs[s] = r, w
+		ours[s] = r
+		theirs[s] = w
 	}
 	ours[kindStdin], theirs[kindStdin] = theirs[kindStdin], ours[kindStdin]
 	return ours, theirs, nil

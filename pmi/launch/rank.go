@@ -11,28 +11,28 @@ import (
 )
 
 // A rank is a process of the job, as its agent sees it. Its exit and the end of its PMI
-// connection are seen in either order, and the verdict needs both.
+// connection are seen in either order, and the outcome needs both.
 type rank struct {
 	number int
 	host   string
 	group  *group   // nil until it has started
 	conn   *os.File // held here so that it stays open: a rank that aborts waits for a reply
 
-	missed []syscall.Signal // that came before the news of its start, when it may have been running
+	missed []syscall.Signal // signals that came before rankStarted, when the process may have been running
 
-	exited bool
-	status syscall.WaitStatus
-	hungUp bool
-	pmiErr error // what Serve returned
-	judged bool
+	exited   bool
+	status   syscall.WaitStatus
+	hungUp   bool
+	pmiErr   error // what Serve returned
+	reported bool
 }
 
 func (r *rank) failuref(status int, format string, args ...any) *Failure {
 	return failuref(status, "rank %d on host %s %s", r.number, r.host, fmt.Sprintf(format, args...))
 }
 
-// verdict returns how the rank has failed, or nil.
-func (r *rank) verdict() *Failure {
+// outcome returns how the rank has failed, or nil.
+func (r *rank) outcome() *Failure {
 	if abort, ok := errors.AsType[*pmi.AbortError](r.pmiErr); ok {
 		return r.failuref(abortStatus(abort.Code), "aborted the job with code %d%s", abort.Code, quote("message", abort.Message))
 	}
@@ -40,7 +40,7 @@ func (r *rank) verdict() *Failure {
 	case r.status.Signaled():
 		sig := r.status.Signal()
 		f := r.failuref(signalStatus(sig), "%s", describeExit(r.status))
-		f.External = sig != syscall.SIGABRT && sig != syscall.SIGPIPE // These two answer another's death.
+		f.External = sig != syscall.SIGABRT && sig != syscall.SIGPIPE // These two usually follow from another rank's death.
 		return f
 	case r.pmiErr != nil && !errors.Is(r.pmiErr, pmi.ErrUnused) && !errors.Is(r.pmiErr, pmi.ErrNoFinalize):
 		return r.failuref(max(r.status.ExitStatus(), statusFailed), "broke the PMI protocol: %v", r.pmiErr)
@@ -60,40 +60,43 @@ func (r *rank) departure() string {
 }
 
 func (a *agent) rankStarted(r *rank, g *group, conn *os.File) {
-	r.group, r.conn = g, conn
-	a.busy += 2 // for its verdict, and for its output
+	r.group = g
+	r.conn = conn
+	a.busy += 2 // for its outcome, and for its output
 	for _, sig := range r.missed {
 		r.signal(sig)
 	}
 }
 
 func (a *agent) rankExited(r *rank, status syscall.WaitStatus) {
-	r.exited, r.status = true, status
+	r.exited = true
+	r.status = status
 	switch {
-	case r.judged && status != 0: // It left PMI long ago, and has failed since.
-		a.failed(r.verdict())
+	case r.reported && status != 0: // It left PMI long ago, and has failed since.
+		a.failed(r.outcome())
 	case r.hungUp || status.Signaled():
-		a.judge(r)
+		a.reportOutcome(r)
 	}
 }
 
 func (a *agent) rankHungUp(r *rank, err error) {
-	r.hungUp, r.pmiErr = true, err
+	r.hungUp = true
+	r.pmiErr = err
 	if _, aborted := errors.AsType[*pmi.AbortError](err); aborted || r.exited {
-		a.judge(r)
+		a.reportOutcome(r)
 		return
 	}
 	// It is probably about to exit, and its status will say more.
-	a.after(linger, func() { a.judge(r) })
+	a.after(linger, func() { a.reportOutcome(r) })
 }
 
-func (a *agent) judge(r *rank) {
-	if r.judged {
+func (a *agent) reportOutcome(r *rank) {
+	if r.reported {
 		return
 	}
-	r.judged = true
+	r.reported = true
 	a.busy--
-	if f := r.verdict(); f != nil {
+	if f := r.outcome(); f != nil {
 		a.failed(f)
 		return
 	}

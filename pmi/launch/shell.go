@@ -70,8 +70,10 @@ func startShell(j *job, s site) (*shell, error) {
 	}
 	defer closeAll(theirs[:]...)
 	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs[kindStdin], theirs[kindStdout], theirs[kindStderr]
-	// Away from the terminal, Ctrl-C cannot cut the link that is to carry it.
+	cmd.Stdin = theirs[kindStdin]
+	cmd.Stdout = theirs[kindStdout]
+	cmd.Stderr = theirs[kindStderr]
+	// In a session of its own the shell survives Ctrl-C, which it must pass on to the ranks.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	g, err := startGroup(cmd)
 	if err != nil {
@@ -126,11 +128,12 @@ func (t *tail) String() string {
 	return string(t.text)
 }
 
-// quote sets what a login printed under an error, with nothing that steers a terminal.
+// quote formats what a login printed for an error message, without control characters.
 func quote(source, text string) string {
 	var b strings.Builder
 	for line := range strings.Lines(text) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			fmt.Fprintf(&b, "\n  %s: %s", source, strings.Map(printable, line))
 		}
 	}

@@ -29,9 +29,14 @@ func (a *agent) startRanks() {
 	a.server = pmi.NewServer(pmi.ServerConfig{
 		Name: a.job.Name, Size: len(a.job.Mapping), LocalRanks: len(a.ranks), Mapping: a.job.Mapping,
 		Entered: func(int) { a.post(a.entered) },
-		Fence:   func(puts []pmi.Pair) { a.post(func() { a.barrier.collect(puts); a.partFenced() }) },
+		Fence: func(puts []pmi.Pair) {
+			a.post(func() {
+				a.barrier.collect(puts)
+				a.partFenced()
+			})
+		},
 
-		Finalizing: a.witness.finalizing,
+		Finalizing: a.providerCheck.finalizing,
 	})
 	var starting context.Context
 	starting, a.stopStarting = context.WithCancel(a.ctx)
@@ -52,7 +57,8 @@ func (a *agent) spawnAll(ctx context.Context) *Failure {
 	var cores []core
 	if a.job.BindCores {
 		var err error
-		if cores, err = allowedCores(); err != nil {
+		cores, err = allowedCores()
+		if err != nil {
 			return failuref(statusFailed, "cannot find the cores of host %s: %v", host, err)
 		}
 	}
@@ -91,7 +97,7 @@ func (a *agent) spawn(ctx context.Context, path string, localRank int) error {
 		Env:   append(a.job.rankEnv(r.host, r.number, localRank, len(a.ranks)), a.provision.Env...),
 		Stdin: theirs[kindStdin], Stdout: theirs[kindStdout], Stderr: theirs[kindStderr],
 		ExtraFiles: append([]*os.File{theirConn}, a.provision.files()...),
-		// Pdeathsig covers the moment before the tether is tied.
+		// Pdeathsig covers the moment before startGroup has set up its pipe.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
 	})
 	if err != nil {
@@ -99,7 +105,7 @@ func (a *agent) spawn(ctx context.Context, path string, localRank int) error {
 		return err
 	}
 	a.post(func() { a.rankStarted(r, g, conn) })
-	go a.follow(ctx, r, g, ours, conn)
+	go a.superviseRank(ctx, r, g, ours, conn)
 	return nil
 }
 
@@ -115,8 +121,8 @@ func openPMI() (ours, theirs *os.File, err error) {
 	return os.NewFile(uintptr(fds[0]), "pmi"), os.NewFile(uintptr(fds[1]), "pmi"), nil
 }
 
-// follow is the goroutine that sees a rank to its end. ctx ends when the job is told to.
-func (a *agent) follow(ctx context.Context, r *rank, g *group, streams pipes, conn *os.File) {
+// superviseRank is the goroutine that sees a rank to its end. ctx ends when the job is told to.
+func (a *agent) superviseRank(ctx context.Context, r *rank, g *group, streams pipes, conn *os.File) {
 	if r.number == 0 {
 		go feedInput(a.parent, streams[kindStdin])
 	} else {

@@ -91,7 +91,7 @@ func TestTerminalIsNotReadFromTheBackground(t *testing.T) {
 		"$0" run sh -c 'read x; echo rank $x' & sleep 0.3; fg >/dev/null`, xnic)
 	shell.Stdin, shell.Stderr = terminal, terminal
 	shell.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	defer time.AfterFunc(patience, func() { master.Close() }).Stop()
+	defer time.AfterFunc(hangTimeout, func() { master.Close() }).Stop()
 	if out, err := shell.Output(); err != nil || string(out) != "status 0\nshell first\nrank second\n" {
 		t.Errorf("%v, printed %q", err, out)
 	}

@@ -42,7 +42,8 @@ func place(all []hosts.Host, ranks int, how hosts.Placement) (sites []site, mapp
 	nodes := make(map[hosts.Host]int)
 	for _, i := range indices {
 		host := all[i]
-		host.Slots, host.MaxSlots = 0, 0 // A host that is listed twice is still one node.
+		host.Slots = 0 // A host that is listed twice is still one node.
+		host.MaxSlots = 0
 		if _, seen := nodes[host]; !seen {
 			nodes[host] = len(sites)
 			sites = append(sites, newSite(host, len(sites), self))
@@ -76,7 +77,8 @@ func subtrees(sites []site, flat bool) (trees [][]site) {
 	}
 	for len(rest) > 0 {
 		half := (len(rest) + 1) / 2
-		trees, rest = append(trees, rest[:half]), rest[half:]
+		trees = append(trees, rest[:half])
+		rest = rest[half:]
 	}
 	return trees
 }

@@ -17,9 +17,9 @@ const (
 	wireVersion = 1
 	headerSize  = 5
 
-	maxNoise = 1 << 20 // that a login may print before the greeting
-	maxChunk = 3 * maxLine
-	maxGob   = 32 << 20
+	maxBanner = 1 << 20 // that a login may print before the greeting
+	maxChunk  = 3 * maxLine
+	maxGob    = 32 << 20
 )
 
 type kind uint8
@@ -83,11 +83,12 @@ func readFrame(r io.Reader) (frame, error) {
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return frame{}, err
 	}
-	k, size := kind(header[0]), int(binary.BigEndian.Uint32(header[1:]))
+	k := kind(header[0])
+	size := int(binary.BigEndian.Uint32(header[1:]))
 	if least, most := k.bounds(); k >= kinds || size < least || size > most {
 		return frame{}, fmt.Errorf("stray bytes %q in place of a message", header)
 	}
-	f := frame{k, make([]byte, size)}
+	f := frame{kind: k, body: make([]byte, size)}
 	_, err := io.ReadFull(r, f.body)
 	return f, err
 }
@@ -98,7 +99,7 @@ func encode[T any](k kind, value T) frame {
 	if err := gob.NewEncoder(&body).Encode(value); err != nil {
 		panic(err) // Only a type of ours that gob cannot carry gets here.
 	}
-	return frame{k, body.Bytes()}
+	return frame{kind: k, body: body.Bytes()}
 }
 
 func decode[T any](f frame) (value T, err error) {
@@ -114,21 +115,21 @@ func greet(w io.Writer) error {
 }
 
 // awaitGreeting skips what a login prints before the agent starts, and returns it.
-func awaitGreeting(r *bufio.Reader) (noise []byte, err error) {
-	for !bytes.HasSuffix(noise, []byte(greeting)) {
-		if len(noise) == maxNoise {
-			return noise, errors.New("the login prints without end")
+func awaitGreeting(r *bufio.Reader) (banner []byte, err error) {
+	for !bytes.HasSuffix(banner, []byte(greeting)) {
+		if len(banner) == maxBanner {
+			return banner, errors.New("the login prints without end")
 		}
 		b, err := r.ReadByte()
 		if err != nil {
-			return noise, err
+			return banner, err
 		}
-		noise = append(noise, b)
+		banner = append(banner, b)
 	}
 	version, err := r.ReadByte()
 	if err == nil && version != wireVersion {
 		err = fmt.Errorf("its xnic speaks version %d of the launcher's protocol, and this one %d: install the same xnic on every host",
 			version, wireVersion)
 	}
-	return noise[:len(noise)-len(greeting)], err
+	return banner[:len(banner)-len(greeting)], err
 }

@@ -27,7 +27,7 @@ func FuzzFrames(f *testing.F) {
 	j.Env = []string{"A=\xff"}
 	f.Add(wire(encode(kindAssign, assignment{Job: j, Sites: sites})))
 	f.Add(wire(barrierFrames([]pmi.Pair{{Key: "k", Value: "v"}})...))
-	f.Add(wire(frame{kindStdout, []byte("x\n")}, frame{kindCredit, []byte{1}}))
+	f.Add(wire(frame{kind: kindStdout, body: []byte("x\n")}, frame{kind: kindCredit, body: []byte{1}}))
 	f.Add(wire(encode(kindFailure, failuref(3, "x")), encode(kindDone, []HostReport{{Name: "a"}})))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var frames []frame
@@ -56,7 +56,7 @@ func FuzzGreeting(f *testing.F) {
 	f.Add("Welcome\n")
 	f.Add(greeting[:5])
 	f.Fuzz(func(t *testing.T, banner string) {
-		if len(banner) > maxNoise/2 || strings.Index(banner+greeting, greeting) < len(banner) {
+		if len(banner) > maxBanner/2 || strings.Index(banner+greeting, greeting) < len(banner) {
 			t.Skip()
 		}
 		stream := bytes.NewBufferString(banner)
@@ -73,9 +73,9 @@ func TestLinkRefusesAWaywardPeer(t *testing.T) {
 		want string
 		data []byte
 	}{
-		{"without credit", bytes.Repeat(wire(frame{kindStdout, []byte("x")}), window+1)},
-		{"never sent", wire(frame{kindCredit, []byte{0}})},
-		{"never sent", wire(frame{kindCredit, []byte{9}})},
+		{"without credit", bytes.Repeat(wire(frame{kind: kindStdout, body: []byte("x")}), window+1)},
+		{"never sent", wire(frame{kind: kindCredit, body: []byte{0}})},
+		{"never sent", wire(frame{kind: kindCredit, body: []byte{9}})},
 		{"stray bytes", wire(frame{kind: kindStop})},
 		{"stray bytes", wire(frame{kind: kinds})},
 		{"stray bytes", []byte{byte(kindPuts), 0xff, 0xff, 0xff, 0xff}},
