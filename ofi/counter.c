@@ -52,11 +52,11 @@ static int counter_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 {
 	struct xnic_counter *counter = (struct xnic_counter *)fid;
 	struct tally before = { 0 };
-	if (counter->bell.kind == FI_WAIT_NONE)
+	if (counter->doorbell.kind == FI_WAIT_NONE)
 		return -FI_EINVAL;
 	// The first look drives nothing, so that a failure in the first poll counts as a change.
 	int result = ENGINE(xnicCount, counter->handle, false, &before.successes, &before.failures);
-	for (struct xnic_wait wait = xnic_wait_start(timeout); !result || result == -FI_EINTR; result = xnic_wait_pause(&wait, &counter->bell)) {
+	for (struct xnic_wait wait = xnic_wait_start(timeout); !result || result == -FI_EINTR; result = xnic_wait_pause(&wait, &counter->doorbell)) {
 		struct tally now = tally(fid);
 		xnic_polled(now.successes >= threshold);
 		if (now.successes >= threshold)
@@ -69,7 +69,7 @@ static int counter_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 
 static int counter_close(struct fid *fid)
 {
-	return xnic_close_with_bell(fid, &((struct xnic_counter *)fid)->bell);
+	return xnic_close_with_doorbell(fid, &((struct xnic_counter *)fid)->doorbell);
 }
 
 static struct fi_ops counter_fid_ops = FID_OPS(counter_close, NOSYS, xnic_wait_control);
@@ -91,7 +91,7 @@ int xnic_counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr, stru
 		return result;
 	}
 	counter->fid = (struct fid_cntr){ { FI_CLASS_CNTR, context, &counter_fid_ops }, &counter_ops };
-	counter->bell = xnic_bell_new(attr->wait_obj, counter->handle);
+	counter->doorbell = xnic_doorbell_new(attr->wait_obj, counter->handle);
 	*out = &counter->fid;
 	return 0;
 }

@@ -80,13 +80,13 @@ static ssize_t cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *entry, 
 static ssize_t cq_wait_from(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources, const void *condition, int timeout)
 {
 	struct xnic_cq *cq = (struct xnic_cq *)fid;
-	if (cq->bell.kind == FI_WAIT_NONE)
+	if (cq->doorbell.kind == FI_WAIT_NONE)
 		return -FI_EINVAL;
 	for (struct xnic_wait wait = xnic_wait_start(timeout);;) {
 		ssize_t result = cq_read_from(fid, buf, count, sources);
-		if (result != -FI_EAGAIN || atomic_exchange(&cq->bell.news, 0))
+		if (result != -FI_EAGAIN || atomic_exchange(&cq->doorbell.events, 0))
 			return result;
-		if ((result = xnic_wait_pause(&wait, &cq->bell)))
+		if ((result = xnic_wait_pause(&wait, &cq->doorbell)))
 			return result == -FI_ETIMEDOUT || result == -FI_EINTR ? -FI_EAGAIN : result;
 	}
 }
@@ -99,10 +99,10 @@ static ssize_t cq_wait(struct fid_cq *cq, void *buf, size_t count, const void *c
 static int cq_signal(struct fid_cq *fid)
 {
 	struct xnic_cq *cq = (struct xnic_cq *)fid;
-	if (cq->bell.kind == FI_WAIT_NONE)
+	if (cq->doorbell.kind == FI_WAIT_NONE)
 		return -FI_ENOSYS;
-	cq->bell.news = 1;
-	xnic_bell_ring(&cq->bell);
+	cq->doorbell.events = 1;
+	xnic_doorbell_ring(&cq->doorbell);
 	return 0;
 }
 
@@ -117,7 +117,7 @@ static const char *cq_describe(struct fid_cq *cq, int error, const void *cause, 
 
 static int cq_close(struct fid *fid)
 {
-	return xnic_close_with_bell(fid, &((struct xnic_cq *)fid)->bell);
+	return xnic_close_with_doorbell(fid, &((struct xnic_cq *)fid)->doorbell);
 }
 
 static struct fi_ops cq_fid_ops = FID_OPS(cq_close, NOSYS, xnic_wait_control);
@@ -144,7 +144,7 @@ int xnic_cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq 
 	cq->fid = (struct fid_cq){ { FI_CLASS_CQ, context, &cq_fid_ops }, &cq_ops };
 	cq->api_version = domain->fabric->fid.api_version;
 	cq->entry_size = entry_sizes[attr->format];
-	cq->bell = xnic_bell_new(attr->wait_obj, cq->handle);
+	cq->doorbell = xnic_doorbell_new(attr->wait_obj, cq->handle);
 	*out = &cq->fid;
 	return 0;
 }

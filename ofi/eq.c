@@ -17,7 +17,7 @@ struct event {
 struct xnic_eq {
 	struct fid_eq fid;
 	struct xnic_fabric *fabric;
-	struct xnic_bell bell;
+	struct xnic_doorbell doorbell;
 	atomic_int users;
 	pthread_mutex_t lock;
 	STAILQ_HEAD(, event) events;
@@ -33,9 +33,9 @@ static ssize_t push(struct fid_eq *fid, const struct event *head, const void *by
 	memcpy(event->bytes, bytes, head->size);
 	pthread_mutex_lock(&eq->lock);
 	STAILQ_INSERT_TAIL(&eq->events, event, next);
-	eq->bell.news++;
+	eq->doorbell.events++;
 	pthread_mutex_unlock(&eq->lock);
-	xnic_bell_ring(&eq->bell);
+	xnic_doorbell_ring(&eq->doorbell);
 	return head->size;
 }
 
@@ -54,7 +54,7 @@ static ssize_t pop(struct fid_eq *fid, bool failed, uint32_t *kind, void *buf, s
 			*kind = event->kind;
 		if (!(flags & FI_PEEK)) {
 			STAILQ_REMOVE_HEAD(&eq->events, next);
-			eq->bell.news--;
+			eq->doorbell.events--;
 			free(event);
 		}
 	}
@@ -87,14 +87,14 @@ static ssize_t eq_read_error(struct fid_eq *eq, struct fi_eq_err_entry *entry, u
 
 static ssize_t eq_wait(struct fid_eq *eq, uint32_t *kind, void *buf, size_t size, int timeout, uint64_t flags)
 {
-	struct xnic_bell *bell = xnic_eq_bell(&eq->fid);
-	if (bell->kind == FI_WAIT_NONE)
+	struct xnic_doorbell *doorbell = xnic_eq_doorbell(&eq->fid);
+	if (doorbell->kind == FI_WAIT_NONE)
 		return -FI_EINVAL;
 	for (struct xnic_wait wait = xnic_wait_start(timeout);;) {
 		ssize_t result = eq_read(eq, kind, buf, size, flags);
 		if (result != -FI_EAGAIN)
 			return result;
-		if ((result = xnic_wait_pause(&wait, bell)))
+		if ((result = xnic_wait_pause(&wait, doorbell)))
 			return result == -FI_ETIMEDOUT || result == -FI_EINTR ? -FI_EAGAIN : result;
 	}
 }
@@ -107,9 +107,9 @@ static const char *eq_describe(struct fid_eq *eq, int error, const void *data, c
 	return buf;
 }
 
-struct xnic_bell *xnic_eq_bell(struct fid *eq)
+struct xnic_doorbell *xnic_eq_doorbell(struct fid *eq)
 {
-	return &((struct xnic_eq *)eq)->bell;
+	return &((struct xnic_eq *)eq)->doorbell;
 }
 
 void xnic_eq_use(struct fid_eq *eq, int change)
@@ -124,8 +124,8 @@ static int eq_close(struct fid *fid)
 		return -FI_EBUSY;
 	for (struct event *event; (event = STAILQ_FIRST(&eq->events)); free(event))
 		STAILQ_REMOVE_HEAD(&eq->events, next);
-	if (eq->bell.fd >= 0)
-		close(eq->bell.fd);
+	if (eq->doorbell.fd >= 0)
+		close(eq->doorbell.fd);
 	eq->fabric->children--;
 	free(eq);
 	return 0;
@@ -146,7 +146,7 @@ int xnic_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_
 	*eq = (struct xnic_eq){
 		.fid = { { FI_CLASS_EQ, context, &eq_fid_ops }, &eq_ops },
 		.fabric = (struct xnic_fabric *)fabric,
-		.bell = xnic_bell_new(attr->wait_obj, 0),
+		.doorbell = xnic_doorbell_new(attr->wait_obj, 0),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	STAILQ_INIT(&eq->events);

@@ -23,11 +23,11 @@
 
 extern struct fi_provider xnic_provider;
 
-// A bell is what a thread sleeps on while a queue or a counter has no news.
-struct xnic_bell {
+// A doorbell is what a thread sleeps on while a queue or a counter has no events.
+struct xnic_doorbell {
 	enum fi_wait_obj kind;
 	xnic_handle handle; // of the engine's object that rings it, if there is one
-	atomic_int news;    // that the front knows of: events, or a signal
+	atomic_int events;    // that the front knows of: events, or a signal
 	atomic_int fd;      // an eventfd, or -1 until one is needed
 };
 
@@ -60,14 +60,14 @@ struct xnic_cq {
 	xnic_handle handle;
 	uint32_t api_version;
 	size_t entry_size;
-	struct xnic_bell bell;
+	struct xnic_doorbell doorbell;
 	struct xnic_text cause; // of the last error that was read
 };
 
 struct xnic_counter {
 	struct fid_cntr fid;
 	xnic_handle handle;
-	struct xnic_bell bell;
+	struct xnic_doorbell doorbell;
 };
 
 // A direction is the sending or the receiving half of an endpoint.
@@ -115,7 +115,7 @@ ssize_t xnic_unsupported(void);
 // eq.c
 
 int xnic_eq_fail(struct fid_eq *eq, const struct fi_eq_err_entry *entry);
-struct xnic_bell *xnic_eq_bell(struct fid *eq);
+struct xnic_doorbell *xnic_eq_doorbell(struct fid *eq);
 // A queue cannot be closed while it has users.
 void xnic_eq_use(struct fid_eq *eq, int change);
 
@@ -149,15 +149,15 @@ struct xnic_wait {
 };
 
 bool xnic_wait_object_known(enum fi_wait_obj object);
-struct xnic_bell xnic_bell_new(enum fi_wait_obj kind, xnic_handle handle);
-void xnic_bell_ring(struct xnic_bell *bell);
-// It closes a queue or counter as xnic_close does, and then its bell.
-int xnic_close_with_bell(struct fid *fid, const struct xnic_bell *bell);
+struct xnic_doorbell xnic_doorbell_new(enum fi_wait_obj kind, xnic_handle handle);
+void xnic_doorbell_ring(struct xnic_doorbell *doorbell);
+// It closes a queue or counter as xnic_close does, and then its doorbell.
+int xnic_close_with_doorbell(struct fid *fid, const struct xnic_doorbell *doorbell);
 int xnic_wait_control(struct fid *fid, int command, void *argument);
 int xnic_try_wait(struct fid_fabric *fabric, struct fid **fids, int count);
 struct xnic_wait xnic_wait_start(int milliseconds);
 // It lets time pass between two polls, and returns 0, -FI_ETIMEDOUT, -FI_EINTR or another error.
-int xnic_wait_pause(const struct xnic_wait *wait, struct xnic_bell *bell);
+int xnic_wait_pause(const struct xnic_wait *wait, struct xnic_doorbell *doorbell);
 // It tells whether a poll found anything. After many that have not, it yields the core.
 void xnic_polled(bool found);
 int64_t xnic_now(void); // in nanoseconds

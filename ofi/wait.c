@@ -1,4 +1,4 @@
-// How a thread passes the time between polls: it spins, and then sleeps on a bell.
+// How a thread passes the time between polls: it spins, and then sleeps on a doorbell.
 #include "provider.h"
 
 #include <poll.h>
@@ -11,11 +11,11 @@
 #define MICROSECOND 1000
 #define MILLISECOND 1000000
 #define SPIN_TIME (200 * MICROSECOND)
-// Of two threads that wait on one counter, the first to wake may silence the bell.
+// Of two threads that wait on one counter, the first to wake may clear the doorbell.
 #define LONGEST_SLEEP (50 * MILLISECOND)
 // So many empty polls take a few round trips. MPI never stops polling, and with more
 // ranks than cores the rank that it waits for may need this core.
-#define PATIENCE 100
+#define POLLS_BEFORE_YIELD 100
 
 int64_t xnic_now(void)
 {
@@ -29,74 +29,74 @@ bool xnic_wait_object_known(enum fi_wait_obj object)
 	return object == FI_WAIT_NONE || object == FI_WAIT_UNSPEC || object == FI_WAIT_YIELD || object == FI_WAIT_FD;
 }
 
-struct xnic_bell xnic_bell_new(enum fi_wait_obj kind, xnic_handle handle)
+struct xnic_doorbell xnic_doorbell_new(enum fi_wait_obj kind, xnic_handle handle)
 {
-	return (struct xnic_bell){ .kind = kind, .handle = handle, .fd = -1 };
+	return (struct xnic_doorbell){ .kind = kind, .handle = handle, .fd = -1 };
 }
 
 // descriptor makes one only now, since a program may have more queues than it may have files.
-static int descriptor(struct xnic_bell *bell)
+static int descriptor(struct xnic_doorbell *doorbell)
 {
-	if (bell->fd >= 0)
-		return bell->fd;
+	if (doorbell->fd >= 0)
+		return doorbell->fd;
 	int none = -1, fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (fd < 0)
 		return -errno;
-	if (!atomic_compare_exchange_strong(&bell->fd, &none, fd))
+	if (!atomic_compare_exchange_strong(&doorbell->fd, &none, fd))
 		close(fd);
-	return bell->fd;
+	return doorbell->fd;
 }
 
-void xnic_bell_ring(struct xnic_bell *bell)
+void xnic_doorbell_ring(struct xnic_doorbell *doorbell)
 {
-	if (bell->fd >= 0)
-		eventfd_write(bell->fd, 1);
+	if (doorbell->fd >= 0)
+		eventfd_write(doorbell->fd, 1);
 }
 
-// arm returns 0 if the next news will make the descriptor readable, and -FI_EAGAIN if there is some now.
-static int arm(struct xnic_bell *bell)
+// arm returns 0 if the next event will make the descriptor readable, and -FI_EAGAIN if one is waiting.
+static int arm(struct xnic_doorbell *doorbell)
 {
-	int fd = descriptor(bell);
+	int fd = descriptor(doorbell);
 	if (fd < 0)
 		return fd;
 	eventfd_read(fd, &(eventfd_t){ 0 });
-	return bell->news ? -FI_EAGAIN : bell->handle ? ENGINE(xnicArm, bell->handle, fd) : 0;
+	return doorbell->events ? -FI_EAGAIN : doorbell->handle ? ENGINE(xnicArm, doorbell->handle, fd) : 0;
 }
 
-int xnic_close_with_bell(struct fid *fid, const struct xnic_bell *bell)
+int xnic_close_with_doorbell(struct fid *fid, const struct xnic_doorbell *doorbell)
 {
-	int fd = bell->fd, result = xnic_close(fid, bell->handle);
+	int fd = doorbell->fd, result = xnic_close(fid, doorbell->handle);
 	if (!result && fd >= 0)
 		close(fd);
 	return result;
 }
 
-static struct xnic_bell *bell_of(struct fid *fid)
+static struct xnic_doorbell *doorbell_of(struct fid *fid)
 {
 	switch (fid->fclass) {
 	case FI_CLASS_CQ:
-		return &((struct xnic_cq *)fid)->bell;
+		return &((struct xnic_cq *)fid)->doorbell;
 	case FI_CLASS_CNTR:
-		return &((struct xnic_counter *)fid)->bell;
+		return &((struct xnic_counter *)fid)->doorbell;
 	case FI_CLASS_EQ:
-		return xnic_eq_bell(fid);
+		return xnic_eq_doorbell(fid);
 	}
 	return NULL;
 }
 
-static bool has_descriptor(const struct xnic_bell *bell)
+static bool has_descriptor(const struct xnic_doorbell *doorbell)
 {
-	return bell && (bell->kind == FI_WAIT_FD || bell->kind == FI_WAIT_UNSPEC);
+	return doorbell && (doorbell->kind == FI_WAIT_FD || doorbell->kind == FI_WAIT_UNSPEC);
 }
 
 int xnic_wait_control(struct fid *fid, int command, void *argument)
 {
-	struct xnic_bell *bell = bell_of(fid);
+	struct xnic_doorbell *doorbell = doorbell_of(fid);
 	if (command == FI_GETWAITOBJ) {
-		*(enum fi_wait_obj *)argument = has_descriptor(bell) ? FI_WAIT_FD : bell->kind;
+		*(enum fi_wait_obj *)argument = has_descriptor(doorbell) ? FI_WAIT_FD : doorbell->kind;
 		return 0;
 	}
-	int fd = command != FI_GETWAIT ? -FI_ENOSYS : has_descriptor(bell) ? descriptor(bell) : -FI_ENODATA;
+	int fd = command != FI_GETWAIT ? -FI_ENOSYS : has_descriptor(doorbell) ? descriptor(doorbell) : -FI_ENODATA;
 	if (fd < 0)
 		return fd;
 	*(int *)argument = fd;
@@ -107,10 +107,10 @@ int xnic_try_wait(struct fid_fabric *fabric, struct fid **fids, int count)
 {
 	int result = 0;
 	for (int i = 0; i < count && !result; i++) {
-		struct xnic_bell *bell = bell_of(fids[i]);
-		result = has_descriptor(bell) ? arm(bell) : -FI_EINVAL;
+		struct xnic_doorbell *doorbell = doorbell_of(fids[i]);
+		result = has_descriptor(doorbell) ? arm(doorbell) : -FI_EINVAL;
 		if (result == -FI_EAGAIN && fids[i]->fclass == FI_CLASS_CQ)
-			bell->news = 0; // a signal counts once
+			doorbell->events = 0; // a signal counts once
 	}
 	return result;
 }
@@ -120,16 +120,16 @@ struct xnic_wait xnic_wait_start(int milliseconds)
 	return (struct xnic_wait){ xnic_now(), (int64_t)milliseconds * MILLISECOND };
 }
 
-int xnic_wait_pause(const struct xnic_wait *wait, struct xnic_bell *bell)
+int xnic_wait_pause(const struct xnic_wait *wait, struct xnic_doorbell *doorbell)
 {
 	int64_t waited = xnic_now() - wait->start, left = wait->limit < 0 ? LONGEST_SLEEP : wait->limit - waited;
 	if (left <= 0)
 		return -FI_ETIMEDOUT;
-	int result = waited < SPIN_TIME ? -FI_EAGAIN : arm(bell);
+	int result = waited < SPIN_TIME ? -FI_EAGAIN : arm(doorbell);
 	if (result)
 		return result == -FI_EAGAIN ? 0 : result;
 	struct timespec sleep = { .tv_nsec = left < LONGEST_SLEEP ? left : LONGEST_SLEEP };
-	return ppoll(&(struct pollfd){ bell->fd, POLLIN, 0 }, 1, &sleep, NULL) < 0 ? -errno : 0;
+	return ppoll(&(struct pollfd){ doorbell->fd, POLLIN, 0 }, 1, &sleep, NULL) < 0 ? -errno : 0;
 }
 
 // core_is_wanted reports whether another thread has had this one's core since the last call.
@@ -149,8 +149,8 @@ void xnic_polled(bool found)
 {
 	static __thread int empty_polls;
 	empty_polls = found ? 0 : empty_polls + 1;
-	if (empty_polls < PATIENCE)
+	if (empty_polls < POLLS_BEFORE_YIELD)
 		return;
 	sched_yield();
-	empty_polls = core_is_wanted() ? PATIENCE : 0;
+	empty_polls = core_is_wanted() ? POLLS_BEFORE_YIELD : 0;
 }

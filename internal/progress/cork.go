@@ -14,12 +14,11 @@ type cork struct {
 	burst    uint64 // the number of the current burst, less one
 	cautious bool
 
-	// Only the sender writes these two. It needs no lock for that, since nobody else reads them.
+	// Only a cautious cork uses these four, and only within the program's own sends and polls.
 	promised     bool // the program has said that another send follows the current one
 	lastPromised bool // and likewise for the previous one
-
-	runLength int
-	runEndsAt time.Duration
+	runLength    int
+	runEndsAt    time.Duration
 
 	// last holds the latest send to each peer. Peers whose numbers collide only cost each other the corking.
 	last [64]corkedSend
@@ -79,6 +78,7 @@ func (c *cork) extendRun() (flush bool) {
 
 func (c *cork) onFlushed(now time.Duration) { c.runEndsAt = now + flushedGap }
 
+func (c *cork) beCautious()       { c.cautious = true }
 func (c *cork) promise(more bool) { c.promised = more }
 func (c *cork) endBurst()         { c.burst++ }
 func (c *cork) endRun()           { c.runLength = 0 }

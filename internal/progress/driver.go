@@ -78,14 +78,18 @@ func (d *Driver) transmit(now time.Duration) (moved bool) {
 	return moved
 }
 
-// Push transmits what the caller has just made ready.
+// Push transmits what the caller has just made ready. It is too large to be inlined, so the
+// other methods that run for each message repeat its test.
 func (d *Driver) Push() {
-	if d.stack.Pending() && !d.stopped {
+	if d.stack.Pending() {
 		d.push()
 	}
 }
 
 func (d *Driver) push() {
+	if d.stopped {
+		return
+	}
 	d.stack.Link.Hurry() // A lone packet leaves before the clock is read.
 	now := d.Now()
 	d.transmit(now)
@@ -101,37 +105,41 @@ func (d *Driver) uncork() {
 	d.stack.Uncork()
 }
 
-// PushAll is Push for a caller that waits, or whose blocking send needed no wait. It ends the burst.
+// PushAll is Push for a blocking send that needed no wait. It ends the burst.
 func (d *Driver) PushAll() {
 	d.uncork()
-	d.Push()
+	if d.stack.Pending() {
+		d.push()
+	}
 }
 
 // MoreFollows reports whether a send to peer that is about to start may be held for the next.
-func (d *Driver) MoreFollows(peer int) bool {
-	if d.cork.needsTime() {
-		d.cork.onStart(d.Now())
-	}
-	return d.cork.moreFollows(peer)
-}
+func (d *Driver) MoreFollows(peer int) bool { return d.cork.moreFollows(peer) }
 
 // Sent is Push for a send to peer that has started, and that the caller does not wait for.
 func (d *Driver) Sent(peer int) {
-	if !d.cork.onSent(peer) {
-		d.Push()
-		return
+	flush := d.cork.onSent(peer)
+	if flush {
+		d.PushAll()
+		d.pollOnce()
+		d.cork.onFlushed(d.Now())
+	} else if d.stack.Pending() {
+		d.push()
 	}
-	d.PushAll()
-	d.pollOnce()
-	d.cork.onFlushed(d.Now())
 }
 
-// CorkCautiously suits the corking to a program that need not wait for its sends. See cork.
-func (d *Driver) CorkCautiously() { d.cork.cautious = true }
+// CorkCautiously suits the corking to a program that need not wait for its sends; see cork.
+// The caller then calls BeforeSend before each send, and serializes that with its sends and polls.
+func (d *Driver) CorkCautiously() { d.cork.beCautious() }
 
-// PromiseMore says whether another send will follow the next one, as FI_MORE does. It is for a
-// cautious driver whose caller makes one send at a time, and needs no lock.
-func (d *Driver) PromiseMore(more bool) { d.cork.promise(more) }
+// BeforeSend announces a send to a cautious driver. more promises that another will follow it,
+// as FI_MORE does. It needs no lock.
+func (d *Driver) BeforeSend(more bool) {
+	d.cork.promise(more)
+	if d.cork.needsTime() {
+		d.cork.onStart(d.Now())
+	}
+}
 
 // Poll makes one step for a caller that does not wait. sought tells the operations that the caller asks about.
 func (d *Driver) Poll(sought func(*msg.Op) bool) {
@@ -160,7 +168,10 @@ func (d *Driver) Wait(w *Waiter) {
 // Await returns when op has finished or been recycled, cancel is closed, or the deadline has passed.
 // With a deadline of zero or less it polls once. It may release the lock meanwhile.
 func (d *Driver) Await(op *msg.Op, cancel <-chan struct{}, deadline time.Duration) {
-	d.PushAll()
+	d.uncork()
+	if d.stack.Pending() {
+		d.push()
+	}
 	if op.Done() {
 		return
 	}

@@ -19,8 +19,8 @@ const noticeSpace = 2
 //
 //export xnicAccess
 func xnicAccess(handle C.xnic_handle, t *C.struct_xnic_transfer, key, offset C.uint64_t) result {
-	e := enter[*endpoint](handle)
-	defer e.leave()
+	e := lock[*endpoint](handle)
+	defer e.unlock()
 	size, refusal := e.admit(t)
 	if refusal != 0 {
 		return refusal
@@ -35,8 +35,7 @@ func xnicAccess(handle C.xnic_handle, t *C.struct_xnic_transfer, key, offset C.u
 		op.notice = xnic.Envelope{Peer: at.Peer, Space: noticeSpace, Tag: uint64(size), Data: uint64(uint32(t.data)), Confirm: true}
 		e.track(op, e.xnic.StartPut(at, op.buf))
 	}
-	e.sends, e.copied = e.sends+1, e.copied+op.charge()
-	e.pace(t)
+	e.addSend(op)
 	return 0
 }
 
@@ -49,11 +48,11 @@ func (e *endpoint) accessed(op *operation, err error) {
 	if err == nil {
 		op.spread(op.buf)
 	}
-	way := direction{e.tx.queue, e.writes}
+	way := direction{queue: e.tx.queue, counter: e.writes}
 	if op.flags&C.FI_READ != 0 {
 		way.counter = e.reads
 	}
-	e.settle(op, way, err)
+	e.removeSend(op, way, err)
 	done := completion{context: op.context, flags: op.flags & (C.FI_RMA | C.FI_READ | C.FI_WRITE)}
 	way.report(&entry{completion: done, source: noAddress, err: err}, op.flags)
 	e.recycle(op)

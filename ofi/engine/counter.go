@@ -29,19 +29,20 @@ func xnicOpenCounter(domain C.xnic_handle, out *C.xnic_handle) result {
 
 //export xnicCount
 func xnicCount(handle C.xnic_handle, drive C.bool, successes, failures *C.uint64_t) result {
-	c := enter[*counter](handle)
-	defer c.leave()
+	c := lock[*counter](handle)
+	defer c.unlock()
 	if drive {
 		c.progress()
 	}
-	*successes, *failures = c.successes, c.failures
+	*successes = c.successes
+	*failures = c.failures
 	return 0
 }
 
 //export xnicAdjust
 func xnicAdjust(handle C.xnic_handle, failures, add C.bool, value C.uint64_t) result {
-	c := enter[*counter](handle)
-	defer c.leave()
+	c := lock[*counter](handle)
+	defer c.unlock()
 	count := &c.successes
 	if failures {
 		count = &c.failures
@@ -49,7 +50,8 @@ func xnicAdjust(handle C.xnic_handle, failures, add C.bool, value C.uint64_t) re
 	if add {
 		value += *count
 	}
-	*count, c.changed = value, true
+	*count = value
+	c.changed = true
 	c.ring()
 	return 0
 }

@@ -28,7 +28,7 @@ type object interface {
 type member struct {
 	domain *domain
 	users  []*endpoint // that are bound to it
-	bell
+	doorbell
 }
 
 func (m *member) base() *member { return m }
@@ -36,20 +36,21 @@ func (m *member) base() *member { return m }
 // A root stands for the domain itself.
 type root struct{ member }
 
-// enter locks the domain of the object that a handle names, and returns the object.
-func enter[T object](handle C.xnic_handle) T {
+// lock locks the domain of the object that a handle names, and returns the object.
+// The caller defers the object's unlock.
+func lock[T object](handle C.xnic_handle) T {
 	reserveStack(false)
 	o := handles.get(handle).(T) // the C half keeps each handle in a struct of its type
 	o.base().domain.Lock()
 	return o
 }
 
-func (m *member) leave() { m.domain.Unlock() }
+func (m *member) unlock() { m.domain.Unlock() }
 
 // add makes an object a member of the domain that a handle names.
 func add(domain C.xnic_handle, o object, out *C.xnic_handle) result {
-	r := enter[*root](domain)
-	defer r.leave()
+	r := lock[*root](domain)
+	defer r.unlock()
 	o.base().domain = r.domain
 	r.domain.members++
 	*out = handles.add(o)
@@ -58,11 +59,12 @@ func add(domain C.xnic_handle, o object, out *C.xnic_handle) result {
 
 func (m *member) bind(e *endpoint) {
 	if !slices.Contains(m.users, e) {
-		m.users, e.bound = append(m.users, e), append(e.bound, m)
+		m.users = append(m.users, e)
+		e.bound = append(e.bound, m)
 	}
 }
 
-// progress drives the endpoints that are bound to the object.
+// progress polls the endpoints that are bound to the object.
 func (m *member) progress() {
 	for _, e := range m.users {
 		e.progress()
@@ -71,7 +73,7 @@ func (m *member) progress() {
 
 //export xnicOpenDomain
 func xnicOpenDomain(automatic C.bool, out *C.xnic_handle) result {
-	*out = handles.add(&root{member{domain: &domain{automatic: bool(automatic)}}})
+	*out = handles.add(&root{member: member{domain: &domain{automatic: bool(automatic)}}})
 	return 0
 }
 
@@ -79,22 +81,23 @@ func xnicOpenDomain(automatic C.bool, out *C.xnic_handle) result {
 //
 //export xnicClose
 func xnicClose(handle C.xnic_handle, cause *C.struct_xnic_text) result {
-	o := enter[object](handle)
+	o := lock[object](handle)
 	m := o.base()
 	if _, isRoot := o.(*root); len(m.users) > 0 || isRoot && m.domain.members > 0 {
-		m.leave()
+		m.unlock()
 		return -C.FI_EBUSY
 	}
 	handles.remove(handle)
 	m.domain.members--
 	if r, isRegion := o.(*region); isRegion {
-		r.withdraw()
+		r.deregister()
 	}
 	e, isEndpoint := o.(*endpoint)
 	if isEndpoint {
 		e.unbind()
 	}
-	if m.leave(); isEndpoint {
+	m.unlock()
+	if isEndpoint {
 		if err := e.close(); err != nil {
 			explain(cause, err)
 			return -C.FI_EIO

@@ -31,7 +31,8 @@ func (t *handleTable) add(o object) (h C.xnic_handle) {
 		objects = *current
 	}
 	if last := len(t.free) - 1; last >= 0 {
-		h, t.free = t.free[last], t.free[:last]
+		h = t.free[last]
+		t.free = t.free[:last]
 		objects[h-1] = o
 		return h
 	}

@@ -24,6 +24,7 @@ import (
 	"unsafe"
 
 	"github.com/xnic-net/xnic"
+	"github.com/xnic-net/xnic/internal/hooks"
 )
 
 // keyVariable is how xnic run --mpi passes the job's key, in hexadecimal.
@@ -41,8 +42,8 @@ var open = struct {
 //
 //export xnicOpenEndpoint
 func xnicOpenEndpoint(handle C.xnic_handle, address *C.struct_xnic_address, key *C.uint8_t, cause *C.struct_xnic_text) result {
-	e := enter[*endpoint](handle)
-	defer e.leave()
+	e := lock[*endpoint](handle)
+	defer e.unlock()
 	open.Lock()
 	defer open.Unlock()
 	opened, err := openEndpoint(fromC(address), key)
@@ -50,7 +51,12 @@ func xnicOpenEndpoint(handle C.xnic_handle, address *C.struct_xnic_address, key 
 		explain(cause, err)
 		return -result(errorNumber(err))
 	}
-	e.xnic, open.endpoints[e] = opened, true
+	e.xnic = opened
+	e.driver = hooks.Driver(opened)
+	e.driver.Lock()
+	e.driver.CorkCautiously() // An MPI program may send and then compute, with no call that would end the burst.
+	e.driver.Unlock()
+	open.endpoints[e] = true
 	toC(netip.MustParseAddrPort(opened.Addr()), address)
 	return 0
 }
@@ -103,36 +109,41 @@ func (e *endpoint) close() (err error) {
 	return err
 }
 
-// drain lets the injected messages go, which the program takes for sent, and disables the endpoint.
+// drain waits for the injected messages to leave, since the program regards them as sent. It then disables the endpoint.
 func (e *endpoint) drain() error {
 	e.domain.Lock()
-	defer e.leave()
-	e.tx, e.rx, e.reads, e.writes, e.caps = direction{}, direction{}, nil, nil, 0
-	for copied, since := e.copied, time.Now(); e.copied > 0 && time.Since(since) < closePatience; {
-		e.leave()
+	defer e.unlock()
+	e.stopReporting()
+	e.caps = 0
+	deadline := time.Now().Add(closeTimeout)
+	for e.copied > 0 && time.Now().Before(deadline) {
+		copied := e.copied
+		e.domain.Unlock()
 		ctx, cancel := context.WithTimeout(context.Background(), drainInterval)
 		_ = e.xnic.WaitCompletion(ctx) // the count tells whether it was in vain
 		cancel()
 		e.domain.Lock()
-		if e.progress(); e.copied < copied {
-			copied, since = e.copied, time.Now()
+		e.progress()
+		if e.copied < copied {
+			deadline = time.Now().Add(closeTimeout)
 		}
 	}
-	if e.disable(); e.copied > 0 {
+	e.disable()
+	if e.copied > 0 {
 		return errUnsent
 	}
 	return e.unsent
 }
 
 const (
-	// closePatience is how long a close waits for the next of them to leave.
-	closePatience = 30 * time.Second
+	// closeTimeout is how long a close waits for the next injected message to leave.
+	closeTimeout  = 30 * time.Second
 	drainInterval = 10 * time.Millisecond
 )
 
 var errUnsent = errors.New("xnic: injected messages were not delivered: their peer has had no room for them, and received nothing")
 
-// xnicLeave does for a program that exits what the kernel would for its sockets.
+// xnicLeave closes the endpoints of a program that exits, as the kernel would close its sockets.
 //
 //export xnicLeave
 func xnicLeave(cause *C.struct_xnic_text) result {
@@ -156,15 +167,15 @@ func xnicLeave(cause *C.struct_xnic_text) result {
 //
 //export xnicReport
 func xnicReport(handle C.xnic_handle, out **C.char) result {
-	e := enter[*endpoint](handle)
-	defer e.leave()
+	e := lock[*endpoint](handle)
+	defer e.unlock()
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	text, err := json.Marshal(struct {
 		Info        xnic.Info  `json:"xnic"`
 		Stats       xnic.Stats `json:"stats"`
 		Allocations uint64     `json:"go_allocations"` // in the whole process
-	}{e.xnic.Info(), e.xnic.Stats(), memory.Mallocs})
+	}{Info: e.xnic.Info(), Stats: e.xnic.Stats(), Allocations: memory.Mallocs})
 	if err != nil {
 		return -C.FI_EOTHER
 	}

@@ -58,8 +58,10 @@ func xnicReady() result {
 // takeSettings copies xnic's variables from the C environment. Go has seen only the one
 // that the process started with.
 func takeSettings() {
-	for entry := C.environ; entry != nil && *entry != nil; entry = (**C.char)(unsafe.Add(unsafe.Pointer(entry), unsafe.Sizeof(*entry))) {
-		if name, value, _ := strings.Cut(C.GoString(*entry), "="); strings.HasPrefix(name, "XNIC_") && os.Getenv(name) != value {
+	const size = unsafe.Sizeof(*C.environ)
+	for entry := C.environ; entry != nil && *entry != nil; entry = (**C.char)(unsafe.Add(unsafe.Pointer(entry), size)) {
+		name, value, _ := strings.Cut(C.GoString(*entry), "=")
+		if strings.HasPrefix(name, "XNIC_") && os.Getenv(name) != value {
 			defer os.Setenv(name, value) // deferred since it changes the environment that the loop reads
 		}
 	}

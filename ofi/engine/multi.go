@@ -18,23 +18,23 @@ import (
 // Between two claims it is not posted. So that no later receive can overtake it there,
 // those that could match the same messages wait in endpoint.untagged for their turn.
 type multiReceive struct {
-	turn     list.Node[operation] // in endpoint.untagged
+	node     list.Node[operation] // in endpoint.untagged
 	started  bool
 	canceled bool
-	landing  int        // messages that are on their way into the buffer
+	parts    int        // messages that are on their way into the buffer
 	end      error      // why it takes no more, unless it is full
 	buffer   *operation // for such a message
 }
 
-func (e *endpoint) lineUp(op *operation) {
-	e.untagged.PushBack(&op.multi.turn, op)
+func (e *endpoint) queueUntagged(op *operation) {
+	e.untagged.PushBack(&op.multi.node, op)
 	if !e.behindAnother(op) {
 		e.start(op)
 	}
 }
 
 func (e *endpoint) behindAnother(op *operation) bool {
-	for earlier := e.untagged.Front(); earlier != op; earlier = earlier.multi.turn.Next() {
+	for earlier := e.untagged.Front(); earlier != op; earlier = earlier.multi.node.Next() {
 		if a, b := earlier.match.Peer, op.match.Peer; a == b || a == xnic.AnyPeer || b == xnic.AnyPeer {
 			return true
 		}
@@ -44,20 +44,21 @@ func (e *endpoint) behindAnother(op *operation) bool {
 
 func (e *endpoint) start(op *operation) {
 	if op.flags&C.FI_MULTI_RECV == 0 {
-		op.multi.turn.Unlink()
+		op.multi.node.Unlink()
 		e.track(op, e.xnic.StartRecvMatch(op.match, op.buf))
 		return
 	}
-	op.role, op.multi.started = claiming, true
+	op.role = claiming
+	op.multi.started = true
 	e.track(op, e.xnic.StartClaim(op.match))
 }
 
-// standDown takes a receive out of the line, and starts those that waited only for it.
-func (e *endpoint) standDown(op *operation) {
+// unqueueUntagged takes a receive out of endpoint.untagged, and starts those that waited only for it.
+func (e *endpoint) unqueueUntagged(op *operation) {
 	op.node.Unlink()
-	op.multi.turn.Unlink()
+	op.multi.node.Unlink()
 	for waiting := e.untagged.Front(); waiting != nil; {
-		next := waiting.multi.turn.Next()
+		next := waiting.multi.node.Next()
 		if !waiting.multi.started && !e.behindAnother(waiting) {
 			e.start(waiting)
 		}
@@ -67,13 +68,17 @@ func (e *endpoint) standDown(op *operation) {
 
 func (e *endpoint) claimed(op *operation, status *xnic.Status, err error) {
 	if err == nil {
-		size, part := min(status.Len, len(op.buf)), e.pool.Get()
-		part.role, part.buf, part.multi.buffer = landing, op.buf[:size], op
+		size := min(status.Len, len(op.buf))
+		part := e.pool.Get()
+		part.role = receivingPart
+		part.buf = op.buf[:size]
+		part.multi.buffer = op
 		op.buf = op.buf[size:]
-		op.multi.landing++
+		op.multi.parts++
 		e.track(part, e.xnic.StartRecvClaimed(status.Claim, part.buf))
 	}
-	switch full := len(op.buf) < max(e.minMulti, 1); {
+	full := len(op.buf) < max(e.minMulti, 1)
+	switch {
 	case err == nil && !full && !op.multi.canceled:
 		e.start(op)
 		return
@@ -81,26 +86,29 @@ func (e *endpoint) claimed(op *operation, status *xnic.Status, err error) {
 		err = xnic.ErrCanceled
 	}
 	op.multi.end = err
-	e.standDown(op)
-	e.releaseIfSpent(op)
+	e.unqueueUntagged(op)
+	e.releaseIfFinished(op)
 }
 
-func (op *operation) spent() bool { return op.multi.landing == 0 && !op.multi.turn.Linked() }
+func (op *operation) finished() bool { return op.multi.parts == 0 && !op.multi.node.Linked() }
 
-func (e *endpoint) landed(part *operation, status *xnic.Status, err error) {
+func (e *endpoint) partReceived(part *operation, status *xnic.Status, err error) {
 	op := part.multi.buffer
-	out, flags := e.describe(op.context, op.flags, status, len(part.buf), err), op.flags
+	flags := op.flags
+	out := e.describe(op.context, flags, status, len(part.buf), err)
 	out.buf = uintptr(unsafe.Pointer(unsafe.SliceData(part.buf)))
 	e.recycle(part)
-	if op.multi.landing--; op.spent() && op.multi.end == nil {
-		out.flags, flags = out.flags|C.FI_MULTI_RECV, C.FI_COMPLETION
+	op.multi.parts--
+	if op.finished() && op.multi.end == nil {
+		out.flags |= C.FI_MULTI_RECV
+		flags = C.FI_COMPLETION
 	}
 	e.rx.report(&out, flags)
-	e.releaseIfSpent(op)
+	e.releaseIfFinished(op)
 }
 
-func (e *endpoint) releaseIfSpent(op *operation) {
-	if !op.spent() {
+func (e *endpoint) releaseIfFinished(op *operation) {
+	if !op.finished() {
 		return
 	}
 	if op.multi.end != nil {
@@ -112,12 +120,12 @@ func (e *endpoint) releaseIfSpent(op *operation) {
 }
 
 func (e *endpoint) cancel(op *operation) {
-	if !op.multi.turn.Linked() || op.multi.started {
+	if !op.multi.node.Linked() || op.multi.started {
 		op.multi.canceled = true
 		op.request.Retract()
 		return
 	}
 	op.multi.end = xnic.ErrCanceled
-	e.standDown(op)
-	e.releaseIfSpent(op)
+	e.unqueueUntagged(op)
+	e.releaseIfFinished(op)
 }

@@ -17,7 +17,8 @@ import (
 
 // How libfabric's envelope travels in xnic's.
 const (
-	taggedSpace, untaggedSpace = 0, 1
+	taggedSpace   = 0
+	untaggedSpace = 1
 	// hasData, in the side data, says that its lower half is remote completion data.
 	hasData = 1 << 32
 	// Tags are XORed with this. The one that xnic reserves has all bits set, which
@@ -33,10 +34,10 @@ type role uint8
 const (
 	sending role = iota
 	receiving
-	claiming  // the next message for a multi-receive
-	landing   // such a message, in its part of the buffer
-	accessing // remote memory
-	noticing  // that a peer has written with completion data
+	claiming      // the next message for a multi-receive
+	receivingPart // such a message, in its part of the buffer
+	accessing     // remote memory
+	noticing      // that a peer has written with completion data
 )
 
 // An operation is a send or a receive that has not finished.
@@ -56,13 +57,16 @@ type operation struct {
 
 func (e *endpoint) newOperation(r role, t *C.struct_xnic_transfer) *operation {
 	op := e.pool.Get()
-	op.role, op.flags, op.context = r, uint64(t.flags), uintptr(t.context)
+	op.role = r
+	op.flags = uint64(t.flags)
+	op.context = uintptr(t.context)
 	return op
 }
 
 func (e *endpoint) recycle(op *operation) {
 	op.node.Unlink()
-	if *op = (operation{copy: op.copy, pieces: op.pieces[:0]}); cap(op.copy) > keptCopy {
+	*op = operation{copy: op.copy, pieces: op.pieces[:0]}
+	if cap(op.copy) > keptCopy {
 		op.copy = nil
 	}
 	e.pool.Put(op)
@@ -111,7 +115,8 @@ func (op *operation) gather(t *C.struct_xnic_transfer, size int) {
 		return
 	}
 	op.hold(size)
-	for i, rest := C.size_t(0), op.buf; i < t.count; i++ {
+	rest := op.buf
+	for i := range t.count {
 		rest = rest[copy(rest, bytesOf(&piecesOf(t)[i])):]
 	}
 }
@@ -134,13 +139,8 @@ func (op *operation) spread(data []byte) {
 	}
 }
 
-// progress drives the endpoint, and reports the operations that have finished.
+// progress polls the endpoint, and reports the operations that have finished.
 func (e *endpoint) progress() {
-	e.burst = 0
-	e.collect()
-}
-
-func (e *endpoint) collect() {
 	for again := e.enabled; again; {
 		n := e.xnic.Poll(e.finished[:])
 		again = n == len(e.finished)
@@ -161,8 +161,8 @@ func (e *endpoint) collect() {
 			case noticing:
 				e.noticed(op, &c.Status, c.Err)
 				again = true
-			case landing:
-				e.landed(op, &c.Status, c.Err)
+			case receivingPart:
+				e.partReceived(op, &c.Status, c.Err)
 			}
 		}
 	}
@@ -170,16 +170,20 @@ func (e *endpoint) collect() {
 
 // describe returns the entry for a message of which room bytes were wanted.
 func (e *endpoint) describe(context uintptr, flags uint64, status *xnic.Status, room int, err error) entry {
-	out := entry{completion: completion{context: context, flags: C.FI_RECV | flags&(C.FI_MSG|C.FI_TAGGED)}, source: noAddress, err: err}
+	done := completion{context: context, flags: C.FI_RECV | flags&(C.FI_MSG|C.FI_TAGGED)}
+	out := entry{completion: done, source: noAddress, err: err}
 	if flags&C.FI_TAGGED != 0 {
 		out.tag = status.Tag ^ tagMask
 	}
 	if err != nil && !errors.Is(err, xnic.ErrTruncated) {
 		return out
 	}
-	out.len, out.overflow, out.source = min(status.Len, room), max(status.Len-room, 0), e.source(status.Peer)
+	out.len = min(status.Len, room)
+	out.overflow = max(status.Len-room, 0)
+	out.source = e.source(status.Peer)
 	if status.Data&hasData != 0 {
-		out.flags, out.data = out.flags|C.FI_REMOTE_CQ_DATA, status.Data&^hasData
+		out.flags |= C.FI_REMOTE_CQ_DATA
+		out.data = status.Data &^ hasData
 	}
 	return out
 }

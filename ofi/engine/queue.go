@@ -48,13 +48,13 @@ func xnicOpenQueue(domain C.xnic_handle, out *C.xnic_handle) result {
 	return add(domain, &queue{}, out)
 }
 
-// xnicRead writes the first size bytes of each entry. It drives the endpoints even if
+// xnicRead writes the first size bytes of each entry. It polls the endpoints even if
 // entries are waiting, since that sends what was held back to share a packet.
 //
 //export xnicRead
 func xnicRead(handle C.xnic_handle, buf unsafe.Pointer, size, count C.size_t, sources *C.fi_addr_t) result {
-	q := enter[*queue](handle)
-	defer q.leave()
+	q := lock[*queue](handle)
+	defer q.unlock()
 	q.progress()
 	n := C.size_t(0)
 	for ; n < count && q.entries.Len() > 0 && q.entries.At(0).err == nil; n++ {
@@ -80,14 +80,17 @@ func xnicRead(handle C.xnic_handle, buf unsafe.Pointer, size, count C.size_t, so
 //
 //export xnicReadError
 func xnicReadError(handle C.xnic_handle, out *C.struct_fi_cq_err_entry, source *C.fi_addr_t, cause *C.struct_xnic_text) result {
-	q := enter[*queue](handle)
-	defer q.leave()
+	q := lock[*queue](handle)
+	defer q.unlock()
 	if q.entries.Len() == 0 || q.entries.At(0).err == nil {
 		return -C.FI_EAGAIN
 	}
 	e := q.entries.Pop()
 	*(*completion)(unsafe.Pointer(out)) = e.completion
-	out.olen, out.err, *source, cause.bytes[0] = C.size_t(e.overflow), errorNumber(e.err), e.source, 0
+	out.olen = C.size_t(e.overflow)
+	out.err = errorNumber(e.err)
+	*source = e.source
+	cause.bytes[0] = 0
 	if out.err != C.FI_ENOMSG && out.err != C.FI_ECANCELED && out.err != C.FI_ETRUNC {
 		explain(cause, e.err)
 	}
@@ -98,19 +101,19 @@ var errorNumbers = []struct {
 	err    error
 	number C.int
 }{
-	{errNoMessage, C.FI_ENOMSG},
-	{xnic.ErrCanceled, C.FI_ECANCELED},
-	{xnic.ErrTruncated, C.FI_ETRUNC},
-	{xnic.ErrNoKey, C.FI_ENOKEY},
-	{xnic.ErrWrongKey, C.FI_EKEYREJECTED},
-	{xnic.ErrRefused, C.FI_ECONNREFUSED},
-	{xnic.ErrPeerLost, C.FI_EHOSTUNREACH},
-	{xnic.ErrPeerClosed, C.FI_ECONNRESET},
-	{xnic.ErrAborted, C.FI_ECONNABORTED},
-	{xnic.ErrAccess, C.FI_EACCES},
-	{xnic.ErrLimit, C.FI_ENOSPC},
-	{xnic.ErrInvalid, C.FI_EINVAL},
-	{syscall.EADDRINUSE, C.FI_EADDRINUSE},
+	{err: errNoMessage, number: C.FI_ENOMSG},
+	{err: xnic.ErrCanceled, number: C.FI_ECANCELED},
+	{err: xnic.ErrTruncated, number: C.FI_ETRUNC},
+	{err: xnic.ErrNoKey, number: C.FI_ENOKEY},
+	{err: xnic.ErrWrongKey, number: C.FI_EKEYREJECTED},
+	{err: xnic.ErrRefused, number: C.FI_ECONNREFUSED},
+	{err: xnic.ErrPeerLost, number: C.FI_EHOSTUNREACH},
+	{err: xnic.ErrPeerClosed, number: C.FI_ECONNRESET},
+	{err: xnic.ErrAborted, number: C.FI_ECONNABORTED},
+	{err: xnic.ErrAccess, number: C.FI_EACCES},
+	{err: xnic.ErrLimit, number: C.FI_ENOSPC},
+	{err: xnic.ErrInvalid, number: C.FI_EINVAL},
+	{err: syscall.EADDRINUSE, number: C.FI_EADDRINUSE},
 }
 
 func errorNumber(err error) C.int {

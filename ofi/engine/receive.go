@@ -13,13 +13,13 @@ import (
 
 //export xnicReceive
 func xnicReceive(handle C.xnic_handle, t *C.struct_xnic_transfer) result {
-	e := enter[*endpoint](handle)
-	defer e.leave()
+	e := lock[*endpoint](handle)
+	defer e.unlock()
 	if !e.enabled {
 		return -C.FI_EOPBADSTATE
 	}
 	if t.flags&(C.FI_CLAIM|C.FI_PEEK) == C.FI_CLAIM {
-		return e.redeem(t)
+		return e.receiveClaimed(t)
 	}
 	match, ok := e.matchOf(t)
 	switch {
@@ -34,7 +34,7 @@ func xnicReceive(handle C.xnic_handle, t *C.struct_xnic_transfer) result {
 	}
 	op.match = match
 	if t.flags&C.FI_MULTI_RECV != 0 || t.flags&C.FI_MSG != 0 && e.untagged.Len() > 0 {
-		e.lineUp(op)
+		e.queueUntagged(op)
 	} else {
 		e.track(op, e.xnic.StartRecvMatch(match, op.buf))
 	}
@@ -44,7 +44,9 @@ func xnicReceive(handle C.xnic_handle, t *C.struct_xnic_transfer) result {
 func (e *endpoint) matchOf(t *C.struct_xnic_transfer) (m xnic.Match, ok bool) {
 	m = xnic.Match{Peer: xnic.AnyPeer, Space: untaggedSpace}
 	if t.flags&C.FI_TAGGED != 0 {
-		m.Tag, m.Ignore, m.Space = uint64((t.tag^tagMask)&^t.ignore), uint64(t.ignore), taggedSpace
+		m.Tag = uint64((t.tag ^ tagMask) &^ t.ignore)
+		m.Ignore = uint64(t.ignore)
+		m.Space = taggedSpace
 	}
 	if e.caps&C.FI_DIRECTED_RECV != 0 && t.addr != noAddress {
 		if !e.vector.has(t.addr) {
@@ -76,7 +78,8 @@ func (e *endpoint) received(op *operation, status *xnic.Status, err error) {
 
 // peek looks for a message that has arrived. It is no receive, so no counter counts it.
 func (e *endpoint) peek(t *C.struct_xnic_transfer, match xnic.Match) result {
-	keep, drop := t.flags&(C.FI_CLAIM|C.FI_DISCARD) == C.FI_CLAIM, t.flags&C.FI_DISCARD != 0
+	keep := t.flags&(C.FI_CLAIM|C.FI_DISCARD) == C.FI_CLAIM
+	drop := t.flags&C.FI_DISCARD != 0
 	if _, taken := e.claims[uintptr(t.context)]; keep && (t.context == 0 || taken) {
 		return -C.FI_EINVAL
 	}
@@ -96,8 +99,8 @@ func (e *endpoint) peek(t *C.struct_xnic_transfer, match xnic.Match) result {
 	return 0
 }
 
-// redeem receives or discards the message that a peek with the same context has claimed.
-func (e *endpoint) redeem(t *C.struct_xnic_transfer) result {
+// receiveClaimed receives or discards the message that a peek with the same context has claimed.
+func (e *endpoint) receiveClaimed(t *C.struct_xnic_transfer) result {
 	claim, ok := e.claims[uintptr(t.context)]
 	switch {
 	case !ok:
@@ -121,8 +124,8 @@ func (e *endpoint) redeem(t *C.struct_xnic_transfer) result {
 //
 //export xnicCancel
 func xnicCancel(handle C.xnic_handle, context C.uintptr_t) result {
-	e := enter[*endpoint](handle)
-	defer e.leave()
+	e := lock[*endpoint](handle)
+	defer e.unlock()
 	for op := e.receives.Front(); op != nil; op = op.node.Next() {
 		if op.context == uintptr(context) && context != 0 {
 			e.cancel(op)

@@ -24,8 +24,8 @@ type region struct {
 //
 //export xnicRegister
 func xnicRegister(domain C.xnic_handle, t *C.struct_xnic_transfer, key C.uint64_t, out *C.xnic_handle) result {
-	top := enter[*root](domain)
-	defer top.leave()
+	top := lock[*root](domain)
+	defer top.unlock()
 	d := top.domain
 	if _, ok := measure(t); !ok {
 		return -C.FI_EINVAL
@@ -33,20 +33,20 @@ func xnicRegister(domain C.xnic_handle, t *C.struct_xnic_transfer, key C.uint64_
 	if d.regions[uint64(key)] != nil {
 		return -C.FI_ENOKEY
 	}
-	r := &region{member{domain: d}, bytesOf(t.iov), uint64(key), uint64(t.flags)}
+	r := &region{member: member{domain: d}, memory: bytesOf(t.iov), key: uint64(key), access: uint64(t.flags)}
 	if d.regions == nil {
 		d.regions = map[uint64]*region{}
 	}
 	d.regions[r.key] = r
 	d.members++
 	for _, e := range d.targets {
-		r.expose(e)
+		r.register(e)
 	}
 	*out = handles.add(r)
 	return 0
 }
 
-func (r *region) expose(e *endpoint) {
+func (r *region) register(e *endpoint) {
 	var rights xnic.Rights
 	if r.access&e.caps&C.FI_REMOTE_READ != 0 {
 		rights |= xnic.RemoteRead
@@ -57,10 +57,10 @@ func (r *region) expose(e *endpoint) {
 	_ = e.xnic.RegisterKey(r.key, r.memory, rights) // fails only if no peer is to reach it this way
 }
 
-func (r *region) withdraw() {
+func (r *region) deregister() {
 	delete(r.domain.regions, r.key)
 	for _, e := range r.domain.targets {
-		_ = e.xnic.Deregister(xnic.KeyHandle(r.key)) // fails only where expose has
+		_ = e.xnic.Deregister(xnic.KeyHandle(r.key)) // fails only where register has
 	}
 }
 
@@ -71,19 +71,19 @@ func (e *endpoint) becomeTarget() {
 	}
 	e.domain.targets = append(e.domain.targets, e)
 	for _, r := range e.domain.regions {
-		r.expose(e)
+		r.register(e)
 	}
 	if e.caps&C.FI_REMOTE_WRITE != 0 {
 		e.awaitNotice(e.pool.Get())
 	}
 }
 
-// ceaseAsTarget does not wait for the close, during which a region might be freed.
-func (e *endpoint) ceaseAsTarget() {
+// stopBeingTarget does not wait for the close, during which a region might be freed.
+func (e *endpoint) stopBeingTarget() {
 	if i := slices.Index(e.domain.targets, e); i >= 0 {
 		e.domain.targets = slices.Delete(e.domain.targets, i, i+1)
 		for key := range e.domain.regions {
-			_ = e.xnic.Deregister(xnic.KeyHandle(key)) // fails only where expose has
+			_ = e.xnic.Deregister(xnic.KeyHandle(key)) // fails only where register has
 		}
 	}
 }

@@ -5,44 +5,29 @@ package main
 // #include "../engine.h"
 import "C"
 
-import (
-	"time"
-
-	"github.com/xnic-net/xnic"
-)
+import "github.com/xnic-net/xnic"
 
 const (
 	// maxCopied caps the memory of injected messages that wait to leave.
 	maxCopied = 16 << 20
 	// copyCharge is about what each of those takes besides its bytes.
 	copyCharge = 512
-
-	// A send is held back to share a packet only from the burstLength-th of a row, in
-	// which none has followed the last by more than burstGap. An MPI program that sends
-	// a little and then computes makes no call that would let it go.
-	burstLength = 4
-	burstGap    = 5 * time.Microsecond
-	// A send that is held back reads the clock only as it starts, so the gap after it
-	// includes its own time, in which it may have sent a full packet.
-	heldGap = 20 * time.Microsecond
 )
-
-var epoch = time.Now()
 
 //export xnicSend
 func xnicSend(handle C.xnic_handle, t *C.struct_xnic_transfer) result {
-	e := enter[*endpoint](handle)
-	defer e.leave()
+	e := lock[*endpoint](handle)
+	defer e.unlock()
 	size, refusal := e.admit(t)
 	if refusal != 0 {
 		return refusal
 	}
 	e.send(t, size)
-	e.pace(t)
 	return 0
 }
 
-// admit returns the size of a send or a remote access, or why it cannot start.
+// admit returns the size of a send or a remote access, or why it cannot start. It passes FI_MORE on to the
+// driver, which alone decides whether the transfer waits to share a packet.
 func (e *endpoint) admit(t *C.struct_xnic_transfer) (size int, refusal result) {
 	size, ok := measure(t)
 	switch {
@@ -56,31 +41,19 @@ func (e *endpoint) admit(t *C.struct_xnic_transfer) (size int, refusal result) {
 		e.progress()
 		return 0, -C.FI_EAGAIN
 	}
-	if e.burst > 0 {
-		now := time.Since(epoch)
-		if now > e.burstEndsAt {
-			e.burst = 0
-		}
-		e.burstEndsAt = now + heldGap
-	}
+	e.driver.BeforeSend(t.flags&C.FI_MORE != 0)
 	return size, 0
-}
-
-// pace lets what has just been started go, unless it is part of a burst.
-func (e *endpoint) pace(t *C.struct_xnic_transfer) {
-	if e.burst++; e.burst < burstLength && t.flags&C.FI_MORE == 0 {
-		e.collect()
-		e.burstEndsAt = time.Since(epoch) + burstGap
-	}
 }
 
 func (e *endpoint) send(t *C.struct_xnic_transfer, size int) {
 	to := xnic.Envelope{
-		Peer: e.contacts[t.addr].peer, Space: untaggedSpace,
+		Peer:    e.destinations[t.addr].peer,
+		Space:   untaggedSpace,
 		Confirm: t.flags&(C.FI_TRANSMIT_COMPLETE|C.FI_DELIVERY_COMPLETE) != 0,
 	}
 	if t.flags&C.FI_TAGGED != 0 {
-		to.Tag, to.Space = uint64(t.tag)^tagMask, taggedSpace
+		to.Tag = uint64(t.tag) ^ tagMask
+		to.Space = taggedSpace
 	}
 	if t.flags&C.FI_REMOTE_CQ_DATA != 0 {
 		to.Data = hasData | uint64(uint32(t.data))
@@ -92,7 +65,7 @@ func (e *endpoint) send(t *C.struct_xnic_transfer, size int) {
 	to.Peer = e.recipient(t.addr)
 	op := e.newOperation(sending, t)
 	op.gather(t, size)
-	e.sends, e.copied = e.sends+1, e.copied+op.charge()
+	e.addSend(op)
 	e.track(op, e.xnic.StartSendTo(to, op.buf))
 }
 
@@ -103,16 +76,23 @@ func (op *operation) charge() int {
 	return copyCharge + len(op.buf)
 }
 
-// settle takes a send or a remote access off the books. way is where its result goes.
-func (e *endpoint) settle(op *operation, way direction, err error) {
-	e.sends, e.copied = e.sends-1, e.copied-op.charge()
+// addSend counts a pending send or remote access against the endpoint's limits.
+func (e *endpoint) addSend(op *operation) {
+	e.sends++
+	e.copied += op.charge()
+}
+
+// removeSend undoes addSend. way is where the operation's result goes.
+func (e *endpoint) removeSend(op *operation, way direction, err error) {
+	e.sends--
+	e.copied -= op.charge()
 	if err != nil && op.flags&C.FI_INJECT != 0 && way == (direction{}) {
 		e.unsent = err
 	}
 }
 
 func (e *endpoint) sent(op *operation, err error) {
-	e.settle(op, e.tx, err)
+	e.removeSend(op, e.tx, err)
 	e.reportSend(op.context, op.flags, err)
 	e.recycle(op)
 }

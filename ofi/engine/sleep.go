@@ -11,80 +11,82 @@ import (
 	"syscall"
 )
 
-// A bell wakes the threads that sleep on a queue or a counter.
-type bell struct {
+// A doorbell wakes the threads that sleep on a queue or a counter.
+type doorbell struct {
 	armed bool
 	fd    int // an eventfd, which the C half owns
 }
 
 var eventIncrement = [8]byte{1}
 
-func (b *bell) ring() {
+func (b *doorbell) ring() {
 	if b.armed {
 		b.armed = false
 		_, _ = syscall.Write(b.fd, eventIncrement[:]) // it fails only if it is readable already
 	}
 }
 
-// xnicArm has fd made readable at the next news of a queue or counter, unless it has some now.
+// xnicArm has fd made readable at the next event of a queue or counter, unless one is waiting already.
 //
 //export xnicArm
 func xnicArm(handle C.xnic_handle, fd C.int) result {
-	o := enter[object](handle)
+	o := lock[object](handle)
 	m := o.base()
-	defer m.leave()
+	defer m.unlock()
 	m.progress()
-	news := false
+	ready := false
 	switch o := o.(type) {
 	case *queue:
-		news = o.entries.Len() > 0
+		ready = o.entries.Len() > 0
 	case *counter:
-		news, o.changed = o.changed, false
+		ready = o.changed
+		o.changed = false
 	}
-	if news {
+	if ready {
 		return -C.FI_EAGAIN
 	}
-	m.bell = bell{armed: true, fd: int(fd)}
+	m.doorbell = doorbell{armed: true, fd: int(fd)}
 	for _, e := range m.users {
-		e.attend()
+		e.startPolling()
 	}
 	return 0
 }
 
-// attend has a goroutine drive the endpoint, for as long as the program relies on that.
-func (e *endpoint) attend() {
-	if e.attended || !e.needsAttendant() {
+// startPolling has a goroutine poll the endpoint, for as long as the program relies on that.
+func (e *endpoint) startPolling() {
+	if e.polling || !e.needsPoller() {
 		return
 	}
-	if e.summons == nil {
-		e.summons = make(chan struct{}, 1)
-		go e.attendant(e.summons)
+	if e.wakePoller == nil {
+		e.wakePoller = make(chan struct{}, 1)
+		go e.poller(e.wakePoller)
 	}
-	e.attended = true
-	e.summons <- struct{}{}
+	e.polling = true
+	e.wakePoller <- struct{}{}
 }
 
-func (e *endpoint) needsAttendant() bool {
+func (e *endpoint) needsPoller() bool {
 	return e.enabled && (e.domain.automatic || slices.ContainsFunc(e.bound, func(m *member) bool { return m.armed }))
 }
 
-func (e *endpoint) attendant(summons <-chan struct{}) {
-	for range summons {
+func (e *endpoint) poller(wakePoller <-chan struct{}) {
+	for range wakePoller {
 		for needed := true; needed; {
 			err := e.xnic.WaitCompletion(context.Background())
 			e.domain.Lock()
-			e.collect()
-			needed = err == nil && e.needsAttendant()
-			e.attended = needed
-			e.leave()
+			e.progress()
+			needed = err == nil && e.needsPoller()
+			e.polling = needed
+			e.unlock()
 		}
 	}
 }
 
-// disable ends all use of the endpoint, and lets its attendant go.
+// disable ends all use of the endpoint, and ends its poller goroutine.
 func (e *endpoint) disable() {
-	if e.enabled = false; e.summons != nil {
-		close(e.summons)
-		e.summons = nil
+	e.enabled = false
+	if e.wakePoller != nil {
+		close(e.wakePoller)
+		e.wakePoller = nil
 	}
 }

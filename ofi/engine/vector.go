@@ -25,7 +25,8 @@ func fromC(a *C.struct_xnic_address) netip.AddrPort {
 }
 
 func toC(addr netip.AddrPort, out *C.struct_xnic_address) {
-	*ipOf(out), out.port = addr.Addr().As16(), C.uint16_t(addr.Port())
+	*ipOf(out) = addr.Addr().As16()
+	out.port = C.uint16_t(addr.Port())
 }
 
 func (v *vector) has(index C.fi_addr_t) bool {
@@ -41,8 +42,9 @@ func xnicOpenVector(domain C.xnic_handle, out *C.xnic_handle) result {
 //
 //export xnicInsert
 func xnicInsert(handle C.xnic_handle, address *C.struct_xnic_address) result {
-	v, addr := enter[*vector](handle), fromC(address)
-	defer v.leave()
+	addr := fromC(address)
+	v := lock[*vector](handle)
+	defer v.unlock()
 	if addr.Port() == 0 || addr.Addr().IsUnspecified() || addr.Addr().IsMulticast() {
 		return -C.FI_EADDRNOTAVAIL
 	}
@@ -53,24 +55,26 @@ func xnicInsert(handle C.xnic_handle, address *C.struct_xnic_address) result {
 		v.addrs = append(v.addrs, addr)
 	}
 	index := C.fi_addr_t(v.unused)
-	v.addrs[index], v.indices[addr] = addr, index
+	v.addrs[index] = addr
+	v.indices[addr] = index
 	for _, e := range v.users {
-		e.meet(index)
+		e.resolve(index)
 	}
 	return result(index)
 }
 
 //export xnicRemove
 func xnicRemove(handle C.xnic_handle, index C.fi_addr_t) result {
-	v := enter[*vector](handle)
-	defer v.leave()
+	v := lock[*vector](handle)
+	defer v.unlock()
 	if !v.has(index) {
 		return -C.FI_EINVAL
 	}
 	if addr := v.addrs[index]; v.indices[addr] == index {
 		delete(v.indices, addr)
 	}
-	v.addrs[index], v.unused = netip.AddrPort{}, min(v.unused, int(index))
+	v.addrs[index] = netip.AddrPort{}
+	v.unused = min(v.unused, int(index))
 	for _, e := range v.users {
 		clear(e.sources)
 	}
@@ -79,8 +83,8 @@ func xnicRemove(handle C.xnic_handle, index C.fi_addr_t) result {
 
 //export xnicLookUp
 func xnicLookUp(handle C.xnic_handle, index C.fi_addr_t, out *C.struct_xnic_address) result {
-	v := enter[*vector](handle)
-	defer v.leave()
+	v := lock[*vector](handle)
+	defer v.unlock()
 	if !v.has(index) {
 		return -C.FI_EINVAL
 	}
