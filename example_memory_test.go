@@ -11,7 +11,8 @@ import (
 func ExampleEndpoint_Register() {
 	ctx := context.Background()
 	config := xnic.Config{Addr: "127.0.0.1:0", Key: xnic.NewKey()}
-	owner, writer := must(xnic.Open(config)), must(xnic.Open(config))
+	owner := must(xnic.Open(config))
+	writer := must(xnic.Open(config))
 	defer owner.Close()
 	defer writer.Close()
 	const tag, header = 1, 8
@@ -41,7 +42,8 @@ func ExampleEndpoint_Register() {
 func ExampleEndpoint_Borrow() {
 	ctx := context.Background()
 	config := xnic.Config{Addr: "127.0.0.1:0", Key: xnic.NewKey()}
-	alice, bob := must(xnic.Open(config)), must(xnic.Open(config))
+	alice := must(xnic.Open(config))
+	bob := must(xnic.Open(config))
 	defer alice.Close()
 	defer bob.Close()
 	to := xnic.Envelope{Peer: must(alice.Connect(ctx, bob.Addr())), Tag: 7}

@@ -29,7 +29,8 @@ func ensure(err error) {
 func Example() {
 	ctx := context.Background()
 	config := xnic.Config{Addr: "127.0.0.1:0", Key: xnic.NewKey()}
-	alice, bob := must(xnic.Open(config)), must(xnic.Open(config))
+	alice := must(xnic.Open(config))
+	bob := must(xnic.Open(config))
 	defer alice.Close()
 	defer bob.Close()
 	const tag = 7
@@ -51,7 +52,8 @@ func Example() {
 
 // A server claims each request to learn its length, and answers whoever sent it.
 func Example_server() {
-	ctx, key := context.Background(), xnic.NewKey()
+	ctx := context.Background()
+	key := xnic.NewKey()
 	server := must(xnic.Open(xnic.Config{Addr: "127.0.0.1:0", Key: key, MaxPeers: 100, MaxMessageSize: 1 << 20}))
 	defer server.Close()
 	answer := func(request xnic.Status) {
@@ -76,7 +78,8 @@ func Example_server() {
 
 	client := must(xnic.Open(xnic.Config{Addr: "127.0.0.1:0", Key: key}))
 	defer client.Close()
-	peer, reply := must(client.Connect(ctx, server.Addr())), make([]byte, 64)
+	peer := must(client.Connect(ctx, server.Addr()))
+	reply := make([]byte, 64)
 	ensure(client.Send(ctx, peer, 1, []byte("hello")))
 	status := must(client.Recv(ctx, peer, 1, reply))
 	fmt.Printf("%s\n", reply[:status.Len])
@@ -91,7 +94,8 @@ func Example_server() {
 func Example_deadline() {
 	ctx := context.Background()
 	config := xnic.Config{Addr: "127.0.0.1:0", Key: xnic.NewKey()}
-	client, server := must(xnic.Open(config)), must(xnic.Open(config))
+	client := must(xnic.Open(config))
+	server := must(xnic.Open(config))
 	defer client.Close()
 	defer server.Close()
 	peer := must(client.Connect(ctx, server.Addr()))
@@ -161,7 +165,9 @@ func Example_halo() {
 	var group sync.WaitGroup
 	for rank, e := range ranks {
 		group.Go(func() {
-			row, left, right := rows[rank], neighbour(e, rank-1), neighbour(e, rank+1)
+			row := rows[rank]
+			left := neighbour(e, rank-1)
+			right := neighbour(e, rank+1)
 			ensure(xnic.WaitAll(ctx,
 				e.StartRecv(left, 0, xnic.Bytes(row[0:1])), e.StartRecv(right, 0, xnic.Bytes(row[3:4])),
 				e.StartSend(left, 0, xnic.Bytes(row[1:2])), e.StartSend(right, 0, xnic.Bytes(row[2:3])),

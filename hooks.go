@@ -2,12 +2,9 @@ package xnic
 
 import (
 	"context"
-	"net/netip"
 	"time"
 
-	"github.com/xnic-net/xnic/internal/address"
 	"github.com/xnic-net/xnic/internal/hooks"
-	"github.com/xnic-net/xnic/internal/host"
 	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/pmi"
 )
@@ -23,12 +20,4 @@ func init() {
 		return hooks.Timeouts{Peer: channels.PeerTimeout, Dial: channels.DialTimeout}
 	}
 	hooks.CloseTimeout = func(job any) time.Duration { return job.(*Job).retireAfter }
-	hooks.OpenAmong = func(addrs []netip.AddrPort) (string, error) {
-		r, err := openHost(&Config{Device: DeviceUDP}, addrs, host.NoRank)
-		if err != nil {
-			return "", err
-		}
-		return r.Device.Info().Addr.String(), r.Close()
-	}
-	hooks.DPDKAddress = address.OfHost
 }

@@ -19,7 +19,8 @@ type Operator[T Number] func(to, a, b []T)
 
 // Sum is an Operator.
 func Sum[T Number](to, a, b []T) {
-	a, b = a[:len(to)], b[:len(to)]
+	a = a[:len(to)]
+	b = b[:len(to)]
 	for i := range to {
 		to[i] = a[i] + b[i]
 	}
@@ -27,7 +28,8 @@ func Sum[T Number](to, a, b []T) {
 
 // Product is an Operator.
 func Product[T Number](to, a, b []T) {
-	a, b = a[:len(to)], b[:len(to)]
+	a = a[:len(to)]
+	b = b[:len(to)]
 	for i := range to {
 		to[i] = a[i] * b[i]
 	}
@@ -35,7 +37,8 @@ func Product[T Number](to, a, b []T) {
 
 // Min is an Operator. As with the built-in function, a NaN wins.
 func Min[T Real](to, a, b []T) {
-	a, b = a[:len(to)], b[:len(to)]
+	a = a[:len(to)]
+	b = b[:len(to)]
 	for i := range to {
 		to[i] = min(a[i], b[i])
 	}
@@ -43,7 +46,8 @@ func Min[T Real](to, a, b []T) {
 
 // Max is an Operator. As with the built-in function, a NaN wins.
 func Max[T Real](to, a, b []T) {
-	a, b = a[:len(to)], b[:len(to)]
+	a = a[:len(to)]
+	b = b[:len(to)]
 	for i := range to {
 		to[i] = max(a[i], b[i])
 	}

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package examples_test runs the examples that are jobs. Each checks its own results.
 package examples_test
 

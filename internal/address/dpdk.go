@@ -17,12 +17,12 @@ const dpdkAddrVariable = "XNIC_DPDK_ADDR"
 func OfDPDKPort() (netip.Addr, error) {
 	own, _ := os.Hostname() // If it fails, the error below still names the host.
 	short, _, _ := strings.Cut(own, ".")
-	return OfHost(os.Getenv(dpdkAddrVariable), bootstrap.HostName(), own, short)
+	return ofHost(os.Getenv(dpdkAddrVariable), bootstrap.HostName(), own, short)
 }
 
-// OfHost reads one address, or a list of host=address. A launcher gives every host
+// ofHost reads one address, or a list of host=address. A launcher gives every host
 // the same environment, so each picks the entry for the first of its names that has one.
-func OfHost(text string, names ...string) (netip.Addr, error) {
+func ofHost(text string, names ...string) (netip.Addr, error) {
 	entries := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	addrs := map[string]netip.Addr{}
 	for _, entry := range entries {

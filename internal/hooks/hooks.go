@@ -6,7 +6,6 @@ package hooks
 
 import (
 	"context"
-	"net/netip"
 	"time"
 
 	"github.com/xnic-net/xnic/internal/progress"
@@ -27,8 +26,4 @@ var (
 	EndpointTimeouts func(endpoint any) Timeouts
 	// CloseTimeout returns how long the Close of an *xnic.Job waits before it retires the rank.
 	CloseTimeout func(job any) time.Duration
-	// OpenAmong opens and closes the UDP device for a name with the given addresses, and returns the one that it took.
-	OpenAmong func(addrs []netip.AddrPort) (string, error)
-	// DPDKAddress parses a value of XNIC_DPDK_ADDR for a host with the given names.
-	DPDKAddress func(text string, names ...string) (netip.Addr, error)
 )

@@ -1,13 +1,10 @@
-//go:build linux && !portable
-
-package apitest
+package address
 
 import (
 	"errors"
 	"testing"
 
-	"github.com/xnic-net/xnic"
-	"github.com/xnic-net/xnic/internal/hooks"
+	"github.com/xnic-net/xnic/proto/msg"
 )
 
 func TestEachHostFindsItsDPDKAddress(t *testing.T) {
@@ -23,8 +20,8 @@ func TestEachHostFindsItsDPDKAddress(t *testing.T) {
 		"b=10.0.0.1,b=10.0.0.2":        "",
 		"b=10.0.0.2:7400":              "",
 	} {
-		addr, err := hooks.DPDKAddress(text, "b.example", "b")
-		if want == "" && !errors.Is(err, xnic.ErrInvalid) || want != "" && (err != nil || addr.String() != want) {
+		addr, err := ofHost(text, "b.example", "b")
+		if want == "" && !errors.Is(err, msg.ErrInvalid) || want != "" && (err != nil || addr.String() != want) {
 			t.Errorf("%q gives %v and %v; want %q", text, addr, err, want)
 		}
 	}
@@ -33,7 +30,7 @@ func TestEachHostFindsItsDPDKAddress(t *testing.T) {
 func FuzzDPDKAddress(f *testing.F) {
 	f.Add("a=10.0.0.1, b=fd00::2")
 	f.Fuzz(func(t *testing.T, text string) {
-		if addr, err := hooks.DPDKAddress(text, "b"); addr.IsValid() == (err != nil) {
+		if addr, err := ofHost(text, "b"); addr.IsValid() == (err != nil) {
 			t.Errorf("it gives %v and %v", addr, err)
 		}
 	})
