@@ -1,33 +1,83 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/xnic-net/xnic/internal/tool/bench"
-	"github.com/xnic-net/xnic/pmi"
+	"github.com/xnic-net/xnic/internal/tool/chart"
 )
 
-const benchWorker = "bench-worker"
+// A study is a command that runs a bench.Study and prints its report.
+type study struct {
+	name, short, long, example string
 
-type benchOptions struct {
-	bench.Config
-	listen, connect string
-	json            bool
-	save            string
+	run    bench.Study
+	config bench.Config // the flags' defaults; without a Duration, there are no flags for the endpoint
+	sizes  string       // the help of --sizes, if the study has that flag
+	flags  func(*pflag.FlagSet, *bench.Config)
+	hidden []string // flags that the study refuses
+
+	printer
+}
+
+func (s *study) command() *cobra.Command {
+	cmd := &cobra.Command{Use: s.name, Short: s.short, Long: s.long, Example: s.example, Args: cobra.NoArgs}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		_, err := s.measure(cmd)
+		return err
+	}
+	f := cmd.Flags()
+	c := &s.config
+	s.addFlags(f)
+	f.IntVar(&c.Rounds, "rounds", c.Rounds, "how many rounds to take the medians of")
+	if c.Duration > 0 {
+		f.DurationVar(&c.Duration, "duration", c.Duration, "time for each measurement in a round")
+		f.StringVar((*string)(&c.Device), "device", "", "auto, xdp, node, udp or dpdk (default XNIC_DEVICE, else auto)")
+		f.StringVar((*string)(&c.Protection), "protection", "", "sealed or trusted (default XNIC_PROTECTION, else sealed)")
+		f.StringVar((*string)(&c.Attach), "attach", "", "where the XDP program runs: native or generic (default XNIC_ATTACH, else auto)")
+		f.StringVar(&c.Profiles, "cpuprofile", "", "write a CPU profile of each process into `DIR`")
+		f.Lookup("cpuprofile").Hidden = true
+	}
+	if s.sizes != "" {
+		f.Var(&c.Sizes, "sizes", s.sizes)
+	}
+	if s.flags != nil {
+		s.flags(f, c)
+	}
+	for _, name := range s.hidden {
+		f.Lookup(name).Hidden = true
+	}
+	return cmd
+}
+
+// measure runs the study and prints its report. A server has none, and in a job only rank 0 has one.
+func (s *study) measure(cmd *cobra.Command) (fmt.Stringer, error) {
+	cfg := s.config
+	cfg.Progress = cmd.ErrOrStderr()
+	if cfg.Rounds < 1 || cmd.Flags().Changed("duration") && cfg.Duration <= 0 {
+		return nil, errors.New("a benchmark needs a size, a round and a duration above zero")
+	}
+	report, err := bench.Run(cmd.Context(), cfg, s.run)
+	if err != nil || report == nil {
+		return nil, err
+	}
+	return report, s.print(cmd, report)
 }
 
 func benchCommand() *cobra.Command {
-	o := benchOptions{Config: bench.Config{Sizes: bench.Sizes{8, 64, 1 << 10, 8 << 10, 64 << 10, 1 << 20}}}
-	cmd := &cobra.Command{
-		Use:   "bench",
-		Short: "Measure latency, message rate and bandwidth",
-		Long: `Bench measures half a round trip of blocking sends and receives, and the rate of a
+	s := study{
+		name:  "bench",
+		short: "Measure latency, message rate and bandwidth",
+		long: `Bench measures half a round trip of blocking sends and receives, and the rate of a
 stream in windows of 64 messages (fewer above 64 KiB), at each of several sizes.
 
 By itself it builds two hosts out of network namespaces, gives each a CPU, and runs xnic
@@ -43,98 +93,66 @@ rank on another host, or else rank 1 through shared memory. It needs no key.
 
 The subcommands but draw are studies. All but shm build a lab of their own, and need root;
 collectives also runs as a job.`,
-		Example: `  sudo xnic bench
+		example: `  sudo xnic bench
   sudo xnic bench --sizes 8,1M --rounds 9 --json
   xnic run -n 2 --hosts a,b xnic bench
   sudo XNIC_KEY_FILE=key xnic bench --listen 10.0.0.1:7400
   sudo XNIC_KEY_FILE=key xnic bench --connect 10.0.0.1:7400`,
-		Args: cobra.NoArgs,
-		RunE: o.run,
+		run:    bench.Default,
+		sizes:  sizesHelp,
+		config: bench.Config{Rounds: 5, Duration: 75 * time.Millisecond, Sizes: usualSizes},
 	}
-	flags := cmd.Flags()
-	flags.StringVar(&o.listen, "listen", "", "serve clients at `ADDR`, an address of this host and a port")
-	flags.StringVar(&o.connect, "connect", "", "measure against the server at `ADDR`")
-	flags.Var(&o.Sizes, "sizes", "message sizes, in bytes or with K or M")
-	o.commonFlags(cmd, 5, 75*time.Millisecond)
-	flags.StringVar(&o.Profiles, "cpuprofile", "", "write a CPU profile of each process into `DIR`")
-	flags.Lookup("cpuprofile").Hidden = true
+	cmd := s.command()
+	cmd.Flags().StringVar(&s.config.Addr, "listen", "", "serve clients at `ADDR`, an address of this host and a port")
+	cmd.Flags().StringVar(&s.config.Addr, "connect", "", "measure against the server at `ADDR`")
 	for _, clientFlag := range []string{"connect", "sizes", "rounds", "duration", "json", "save"} {
 		cmd.MarkFlagsMutuallyExclusive("listen", clientFlag)
 	}
-	cmd.AddCommand(capCommand(), collectivesCommand(), dpdkStudyCommand(), pinCommand(), incastCommand(), launchCommand(), lossCommand(),
-		mpiCommand(), nodeStudyCommand(), overlapCommand(), scaleCommand(), shmCommand(), sizesCommand(), drawCommand())
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
+		if cmd.Flags().Changed("listen") {
+			s.run = bench.Listen
+		} else if cmd.Flags().Changed("connect") {
+			s.run = bench.Connect
+		}
+	}
+	for _, sub := range studies {
+		cmd.AddCommand(sub.command())
+	}
+	cmd.AddCommand(drawCommand())
+	cmd.AddCommand(internalCommand(bench.PinCommand, 2, func(_ context.Context, args []string) error { return bench.Pin(args[0], args[1:]) }))
+	cmd.AddCommand(internalCommand(bench.RankCommand, 1, func(ctx context.Context, args []string) error {
+		return bench.LaunchRank(ctx, args[0], os.Stdout)
+	}))
 	return cmd
 }
 
-func (o *benchOptions) commonFlags(cmd *cobra.Command, rounds int, duration time.Duration) {
-	flags := cmd.Flags()
-	flags.IntVar(&o.Rounds, "rounds", rounds, "how many rounds to take the medians of")
-	flags.DurationVar(&o.Duration, "duration", duration, "time for each measurement in a round")
-	flags.StringVar((*string)(&o.Device), "device", "", "auto, xdp, node, udp or dpdk (default XNIC_DEVICE, else auto)")
-	flags.StringVar((*string)(&o.Protection), "protection", "", "sealed or trusted (default XNIC_PROTECTION, else sealed)")
-	flags.StringVar((*string)(&o.Attach), "attach", "", "where the XDP program runs: native or generic (default XNIC_ATTACH, else auto)")
-	o.outputFlags(cmd)
+func benchWorker(ctx context.Context, _ []string) error {
+	signal.Reset() // A spinning baseline does not look at the context.
+	return bench.Work(ctx, os.Stdin, os.Stdout)
 }
 
-func (o *benchOptions) outputFlags(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&o.json, "json", false, "print the results as JSON")
-	cmd.Flags().StringVar(&o.save, "save", "", "also write the results to `FILE`, as JSON")
-}
-
-func (o *benchOptions) run(cmd *cobra.Command, _ []string) error {
-	o.Progress = cmd.ErrOrStderr()
-	if cmd.Flags().Changed("listen") {
-		return bench.Listen(cmd.Context(), o.Config, o.listen)
-	}
-	if pmi.Launched() && !cmd.Flags().Changed("connect") {
-		report, err := bench.Job(cmd.Context(), o.Config)
-		if err != nil || report == nil {
-			return err
-		}
-		return o.print(cmd, report)
-	}
-	report, err := o.measure(cmd)
-	if err != nil {
-		return err
-	}
-	return o.print(cmd, report)
-}
-
-func (o *benchOptions) print(cmd *cobra.Command, report fmt.Stringer) error {
-	encoded, err := json.MarshalIndent(report, "", "  ")
-	if err != nil {
-		return err
-	}
-	encoded = append(encoded, '\n')
-	if o.json {
-		_, err = cmd.OutOrStdout().Write(encoded)
-	} else {
-		_, err = fmt.Fprint(cmd.OutOrStdout(), report)
-	}
-	if err != nil || o.save == "" {
-		return err
-	}
-	return os.WriteFile(o.save, encoded, 0o666)
-}
-
-func (o *benchOptions) measure(cmd *cobra.Command) (bench.Report, error) {
-	if cmd.Flags().Changed("connect") {
-		return bench.Connect(cmd.Context(), o.Config, o.connect)
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return bench.Report{}, err
-	}
-	return bench.Local(cmd.Context(), o.Config, []string{self, benchWorker})
-}
-
-func benchWorkerCommand() *cobra.Command {
+func drawCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:    benchWorker,
-		Hidden: true,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			signal.Reset() // A spinning baseline looks at no context.
-			return bench.Work(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
+		Use:   "draw FILE DIR",
+		Short: "Draw the results of bench sizes",
+		Long: `Draw reads the JSON of xnic bench sizes from FILE. It writes latency.svg and bandwidth.svg
+into DIR, and prints the main figures as a table in Markdown.`,
+		Example: `  sudo xnic bench sizes --save sizes.json && xnic bench draw sizes.json .`,
+		Args:    cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			text, err := os.ReadFile(args[0])
+			if err != nil {
+				return err
+			}
+			var report bench.SizesReport
+			if err := json.Unmarshal(text, &report); err != nil {
+				return fmt.Errorf("read %s: %w", args[0], err)
+			}
+			if err := chart.Sizes(args[1], &report); err != nil {
+				return fmt.Errorf("draw %s: %w", args[0], err)
+			}
+			_, err = fmt.Fprint(cmd.OutOrStdout(), report.Markdown())
+			return err
 		},
 	}
 }

@@ -120,7 +120,7 @@ func TestServerOutlivesItsClients(t *testing.T) {
 func workers() (found []string) {
 	names, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, name := range names {
-		if line, _ := os.ReadFile(name); string(line) == binary+"\x00"+benchWorker+"\x00" {
+		if line, _ := os.ReadFile(name); string(line) == binary+"\x00"+bench.WorkerCommand+"\x00" {
 			found = append(found, filepath.Dir(name))
 		}
 	}

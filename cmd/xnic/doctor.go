@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -17,7 +16,7 @@ import (
 
 type doctorOptions struct {
 	cluster.Config
-	json bool
+	printer
 }
 
 func doctorCommand() *cobra.Command {
@@ -96,14 +95,8 @@ func (o *doctorOptions) checkCluster(cmd *cobra.Command) error {
 	return o.conclude(cmd, report, report.Level)
 }
 
-func (o *doctorOptions) conclude(cmd *cobra.Command, report fmt.Stringer, level doctor.Level) (err error) {
-	if o.json {
-		encoder := json.NewEncoder(cmd.OutOrStdout())
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(report)
-	} else {
-		_, err = fmt.Fprint(cmd.OutOrStdout(), report)
-	}
+func (o *doctorOptions) conclude(cmd *cobra.Command, report fmt.Stringer, level doctor.Level) error {
+	err := o.print(cmd, report)
 	if status := level.ExitStatus(); err == nil && status != 0 {
 		return exitStatus(status)
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -14,21 +13,20 @@ import (
 
 	"github.com/xnic-net/xnic/internal/model"
 	"github.com/xnic-net/xnic/internal/tool/bench"
-	"github.com/xnic-net/xnic/internal/tool/model/chart"
+	"github.com/xnic-net/xnic/internal/tool/chart"
 	"github.com/xnic-net/xnic/pmi"
 )
 
 type fitOptions struct {
-	benchOptions
+	study
 	output, plot, base string
 }
 
 func modelFitCommand() *cobra.Command {
-	var o fitOptions
-	cmd := &cobra.Command{
-		Use:   "fit",
-		Short: "Measure a pair of endpoints, and make a profile",
-		Long: `Fit measures messages of 8 B to 4 MiB between two endpoints, and reports LogGP's
+	o := fitOptions{study: study{
+		name:  "fit",
+		short: "Measure a pair of endpoints, and make a profile",
+		long: `Fit measures messages of 8 B to 4 MiB between two endpoints, and reports LogGP's
 parameters. A third of the sizes are left out of the fit, to test it.
 
 As a job it measures between rank 0 and the first rank on another host, or else rank 1,
@@ -36,35 +34,41 @@ and rank 0 writes the files. By itself it builds two hosts out of network namesp
 without root, runs two processes on this host.
 
 Name the profile in XNIC_PROFILE to have it set the eager limit and pick algorithms.`,
-		Example: `  xnic run -n 2 --hosts a,b xnic model fit -o cluster.json --plot fit.svg
+		example: `  xnic run -n 2 --hosts a,b xnic model fit -o cluster.json --plot fit.svg
   xnic run -n 2 xnic model fit --base cluster.json -o cluster.json`,
-		Args: cobra.NoArgs,
-		RunE: o.run,
-	}
-	o.commonFlags(cmd, 7, 10*time.Millisecond)
+		run:    bench.Fit,
+		config: bench.Config{Rounds: 7, Duration: 10 * time.Millisecond},
+	}}
+	cmd := o.command()
+	cmd.RunE = o.fit
 	cmd.Flags().StringVarP(&o.output, "output", "o", "", "save the profile in `FILE`")
 	cmd.Flags().StringVar(&o.plot, "plot", "", "plot measured against predicted times in `FILE`, as SVG")
 	cmd.Flags().StringVar(&o.base, "base", "", "take the path that is not measured, network or shared memory, from the profile in `FILE`")
 	return cmd
 }
 
-func (o *fitOptions) run(cmd *cobra.Command, _ []string) error {
-	o.Progress = cmd.ErrOrStderr()
-	// It may name the file that is about to be made, and must not sway what is measured.
+func (o *fitOptions) fit(cmd *cobra.Command, _ []string) error {
+	// The variable may name the file that is about to be made, and must not affect the measurement.
 	if err := os.Unsetenv(profileVariable); err != nil {
 		return err
 	}
 	if err := o.checkFiles(); err != nil {
 		return err
 	}
-	report, err := o.measure(cmd)
-	if err != nil || report == nil {
+	measured, err := o.measure(cmd)
+	report, ok := measured.(*bench.FitReport)
+	if !ok {
 		return err
 	}
-	return errors.Join(o.print(cmd, report), o.save(report), o.draw(report))
+	err = errors.Join(err, o.saveProfile(cmd, report))
+	if o.plot != "" {
+		err = errors.Join(err, chart.Fit(o.plot, report.Fit))
+	}
+	return err
 }
 
-// checkFiles spares a measurement that could not be saved. The files are on rank 0's host alone.
+// checkFiles fails before the measurement if its results could not be saved.
+// The files exist only on rank 0's host.
 func (o *fitOptions) checkFiles() error {
 	if pmi.Launched() && cmp.Or(os.Getenv("PMI_RANK"), os.Getenv("PMI_ID")) != "0" {
 		return nil
@@ -84,20 +88,9 @@ func (o *fitOptions) checkFiles() error {
 	return err
 }
 
-func (o *fitOptions) measure(cmd *cobra.Command) (*bench.FitReport, error) {
-	if pmi.Launched() {
-		return bench.FitJob(cmd.Context(), o.Config)
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	return bench.FitLocal(cmd.Context(), o.Config, []string{self, benchWorker})
-}
-
-func (o *fitOptions) save(report *bench.FitReport) (err error) {
+func (o *fitOptions) saveProfile(cmd *cobra.Command, report *bench.FitReport) (err error) {
 	if o.output == "" {
-		fmt.Fprintln(o.Progress, "no profile was saved: -o names a file for it")
+		cmd.PrintErrln("no profile was saved: -o names a file for it")
 		return nil
 	}
 	var base *model.Profile
@@ -112,18 +105,7 @@ func (o *fitOptions) save(report *bench.FitReport) (err error) {
 		err = os.WriteFile(o.output, text, 0o666)
 	}
 	if err == nil {
-		fmt.Fprintf(o.Progress, "saved %s, with an eager limit of %d B\n", o.output, profile.EagerLimit)
+		cmd.PrintErrf("saved %s, with an eager limit of %d B\n", o.output, profile.EagerLimit)
 	}
 	return err
-}
-
-func (o *fitOptions) draw(report *bench.FitReport) error {
-	if o.plot == "" {
-		return nil
-	}
-	var svg bytes.Buffer
-	if err := chart.Write(&svg, report.Fit); err != nil {
-		return err
-	}
-	return os.WriteFile(o.plot, svg.Bytes(), 0o666)
 }

@@ -17,7 +17,8 @@ import (
 const profileVariable = "XNIC_PROFILE"
 
 type predictOptions struct {
-	benchOptions
+	printer
+	sizes    bench.Sizes
 	question model.Question
 	profile  string
 	gigabits float64
@@ -25,8 +26,7 @@ type predictOptions struct {
 }
 
 func modelPredictCommand() *cobra.Command {
-	var o predictOptions
-	o.Sizes = bench.Sizes{64 << 10}
+	o := predictOptions{sizes: bench.Sizes{64 << 10}}
 	cmd := &cobra.Command{
 		Use:   "predict OPERATION",
 		Short: "Predict how long a collective takes by each algorithm",
@@ -40,7 +40,7 @@ taken to keep up with its links, and its switches never to block.`,
 	flags := cmd.Flags()
 	flags.IntVar(&o.question.Hosts, "hosts", 2, "how many hosts")
 	flags.IntVar(&o.question.RanksPerHost, "per-host", 1, "how many ranks on each")
-	flags.Var(&o.Sizes, "size", "the `size` of a rank's block, or of what is broadcast or reduced, in bytes or with K or M")
+	flags.Var(&o.sizes, "size", "the `size` of a rank's block, or of what is broadcast or reduced, in bytes or with K or M")
 	flags.StringVar(&o.profile, "profile", "", "the profile's `FILE` (default "+profileVariable+")")
 	flags.Float64Var(&o.gigabits, "gbits", 0, "the rate of each host's link in Gbit/s (default the profile's)")
 	flags.DurationVar(&o.latency, "latency", 0, "the network's latency, L (default the profile's)")
@@ -52,7 +52,8 @@ func (o *predictOptions) run(cmd *cobra.Command, args []string) (err error) {
 	if o.question.Operation, err = plan.ParseOperation(args[0]); err != nil {
 		return err
 	}
-	if o.question.Size = o.Sizes[0]; len(o.Sizes) > 1 {
+	o.question.Size = o.sizes[0]
+	if len(o.sizes) > 1 {
 		return errors.New("--size takes one size")
 	}
 	profile := model.Assumed()
@@ -73,7 +74,8 @@ func (o *predictOptions) run(cmd *cobra.Command, args []string) (err error) {
 
 // vary gives the profile the network that the flags describe.
 func (o *predictOptions) vary(cmd *cobra.Command, profile *model.Profile) error {
-	rate, latency := cmd.Flags().Changed("gbits"), cmd.Flags().Changed("latency")
+	rate := cmd.Flags().Changed("gbits")
+	latency := cmd.Flags().Changed("latency")
 	if !rate && !latency {
 		return nil
 	}

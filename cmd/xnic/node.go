@@ -60,14 +60,16 @@ func (o *nodeOptions) choosePort() (err error) {
 		if o.dpdkArgs+o.gateway != "" {
 			return errors.New("--dpdk-args and --gateway describe a DPDK port; give its address with --dpdk")
 		}
-		if o.Interface = cmp.Or(o.Interface, os.Getenv("XNIC_IFACE")); o.Interface == "" {
+		o.Interface = cmp.Or(o.Interface, os.Getenv("XNIC_IFACE"))
+		if o.Interface == "" {
 			return errors.New("name the interface to serve with --iface; ip -brief address lists them")
 		}
 		return nil
 	}
 	o.DPDK.Args = strings.Fields(cmp.Or(o.dpdkArgs, os.Getenv("XNIC_DPDK_ARGS")))
 	gateway := cmp.Or(o.gateway, os.Getenv("XNIC_GATEWAY"))
-	if o.DPDK.Gateway, err = netip.ParsePrefix(gateway); err != nil && gateway != "" {
+	o.DPDK.Gateway, err = netip.ParsePrefix(gateway)
+	if err != nil && gateway != "" {
 		return fmt.Errorf("--gateway (or XNIC_GATEWAY) is %q and must be a router's address and the length of the link's prefix, as in 10.0.0.254/24", gateway)
 	}
 	return nil

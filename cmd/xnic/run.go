@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/xnic-net/xnic/internal/node/service"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 	"github.com/xnic-net/xnic/pmi/hosts"
 	"github.com/xnic-net/xnic/pmi/launch"
 )
@@ -84,7 +85,9 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return withRunUsage(errors.New("no program to run"))
 	}
-	o.Args, o.Stdout, o.Stderr = args, os.Stdout, os.Stderr
+	o.Args = args
+	o.Stdout = os.Stdout
+	o.Stderr = os.Stderr
 	if err := o.parse(cmd); err != nil {
 		return err
 	}
@@ -132,7 +135,8 @@ func (o *runOptions) parse(cmd *cobra.Command) (err error) {
 		return err
 	}
 	words := shellwords.NewParser()
-	if o.RemoteShell, err = words.Parse(o.rsh); err != nil || words.Position >= 0 {
+	o.RemoteShell, err = words.Parse(o.rsh)
+	if err != nil || words.Position >= 0 {
 		return fmt.Errorf("--rsh %q is not a plain command with balanced quotes", o.rsh)
 	}
 	o.Hosts, err = o.findHosts(cmd)
@@ -177,15 +181,31 @@ func catchSignals() chan os.Signal {
 	return signals
 }
 
-func runAgentCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:    launch.AgentCommand,
-		Hidden: true,
-		Args:   cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			var manager service.Job
-			err := launch.Agent(cmd.Context(), os.Stdin, os.Stdout, manager.Provide)
-			return errors.Join(err, manager.Close())
-		},
+func runAgent(ctx context.Context, _ []string) error {
+	var manager service.Job
+	err := launch.Agent(ctx, os.Stdin, os.Stdout, manager.Provide)
+	return errors.Join(err, manager.Close())
+}
+
+// openLab builds the hosts of --lab, and points the job at them.
+func (o *runOptions) openLab() (*lab.Lab, error) {
+	if o.labHosts < 1 || o.labQueues < 1 {
+		return nil, errors.New("--lab and --lab-queues must be above zero")
 	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	l, err := lab.New(lab.Config{Hosts: o.labHosts, Queues: o.labQueues})
+	if errors.Is(err, os.ErrPermission) {
+		return nil, fmt.Errorf("--lab needs root, so run it with sudo: %w", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, host := range l.Hosts {
+		o.Hosts = append(o.Hosts, hosts.Host{Name: host.Addr.String()})
+	}
+	o.RemoteShell = l.RemoteShell(self)
+	return l, nil
 }

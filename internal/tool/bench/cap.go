@@ -1,9 +1,8 @@
 package bench
 
 import (
-	"context"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/xnic-net/xnic"
 	"github.com/xnic-net/xnic/internal/tool/lab"
@@ -29,62 +28,56 @@ type SendRate struct {
 	Demoted     float64 `json:"demoted_share"` // of the messages, to rendezvous
 }
 
-// Cap measures blocking sends beside windows of non-blocking ones, under each cap, to a
+// Cap compares blocking sends with windows of non-blocking ones, under each cap, to a
 // receiver that posts no receive ahead.
-func Cap(ctx context.Context, cfg Config, caps Sizes, worker []string) (CapReport, error) {
-	s, err := newStudy(cfg, worker, lab.Config{})
+func Cap(h *Harness) (fmt.Stringer, error) {
+	if err := h.openLab(lab.Config{}); err != nil {
+		return nil, err
+	}
+	rounds, err := alternateWorkers[[]CapRow](h, collect(h.Caps, func(limit int) contender {
+		return contender{Name: Contender("cap " + FormatSize(limit)), Workload: "cap", MaxUnexpected: limit}
+	})...)
 	if err != nil {
-		return CapReport{}, err
+		return nil, err
 	}
-	defer s.Close()
-	var variants []variant
-	for _, limit := range caps {
-		variants = append(variants, s.pair("cap "+formatSize(limit), job{Trial: capTrial, MaxUnexpected: limit}))
-	}
-	results, err := s.run(ctx, variants...)
-	if err != nil {
-		return CapReport{}, err
-	}
-	report := CapReport{Conditions: s.conditions}
-	for i, size := range cfg.Sizes {
-		for v, rounds := range results {
-			blocking := medianRate(rounds, func(r result) SendRate { return r.Cap[i].Blocking })
-			windowed := medianRate(rounds, func(r result) SendRate { return r.Cap[i].Windowed })
-			report.Rows = append(report.Rows, CapRow{size, caps[v], blocking, windowed})
+	r := CapReport{Conditions: h.conditions}
+	for i := range h.Sizes {
+		for _, ofCap := range rounds {
+			r.Rows = append(r.Rows, summarize(ofCap)[i])
 		}
 	}
-	return report, nil
+	return r, nil
 }
 
-func medianRate(rounds []result, of func(result) SendRate) SendRate {
-	return SendRate{
-		MessageRate: middle(column(rounds, func(r result) float64 { return of(r).MessageRate })),
-		Demoted:     middle(column(rounds, func(r result) float64 { return of(r).Demoted })),
+func measureCap(w *worker) (any, error) {
+	var rows []CapRow
+	t := w.sessions[0]
+	sent := func(s xnic.Stats) uint64 {
+		return s.Messages.ShortSent + s.Messages.EagerSent + s.Messages.RendezvousSent
 	}
-}
-
-func (w *worker) measureCap(c *client, t *endpointTransport) (rows []CapRow, err error) {
 	for _, size := range w.Sizes {
-		var rates [2]SendRate
-		for _, i := range rotation(w.Round, len(rates)) {
-			c.transport = unposted{endpointTransport: t, blocking: i == 0}
-			if rates[i], err = sendRate(c, t.endpoint, size); err != nil {
+		row := CapRow{Size: size, Cap: w.MaxUnexpected}
+		rates := []*SendRate{&row.Blocking, &row.Windowed}
+		if w.Round%2 == 1 {
+			slices.Reverse(rates)
+		}
+		for _, rate := range rates {
+			w.conn.transport = unposted{endpointTransport: t, blocking: rate == &row.Blocking}
+			var f Figures
+			before := t.endpoint.Stats()
+			if err := w.conn.stream(size, &f); err != nil {
 				return nil, err
 			}
+			after := t.endpoint.Stats()
+			rate.MessageRate = f.MessageRate
+			rate.Demoted = ratio(float64(after.Messages.Demoted-before.Messages.Demoted), float64(sent(after)-sent(before)))
 		}
-		rows = append(rows, CapRow{size, w.MaxUnexpected, rates[0], rates[1]})
+		rows = append(rows, row)
 	}
 	return rows, nil
 }
 
-func sendRate(c *client, e *xnic.Endpoint, size int) (SendRate, error) {
-	var f Figures
-	before := e.Stats().Messages
-	err := c.stream(size, &f)
-	after := e.Stats().Messages
-	sent := after.ShortSent + after.EagerSent + after.RendezvousSent - before.ShortSent - before.EagerSent - before.RendezvousSent
-	return SendRate{f.MessageRate, ratio(float64(after.Demoted-before.Demoted), float64(sent))}, err
-}
+func serveUnposted(w *worker) error { return serve(unposted{endpointTransport: w.sessions[0]}) }
 
 // An unposted transport streams to a receiver that takes one message at a time, so
 // that only xnic's credits hold the sender back.
@@ -114,16 +107,15 @@ func (u unposted) receiveStream(window [][]byte, times int) error {
 
 // String returns the report as a table.
 func (r CapReport) String() string {
-	const format = "%8s %8s  %9s %8s  %9s %8s  %8s\n"
-	var b strings.Builder
-	b.WriteString("Two hosts on a veth pair. The receiver calls Recv, and posts nothing ahead.\n\n")
-	fmt.Fprintf(&b, "%17s  %18s  %18s  %8s\n", "", "Send", "StartSend windows", "windows")
-	fmt.Fprintf(&b, format, "size", "cap", "kmsg/s", "demoted", "kmsg/s", "demoted", "÷ Send")
+	t := table{format: "%8s %8s  %9s %8s  %9s %8s  %8s"}
+	t.printf("Two hosts on a veth pair. The receiver calls Recv, and posts nothing ahead.\n\n")
+	t.printf("%17s  %18s  %18s  %8s\n", "", "Send", "StartSend windows", "windows")
+	t.row("size", "cap", "kmsg/s", "demoted", "kmsg/s", "demoted", "÷ Send")
 	for _, row := range r.Rows {
-		fmt.Fprintf(&b, format, formatSize(row.Size), formatSize(row.Cap),
-			number(row.Blocking.MessageRate/1e3, ""), percent(row.Blocking.Demoted),
-			number(row.Windowed.MessageRate/1e3, ""), percent(row.Windowed.Demoted),
-			number(ratio(row.Windowed.MessageRate, row.Blocking.MessageRate), "×"))
+		b := row.Blocking
+		w := row.Windowed
+		t.row(FormatSize(row.Size), FormatSize(row.Cap), b.MessageRate/1e3, percent(b.Demoted), w.MessageRate/1e3, percent(w.Demoted),
+			factor(ratio(w.MessageRate, b.MessageRate)))
 	}
-	return b.String() + r.footer()
+	return t.String() + r.footer()
 }

@@ -5,29 +5,29 @@ import (
 	"testing"
 )
 
-// heat has the same figures in two rounds of three. Each pair is a latency and a rate.
-func heat(c Contender, pairs ...[2]float64) sweepHeat {
+// medians summarizes three rounds, two of which have the given figures. Each pair is a latency and a rate.
+func medians(pairs ...[2]float64) []Figures {
 	var usual, odd []Figures
 	for _, p := range pairs {
-		usual, odd = append(usual, Figures{P50: p[0], MessageRate: p[1], Bandwidth: 1e6 * p[1]}), append(odd, Figures{P50: 999, MessageRate: 1, Bandwidth: 1})
+		usual = append(usual, Figures{P50: p[0], MessageRate: p[1], Bandwidth: 1e6 * p[1]})
+		odd = append(odd, Figures{P50: 999, MessageRate: 1, Bandwidth: 1})
 	}
-	return sweepHeat{Contender: c, rounds: [][]Figures{usual, odd, usual}}
+	return summarize([][]Figures{usual, odd, usual})
 }
 
-func TestSizesReportJudgesTheWorstSizeAgainstTheBestBaseline(t *testing.T) {
-	r := SizesReport{Versions: map[Contender]string{UCXTCP: "1.2"}}
-	r.summarize([]int{8, 512, 2 << 10, 1 << 20}, []sweepHeat{
-		heat(Trusted, [2]float64{4, 3000}, [2]float64{8, 50}, [2]float64{30, 20}, [2]float64{200, 30}),
-		heat(RawXDP, [2]float64{2, 10}, [2]float64{3, 10}, [2]float64{4, 10}, [2]float64{900, 10}),
-		heat(RawXDP, [2]float64{4, 20}, [2]float64{3, 20}, [2]float64{4, 20}, [2]float64{800, 5}),
-		heat(UCXTCP, [2]float64{8, 100}, [2]float64{10, 50}, [2]float64{10, 50}, [2]float64{200, 40}),
-	})
+func TestSizesReportChecksTheWorstSizeAgainstTheBestBaseline(t *testing.T) {
+	r := SizesReport{Sizes: []int{8, 512, 2 << 10, 1 << 20}, Versions: map[Contender]string{UCXTCP: "1.2"}}
+	r.add(Trusted, medians([2]float64{4, 3000}, [2]float64{8, 50}, [2]float64{30, 20}, [2]float64{200, 30}))
+	r.add(RawXDP, medians([2]float64{2, 10}, [2]float64{3, 10}, [2]float64{4, 10}, [2]float64{900, 10}))
+	r.add(RawXDP, medians([2]float64{4, 20}, [2]float64{3, 20}, [2]float64{4, 20}, [2]float64{800, 5}))
+	r.add(UCXTCP, medians([2]float64{8, 100}, [2]float64{10, 50}, [2]float64{10, 50}, [2]float64{200, 40}))
+	r.Goals = r.checkGoals()
 	want := []Goal{
-		{Trusted, aims[0].name, 2, 8, 1.15, false, false},
-		{Trusted, aims[1].name, 30, 8, 25, true, true},
-		{Trusted, aims[2].name, 1.25, 512, 1.5, true, false},
-		{Trusted, aims[3].name, 3, 2 << 10, 2, false, false},
-		{Trusted, aims[4].name, 0.75, 1 << 20, 0.6, true, true},
+		{Contender: Trusted, Name: targets[0].name, Worst: 2, Size: 8, Bound: 1.15, AtLeast: false, Met: false},
+		{Contender: Trusted, Name: targets[1].name, Worst: 30, Size: 8, Bound: 25, AtLeast: true, Met: true},
+		{Contender: Trusted, Name: targets[2].name, Worst: 1.25, Size: 512, Bound: 1.5, AtLeast: true, Met: false},
+		{Contender: Trusted, Name: targets[3].name, Worst: 3, Size: 2 << 10, Bound: 2, AtLeast: false, Met: false},
+		{Contender: Trusted, Name: targets[4].name, Worst: 0.75, Size: 1 << 20, Bound: 0.6, AtLeast: true, Met: true},
 	}
 	if !slices.Equal(r.Goals, want) {
 		t.Errorf("the goals are\n%v, want\n%v", r.Goals, want)

@@ -1,26 +1,17 @@
 package bench
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
 	"path/filepath"
-	"strings"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 
 	"github.com/xnic-net/xnic"
 	"github.com/xnic-net/xnic/internal/tool/lab"
-)
-
-// The contenders of the DPDK study.
-const (
-	OwnXDP       Contender = "xdp"
-	DriverXDP    Contender = "net_af_xdp"
-	MemifSealed  Contender = "sealed"
-	MemifTrusted Contender = "trusted"
 )
 
 // A DPDKReport shows what DPDK costs on a veth pair, and what the protocol can do with no
@@ -35,139 +26,80 @@ type DPDKReport struct {
 	Memif  []Row  `json:"net_memif"`
 }
 
-// DPDK compares DPDK's AF_XDP driver with xnic's own device, and sweeps cfg.Sizes over memif.
-func DPDK(ctx context.Context, cfg Config, worker []string) (r DPDKReport, err error) {
-	if cfg.Device != "" || cfg.Attach != "" || cfg.Protection != "" {
-		return r, errors.New("this benchmark picks the devices, the attach mode and the protection itself")
+// DPDK compares DPDK's AF_XDP driver with xnic's own device, and sweeps the sizes over memif.
+func DPDK(h *Harness) (fmt.Stringer, error) {
+	if h.Device != "" || h.Attach != "" || h.Protection != "" {
+		return nil, errors.New("this benchmark picks the devices, the attach mode and the protection itself")
 	}
-	if err := cfg.validate(); err != nil {
-		return r, err
+	h.Device = xnic.DeviceDPDK
+	h.Protection = xnic.Sealed
+	// The driver runs first, and xnic's device then takes the same attach mode. Busy polling is
+	// off, since it costs a system call for each empty poll and gains nothing on veth.
+	veth, err := alternate(h, []contender{
+		{Name: DriverXDP, DPDKPort: "net_af_xdp0,busy_budget=0,iface=" + lab.Interface, config: Config{Sizes: Sizes{pingSize}}},
+		{Name: OwnXDP, config: Config{Sizes: Sizes{pingSize}, Device: xnic.DeviceXDP}},
+	}, h.sweepDPDK)
+	if err != nil {
+		return nil, err
 	}
-	if r.CPUs, err = twoCPUs(); err != nil {
-		return r, err
+	onMemif := []contender{{Name: MemifSealed}, {Name: MemifTrusted, config: Config{Protection: xnic.Trusted}}}
+	memif, err := alternate(h, onMemif, h.sweepDPDK)
+	if err != nil {
+		return nil, err
 	}
-	r.Rounds = cfg.Rounds
-	contenders, all := []Contender{DriverXDP, OwnXDP, MemifSealed, MemifTrusted}, sweeps{}
-	for round := range cfg.Rounds {
-		for turn := range contenders {
-			// Each pair swaps from round to round. The driver is first of all, and sets the attach mode.
-			if err := r.heat(ctx, cfg, worker, contenders[turn^(round%2)], round, all); err != nil {
-				return r, err
-			}
-		}
+	var ratios []Ratios
+	for round := range h.Rounds {
+		ratios = append(ratios, ratiosOf(veth[0][round][0], veth[1][round][0]))
 	}
-	r.summarize(all, cfg.Sizes)
-	return r, nil
+	return DPDKReport{
+		Conditions: h.conditions, Attach: h.attach, Driver: summarize(veth[0])[0], Own: summarize(veth[1])[0],
+		Ratios: summarize(ratios), Memif: sweepRows(h.Sizes, onMemif, memif),
+	}, nil
 }
 
-// heat has a lab to itself, so that no program that a driver leaves attached meets the next.
-func (r *DPDKReport) heat(ctx context.Context, cfg Config, worker []string, c Contender, round int, all sweeps) error {
-	fmt.Fprintf(cfg.Progress, "round %d of %d: %s\n", round+1, cfg.Rounds, c)
-	l, err := newLab(lab.Config{})
+// sweepDPDK opens a new lab, because a driver may leave its XDP program attached.
+func (h *Harness) sweepDPDK(c contender) ([]Figures, error) {
+	if err := errors.Join(h.openLab(lab.Config{}), h.needTempDir()); err != nil {
+		return nil, err
+	}
+	if c.Name == OwnXDP {
+		c.config.Attach = h.attach
+	} else {
+		// A port needs an address that its host's kernel lacks, or the kernel would answer too.
+		h.client.addr = netip.AddrPortFrom(netip.MustParseAddr("10.79.0.1"), labPort)
+		h.server.addr = netip.AddrPortFrom(netip.MustParseAddr("10.79.0.2"), labPort)
+		// The ends of memif are on two hosts, or xnic would use shared memory. So its socket is a file.
+		socket := filepath.Join(h.tempDir.path, fmt.Sprint(c.Name, h.round))
+		c.DPDKPort = cmp.Or(c.DPDKPort, "net_memif0,socket-abstract=no,socket="+socket)
+	}
+	r, err := runWorkers[[]Figures](h, c)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer l.Close()
-	s, err := newScratch()
-	if err != nil {
-		return err
-	}
-	defer s.remove()
-	j := job{Config: cfg, Contender: c, Round: round, Key: xnic.NewKey(), Port: filepath.Join(s.dir, "memif")}
-	j.Device, j.Protection = xnic.DeviceDPDK, xnic.Sealed
-	client, server := portSeat(l.Hosts[0], 1, r.CPUs[0]), portSeat(l.Hosts[1], 2, r.CPUs[1])
-	switch c {
-	case OwnXDP:
-		j.Device, j.Attach, j.Sizes = xnic.DeviceXDP, r.Attach, Sizes{pingSize}
-		client, server = labSeat(l.Hosts[0], r.CPUs[0]), labSeat(l.Hosts[1], r.CPUs[1])
-	case DriverXDP:
-		j.Port, j.Sizes = client.iface, Sizes{pingSize}
-	case MemifTrusted:
-		j.Protection = xnic.Trusted
-	}
-	result, err := runWorkers(ctx, worker, j, client, server)
-	if err == nil {
-		err = r.note(c, result)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", c, err)
-	}
-	all[c] = append(all[c], result.Figures)
-	return nil
+	return r.Value, checkDPDKRun(c.Name, r, h.attach)
 }
 
-// portSeat has an address that the host's kernel does not, or that would answer too.
-func portSeat(h *lab.Host, n byte, cpu int) seat {
-	s := labSeat(h, cpu)
-	s.addr = netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, 79, 0, n}), labPort)
-	return s
-}
-
-// note checks that a heat measured what it was meant to.
-func (r *DPDKReport) note(c Contender, heat result) error {
-	for _, t := range []Traffic{heat.Traffic.Client, heat.Traffic.Server} {
+// checkDPDKRun checks that a run used the intended device and attach mode.
+func checkDPDKRun(c Contender, r result[[]Figures], attach xnic.Attach) error {
+	for _, t := range []Traffic{r.Traffic.Client, r.Traffic.Server} {
 		if c == OwnXDP && !t.mostly(t.XDP) || c != OwnXDP && !t.mostly(t.DPDK) {
 			return fmt.Errorf("the device did not carry the data: an end counted %s", t)
 		}
 	}
-	r.Traffic.Client.add(heat.Traffic.Client)
-	r.Traffic.Server.add(heat.Traffic.Server)
-	switch {
-	case c != OwnXDP && c != DriverXDP:
-	case r.Attach == "":
-		r.Attach, r.Endpoint = heat.Attach, heat.Endpoint
-	case r.Attach != heat.Attach:
-		return fmt.Errorf("it attached in %s mode, and the heats before it in %s mode", heat.Attach, r.Attach)
+	if (c == OwnXDP || c == DriverXDP) && r.Attach != attach {
+		return fmt.Errorf("it attached in %s mode, and the runs before it in %s mode", r.Attach, attach)
 	}
 	return nil
 }
 
-func (r *DPDKReport) summarize(all sweeps, sizes Sizes) {
-	r.Own, r.Driver = medians(all[OwnXDP], 0), medians(all[DriverXDP], 0)
-	var p50, p99, rate []float64
-	for round, sweep := range all[DriverXDP] {
-		driver, own := sweep[0], all[OwnXDP][round][0]
-		p50, p99 = append(p50, ratio(driver.P50, own.P50)), append(p99, ratio(driver.P99, own.P99))
-		rate = append(rate, ratio(driver.MessageRate, own.MessageRate))
-	}
-	r.Ratios = Ratios{median(p50), median(p99), median(rate)}
-	for i, size := range sizes {
-		for _, c := range []Contender{MemifSealed, MemifTrusted} {
-			r.Memif = append(r.Memif, Row{Size: size, Contender: c, Figures: medians(all[c], i)})
-		}
-	}
-}
-
-// String returns the report as two tables.
-func (r DPDKReport) String() string {
-	const format = "%8s  %-10s %7s %7s  %8s %7s\n"
-	var b strings.Builder
-	table := func(title string, rows ...Row) {
-		fmt.Fprintf(&b, "%s\n\n%36s  %16s\n"+format, title, "half round trip, µs", "stream", "size", "", "p50", "p99", "kmsg/s", "MB/s")
-		for _, row := range rows {
-			fmt.Fprintf(&b, format, formatSize(row.Size), row.Contender, number(row.P50, ""), number(row.P99, ""),
-				number(row.MessageRate/1e3, ""), number(row.Bandwidth/1e6, ""))
-		}
-	}
-	table(fmt.Sprintf("Two hosts on a veth pair, sealed: xnic's own device and DPDK's driver, both attached in %s mode.", r.Attach),
-		Row{Size: pingSize, Contender: OwnXDP, Figures: r.Own}, Row{Size: pingSize, Contender: DriverXDP, Figures: r.Driver})
-	fmt.Fprintf(&b, "%8s  %-10s %7s %7s  %8s\n", "", "ratio", number(r.Ratios.P50, "×"), number(r.Ratios.P99, "×"), number(r.Ratios.Throughput, "×"))
-	table("\nTwo processes on net_memif, with no kernel between them.", r.Memif...)
-	return b.String() + r.footer()
-}
-
-// dpdkArgs names a worker's port, if it has one.
-func (j job) dpdkArgs() []string {
-	var port string
-	switch j.Contender {
-	case DriverXDP:
-		// Busy polling costs a system call for each empty poll, and veth gains nothing by it.
-		port = "net_af_xdp0,busy_budget=0,iface=" + j.Port
-	case MemifSealed, MemifTrusted:
-		// The ends are on two hosts, or xnic would share memory itself. So the socket is a file.
-		port = "net_memif0,socket-abstract=no,socket=" + j.Port + ",role=" + j.role()
-	default:
+// dpdkArgs names the worker's port, if it has one.
+func (t *task) dpdkArgs() []string {
+	port := t.DPDKPort
+	if port == "" {
 		return nil
+	}
+	if t.Name != DriverXDP {
+		port += ",role=" + t.role()
 	}
 	return []string{"--no-pci", "--no-huge", "--vdev", port}
 }
@@ -185,4 +117,22 @@ func attachMode(iface string) (xnic.Attach, error) {
 		return xnic.AttachGeneric, nil
 	}
 	return xnic.AttachNative, nil
+}
+
+// String returns the report as two tables.
+func (r DPDKReport) String() string {
+	t := table{format: "%8s  %-10s %7s %7s  %8s %7s"}
+	section := func(rows ...Row) {
+		t.printf("\n%36s  %16s\n", "half round trip, µs", "stream")
+		t.row("size", "", "p50", "p99", "kmsg/s", "MB/s")
+		for _, row := range rows {
+			t.row(FormatSize(row.Size), row.Contender, row.P50, row.P99, row.MessageRate/1e3, row.Bandwidth/1e6)
+		}
+	}
+	t.printf("Two hosts on a veth pair, sealed: xnic's own device and DPDK's driver, both attached in %s mode.\n", r.Attach)
+	section(Row{Size: pingSize, Contender: OwnXDP, Figures: r.Own}, Row{Size: pingSize, Contender: DriverXDP, Figures: r.Driver})
+	t.row("", "ratio", factor(r.Ratios.P50), factor(r.Ratios.P99), factor(r.Ratios.Throughput))
+	t.printf("\nTwo processes on net_memif, with no kernel between them.\n")
+	section(r.Memif...)
+	return t.String() + r.footer()
 }

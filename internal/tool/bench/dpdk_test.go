@@ -15,10 +15,8 @@ import (
 	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
-const workerArgument = "worker"
-
 func TestMain(m *testing.M) {
-	if len(os.Args) != 2 || os.Args[1] != workerArgument {
+	if len(os.Args) != 2 || os.Args[1] != WorkerCommand {
 		m.Run()
 	} else if err := Work(context.Background(), os.Stdin, os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -29,11 +27,13 @@ func TestMain(m *testing.M) {
 func TestDPDK(t *testing.T) {
 	labtest.NeedRoot(t)
 	cfg := Config{Sizes: Sizes{8, 1 << 20}, Rounds: 1, Duration: 10 * time.Millisecond, Progress: io.Discard}
-	r, err := DPDK(t.Context(), cfg, []string{os.Args[0], workerArgument})
+	report, err := Run(t.Context(), cfg, DPDK)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if r.Attach == "" || r.Ratios.P50 != r.Driver.P50/r.Own.P50 || r.Ratios.Throughput != r.Driver.MessageRate/r.Own.MessageRate || len(r.Memif) != 4 {
+	r := report.(DPDKReport)
+	ratiosMatch := r.Ratios.P50 == r.Driver.P50/r.Own.P50 && r.Ratios.Throughput == r.Driver.MessageRate/r.Own.MessageRate
+	if r.Attach == "" || !ratiosMatch || len(r.Memif) != 4 {
 		t.Errorf("the report is %+v", r)
 	}
 	for _, row := range r.Memif {
@@ -46,19 +46,16 @@ func TestDPDK(t *testing.T) {
 	}
 }
 
-func TestDPDKRefusesAnUnfairHeat(t *testing.T) {
-	xdp, shared := Traffic{XDP: 100}, Traffic{DPDK: 5, Shared: 100}
-	for complaint, c := range map[string]struct {
-		contender Contender
-		heat      result
-	}{
-		"by shared memory": {MemifSealed, result{Traffic: Ends{Traffic{DPDK: 100}, shared}}},
-		"by AF_XDP":        {DriverXDP, result{Traffic: Ends{xdp, xdp}, Attach: xnic.AttachNative}},
-		"in generic mode":  {OwnXDP, result{Traffic: Ends{xdp, xdp}, Attach: xnic.AttachGeneric}},
+func TestDPDKRefusesAnUnfairRun(t *testing.T) {
+	xdp := Ends{Client: Traffic{XDP: 100}, Server: Traffic{XDP: 100}}
+	shared := Ends{Client: Traffic{DPDK: 100}, Server: Traffic{DPDK: 5, Shared: 100}}
+	for want, err := range map[string]error{
+		"by shared memory": checkDPDKRun(MemifSealed, result[[]Figures]{Traffic: shared}, xnic.AttachNative),
+		"by AF_XDP":        checkDPDKRun(DriverXDP, result[[]Figures]{Traffic: xdp, Attach: xnic.AttachNative}, xnic.AttachNative),
+		"in generic mode":  checkDPDKRun(OwnXDP, result[[]Figures]{Traffic: xdp, Attach: xnic.AttachGeneric}, xnic.AttachNative),
 	} {
-		r := DPDKReport{Attach: xnic.AttachNative}
-		if err := r.note(c.contender, c.heat); err == nil || !strings.Contains(err.Error(), complaint) {
-			t.Errorf("want %q, got %v", complaint, err)
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want %q, got %v", want, err)
 		}
 	}
 }

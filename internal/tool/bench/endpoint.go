@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ const (
 	helloTag uint64 = iota + 1 // a client asks for its turn, and the server grants it
 	dataTag
 	readyTag // a stream's first receives are posted, or it is complete
-	bulkTag  // the load of a trial, beside its orders
+	bulkTag  // a workload's bulk traffic, beside its commands
 )
 
 // An endpointTransport is xnic as any program would use it.
@@ -28,17 +29,13 @@ type endpointTransport struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 
-	requests [mostWindowsPosted][windowMessages]xnic.Request
+	requests [maxWindowsPosted][windowMessages]xnic.Request
 	spare    []byte // for all but one of the windows that are posted
 	ready    [1]byte
 }
 
-func (c Config) endpoint(addr string) xnic.Config {
-	return xnic.Config{Addr: addr, Device: c.Device, Protection: c.Protection, Attach: c.Attach}
-}
-
-// greet connects to a server, and waits until that is free.
-func greet(ctx context.Context, e *xnic.Endpoint, addr string) (*endpointTransport, error) {
+// dial connects to a server, and waits until the server accepts the session.
+func dial(ctx context.Context, e *xnic.Endpoint, addr string) (*endpointTransport, error) {
 	peer, err := e.Connect(ctx, addr)
 	if err != nil {
 		return nil, err
@@ -52,12 +49,12 @@ func greet(ctx context.Context, e *xnic.Endpoint, addr string) (*endpointTranspo
 	return newEndpointTransport(ctx, e, peer), nil
 }
 
-// admit waits for the next client that is still there.
-func admit(ctx context.Context, e *xnic.Endpoint) (*endpointTransport, error) {
+// accept waits for the next client that is still alive.
+func accept(ctx context.Context, e *xnic.Endpoint) (*endpointTransport, error) {
 	for {
 		status, err := e.Recv(ctx, xnic.AnyPeer, helloTag, nil)
 		if errors.Is(err, xnic.ErrTruncated) {
-			continue // not a client of ours
+			continue // The sender is not a benchmark client.
 		}
 		if err != nil {
 			return nil, err
@@ -74,28 +71,21 @@ func newEndpointTransport(ctx context.Context, e *xnic.Endpoint, peer int) *endp
 	return t
 }
 
-// Close ends the session, and leaves the endpoint open.
-func (t *endpointTransport) Close() error {
-	t.cancel()
-	return nil
-}
-
 // evict drops the peer of a failed session, so that its messages hold no memory and
 // the endpoint's Close does not wait for it.
 func (t *endpointTransport) evict() { _ = t.endpoint.Evict(t.peer) }
 
-func (t *endpointTransport) allow(limit time.Duration) {
+func (t *endpointTransport) setTimeout(limit time.Duration) {
 	t.cancel()
 	t.ctx, t.cancel = context.WithTimeout(t.session, limit)
 }
 
-func (t *endpointTransport) traffic() Traffic { return trafficOf(t.endpoint).since(t.before) }
-
-func trafficOf(e *xnic.Endpoint) Traffic { return trafficIn(e.Stats()) }
+func (t *endpointTransport) traffic() Traffic { return trafficIn(t.endpoint.Stats()).since(t.before) }
 
 func trafficIn(s xnic.Stats) Traffic {
 	t := datagrams(s.Device, s.Link)
-	t.Shared, t.Node = s.Shared.Sent+s.Shared.Received, s.Node.Sent+s.Node.Received
+	t.Shared = s.Shared.Sent + s.Shared.Received
+	t.Node = s.Node.Sent + s.Node.Received
 	return t
 }
 
@@ -132,4 +122,81 @@ func discard(requests ...xnic.Request) {
 		r.Cancel()
 		_, _, _ = r.Test() // Collecting the result frees the request.
 	}
+}
+
+// A receiver keeps two windows posted. Where those are less than postedBytes it keeps
+// more, since one packet then brings a whole window.
+const (
+	postedBytes      = 128 << 10
+	maxWindowsPosted = 16
+)
+
+// sendStream waits for no reply until the end, like the baselines.
+func (t *endpointTransport) sendStream(window [][]byte, times int) error {
+	if err := t.awaitReady(); err != nil {
+		return err
+	}
+	if err := t.sendWindows(window, times); err != nil {
+		return err
+	}
+	return t.awaitReady()
+}
+
+// sendWindows starts each window before it waits for the one before, so the link never drains.
+func (t *endpointTransport) sendWindows(window [][]byte, times int) error {
+	for turn := range times + 1 {
+		if turn < times {
+			for i, message := range window {
+				t.requests[turn%2][i] = t.endpoint.StartSend(t.peer, dataTag, message)
+			}
+		}
+		if turn > 0 {
+			if err := xnic.WaitAll(t.ctx, t.requests[(turn-1)%2][:len(window)]...); err != nil {
+				return t.abandon(err)
+			}
+		}
+	}
+	return nil
+}
+
+// receiveStream counts windows down, so that the last lands in the caller's.
+func (t *endpointTransport) receiveStream(window [][]byte, times int) error {
+	size := len(window[0])
+	span := size * len(window)
+	depth := min(max(postedBytes/span, 2), maxWindowsPosted)
+	if need := (depth - 1) * span; len(t.spare) < need {
+		t.spare = bytes.Repeat([]byte{1}, need) // Filling it takes the page faults now.
+	}
+	post := func(left int) {
+		slot := left % depth
+		for i, buffer := range window {
+			if slot > 0 {
+				buffer = t.spare[(slot-1)*span+i*size:][:size]
+			}
+			t.requests[slot][i] = t.endpoint.StartRecv(t.peer, dataTag, buffer)
+		}
+	}
+	for left := times - 1; left >= max(times-depth, 0); left-- {
+		post(left)
+	}
+	if err := t.sayReady(); err != nil {
+		return t.abandon(err)
+	}
+	for left := times - 1; left >= 0; left-- {
+		if err := xnic.WaitAll(t.ctx, t.requests[left%depth][:len(window)]...); err != nil {
+			return t.abandon(err)
+		}
+		if left >= depth {
+			post(left - depth)
+		}
+	}
+	return t.sayReady()
+}
+
+// abandon cancels all requests after a failure, which releases their buffers.
+func (t *endpointTransport) abandon(err error) error {
+	for i := range t.requests {
+		discard(t.requests[i][:]...)
+	}
+	return err
 }

@@ -1,7 +1,5 @@
 package bench
 
-import "fmt"
-
 // A Goal is a bound that the project sets on the ratio of xnic to a baseline.
 type Goal struct {
 	Contender Contender `json:"contender"`
@@ -13,33 +11,36 @@ type Goal struct {
 	Met       bool      `json:"met"`
 }
 
-// An aim is a Goal before it is measured, for sealed and trusted.
-type aim struct {
+// A target defines a Goal, with one bound for sealed xnic and one for trusted.
+type target struct {
 	name            string
 	baseline        Contender
-	from, to        int
+	from, to        int // sizes
 	ratio           func(ours, theirs Figures) float64
 	atLeast         bool
 	sealed, trusted float64
 }
 
-func slowness(ours, theirs Figures) float64   { return ratio(ours.P50, theirs.P50) }
-func quickness(ours, theirs Figures) float64  { return ratio(theirs.P50, ours.P50) }
+func slowdown(ours, theirs Figures) float64   { return ratio(ours.P50, theirs.P50) }
+func speedup(ours, theirs Figures) float64    { return ratio(theirs.P50, ours.P50) }
 func throughput(ours, theirs Figures) float64 { return ratio(ours.MessageRate, theirs.MessageRate) }
 
-var aims = []aim{
-	{"8 B latency ÷ raw AF_XDP's", RawXDP, 8, 8, slowness, false, 1.25, 1.15},
-	{"8 B message rate ÷ UCX's", UCXTCP, 8, 8, throughput, true, 20, 25},
-	{"latency up to 1 KiB, times better than UCX's", UCXTCP, 1, 1 << 10, quickness, true, 1.3, 1.5},
-	{"latency from 2 KiB to 4 MiB ÷ UCX's", UCXTCP, 2 << 10, 4 << 20, slowness, false, 3.5, 2},
-	{"1 MiB bandwidth ÷ UCX's", UCXTCP, 1 << 20, 1 << 20, throughput, true, 0.3, 0.6},
+var targets = []target{
+	{name: "8 B latency ÷ raw AF_XDP's", baseline: RawXDP, from: 8, to: 8, ratio: slowdown, sealed: 1.25, trusted: 1.15},
+	{name: "8 B message rate ÷ UCX's", baseline: UCXTCP, from: 8, to: 8, ratio: throughput, atLeast: true, sealed: 20, trusted: 25},
+	{name: "latency up to 1 KiB, times better than UCX's", baseline: UCXTCP, from: 1, to: 1 << 10,
+		ratio: speedup, atLeast: true, sealed: 1.3, trusted: 1.5},
+	{name: "latency from 2 KiB to 4 MiB ÷ UCX's", baseline: UCXTCP, from: 2 << 10, to: 4 << 20,
+		ratio: slowdown, sealed: 3.5, trusted: 2},
+	{name: "1 MiB bandwidth ÷ UCX's", baseline: UCXTCP, from: 1 << 20, to: 1 << 20,
+		ratio: throughput, atLeast: true, sealed: 0.3, trusted: 0.6},
 }
 
-// judge returns the goals for which the comparison has figures.
-func (r *SizesReport) judge() (goals []Goal) {
+// checkGoals returns the goals for which the comparison has figures.
+func (r *SizesReport) checkGoals() (goals []Goal) {
 	for _, c := range []Contender{Sealed, Trusted} {
-		for _, a := range aims {
-			if g := a.judge(c, r); g.Size > 0 {
+		for _, t := range targets {
+			if g := t.check(c, r); g.Size > 0 {
 				goals = append(goals, g)
 			}
 		}
@@ -47,36 +48,23 @@ func (r *SizesReport) judge() (goals []Goal) {
 	return goals
 }
 
-func (a aim) judge(c Contender, r *SizesReport) Goal {
-	g := Goal{Contender: c, Name: a.name, Bound: a.sealed, AtLeast: a.atLeast}
+func (t target) check(c Contender, r *SizesReport) Goal {
+	g := Goal{Contender: c, Name: t.name, Bound: t.sealed, AtLeast: t.atLeast}
 	if c == Trusted {
-		g.Bound = a.trusted
+		g.Bound = t.trusted
 	}
-	worse := func(x, y float64) bool { return a.atLeast && x < y || !a.atLeast && x > y }
-	ours, theirs := r.curve(c), r.curve(a.baseline)
+	worse := func(x, y float64) bool { return t.atLeast && x < y || !t.atLeast && x > y }
+	ours := r.curve(c)
+	theirs := r.curve(t.baseline)
 	for i, size := range r.Sizes {
-		if ours == nil || theirs == nil || size < a.from || size > a.to {
+		if ours == nil || theirs == nil || size < t.from || size > t.to {
 			continue
 		}
-		if x := a.ratio(ours[i], theirs[i]); g.Size == 0 || worse(x, g.Worst) {
-			g.Worst, g.Size = x, size
+		if x := t.ratio(ours[i], theirs[i]); g.Size == 0 || worse(x, g.Worst) {
+			g.Worst = x
+			g.Size = size
 		}
 	}
 	g.Met = !worse(g.Worst, g.Bound)
 	return g
-}
-
-func (g Goal) line() string {
-	relation := "≤"
-	if g.AtLeast {
-		relation = "≥"
-	}
-	return fmt.Sprintf("%-12s  %-48s %7s %9s  %s %-4g  %s\n", g.Contender, g.Name, number(g.Worst, "×"), formatSize(g.Size), relation, g.Bound, verdict(g.Met))
-}
-
-func verdict(met bool) string {
-	if met {
-		return "met"
-	}
-	return "MISSED"
 }

@@ -1,15 +1,13 @@
 package bench
 
 import (
-	"context"
 	"fmt"
-	"strings"
 
 	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
-// leastLoss stands for none. At zero the bridge would have no rule to run, and the
-// rule's cost would be counted as the cost of loss.
+// leastLoss replaces a loss of zero. At zero the bridge would run no rule, and the cost of the
+// rule would be counted as the cost of loss.
 const leastLoss = 1e-6
 
 // A LossReport shows what random loss costs.
@@ -30,67 +28,52 @@ type LossRow struct {
 	StreamTraffic Traffic    `json:"stream_traffic"`
 }
 
-// Loss measures a ping-pong, and a stream of the first of cfg.Sizes, across a bridge that
-// drops a fraction of the packets, and across the same bridge when it drops next to none.
-func Loss(ctx context.Context, cfg Config, fraction float64, worker []string) (LossReport, error) {
+// Loss measures a ping-pong and a stream across a bridge that drops a share of the packets,
+// and across the same bridge when it drops almost none.
+func Loss(h *Harness) (fmt.Stringer, error) {
+	fraction := h.LossPercent / 100
 	if !(fraction >= leastLoss && fraction <= 0.5) {
-		return LossReport{}, fmt.Errorf("the loss must be from %.4g%% to 50%%", 100*leastLoss)
+		return nil, fmt.Errorf("the loss must be from %.4g%% to 50%%", 100*leastLoss)
 	}
-	s, err := newStudy(cfg, worker, lab.Config{Bridge: true})
+	if err := h.openLab(lab.Config{Bridge: true}); err != nil {
+		return nil, err
+	}
+	at := func(loss float64) contender {
+		name := Contender(fmt.Sprintf("%.4g%% loss", 100*loss))
+		return contender{Name: name, Workload: "loss", prepare: func() error { return h.lab.SetLoss(loss) }}
+	}
+	rounds, err := alternateWorkers[LossRow](h, at(leastLoss), at(fraction))
 	if err != nil {
-		return LossReport{}, err
+		return nil, err
 	}
-	defer s.Close()
-	at := func(loss float64) variant {
-		v := s.pair(fmt.Sprintf("%.4g%% loss", 100*loss), job{Trial: lossTrial})
-		v.prepare = func() error { return s.SetLoss(loss) }
-		return v
-	}
-	results, err := s.run(ctx, at(leastLoss), at(fraction))
-	if err != nil {
-		return LossReport{}, err
-	}
-	clean, lossy := lossRow(leastLoss, results[0]), lossRow(fraction, results[1])
-	return LossReport{s.conditions, cfg.Sizes[0], clean, lossy, ratio(lossy.Bandwidth, clean.Bandwidth)}, nil
+	r := LossReport{Conditions: h.conditions, Size: h.Sizes[0], Clean: summarize(rounds[0]), Lossy: summarize(rounds[1])}
+	r.Clean.Loss = leastLoss
+	r.Lossy.Loss = fraction
+	r.Kept = ratio(r.Lossy.Bandwidth, r.Clean.Bandwidth)
+	return r, nil
 }
 
-func lossRow(loss float64, rounds []result) LossRow {
-	row := LossRow{
-		Loss:       loss,
-		RoundTrips: medianTrips(rounds, func(r result) RoundTrips { return r.Loss.RoundTrips }),
-		Bandwidth:  middle(column(rounds, func(r result) float64 { return r.Loss.Bandwidth })),
-	}
-	for _, r := range rounds {
-		row.PingTraffic.add(r.Loss.PingTraffic)
-		row.StreamTraffic.add(r.Loss.StreamTraffic)
-	}
-	return row
-}
-
-func measureLoss(c *client, size int) (row LossRow, err error) {
-	row.PingTraffic, err = c.count(func() (err error) {
-		row.RoundTrips, err = c.ping()
-		return err
-	})
+func measureLoss(w *worker) (_ any, err error) {
+	var row LossRow
+	row.PingTraffic, err = w.conn.count(func() error { return w.conn.ping(&row.RoundTrips) })
 	if err != nil {
-		return row, err
+		return nil, err
 	}
 	var f Figures
-	row.StreamTraffic, err = c.count(func() error { return c.stream(size, &f) })
+	row.StreamTraffic, err = w.conn.count(func() error { return w.conn.stream(w.Sizes[0], &f) })
 	row.Bandwidth = f.Bandwidth
 	return row, err
 }
 
 // String returns the report as a table.
 func (r LossReport) String() string {
-	const format = "%8s  %s %7s  %8s %7s %7s\n"
-	var b strings.Builder
-	b.WriteString("Two hosts on a bridge that drops packets at random, in each direction.\n\n")
-	fmt.Fprintf(&b, "%8s  %44s  %24s\n", "", formatSize(pingSize)+" full round trip, µs", formatSize(r.Size)+" stream")
-	fmt.Fprintf(&b, format, "loss", tripsHeading, "resent", "MB/s", "kept", "resent")
+	t := table{format: "%8s  %s %7s  %8s %7s %7s"}
+	t.printf("Two hosts on a bridge that drops packets at random, in each direction.\n\n")
+	t.printf("%8s  %44s  %24s\n", "", FormatSize(pingSize)+" full round trip, µs", FormatSize(r.Size)+" stream")
+	t.row("loss", tripsHeading, "resent", "MB/s", "kept", "resent")
 	for _, row := range []LossRow{r.Clean, r.Lossy} {
-		fmt.Fprintf(&b, format, fmt.Sprintf("%.4g%%", 100*row.Loss), row.RoundTrips.cells(), percent(row.PingTraffic.resentShare()),
-			number(row.Bandwidth/1e6, ""), percent(ratio(row.Bandwidth, r.Clean.Bandwidth)), percent(row.StreamTraffic.resentShare()))
+		t.row(fmt.Sprintf("%.4g%%", 100*row.Loss), row.RoundTrips.cells(), percent(row.PingTraffic.resentShare()),
+			row.Bandwidth/1e6, percent(ratio(row.Bandwidth, r.Clean.Bandwidth)), percent(row.StreamTraffic.resentShare()))
 	}
-	return b.String() + r.footer()
+	return t.String() + r.footer()
 }

@@ -1,63 +1,300 @@
 package bench
 
 import (
-	"context"
-	"embed"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/xnic-net/xnic"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
-const mpiCompiler = "mpicc.mpich"
+const (
+	overTCP, overUCX = "tcp", "UCX"
+	openMPILauncher  = "mpirun.openmpi"
+)
 
-//go:embed mpi
-var mpiSources embed.FS
-
-var errNoMPI = errors.New(mpiCompiler + " is not installed; Debian has it in mpich and libmpich-dev")
-
-// An mpiProgram is one of those in the folder mpi, compiled. Its owner removes it.
-type mpiProgram struct {
-	*scratch
-	path string
+// An MPIReport compares the transports under MPI.
+type MPIReport struct {
+	CPUs      []int       `json:"cpus"`
+	Rounds    int         `json:"rounds"`
+	Sizes     []MPISize   `json:"sizes"`
+	HPCC      *HPCCReport `json:"hpcc,omitempty"`
+	WhyNoHPCC string      `json:"why_no_hpcc,omitempty"`
+	// Endpoint and Traffic are what xnic's ranks say of themselves.
+	Endpoint string  `json:"endpoint"`
+	Traffic  Traffic `json:"traffic"`
+	// LinkBytes is what the veth pair has counted under each transport.
+	LinkBytes map[string]uint64 `json:"link_bytes"`
 }
 
-// buildMPI compiles mpi/NAME.c with an MPI's compiler. If there is none, the error
-// matches exec.ErrNotFound.
-func buildMPI(ctx context.Context, compiler, name string) (*mpiProgram, error) {
-	compiler, err := exec.LookPath(compiler)
-	if err != nil {
-		return nil, fmt.Errorf("find the MPI's compiler: %w", err)
-	}
-	libraries, err := filepath.Abs(filepath.Join(compiler, "../../lib"))
-	if err != nil {
-		return nil, err
-	}
-	s, err := newScratch()
-	if err != nil {
-		return nil, err
-	}
-	p := &mpiProgram{s, filepath.Join(s.dir, name)}
-	var said []byte
-	if err = os.CopyFS(s.dir, mpiSources); err == nil {
-		// With -rdynamic, the MPI library calls the function in disconnect.c.
-		sources := filepath.Join(s.dir, "mpi")
-		cmd := exec.CommandContext(ctx, compiler, "-O2", "-rdynamic", "-Wl,-rpath,"+libraries, "-o", p.path,
-			filepath.Join(sources, name+".c"), filepath.Join(sources, "disconnect.c"))
-		// The wrapper from conda-forge would call a compiler that is not installed with it.
-		cmd.Env = append([]string{"MPICH_CC=cc"}, os.Environ()...)
-		said, err = cmd.CombinedOutput()
-	}
-	if err != nil {
-		p.remove()
-		return nil, fmt.Errorf("compile the MPI program: %w\n%s", err, said)
-	}
-	return p, nil
+// An MPISize holds MPICH's figures for one size of message.
+type MPISize struct {
+	Size        int        `json:"size"`
+	Latency     Comparison `json:"latency_us"`
+	MessageRate Comparison `json:"messages_per_second"`
+	Bandwidth   Comparison `json:"bytes_per_second"`
 }
 
-// mpichOverTCP returns the environment that keeps MPICH, and UCX below it, from finding
-// that lab hosts have one memory.
-func mpichOverTCP(iface string) []string {
-	return []string{"UCX_TLS=tcp,self", "UCX_NET_DEVICES=" + iface, "MPIR_CVAR_NOLOCAL=1"}
+// An HPCCReport holds the figures of hpcc under Open MPI.
+type HPCCReport struct {
+	Rounds       int        `json:"rounds"`
+	PingPong     Comparison `json:"ping_pong_us"`
+	RandomRing   Comparison `json:"random_ring_us"`
+	RandomAccess Comparison `json:"random_access_gups"`
+}
+
+// A Comparison is one figure over each transport.
+type Comparison struct {
+	Xnic float64 `json:"xnic"`
+	TCP  float64 `json:"tcp"`
+	UCX  float64 `json:"ucx"`
+	// Gain is how many times better xnic is than the better baseline. Below 1 it is worse.
+	Gain float64 `json:"gain"`
+}
+
+// compare takes the median of one figure over each transport's rounds. best picks the better figure.
+func compare[R any](rounds [][]R, best func([]float64) float64, of func(R) float64) Comparison {
+	c := Comparison{Xnic: median(collect(rounds[0], of)), TCP: median(collect(rounds[1], of)), UCX: median(collect(rounds[2], of))}
+	baseline := best([]float64{c.TCP, c.UCX})
+	c.Gain = ratio(max(c.Xnic, baseline), min(c.Xnic, baseline))
+	if best([]float64{c.Xnic, baseline}) != c.Xnic {
+		c.Gain = ratio(1, c.Gain)
+	}
+	return c
+}
+
+// An mpiStudy runs MPI programs over each transport.
+type mpiStudy struct {
+	*Harness
+	env    map[string][]string // the variables that select a transport, by its name
+	report MPIReport
+}
+
+var mpiTransports = []string{string(Xnic), overTCP, overUCX}
+
+// MPI times the same MPI programs over xnic and over its baselines, on two lab hosts.
+func MPI(h *Harness) (fmt.Stringer, error) {
+	if err := h.openLab(lab.Config{}); err != nil {
+		return nil, err
+	}
+	missing := fmt.Errorf("%s is missing: name with --mpicc an MPICH that has libfabric and UCX, such as conda-forge's", h.mpicc())
+	argv, err := h.mpiProgram(h.mpicc(), "pairs", missing)
+	if errors.Is(err, needsOwnCPU) {
+		return nil, errors.New("this benchmark needs two CPUs, since the baselines never yield one")
+	} else if err != nil {
+		return nil, err
+	}
+	key := filepath.Join(h.tempDir.path, "key")
+	if err := os.WriteFile(key, []byte(xnic.FormatKey(h.key)), 0o600); err != nil {
+		return nil, err
+	}
+	providers := append(filepath.SplitList(os.Getenv("FI_PROVIDER_PATH")), filepath.Dir(h.self))
+	overXnic := []string{
+		"MPIR_CVAR_CH4_NETMOD=ofi", "FI_PROVIDER=xnic", "FI_XNIC_REPORT=1", "FI_PROVIDER_PATH=" + strings.Join(providers, ":"),
+		"XNIC_KEY_FILE=" + key, "XNIC_IFACE=" + lab.Interface,
+	}
+	for name, value := range map[string]string{"DEVICE": string(h.Device), "PROTECTION": string(h.Protection), "ATTACH": string(h.Attach)} {
+		if value != "" {
+			overXnic = append(overXnic, "XNIC_"+name+"="+value)
+		}
+	}
+	s := mpiStudy{
+		Harness: h,
+		env:     map[string][]string{string(Xnic): overXnic, overTCP: mpichOverLibfabric, overUCX: mpichOverUCX},
+		report:  MPIReport{CPUs: h.conditions.CPUs, Rounds: h.Rounds, LinkBytes: map[string]uint64{}},
+	}
+	if err := s.timePairs(argv); err != nil {
+		return nil, err
+	}
+	return &s.report, s.timeHPCC()
+}
+
+// runOver runs an MPI job over a transport.
+func (s *mpiStudy) runOver(transport string, env, argv []string) (jobOutput, error) {
+	out, err := s.runJob(slices.Concat([]string{"IPATH_NO_BACKTRACE=1"}, s.env[transport], env), argv)
+	s.report.LinkBytes[transport] += out.linkBytes
+	if transport != string(Xnic) {
+		return out, err
+	}
+	if err == nil {
+		err = s.readRankReports(out.stderr)
+	}
+	if err != nil {
+		err = fmt.Errorf("%w\nthe MPI needs libfabric, and the provider from \"make ofi\" beside this command or in FI_PROVIDER_PATH", err)
+	}
+	return out, err
+}
+
+// readRankReports reads what both ranks print under FI_XNIC_REPORT, and checks which device carried their data.
+func (s *mpiStudy) readRankReports(stderr string) error {
+	const opening = `{"xnic":`
+	texts := strings.Split(stderr, opening)[1:]
+	if len(texts) != 2 {
+		return fmt.Errorf("%d of the two ranks used xnic\n%s", len(texts), stderr)
+	}
+	for _, text := range texts {
+		var r struct {
+			Info  xnic.Info  `json:"xnic"`
+			Stats xnic.Stats `json:"stats"`
+		}
+		if err := json.NewDecoder(strings.NewReader(opening + text)).Decode(&r); err != nil {
+			return fmt.Errorf("read a rank's report: %w", err)
+		}
+		t := trafficIn(r.Stats)
+		withoutGSO := t // GSO batches are meant to go through the kernel.
+		withoutGSO.Kernel -= min(t.Kernel, r.Stats.Link.InTrains+r.Stats.Link.FromTrains)
+		if r.Info.Device == xnic.DeviceXDP && !withoutGSO.mostly(t.XDP) || t.mostly(t.Shared) {
+			return fmt.Errorf("a rank's packets did not take its device, %s: %s", r.Info.Device, t)
+		}
+		s.report.Endpoint = r.Info.String()
+		s.report.Traffic.add(t)
+	}
+	return nil
+}
+
+// timePairs runs mpi/pairs.c, which prints two timings for each size: round trips, then windows.
+func (s *mpiStudy) timePairs(argv []string) error {
+	for _, size := range s.Sizes {
+		argv = append(argv, strconv.Itoa(size), strconv.Itoa(windowLength(size)))
+	}
+	rounds, err := alternate(s.Harness, mpiTransports, func(transport string) ([]timing, error) {
+		out, err := s.runOver(transport, nil, s.underLauncher(argv...))
+		if err != nil {
+			return nil, err
+		}
+		return decodeJob(out, 2*len(s.Sizes), func(i int, t timing) int {
+			size := s.Sizes[i/2]
+			if i%2 == 0 {
+				return t.calls() * 2 * size
+			}
+			return t.calls() * windowLength(size) * size
+		})
+	})
+	if err != nil {
+		return err
+	}
+	for i, size := range s.Sizes {
+		rate := func(t []timing) float64 { return 1e6 * float64(windowLength(size)) / t[2*i+1].microseconds() }
+		s.report.Sizes = append(s.report.Sizes, MPISize{
+			Size:        size,
+			Latency:     compare(rounds, slices.Min, func(t []timing) float64 { return t[2*i].microseconds() / 2 }),
+			MessageRate: compare(rounds, slices.Max, rate),
+			Bandwidth:   compare(rounds, slices.Max, func(t []timing) float64 { return rate(t) * float64(size) }),
+		})
+	}
+	return nil
+}
+
+// hpccFigures are from the summary that hpcc writes.
+type hpccFigures struct{ pingPong, ring, gups float64 }
+
+func (s *mpiStudy) timeHPCC() error {
+	hpcc, hpccErr := exec.LookPath("hpcc")
+	_, launcherErr := exec.LookPath(openMPILauncher)
+	if s.HPCCRounds < 1 {
+		s.report.WhyNoHPCC = "no round was asked for"
+	} else if hpccErr != nil || launcherErr != nil {
+		s.report.WhyNoHPCC = "it or " + openMPILauncher + " is not installed; Debian has them in hpcc and openmpi-bin"
+	}
+	if s.report.WhyNoHPCC != "" {
+		return nil
+	}
+	s.Rounds = s.HPCCRounds
+	fmt.Fprintln(s.Progress, "hpcc")
+	rounds, err := alternate(s.Harness, mpiTransports, func(transport string) (hpccFigures, error) { return s.runHPCC(transport, hpcc) })
+	if err != nil {
+		return fmt.Errorf("hpcc over %w", err)
+	}
+	s.report.HPCC = &HPCCReport{
+		Rounds:       s.HPCCRounds,
+		PingPong:     compare(rounds, slices.Min, func(f hpccFigures) float64 { return f.pingPong }),
+		RandomRing:   compare(rounds, slices.Min, func(f hpccFigures) float64 { return f.ring }),
+		RandomAccess: compare(rounds, slices.Max, func(f hpccFigures) float64 { return f.gups }),
+	}
+	return nil
+}
+
+func (s *mpiStudy) runHPCC(transport, hpcc string) (hpccFigures, error) {
+	dir := filepath.Join(s.tempDir.path, "mpi")
+	results := filepath.Join(dir, "hpccoutf.txt")
+	if err := os.RemoveAll(results); err != nil { // hpcc appends to the file.
+		return hpccFigures{}, err
+	}
+	// The settings leave Open MPI no other transport. By default it excludes the tcp provider,
+	// and uses UCX only on InfiniBand.
+	settings := []string{"pml=cm", "mtl=ofi", "mtl_ofi_provider_include=" + transport}
+	if transport == overUCX {
+		settings = []string{"pml=ucx", "pml_ucx_tls=any", "pml_ucx_devices=any"}
+	}
+	settings = append(settings, "btl=self", "mpi_yield_when_idle=0", "plm_rsh_agent="+s.shell, "orte_tmpdir_base="+s.tempDir.alias())
+	env := collect(settings, func(setting string) string { return "OMPI_MCA_" + setting })
+	// mpirun listens on every address, so it too runs on a lab host.
+	mpirun := []string{openMPILauncher, "--setTimeout-run-as-root", "--host", hostList(s.lab.Hosts), "--wdir", dir, "--bind-to", "none"}
+	argv := []string{s.shell, s.client.host.Addr.String(), lab.ExecLine(append(mpirun, s.pinned(hpcc)...))}
+	if _, err := s.runOver(transport, env, argv); err != nil {
+		return hpccFigures{}, err
+	}
+	text, err := os.ReadFile(results)
+	if err != nil {
+		return hpccFigures{}, err
+	}
+	return parseHPCC(string(text))
+}
+
+func parseHPCC(text string) (f hpccFigures, err error) {
+	summary := map[string]string{}
+	for line := range strings.Lines(text) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		summary[name] = value
+	}
+	if summary["Success"] != "1" || summary["CommWorldProcs"] != "2" || summary["MPIRandomAccess_Errors"] != "0" {
+		return f, fmt.Errorf("hpcc has not verified its results on two ranks:\n%s", text)
+	}
+	for name, field := range map[string]*float64{
+		"AvgPingPongLatency_usec": &f.pingPong, "RandomlyOrderedRingLatency_usec": &f.ring, "MPIRandomAccess_GUPs": &f.gups,
+	} {
+		*field, err = strconv.ParseFloat(summary[name], 64)
+		if err != nil || !(*field > 0) {
+			return f, fmt.Errorf("hpcc gives %s as %q", name, summary[name])
+		}
+	}
+	return f, nil
+}
+
+// String returns the report as a table.
+func (r *MPIReport) String() string {
+	t := table{format: "%-32s %8s %8s %8s %8s"}
+	row := func(name string, c Comparison, unit float64) {
+		t.row(name, c.Xnic/unit, c.TCP/unit, c.UCX/unit, factor(c.Gain))
+	}
+	t.printf("Two hosts on a veth pair, MTU 1500, on CPUs %d and %d.\nEndpoint: %s\n\n", r.CPUs[0], r.CPUs[1], r.Endpoint)
+	t.row(fmt.Sprint("MPICH, rounds: ", r.Rounds), "xnic", "tcp", "UCX", "gain")
+	for _, s := range r.Sizes {
+		size := fmt.Sprintf("%8s  ", FormatSize(s.Size))
+		row(size+"half round trip, µs", s.Latency, 1)
+		if s.Size < 1<<10 {
+			row(size+"stream, kmsg/s", s.MessageRate, 1e3)
+		} else {
+			row(size+"stream, MB/s", s.Bandwidth, 1e6)
+		}
+	}
+	t.printf("\n")
+	if h := r.HPCC; h != nil {
+		t.printf("hpcc on Open MPI, rounds: %d\n", h.Rounds)
+		row("  ping-pong latency, µs", h.PingPong, 1)
+		row("  random ring latency, µs", h.RandomRing, 1)
+		row("  RandomAccess, MUP/s", h.RandomAccess, 1e-3)
+	}
+	t.absence("hpcc", r.WhyNoHPCC)
+	t.printf("\nFigures are medians, and contents were checked. Gain is against the better baseline: below 1, xnic is worse.\n")
+	t.printf("xnic's packets at both ends: %s.\nThe link carried %d MB for xnic, %d for tcp and %d for UCX.\n",
+		r.Traffic, r.LinkBytes[string(Xnic)]/1e6, r.LinkBytes[overTCP]/1e6, r.LinkBytes[overUCX]/1e6)
+	return t.String()
 }

@@ -1,16 +1,23 @@
 package bench
 
 import (
-	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
-	"strings"
+	"time"
 
-	"github.com/xnic-net/xnic/internal/affinity"
+	"github.com/prometheus/procfs"
+
+	"github.com/xnic-net/xnic"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
-const maxNodeRanks = 64
+const (
+	maxNodeRanks = 64
+	// maxGrowth bounds how much longer a stream is than the one before it.
+	maxGrowth = 10
+)
 
 // A NodeReport shows what the node manager costs.
 type NodeReport struct {
@@ -41,105 +48,194 @@ type NodeRow struct {
 
 	Traffic        Traffic `json:"traffic,omitzero"` // of the ranks
 	ManagerTraffic Traffic `json:"manager_traffic,omitzero"`
-	Connections    int     `json:"manager_connections,omitzero"` // the most that a manager held
+	Connections    int     `json:"manager_connections,omitzero" rounds:"max"`
 }
 
-// Node compares ranks behind node managers with ranks that have a queue each, and a
-// job of two with UCX over TCP too.
-func Node(ctx context.Context, cfg Config, ranks []int, worker []string) (NodeReport, error) {
-	cfg.Sizes = Sizes{pingSize}
-	if err := cfg.validate(); err != nil {
-		return NodeReport{}, err
+func (r NodeRow) figures() Figures {
+	return Figures{P50: r.P50, P99: r.P99, MessageRate: r.MessageRate}
+}
+
+// Node compares ranks behind node managers with ranks that have a queue each. It also
+// compares a job of two with UCX over TCP.
+func Node(h *Harness) (fmt.Stringer, error) {
+	if len(h.Ranks) == 0 || slices.ContainsFunc(h.Ranks, func(n int) bool { return n < 2 || n > maxNodeRanks || n%2 != 0 }) {
+		return nil, fmt.Errorf("the ranks pair off, so each number of them must be even, from 2 to %d", maxNodeRanks)
 	}
-	if len(ranks) == 0 || slices.ContainsFunc(ranks, func(n int) bool { return n < 2 || n > maxNodeRanks || n%2 != 0 }) {
-		return NodeReport{}, fmt.Errorf("the ranks pair off, so each number of them must be even, from 2 to %d", maxNodeRanks)
+	if h.Device != "" || h.Attach != "" {
+		return nil, errors.New("this benchmark compares devices at their defaults, so it takes no choice of device or attach")
 	}
-	if cfg.Device != "" || cfg.Attach != "" {
-		return NodeReport{}, errors.New("this benchmark compares devices at their defaults, so it takes no choice of device or attach")
+	h.Sizes = Sizes{pingSize}
+	// With fewer than four CPUs, a manager shares the CPU of its ranks, as on a host with one core.
+	r := NodeReport{CPUs: h.conditions.CPUs, ManagerCPUs: h.conditions.CPUs, Rounds: h.Rounds}
+	if len(h.allowed) >= 4 {
+		r.ManagerCPUs = h.allowed[2:4]
 	}
-	cpus, err := affinity.Allowed()
-	if err != nil {
-		return NodeReport{}, err
-	}
-	// Short of CPUs, a manager shares that of its ranks, as on a host with one core.
-	r := NodeReport{CPUs: []int{cpus[0], cpus[1%len(cpus)]}, Rounds: cfg.Rounds}
-	if r.ManagerCPUs = r.CPUs; len(cpus) >= 4 {
-		r.ManagerCPUs = cpus[2:4]
-	}
-	for _, n := range ranks {
-		if err := r.compare(ctx, cfg, worker, n); err != nil {
-			return NodeReport{}, err
+	for _, ranks := range h.Ranks {
+		contenders := []contender{
+			{Name: Managed, Program: "rank", config: Config{Device: xnic.DeviceNode}},
+			{Name: Direct, Program: "rank", config: Config{Device: xnic.DeviceXDP}},
+		}
+		if ranks == 2 {
+			contenders = append(contenders, contender{Name: UCXTCP})
+		}
+		fmt.Fprintf(h.Progress, "%d ranks\n", ranks)
+		rounds, err := alternate(h, contenders, func(c contender) (NodeRow, error) { return r.run(h, c, ranks/2) })
+		if err != nil {
+			return nil, fmt.Errorf("%d ranks, %w", ranks, err)
+		}
+		for i, row := range collect(rounds, summarize) {
+			row.Ranks = ranks
+			row.Contender = contenders[i].Name
+			if row.Contender != Managed {
+				row.Ratios = ratiosOf(summarize(rounds[0]).figures(), row.figures())
+			}
+			r.Rows = append(r.Rows, row)
 		}
 	}
+	r.WhyNoUCX = h.absent[UCXTCP]
 	return r, nil
 }
 
-// compare adds the rows for one number of ranks.
-func (r *NodeReport) compare(ctx context.Context, cfg Config, worker []string, ranks int) error {
-	contenders := []Contender{Managed, Direct}
-	if ranks == 2 {
-		contenders = append(contenders, UCXTCP)
-	}
-	rounds := make([][]NodeRow, len(contenders))
-	for round := range cfg.Rounds {
-		for _, i := range rotation(round, len(contenders)) {
-			fmt.Fprintf(cfg.Progress, "%d ranks, round %d of %d: %s\n", ranks, round+1, cfg.Rounds, contenders[i])
-			row, err := r.heat(ctx, cfg, worker, NodeRow{Ranks: ranks, Contender: contenders[i]})
-			if err != nil {
-				return fmt.Errorf("%d ranks, %s: %w", ranks, contenders[i], err)
-			}
-			rounds[i] = append(rounds[i], row)
-		}
-	}
-	ours := medianNodeRow(rounds[0])
-	r.Rows = append(r.Rows, ours)
-	for _, baseline := range rounds[1:] {
-		row := medianNodeRow(baseline)
-		row.Ratios = Ratios{ratio(ours.P50, row.P50), ratio(ours.P99, row.P99), ratio(ours.MessageRate, row.MessageRate)}
-		r.Rows = append(r.Rows, row)
-	}
-	return nil
+// A nodeJob is the workers of one run. The first host's ranks are the clients.
+type nodeJob struct {
+	*group
+	ranks    []*process // a client, its partner, the next client, and so on
+	managers []*process
 }
 
-func medianNodeRow(rounds []NodeRow) NodeRow {
-	row := NodeRow{
-		Ranks: rounds[0].Ranks, Contender: rounds[0].Contender,
-		P50:           median(column(rounds, func(r NodeRow) float64 { return r.P50 })),
-		P99:           median(column(rounds, func(r NodeRow) float64 { return r.P99 })),
-		MessageRate:   median(column(rounds, func(r NodeRow) float64 { return r.MessageRate })),
-		Memory:        median(column(rounds, func(r NodeRow) float64 { return r.Memory })),
-		ManagerMemory: median(column(rounds, func(r NodeRow) float64 { return r.ManagerMemory })),
-		FirstMessage:  median(column(rounds, func(r NodeRow) float64 { return r.FirstMessage })),
+// run measures one contender on two new hosts.
+func (r *NodeReport) run(h *Harness, c contender, pairs int) (NodeRow, error) {
+	if err := h.openLab(lab.Config{Queues: pairs}); err != nil {
+		return NodeRow{}, err
 	}
-	for _, r := range rounds {
-		row.Traffic.add(r.Traffic)
-		row.ManagerTraffic.add(r.ManagerTraffic)
-		row.Connections = max(row.Connections, r.Connections)
+	if c.Name == UCXTCP {
+		sweep, err := h.sweepUCX(c)
+		f := summarize(sweep) // There is one size, or none after an error.
+		return NodeRow{P50: f.P50, MessageRate: f.MessageRate}, err
 	}
+	j := nodeJob{group: h.newGroup()}
+	defer j.close()
+	if c.Name == Managed {
+		for i, host := range h.lab.Hosts {
+			j.managers = append(j.managers, j.startWorker(onHost(host, r.ManagerCPUs[i]), h.newTask(contender{Program: "manager"})))
+		}
+	}
+	addr := func(host, rank int) netip.AddrPort {
+		return netip.AddrPortFrom(h.lab.Hosts[host].Addr, uint16(labPort+rank%pairs))
+	}
+	for rank := range pairs {
+		for host, at := range []placement{h.client, h.server} {
+			at.addr = addr(host, rank)
+			t := h.newTask(c)
+			t.Serve = host == 1
+			for peer := range pairs {
+				t.Remotes = append(t.Remotes, addr(1-host, rank+peer))
+			}
+			j.ranks = append(j.ranks, j.startWorker(at, t))
+		}
+	}
+	row := j.measure(h.Duration)
+	return row, j.err()
+}
+
+// call sends a step to all the workers at once, and returns their replies.
+func (j *nodeJob) call(s step, workers ...*process) []stepReply {
+	for _, p := range workers {
+		j.send(p, s)
+	}
+	replies := make([]stepReply, len(workers))
+	for i, p := range workers {
+		j.receive(p, &replies[i])
+	}
+	return replies
+}
+
+func (j *nodeJob) measure(duration time.Duration) (row NodeRow) {
+	j.call(step{Op: stepCounters}, slices.Concat(j.ranks, j.managers)...) // This waits until all have started.
+
+	// A veth has no RSS: a frame arrives on the queue that it was sent from. Opening pair by
+	// pair gives partners the same queue, without which the kernel would carry their packets.
+	start := time.Now()
+	for pair := range slices.Chunk(j.ranks, 2) {
+		j.call(step{Op: stepOpen}, pair...)
+	}
+	j.call(step{Op: stepConnect}, j.ranks...)
+	row.FirstMessage = time.Since(start).Seconds()
+
+	row.MessageRate = j.stream(duration)
+	ping := j.call(step{Op: stepPing}, j.ranks[:2]...)[0].Latency
+	row.P50 = ping.P50
+	row.P99 = ping.P99
+	row.Traffic = summarize(j.call(step{Op: stepCounters}, j.ranks...)).Traffic
+	row.ManagerTraffic = summarize(j.call(step{Op: stepCounters}, j.managers...)).Traffic
+
+	// The full mesh comes last, since connections across queues would slow the direct ranks.
+	j.call(step{Op: stepConnectAll}, j.ranks...)
+	row.ManagerMemory = j.memory(j.managers) / float64(len(j.ranks))
+	row.Memory = j.memory(j.ranks)/float64(len(j.ranks)) + row.ManagerMemory
+	row.Connections = summarize(j.call(step{Op: stepCounters}, j.managers...)).Connections
 	return row
+}
+
+// stream returns the rate of all pairs together. It uses one clock, because pairs that share a
+// CPU start and end at different times. The streams that are too short to count are the warm-up.
+func (j *nodeJob) stream(duration time.Duration) float64 {
+	for windows := 1; j.err() == nil; {
+		start := time.Now()
+		j.call(step{Op: stepStream, Windows: windows}, j.ranks...)
+		took := time.Since(start)
+		if windows > 1 && took >= duration {
+			return float64(len(j.ranks)/2*windows*windowMessages) / took.Seconds()
+		}
+		windows = int(float64(windows)*min(1.5*duration.Seconds()/took.Seconds(), maxGrowth)) + 2
+	}
+	return 0
+}
+
+// memory returns the sum of the workers' proportional set sizes, in bytes.
+func (j *nodeJob) memory(workers []*process) (total float64) {
+	for _, p := range workers {
+		if j.err() != nil {
+			break
+		}
+		var rollup procfs.ProcSMapsRollup
+		proc, err := procfs.NewProc(p.cmd.Process.Pid)
+		if err == nil {
+			rollup, err = proc.ProcSMapsRollup()
+		}
+		if err != nil {
+			j.fail(err)
+		}
+		total += float64(rollup.Pss)
+	}
+	return total
 }
 
 // String returns the report as a table.
 func (r NodeReport) String() string {
-	const format = "%5v  %-8s %7s %7s  %7s  %7s %8s  %11s  %7s %7s"
-	var b, counters strings.Builder
-	fmt.Fprintf(&b, "Two hosts on a veth pair with a queue for each rank, and %s messages.\n", formatSize(pingSize))
-	fmt.Fprintf(&b, "Their ranks are on CPUs %d and %d, and their managers on %d and %d.\n\n", r.CPUs[0], r.CPUs[1], r.ManagerCPUs[0], r.ManagerCPUs[1])
-	fmt.Fprintf(&b, "%31s  %7s  %16s  %11s  %15s\n", "half round trip, µs", "stream", "MiB a rank", "first", "managed ÷ row")
-	fmt.Fprintf(&b, format+"\n", "ranks", "", "p50", "p99", "kmsg/s", "in all", "manager", "message, ms", "p50", "stream")
+	t := table{format: "%5s  %-8s %7s %7s  %7s  %7s %8s  %11s  %7s %7s"}
+	t.printf("Two hosts on a veth pair with a queue for each rank, and %s messages.\n", FormatSize(pingSize))
+	t.printf("Their ranks are on CPUs %d and %d, and their managers on %d and %d.\n\n",
+		r.CPUs[0], r.CPUs[1], r.ManagerCPUs[0], r.ManagerCPUs[1])
+	t.printf("%31s  %7s  %16s  %11s  %15s\n", "half round trip, µs", "stream", "MiB a rank", "first", "managed ÷ row")
+	t.row("ranks", "", "p50", "p99", "kmsg/s", "in all", "manager", "message, ms", "p50", "stream")
+	var counters table
 	for _, row := range r.Rows {
-		ranks, p50, stream := "", number(row.Ratios.P50, "×"), number(row.Ratios.Throughput, "×")
-		switch row.Contender {
-		case Managed:
-			ranks, p50, stream = fmt.Sprint(row.Ranks), "", ""
-			fmt.Fprintf(&counters, "%5d  %-8s ranks: %s; managers: %s; connections a host: %d\n", row.Ranks, Managed, row.Traffic, row.ManagerTraffic, row.Connections)
-		case Direct:
-			fmt.Fprintf(&counters, "%5s  %-8s ranks: %s\n", "", Direct, row.Traffic)
+		cells := []any{"", row.Contender, row.P50, row.P99, row.MessageRate / 1e3,
+			row.Memory / (1 << 20), row.ManagerMemory / (1 << 20), row.FirstMessage * 1e3}
+		if row.Contender == Managed {
+			cells[0] = row.Ranks
+			counters.printf("%5d  %-8s ranks: %s; managers: %s; connections a host: %d\n",
+				row.Ranks, Managed, row.Traffic, row.ManagerTraffic, row.Connections)
+		} else {
+			cells = append(cells, factor(row.Ratios.P50), factor(row.Ratios.Throughput))
 		}
-		line := fmt.Sprintf(format, ranks, row.Contender, number(row.P50, ""), number(row.P99, ""), number(row.MessageRate/1e3, ""),
-			number(row.Memory/(1<<20), ""), number(row.ManagerMemory/(1<<20), ""), number(row.FirstMessage*1e3, ""), p50, stream)
-		b.WriteString(strings.TrimRight(line, " ") + "\n")
+		if row.Contender == Direct {
+			counters.printf("%5s  %-8s ranks: %s\n", "", Direct, row.Traffic)
+		}
+		t.row(cells...)
 	}
-	fmt.Fprintf(&b, "\nRounds: %d. Figures are medians, and xnic's contents were checked. Its packets in all:\n%s", r.Rounds, &counters)
-	return b.String() + ucxNote(r.WhyNoUCX)
+	t.printf("\nRounds: %d. Figures are medians, and xnic's contents were checked. Its packets in all:\n%s", r.Rounds, &counters)
+	t.absence("UCX", r.WhyNoUCX)
+	return t.String()
 }

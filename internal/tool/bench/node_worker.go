@@ -2,7 +2,6 @@ package bench
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -15,137 +14,128 @@ import (
 	"github.com/xnic-net/xnic/internal/node/service"
 )
 
-// nodeSocket is abstract, so each lab host has its own.
-const nodeSocket = "@xnic-bench-node"
-
-// crowdPatience allows for a rank that shares its CPU with dozens.
-const crowdPatience = 30 * time.Second
-
-// A step is a part of the node study.
-type step string
-
 const (
-	tallyStep  step = "tally" // give your counters; a manager takes no other
-	openStep   step = "open"
-	greetStep  step = "greet" // exchange a message with your partner
-	meshStep   step = "mesh"  // and with every rank of the other host
-	streamStep step = "stream"
-	pingStep   step = "ping"
+	// nodeSocket is abstract, so each lab host has its own.
+	nodeSocket = "@xnic-bench-node"
+	// rankTimeout allows for a rank that shares its CPU with dozens of others.
+	rankTimeout = 30 * time.Second
 )
 
-// A cue tells a worker to take a step.
-type cue struct {
-	Step    step
+// A step is a request to a worker of the node study.
+type step struct {
+	Op      int
 	Windows int // of a stream
 }
 
-// A reply says that a worker has done as it was cued.
-type reply struct {
-	Traffic     Traffic // since it started
-	Connections int     // of a manager
+const (
+	stepCounters = iota // the only step that a manager takes
+	stepOpen
+	stepConnect    // to the partner
+	stepConnectAll // to the remaining ranks of the other host
+	stepStream
+	stepPing
+)
+
+// A stepReply says that a worker has finished a step.
+type stepReply struct {
+	Traffic     Traffic // since the worker started
+	Connections int     `rounds:"max"` // of a manager
 	Latency     Figures
 }
 
-// manage runs a node manager.
-func (w *worker) manage(ctx context.Context) error {
-	cued := make(chan cue)
+func runNodeManager(w *worker) error {
+	steps := make(chan step)
 	go func() {
-		for q := (cue{}); w.in.Decode(&q) == nil; {
-			cued <- q
+		for s := (step{}); w.in.Decode(&s) == nil; {
+			steps <- s
 		}
 	}()
 	report := func(m *manager.Manager) {
 		select {
-		case <-cued:
+		case <-steps:
 			s := m.Stats()
-			// This fails only if the parent has died, and then so does this process.
-			_ = w.out.Encode(reply{Traffic: datagrams(s.Device, s.Link), Connections: s.Connections})
+			w.reply(stepReply{Traffic: datagrams(s.Device, s.Link), Connections: s.Connections})
 		default:
 		}
 	}
-	return service.Run(ctx, service.Config{Interface: w.Addr.Addr().String(), Socket: nodeSocket, Report: report})
+	return service.Run(w.ctx, service.Config{Interface: w.Local.Addr().String(), Socket: nodeSocket, Report: report})
 }
 
-// A rank is a worker whose Peers are the ranks of the other host, its partner first.
-type rank struct {
+// A nodeRank is a worker whose Remotes are the ranks of the other host, with its partner first.
+type nodeRank struct {
 	*worker
 	endpoint *xnic.Endpoint
 	partner  *endpointTransport
 }
 
-func (w *worker) followCues(ctx context.Context) error {
-	r := rank{worker: w}
+func runNodeRank(w *worker) error {
+	r := nodeRank{worker: w}
 	for {
-		var q cue
-		if err := w.in.Decode(&q); err != nil {
-			return fmt.Errorf("read a cue: %w", err)
+		var s step
+		if err := w.in.Decode(&s); err != nil {
+			return fmt.Errorf("read a step: %w", err)
 		}
-		done, err := r.follow(ctx, q)
-		if err == nil {
-			err = w.out.Encode(done)
-		}
+		reply, err := r.take(s)
 		if err != nil {
 			return err
 		}
+		w.reply(reply)
 	}
 }
 
-func (r *rank) follow(ctx context.Context, q cue) (done reply, err error) {
-	switch q.Step {
-	case tallyStep:
+func (r *nodeRank) take(s step) (reply stepReply, err error) {
+	switch s.Op {
+	case stepCounters:
 		if r.endpoint != nil {
-			done.Traffic = trafficOf(r.endpoint)
+			reply.Traffic = trafficIn(r.endpoint.Stats())
 		}
-	case openStep:
-		config := r.worker.endpoint(r.Addr.String())
-		config.Key, config.NodeSocket = r.Key, nodeSocket
+	case stepOpen:
+		config := r.endpointConfig(r.Local.String())
+		config.Key = r.Key
+		config.NodeSocket = nodeSocket
 		r.endpoint, err = xnic.Open(config)
-	case greetStep:
-		r.partner, err = r.meet(ctx, r.Peers[0])
-	case meshStep:
-		err = r.meetTheRest(ctx)
-	case streamStep:
-		err = r.stream(q.Windows)
-	case pingStep:
-		err = r.ping(&done.Latency)
+	case stepConnect:
+		r.partner, err = r.connect(r.Remotes[0])
+	case stepConnectAll:
+		var all sync.WaitGroup
+		failures := make([]error, len(r.Remotes))
+		for i, peer := range r.Remotes[1:] {
+			all.Go(func() { _, failures[i] = r.connect(peer) })
+		}
+		all.Wait()
+		err = errors.Join(failures...)
+	case stepStream:
+		err = r.stream(s.Windows)
+	case stepPing:
+		err = r.ping(&reply.Latency)
 	}
-	return done, err
+	return reply, err
 }
 
-// meet exchanges a message with peer or, at a server, with whoever comes next.
-func (r *rank) meet(ctx context.Context, peer netip.AddrPort) (*endpointTransport, error) {
+// connect exchanges a message with peer or, at a server, with the next client.
+func (r *nodeRank) connect(peer netip.AddrPort) (*endpointTransport, error) {
 	if r.Serve {
-		return admit(ctx, r.endpoint)
+		return accept(r.ctx, r.endpoint)
 	}
-	return greet(ctx, r.endpoint, peer.String())
+	return dial(r.ctx, r.endpoint, peer.String())
 }
 
-func (r *rank) meetTheRest(ctx context.Context) error {
-	var all sync.WaitGroup
-	failures := make([]error, len(r.Peers))
-	for i, peer := range r.Peers[1:] {
-		all.Go(func() { _, failures[i] = r.meet(ctx, peer) })
-	}
-	all.Wait()
-	return errors.Join(failures...)
-}
-
-func (r *rank) stream(windows int) error {
-	o := order{Size: pingSize}
+func (r *nodeRank) stream(windows int) error {
+	cmd := command{Size: pingSize}
 	contents := bytes.Repeat(binary.BigEndian.AppendUint64(nil, uint64(windows)), windowMessages)
-	r.partner.allow(crowdPatience + maxGrowth*r.Duration)
+	r.partner.setTimeout(rankTimeout + maxGrowth*r.Duration)
 	if !r.Serve {
-		return r.partner.sendStream(o.window(contents), windows)
+		return r.partner.sendStream(cmd.window(contents), windows)
 	}
 	arrived := make([]byte, len(contents))
-	err := r.partner.receiveStream(o.window(arrived), windows)
+	err := r.partner.receiveStream(cmd.window(arrived), windows)
 	if err == nil && !bytes.Equal(arrived, contents) {
 		return errCorrupt
 	}
 	return err
 }
 
-func (r *rank) ping(f *Figures) error {
+func (r *nodeRank) ping(f *Figures) error {
 	if r.Serve {
 		return serve(r.partner)
 	}

@@ -1,17 +1,16 @@
 package bench
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net"
 	"net/netip"
+	"os"
 	"os/exec"
 	"strings"
 	"sync"
+	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,103 +18,153 @@ import (
 	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
-// labPort is free in any lab. With raw frames, each end must know the other's beforehand.
+// labPort is free in any lab. It is fixed because each end of raw AF_XDP must know the other's beforehand.
 const labPort = 7400
 
-// A seat is where a worker runs.
-type seat struct {
-	cpus  []int
-	addr  netip.AddrPort
-	mac   net.HardwareAddr
-	iface string
-	enter func(func() error) error
-	// isolated gives each process a network namespace of its own.
-	isolated bool
+// A placement says where a process runs. The zero value is this host, on any CPU.
+type placement struct {
+	host     *lab.Host
+	cpus     []int
+	addr     netip.AddrPort
+	isolated bool // in a new network namespace that has only loopback
 }
 
-func labSeat(h *lab.Host, cpus ...int) seat {
-	return seat{cpus: cpus, addr: netip.AddrPortFrom(h.Addr, labPort), mac: h.MAC, iface: h.Interface, enter: h.Do}
+func onHost(h *lab.Host, cpus ...int) placement {
+	return placement{host: h, cpus: cpus, addr: netip.AddrPortFrom(h.Addr, labPort)}
 }
 
-func loopbackSeat(cpu int) seat {
-	return seat{cpus: []int{cpu}, addr: netip.MustParseAddrPort("127.0.0.1:0"), iface: "lo", enter: func(f func() error) error { return f() }}
-}
-
-// twoCPUs returns the first two that this process may use, or its only one twice.
-func twoCPUs() ([]int, error) {
-	cpus, err := affinity.Allowed()
-	if err != nil {
-		return nil, err
+// do calls f in the placement's network namespace.
+func (p placement) do(f func() error) error {
+	if p.host == nil {
+		return f()
 	}
-	return []int{cpus[0], cpus[min(1, len(cpus)-1)]}, nil
+	return p.host.Do(f)
 }
 
-// start starts cmd in the seat.
-func (s seat) start(cmd *exec.Cmd) error {
-	// In a group of its own, a process is spared Ctrl-C, and ends when we say or die.
-	cmd.SysProcAttr = &unix.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
-	if s.isolated {
-		isolate(cmd.SysProcAttr)
+func (p placement) attributes() *unix.SysProcAttr {
+	// In a process group of its own the child does not get Ctrl-C. It ends when we kill it or die.
+	attr := &unix.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
+	if p.isolated {
+		attr.Cloneflags = unix.CLONE_NEWNET
 	}
-	// It inherits its CPUs, so that its runtime sees no other from the start.
-	return s.enter(func() error { return affinity.Do(s.cpus, cmd.Start) })
+	if p.isolated && os.Geteuid() != 0 {
+		attr.Cloneflags |= unix.CLONE_NEWUSER
+		attr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
+		attr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
+	}
+	return attr
 }
 
-// runWorkers runs the servers and a client, and returns the client's result once all are gone.
-func runWorkers(ctx context.Context, command []string, j job, client seat, servers ...seat) (result, error) {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	var serving sync.WaitGroup
-	listening := make(chan netip.AddrPort, len(servers))
-	for _, server := range servers {
-		j := j
-		j.Serve, j.Addr, j.PeerMAC = true, server.addr, client.mac
-		serving.Go(func() {
-			if err := server.work(ctx, command, j, func(r result) { listening <- r.Listening }); err != nil {
-				stop(fmt.Errorf("server: %w", err))
-			}
-		})
+// A group is the processes of one run. Its first failure kills them all and makes later calls
+// do nothing, so a caller checks for errors only once, with err or wait. Its owner closes it.
+type group struct {
+	ctx     context.Context
+	fail    context.CancelCauseFunc
+	self    string
+	running sync.WaitGroup
+}
+
+// A process is a member of a group. Its output may be read once it has exited.
+type process struct {
+	cmd            *exec.Cmd
+	stdout, stderr strings.Builder
+	exited         chan struct{}
+
+	// A worker reads and writes JSON on its standard input and output.
+	requests *json.Encoder
+	replies  *json.Decoder
+}
+
+func (h *Harness) newGroup() *group {
+	g := &group{self: h.self}
+	g.ctx, g.fail = context.WithCancelCause(h.ctx)
+	return g
+}
+
+// start starts a program with env added to its environment. If socket is not nil, it becomes the
+// standard input and output.
+func (g *group) start(at placement, socket *os.File, env []string, argv ...string) *process {
+	p := &process{cmd: exec.CommandContext(g.ctx, argv[0], argv[1:]...), exited: make(chan struct{})}
+	p.cmd.Env = append(os.Environ(), env...)
+	p.cmd.SysProcAttr = at.attributes()
+	p.cmd.WaitDelay = time.Second
+	p.cmd.Stdout = &p.stdout
+	p.cmd.Stderr = &p.stderr
+	if socket != nil {
+		p.cmd.Stdin = socket
+		p.cmd.Stdout = socket
 	}
-	for len(j.Peers) < len(servers) && ctx.Err() == nil {
-		select {
-		case addr := <-listening:
-			j.Peers = append(j.Peers, addr)
-		case <-ctx.Done():
+	// The child inherits its affinity, so that its runtime never sees another CPU.
+	if err := at.do(func() error { return affinity.Do(at.cpus, p.cmd.Start) }); err != nil {
+		g.fail(err)
+		return p
+	}
+	g.running.Go(func() {
+		defer close(p.exited)
+		if err := p.cmd.Wait(); err != nil {
+			g.fail(fmt.Errorf("%w\n%s", err, strings.TrimSpace(p.stdout.String()+p.stderr.String())))
 		}
-	}
-
-	var measured result
-	j.Addr, j.PeerMAC = client.addr, servers[0].mac
-	if err := client.work(ctx, command, j, func(r result) { measured = r }); err != nil {
-		stop(fmt.Errorf("client: %w", err))
-	}
-	serving.Wait()
-	return measured, context.Cause(ctx)
+	})
+	return p
 }
 
-// work runs a worker to its end, and passes on its one result as soon as that comes.
-func (s seat) work(ctx context.Context, command []string, j job, deliver func(result)) error {
-	input, err := json.Marshal(j)
+// startWorker starts a process that calls Work, and sends it its task.
+func (g *group) startWorker(at placement, t task) *process {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return err
+		g.fail(err)
+		return nil
 	}
-	var complaint strings.Builder
-	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &complaint
-	output, err := cmd.StdoutPipe()
-	if err != nil {
-		return err
+	ours := os.NewFile(uintptr(fds[0]), "worker")
+	context.AfterFunc(g.ctx, func() { ours.Close() })
+	theirs := os.NewFile(uintptr(fds[1]), "harness")
+	defer theirs.Close()
+	p := g.start(at, theirs, nil, g.self, WorkerCommand)
+	p.requests = json.NewEncoder(ours)
+	p.replies = json.NewDecoder(ours)
+	t.Local = at.addr
+	g.send(p, t)
+	return p
+}
+
+// send leaves it to receive to report a worker that has died.
+func (g *group) send(worker *process, request any) {
+	if g.err() == nil {
+		_ = worker.requests.Encode(request)
 	}
-	if err := s.start(cmd); err != nil {
-		return err
+}
+
+// receive waits for a worker's next reply.
+func (g *group) receive(worker *process, reply any) {
+	if g.err() != nil {
+		return
 	}
-	var r result
-	unreadable := json.NewDecoder(output).Decode(&r)
-	if unreadable == nil {
-		deliver(r)
+	if err := worker.replies.Decode(reply); err != nil {
+		// The worker has most likely failed, and its own message is the better error.
+		_ = worker.cmd.Process.Kill()
+		<-worker.exited
+		g.fail(err)
 	}
-	if err := cmd.Wait(); err != nil {
-		return errors.New(cmp.Or(strings.TrimSpace(complaint.String()), err.Error()))
-	}
-	return unreadable
+}
+
+func (g *group) err() error { return context.Cause(g.ctx) }
+
+// wait returns once all processes have exited.
+func (g *group) wait() error {
+	g.running.Wait()
+	return g.err()
+}
+
+// close kills the processes, and returns once they are gone.
+func (g *group) close() {
+	g.fail(nil)
+	g.running.Wait()
+}
+
+// run runs one program to its end.
+func (h *Harness) run(at placement, env []string, argv ...string) (*process, error) {
+	g := h.newGroup()
+	defer g.close()
+	p := g.start(at, nil, env, argv...)
+	return p, g.wait()
 }

@@ -3,10 +3,11 @@ package bench
 import (
 	"encoding/binary"
 	"errors"
+	"net"
 	"slices"
 
 	"github.com/xnic-net/xnic/bpf"
-	"github.com/xnic-net/xnic/internal/route"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 	"github.com/xnic-net/xnic/xdp"
 )
 
@@ -14,55 +15,53 @@ const (
 	experimentalEtherType = 0x88b5
 	ethernetHeader        = 14
 
-	// A stream's receiver answers each burst of frames, and its sender keeps a few
-	// bursts in flight. That is all it takes never to overflow a ring in a lab.
+	// A stream's receiver acknowledges each burst of frames, and its sender keeps a few
+	// bursts in flight. That suffices to keep the rings in a lab from overflowing.
 	burstFrames    = 64
 	burstsInFlight = 4
 )
 
-// A rawTransport is the floor: it copies messages into and out of bare Ethernet
+// A rawTransport is the lower bound for AF_XDP: it copies messages into and out of bare Ethernet
 // frames, and neither checks nor recovers anything.
 type rawTransport struct {
 	spinner
-	program *bpf.Program
-	socket  *xdp.Socket
-	header  [ethernetHeader]byte
-	mtu     int
+	socket *xdp.Socket
+	header [ethernetHeader]byte
+	mtu    int
 
 	queued int // frames since the last flush
 	batch  [burstFrames]xdp.Frame
 	unread []xdp.Frame
 }
 
-func openRaw(j job) (*rawTransport, error) {
-	table, err := route.Open()
+// runRaw runs the workload over raw frames.
+func runRaw(w *worker) error {
+	nic, err := net.InterfaceByName(lab.Interface)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer table.Close()
-	nic, err := table.Interface(j.Addr.Addr())
+	t := &rawTransport{spinner: spinner{sharedCPU: w.CPUs[0] == w.CPUs[1]}, mtu: nic.MTU}
+	copy(t.header[:], binary.BigEndian.AppendUint16(slices.Concat(w.PeerMAC, nic.HardwareAddr), experimentalEtherType))
+	mode := bpf.Mode(w.Attach)
+	program, err := bpf.Attach(nic.Index, mode)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	t := &rawTransport{spinner: spinner{sharedCPU: j.SharedCPU}, mtu: nic.MTU}
-	copy(t.header[:], binary.BigEndian.AppendUint16(slices.Concat(j.PeerMAC, nic.MAC[:]), experimentalEtherType))
-	mode := bpf.Mode(j.Attach)
-	if t.program, err = bpf.Attach(nic.Index, mode); err != nil {
-		return nil, err
+	defer program.Close()
+	t.socket, err = xdp.Open(xdp.Config{Interface: nic.Index, ForceCopy: mode == bpf.Generic})
+	if err != nil {
+		return err
 	}
-	if t.socket, err = xdp.Open(xdp.Config{Interface: nic.Index, ForceCopy: mode == bpf.Generic}); err != nil {
-		return nil, errors.Join(err, t.program.Close())
-	}
+	defer t.socket.Close()
 	target := bpf.Target{FD: t.socket.FD(), MaxFrame: ethernetHeader + nic.MTU}
-	if err := t.program.Steer(bpf.EtherType(experimentalEtherType), target); err != nil {
-		return nil, errors.Join(err, t.Close())
+	if err := program.Steer(bpf.EtherType(experimentalEtherType), target); err != nil {
+		return err
 	}
-	return t, nil
+	if w.Serve {
+		w.reply(w.Local)
+	}
+	return w.runWorkload(t)
 }
-
-func (t *rawTransport) Close() error { return errors.Join(t.socket.Close(), t.program.Close()) }
-
-func (t *rawTransport) traffic() Traffic { return Traffic{} }
 
 // fitsRing reports whether the peer can take a whole message without reading.
 func (t *rawTransport) fitsRing(message []byte) bool { return len(message) <= xdp.Backlog/2*t.mtu }
@@ -85,48 +84,50 @@ func (t *rawTransport) receive(message []byte) error {
 }
 
 func (t *rawTransport) sendStream(window [][]byte, times int) error {
-	unanswered := 0 // frames
-	settle := func(most int) (err error) {
-		for err = t.flush(); err == nil && unanswered > most; unanswered -= burstFrames {
+	unacked := 0 // frames
+	awaitAcks := func(most int) (err error) {
+		err = t.flush()
+		for ; err == nil && unacked > most; unacked -= burstFrames {
 			err = t.take(nil)
 		}
 		return err
 	}
 	put := func(piece []byte) error {
-		if unanswered == burstsInFlight*burstFrames {
-			if err := settle(unanswered - 1); err != nil {
+		if unacked == burstsInFlight*burstFrames {
+			if err := awaitAcks(unacked - 1); err != nil {
 				return err
 			}
 		}
-		unanswered++
+		unacked++
 		return t.put(piece)
 	}
 	if err := each(window, times, func(message []byte) error { return t.split(message, put) }); err != nil {
 		return err
 	}
-	return settle(0)
+	return awaitAcks(0)
 }
 
 func (t *rawTransport) receiveStream(window [][]byte, times int) error {
-	unanswered := 0
-	answer := func() error {
-		unanswered = 0
+	unacked := 0
+	ack := func() error {
+		unacked = 0
 		return errors.Join(t.put(nil), t.flush())
 	}
 	take := func(piece []byte) error {
 		if err := t.take(piece); err != nil {
 			return err
 		}
-		if unanswered++; unanswered == burstFrames {
-			return answer()
+		unacked++
+		if unacked == burstFrames {
+			return ack()
 		}
 		return nil
 	}
 	err := each(window, times, func(message []byte) error { return t.split(message, take) })
-	if err != nil || unanswered == 0 {
+	if err != nil || unacked == 0 {
 		return err
 	}
-	return answer()
+	return ack()
 }
 
 // split calls f for each frame's worth of a message.
@@ -149,14 +150,16 @@ func (t *rawTransport) put(piece []byte) error {
 	if err := t.socket.Send(frame, ethernetHeader+copy(bytes[ethernetHeader:], piece)); err != nil {
 		return err
 	}
-	if t.queued++; t.queued == burstFrames {
+	t.queued++
+	if t.queued == burstFrames {
 		return t.flush()
 	}
 	return nil
 }
 
 func (t *rawTransport) flush() error {
-	for t.queued = 0; t.socket.Flush(); {
+	t.queued = 0
+	for t.socket.Flush() {
 		if err := t.spin(); err != nil {
 			return err
 		}
@@ -166,7 +169,8 @@ func (t *rawTransport) flush() error {
 
 func (t *rawTransport) take(piece []byte) error {
 	for len(t.unread) == 0 {
-		if t.unread = t.batch[:t.socket.Receive(t.batch[:])]; len(t.unread) > 0 {
+		t.unread = t.batch[:t.socket.Receive(t.batch[:])]
+		if len(t.unread) > 0 {
 			break
 		}
 		if err := t.spin(); err != nil {

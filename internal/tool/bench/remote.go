@@ -2,7 +2,7 @@ package bench
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -13,98 +13,113 @@ import (
 	"github.com/xnic-net/xnic/internal/route"
 )
 
-// Listen serves one client after another until ctx ends. The clients choose what
+// Listen serves one client after another until it is interrupted. The clients choose what
 // to measure. The key comes from the file XNIC_KEY_FILE.
-func Listen(ctx context.Context, cfg Config, addr string) error {
-	e, err := xnic.Open(cfg.endpoint(addr))
+func Listen(h *Harness) (fmt.Stringer, error) {
+	e, err := xnic.Open(h.endpointConfig(h.Addr))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer e.Close()
-	fmt.Fprintf(cfg.Progress, "listening on %s: %s\n", e.Addr(), e.Info())
-	return cfg.profiled("xnic server", func() error {
+	fmt.Fprintf(h.Progress, "listening on %s: %s\n", e.Addr(), e.Info())
+	return nil, h.profiled("xnic server", func() error {
 		for {
-			if err := serveNext(ctx, cfg, e); ctx.Err() != nil {
+			t, err := accept(h.ctx, e)
+			if h.ctx.Err() != nil {
 				return nil
 			} else if err != nil {
 				return err
 			}
+			addr := e.PeerAddr(t.peer)
+			fmt.Fprintf(h.Progress, "%s: started\n", addr)
+			if err := serve(t); err != nil { // A client's failure does not end the server.
+				fmt.Fprintf(h.Progress, "%s: dropped: %v\n", addr, err)
+				t.evict()
+			} else {
+				fmt.Fprintf(h.Progress, "%s: finished\n", addr)
+			}
+			t.cancel()
 		}
 	})
 }
 
-// serveNext fails only if the endpoint does. A client's failure is its own.
-func serveNext(ctx context.Context, cfg Config, e *xnic.Endpoint) error {
-	t, err := admit(ctx, e)
-	if err != nil {
-		return err
-	}
-	defer t.Close()
-	addr := e.PeerAddr(t.peer)
-	fmt.Fprintf(cfg.Progress, "%s: started\n", addr)
-	if err := serve(t); err != nil {
-		fmt.Fprintf(cfg.Progress, "%s: dropped: %v\n", addr, err)
-		t.evict()
-		return nil
-	}
-	fmt.Fprintf(cfg.Progress, "%s: finished\n", addr)
-	return nil
-}
-
 // Connect measures xnic between this host and one that runs Listen.
-func Connect(ctx context.Context, cfg Config, addr string) (Report, error) {
-	if err := cfg.validate(); err != nil {
-		return Report{}, err
-	}
-	local, server, err := wayTo(addr, cfg.ownsAddress())
+func Connect(h *Harness) (report fmt.Stringer, err error) {
+	local, server, err := resolve(h.Addr, h.ownsAddress())
 	if err != nil {
-		return Report{}, err
+		return nil, err
 	}
-	e, err := xnic.Open(cfg.endpoint(local.String()))
+	e, err := xnic.Open(h.endpointConfig(local.String()))
 	if err != nil {
-		return Report{}, err
+		return nil, err
 	}
 	defer e.Close()
-	fmt.Fprintf(cfg.Progress, "connecting to %v, which serves one client at a time\n", server)
-	t, err := greet(ctx, e, server.String())
+	fmt.Fprintf(h.Progress, "connecting to %v, which serves one client at a time\n", server)
+	t, err := dial(h.ctx, e, server.String())
 	if err != nil {
-		return Report{}, err
+		return nil, err
 	}
-	defer t.Close()
-	report := Report{Setting: BetweenHosts, Server: server.String(), Rounds: cfg.Rounds, Endpoint: e.Info().String()}
-	if err := cfg.profiled("xnic client", func() error { return measure(t, cfg, &report) }); err != nil {
+	err = h.profiled("xnic client", func() (err error) {
+		report, err = h.sweepSession(t, Report{Setting: BetweenHosts, Server: server.String()})
+		return err
+	})
+	if err != nil {
 		t.evict()
-		return Report{}, err
 	}
-	return report, nil
+	return report, err
 }
 
-func measure(t transport, cfg Config, report *Report) (err error) {
-	c := client{transport: t, duration: cfg.Duration}
-	var rounds [][]Figures
-	for round := range cfg.Rounds {
-		fmt.Fprintf(cfg.Progress, "round %d of %d\n", round+1, cfg.Rounds)
-		figures, err := c.sweep(cfg.Sizes)
-		if err != nil {
-			return err
+// sweepSession runs all rounds over one session, and completes r.
+func (h *Harness) sweepSession(t *endpointTransport, r Report) (fmt.Stringer, error) {
+	r.Conditions = Conditions{Rounds: h.Rounds, Endpoint: t.endpoint.Info().String()}
+	c := client{transport: t, duration: h.Duration}
+	contenders := []contender{{Name: Xnic}}
+	rounds, err := alternate(h, contenders, func(contender) ([]Figures, error) { return c.sweep(h.Sizes) })
+	if err != nil {
+		return nil, err
+	}
+	r.Rows = sweepRows(h.Sizes, contenders, rounds)
+	r.Traffic, err = c.finish()
+	return r, err
+}
+
+// betweenRanks joins a job. Rank 0 measures, and the first rank on another host serves, or else rank 1.
+func (h *Harness) betweenRanks(
+	command string, serve func(*endpointTransport) error, measure func(*endpointTransport, Report) (fmt.Stringer, error),
+) (fmt.Stringer, error) {
+	return h.asJob(func(job *xnic.Job) (fmt.Stringer, error) {
+		if job.Size() == 1 {
+			err := fmt.Errorf("a job of one rank has nothing to measure: start two, as in xnic run -n 2 %s", command)
+			return nil, errors.Join(err, job.Close())
 		}
-		rounds = append(rounds, figures)
-	}
-	report.Rows = sweeps{Xnic: rounds}.rows(cfg.Sizes)
-	report.Traffic, err = c.finish()
-	return err
+		partner := 1
+		for rank := range job.Size() {
+			if job.Host(rank) != job.Host(0) {
+				partner = rank
+				break
+			}
+		}
+		switch job.Rank() {
+		case partner:
+			return nil, serve(newEndpointTransport(h.ctx, job.Endpoint, 0))
+		case 0:
+			r := Report{Setting: BetweenRanks, Server: fmt.Sprintf("rank %d at %s", partner, job.PeerAddr(partner))}
+			return measure(newEndpointTransport(h.ctx, job.Endpoint, partner), r)
+		}
+		return nil, nil
+	})
 }
 
-// ownsAddress reports whether the device brings an address, of which the kernel's routes may
-// know nothing. A job's manager has none before its first client.
+// ownsAddress reports whether the device has an address of its own, which the kernel's routes may
+// not cover. A job's manager has none before its first client.
 func (c Config) ownsAddress() bool {
 	device := cmp.Or(c.Device, xnic.Device(os.Getenv("XNIC_DEVICE")))
 	return device == xnic.DeviceDPDK || device == xnic.DeviceNode && os.Getenv(node.JobVariable) == ""
 }
 
-// wayTo resolves the server's address, and picks ours from the route to it.
+// resolve resolves the server's address, and picks ours from the route to it.
 // A wildcard would do for UDP, but AF_XDP needs to know the interface.
-func wayTo(addr string, wildcard bool) (local, server netip.AddrPort, err error) {
+func resolve(addr string, wildcard bool) (local, server netip.AddrPort, err error) {
 	resolved, err := net.ResolveUDPAddr("udp", addr)
 	if err != nil {
 		return local, server, err

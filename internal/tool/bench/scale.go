@@ -4,33 +4,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
+	"net/netip"
+	"runtime"
+	"runtime/debug"
+	"time"
 
-	"github.com/xnic-net/xnic/internal/affinity"
+	"github.com/xnic-net/xnic"
 	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
-// The goals for scale.
 const (
-	mostSlowdown     = 1.10
-	mostBytesPerPeer = 8 << 10
+	// The goals for scale.
+	maxSlowdown     = 1.10
+	maxBytesPerPeer = 8 << 10
+
+	maxIdlePeers = 10_000
+	maxHeapMiB   = 4 << 10
+
+	firstIdlePort = 10_000
+	firstIdleTag  = 1 << 32
+	garbageBytes  = 4 << 10 // allocated in each round trip
+	treeNodeBytes = 64
 )
-
-// A Load says how large the burdens of the study of scale are.
-type Load struct {
-	Peers, Receives int
-	HeapMiB         int // of small linked objects, for the collector to mark
-}
-
-const mostHeapMiB = 4 << 10
-
-func (l Load) validate() error {
-	if min(l.Peers, l.Receives, l.HeapMiB) < 1 || l.Peers > mostIdlePeers || l.Receives > maxCount || l.HeapMiB > mostHeapMiB {
-		return fmt.Errorf("the peers must be from 1 to %d, the receives to %d, and the heap to %d MiB", mostIdlePeers, maxCount, mostHeapMiB)
-	}
-	return nil
-}
 
 // A ScaleReport shows what idle peers, posted receives and a garbage collector cost.
 type ScaleReport struct {
@@ -41,98 +36,201 @@ type ScaleReport struct {
 	Collector []ScaleRow `json:"collector"`
 }
 
-// A ScaleRow is for one burden.
+// A ScaleRow is for one load.
 type ScaleRow struct {
-	Name       string     `json:"name"`
-	RoundTrips RoundTrips `json:"round_trips"`
-	Longest    float64    `json:"max_us"`   // of all rounds
-	Slowdown   float64    `json:"slowdown"` // the median of each round's median, divided by its plain one
-	// BytesPerPeer is what each idle peer adds to the client's live heap.
-	BytesPerPeer float64 `json:"bytes_per_peer,omitzero"`
-	Collections  int     `json:"collections"` // in all rounds
+	Name         string     `json:"name"`
+	RoundTrips   RoundTrips `json:"round_trips"`
+	Longest      float64    `json:"max_us" rounds:"max"`
+	Slowdown     float64    `json:"slowdown"`                // the median round trip divided by the plain one of the same round
+	BytesPerPeer float64    `json:"bytes_per_peer,omitzero"` // what an idle peer adds to the client's live heap
+	Collections  int        `json:"collections" rounds:"sum"`
 }
 
-// Scale measures a ping-pong of short messages alone, and under each burden.
-func Scale(ctx context.Context, cfg Config, load Load, worker []string) (r ScaleReport, err error) {
-	if err := load.validate(); err != nil {
-		return r, err
-	}
-	cfg.Sizes = Sizes{pingSize}
-	s, err := newStudy(cfg, worker, lab.Config{})
-	if err != nil {
-		return r, err
-	}
-	defer s.Close()
-	disperse, err := s.gatherCrowd(ctx, load.Peers)
-	if err != nil {
-		return r, err
-	}
-	variants, err := s.burdened(load)
-	var results [][]result
-	if err == nil {
-		results, err = s.run(ctx, variants...)
-	}
-	if err = errors.Join(err, disperse()); err != nil {
-		return r, err
-	}
-	rows := make([]ScaleRow, len(variants))
-	for i, v := range variants {
-		rows[i] = scaleRow(v.name, results[i], results[0])
-	}
-	return ScaleReport{s.conditions, rows[0], rows[1], rows[2], rows[3:]}, nil
+// A load is what the ends of a ping-pong hold while it runs.
+type load struct {
+	IdleHost netip.Addr
+	Peers    int // idle ones, on IdleHost
+	Receives int
+	GOGC     int // if not zero, the client makes garbage and holds Config.HeapMiB
 }
 
-func (s *study) burdened(load Load) ([]variant, error) {
-	with := func(name string, b burden) variant { return s.pair(name, job{Trial: scaleTrial, Burden: b}) }
-	variants := []variant{
-		with("plain", burden{}),
-		with(fmt.Sprint(load.Peers, " idle peers"), burden{Crowd: s.Hosts[1].Addr, Peers: load.Peers}),
-		with(fmt.Sprint(load.Receives, " posted receives"), burden{Receives: load.Receives}),
-		with("garbage, GOGC=100", burden{GOGC: 100, Heap: load.HeapMiB << 20}),
-		with("garbage, GOGC=400", burden{GOGC: 400, Heap: load.HeapMiB << 20}),
+// Scale measures a ping-pong of short messages alone, and under each load.
+func Scale(h *Harness) (fmt.Stringer, error) {
+	if min(h.Peers, h.Receives, h.HeapMiB) < 1 || h.Peers > maxIdlePeers || h.Receives > maxCount || h.HeapMiB > maxHeapMiB {
+		return nil, fmt.Errorf("the peers must be from 1 to %d, the receives to %d, and the heap to %d MiB",
+			maxIdlePeers, maxCount, maxHeapMiB)
 	}
-	cpus, err := affinity.Allowed()
-	if len(cpus) > 1 {
-		v := with("garbage, a spare core", burden{GOGC: 100, Heap: load.HeapMiB << 20})
-		if len(cpus) == 2 {
-			v.name = "garbage, the server's core too"
+	if err := h.openLab(lab.Config{}); err != nil {
+		return nil, err
+	}
+	idle := load{IdleHost: h.server.host.Addr, Peers: h.Peers}
+	contenders := []contender{
+		{Name: "plain", Workload: "scale"},
+		{Name: Contender(fmt.Sprint(h.Peers, " idle peers")), Workload: "scale", Load: idle},
+		{Name: Contender(fmt.Sprint(h.Receives, " posted receives")), Workload: "scale", Load: load{Receives: h.Receives}},
+		{Name: "garbage, GOGC=100", Workload: "scale", Load: load{GOGC: 100}},
+		{Name: "garbage, GOGC=400", Workload: "scale", Load: load{GOGC: 400}},
+	}
+	if !h.oneCPU() {
+		twoCPUs := onHost(h.client.host, h.allowed[0], h.allowed[len(h.allowed)-1])
+		c := contender{Name: "garbage, a spare core", Workload: "scale", Load: load{GOGC: 100}, client: &twoCPUs}
+		if len(h.allowed) == 2 {
+			c.Name = "garbage, the server's core too"
 		}
-		v.client.cpus = []int{cpus[0], cpus[len(cpus)-1]}
-		variants = append(variants, v)
+		contenders = append(contenders, c)
 	}
-	return variants, err
+
+	// The idle peers run during all contenders, so that their own use of a CPU affects all alike.
+	g := h.newGroup()
+	defer g.close()
+	at := onHost(h.server.host, h.conditions.CPUs...)
+	g.receive(g.startWorker(at, h.newTask(contender{Program: "idle", Load: idle})), new(netip.AddrPort))
+	if err := g.err(); err != nil {
+		return nil, fmt.Errorf("the idle peers: %w", err)
+	}
+	rounds, err := alternateWorkers[ScaleRow](h, contenders...)
+	if err := errors.Join(err, g.err()); err != nil {
+		return nil, err
+	}
+	for _, rows := range rounds {
+		for round, plain := range rounds[0] {
+			rows[round].Slowdown = ratio(rows[round].RoundTrips.P50, plain.RoundTrips.P50)
+		}
+	}
+	rows := collect(rounds, summarize)
+	return ScaleReport{Conditions: h.conditions, Plain: rows[0], Peers: rows[1], Receives: rows[2], Collector: rows[3:]}, nil
 }
 
-func scaleRow(name string, rounds, plain []result) ScaleRow {
-	row := ScaleRow{
-		Name:         name,
-		RoundTrips:   medianTrips(rounds, func(r result) RoundTrips { return r.Scale.RoundTrips }),
-		Longest:      slices.Max(column(rounds, func(r result) float64 { return r.Scale.Longest })),
-		BytesPerPeer: middle(column(rounds, func(r result) float64 { return r.Scale.BytesPerPeer })),
+func (l load) idlePeer(i int) string {
+	return netip.AddrPortFrom(l.IdleHost, uint16(firstIdlePort+i)).String()
+}
+
+// runIdlePeers opens endpoints that accept sessions and do nothing else.
+func runIdlePeers(w *worker) error {
+	failed := make(chan error, w.Load.Peers)
+	for i := range w.Load.Peers {
+		e, err := xnic.Open(xnic.Config{Addr: w.Load.idlePeer(i), Key: w.Key, Device: xnic.DeviceUDP, Protection: w.Protection, Spin: -1})
+		if err != nil {
+			return err
+		}
+		go func() {
+			for err == nil {
+				_, err = accept(w.ctx, e)
+			}
+			failed <- err
+		}()
 	}
-	var slowdowns []float64
-	for i, r := range rounds {
-		slowdowns = append(slowdowns, ratio(r.Scale.RoundTrips.P50, plain[i].Scale.RoundTrips.P50))
-		row.Collections += r.Scale.Collections
+	w.reply(w.Local)
+	return <-failed
+}
+
+func (l load) dialIdlePeers(ctx context.Context, e *xnic.Endpoint) error {
+	for i := range l.Peers {
+		if _, err := dial(ctx, e, l.idlePeer(i)); err != nil {
+			return err
+		}
 	}
-	row.Slowdown = median(slowdowns)
-	return row
+	return nil
+}
+
+// postReceives starts receives that nothing will match: half for the partner, and half for any peer.
+func (l load) postReceives(t *endpointTransport) {
+	for i := range l.Receives {
+		t.endpoint.StartRecv([]int{t.peer, xnic.AnyPeer}[i%2], firstIdleTag+uint64(i), nil)
+	}
+	runtime.GC()
+}
+
+func serveScale(w *worker) error {
+	w.Load.postReceives(w.sessions[0])
+	return serveCommands(w)
+}
+
+func measureScale(w *worker) (any, error) {
+	c := w.conn
+	t := w.sessions[0]
+	row := ScaleRow{Name: string(w.Name)}
+	if w.Load.Peers > 0 {
+		before := memoryInUse().HeapAlloc
+		if err := w.Load.dialIdlePeers(w.ctx, t.endpoint); err != nil {
+			return nil, err
+		}
+		row.BytesPerPeer = (float64(memoryInUse().HeapAlloc) - float64(before)) / float64(w.Load.Peers)
+	}
+	w.Load.postReceives(t)
+	if w.Load.GOGC > 0 {
+		debug.SetGCPercent(w.Load.GOGC)
+		c.transport = &allocating{transport: t, live: newTree((w.HeapMiB << 20) / treeNodeBytes)}
+	}
+	// The client would otherwise allocate these itself, and so start collections.
+	c.sent = make([]byte, pingSize)
+	c.echoed = make([]byte, pingSize)
+	c.roundTrips = make([]time.Duration, 0, min(c.duration/time.Microsecond, maxCount))
+	// A run that makes garbage grows longer until it contains a collection.
+	for ; ; c.duration *= 2 {
+		var after runtime.MemStats
+		before := memoryInUse()
+		if err := c.ping(&row.RoundTrips); err != nil {
+			return nil, err
+		}
+		runtime.ReadMemStats(&after)
+		row.Collections = int(after.NumGC - before.NumGC)
+		if w.Load.GOGC == 0 || row.Collections > 0 {
+			break
+		}
+	}
+	row.Longest = c.roundTrips[len(c.roundTrips)-1].Seconds() * 1e6
+	if held := t.endpoint.Stats().Messages; held.Peers <= w.Load.Peers || held.Requests < w.Load.Receives {
+		return nil, fmt.Errorf("only %d peers and %d requests were left at the end", held.Peers, held.Requests)
+	}
+	return row, nil
+}
+
+// memoryInUse collects garbage first.
+func memoryInUse() (stats runtime.MemStats) {
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return stats
+}
+
+// An allocating transport makes garbage while each message travels, as a service's handler might.
+type allocating struct {
+	transport
+	live    *treeNode // for the collector to mark
+	garbage []byte
+}
+
+func (a *allocating) send(message []byte) error {
+	err := a.transport.send(message)
+	a.garbage = make([]byte, garbageBytes)
+	return err
+}
+
+type treeNode struct {
+	left, right *treeNode
+	_           [treeNodeBytes - 16]byte
+}
+
+func newTree(nodes int) *treeNode {
+	if nodes == 0 {
+		return nil
+	}
+	return &treeNode{left: newTree(nodes / 2), right: newTree((nodes - 1) / 2)}
 }
 
 // String returns the report as a table.
 func (r ScaleReport) String() string {
-	const format = "%-30s %s %8s %8s %12s\n"
-	var b strings.Builder
-	fmt.Fprintf(&b, "Two hosts on a veth pair. Times are of a full round trip of %s, in µs.\n\n", formatSize(pingSize))
-	fmt.Fprintf(&b, format, "", tripsHeading, "max", "÷ plain", "collections")
+	t := table{format: "%-30s %s %8s %8s %12s"}
+	t.printf("Two hosts on a veth pair. Times are of a full round trip of %s, in µs.\n\n", FormatSize(pingSize))
+	t.row("", tripsHeading, "max", "÷ plain", "collections")
 	for _, row := range append([]ScaleRow{r.Plain, r.Peers, r.Receives}, r.Collector...) {
-		fmt.Fprintf(&b, format, row.Name, row.RoundTrips.cells(), number(row.Longest, ""), number(row.Slowdown, "×"), fmt.Sprint(row.Collections))
+		t.row(row.Name, row.RoundTrips.cells(), row.Longest, factor(row.Slowdown), row.Collections)
 	}
-	b.WriteString("\n")
+	t.printf("\n")
 	for _, row := range []ScaleRow{r.Peers, r.Receives} {
-		fmt.Fprintf(&b, "With %s the median is at most %g× the plain one: %s.\n", row.Name, mostSlowdown, verdict(row.Slowdown <= mostSlowdown))
+		t.printf("With %s the median is at most %g× the plain one: %s.\n", row.Name, maxSlowdown, verdict(row.Slowdown <= maxSlowdown))
 	}
-	fmt.Fprintf(&b, "An idle peer takes %.0f B of heap, of at most %s: %s.\n",
-		r.Peers.BytesPerPeer, formatSize(mostBytesPerPeer), verdict(r.Peers.BytesPerPeer <= mostBytesPerPeer))
-	return b.String() + r.footer()
+	t.printf("An idle peer takes %.0f B of heap, of at most %s: %s.\n",
+		r.Peers.BytesPerPeer, FormatSize(maxBytesPerPeer), verdict(r.Peers.BytesPerPeer <= maxBytesPerPeer))
+	return t.String() + r.footer()
 }

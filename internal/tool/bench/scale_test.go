@@ -10,7 +10,9 @@ import (
 // Each peer has carried short and long messages in both directions before it falls idle.
 func TestIdlePeerCostsLittleHeap(t *testing.T) {
 	const endpoints, peers = 12, 12 * 11
-	key, out, in := xnic.NewKey(), make([]byte, 1<<20), make([]byte, 1<<20)
+	key := xnic.NewKey()
+	out := make([]byte, 1<<20)
+	in := make([]byte, 1<<20)
 	open := func() *xnic.Endpoint {
 		e, err := xnic.Open(xnic.Config{Addr: "127.0.0.1:0", Key: key, Device: xnic.DeviceUDP, Spin: -1})
 		if err != nil {
@@ -25,13 +27,14 @@ func TestIdlePeerCostsLittleHeap(t *testing.T) {
 			deliver(t, b, a, out[:size], in)
 		}
 	}
-	// A visitor fills the pools that each endpoint has for all its peers.
-	visitor, all := open(), make([]*xnic.Endpoint, endpoints)
+	// A temporary peer fills the pools that each endpoint has for all its peers.
+	temporary := open()
+	all := make([]*xnic.Endpoint, endpoints)
 	for i := range all {
 		all[i] = open()
-		talk(visitor, all[i])
+		talk(temporary, all[i])
 	}
-	if err := visitor.Close(); err != nil {
+	if err := temporary.Close(); err != nil {
 		t.Fatal(err)
 	}
 	before := memoryInUse().HeapAlloc
@@ -42,11 +45,11 @@ func TestIdlePeerCostsLittleHeap(t *testing.T) {
 	}
 	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(100 * time.Millisecond) {
 		each := (int(memoryInUse().HeapAlloc) - int(before)) / peers
-		if each > 0 && each <= mostBytesPerPeer {
+		if each > 0 && each <= maxBytesPerPeer {
 			t.Logf("an idle peer takes at most %d bytes", each)
 			break
 		} else if time.Now().After(deadline) {
-			t.Fatalf("an idle peer takes %d bytes, want at most %d", each, mostBytesPerPeer)
+			t.Fatalf("an idle peer takes %d bytes, want at most %d", each, maxBytesPerPeer)
 		}
 	}
 	for _, e := range all {
@@ -54,7 +57,7 @@ func TestIdlePeerCostsLittleHeap(t *testing.T) {
 			t.Errorf("an endpoint has %d peers", n)
 		}
 	}
-	talk(all[0], all[1]) // What they gave up comes back.
+	talk(all[0], all[1]) // Idle peers allocate again what they released.
 }
 
 func deliver(t *testing.T, from, to *xnic.Endpoint, message, buffer []byte) {
@@ -63,7 +66,8 @@ func deliver(t *testing.T, from, to *xnic.Endpoint, message, buffer []byte) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	receive, received := to.StartRecv(xnic.AnyPeer, dataTag, buffer), make(chan error)
+	receive := to.StartRecv(xnic.AnyPeer, dataTag, buffer)
+	received := make(chan error)
 	go func() { received <- xnic.WaitAll(t.Context(), receive) }()
 	if err := from.Send(t.Context(), peer, dataTag, message); err != nil {
 		t.Fatal(err)

@@ -23,7 +23,7 @@ func (s *Sizes) Set(text string) error {
 		n, err := strconv.Atoi(strings.TrimSuffix(field, unit))
 		shift, known := unitShifts[strings.ToLower(strings.TrimSpace(unit))]
 		if err != nil || !known || n < 1 || n > maxSize>>shift {
-			return fmt.Errorf("%q is not a size from 1 B to %s, such as 8, 64K or 1M", field, formatSize(maxSize))
+			return fmt.Errorf("%q is not a size from 1 B to %s, such as 8, 64K or 1M", field, FormatSize(maxSize))
 		}
 		sizes = append(sizes, n<<shift)
 	}
@@ -34,7 +34,7 @@ func (s *Sizes) Set(text string) error {
 func (s Sizes) String() string {
 	fields := make([]string, len(s))
 	for i, size := range s {
-		fields[i] = strings.ReplaceAll(formatSize(size), " ", "")
+		fields[i] = strings.ReplaceAll(FormatSize(size), " ", "")
 	}
 	return strings.Join(fields, ",")
 }
@@ -42,7 +42,8 @@ func (s Sizes) String() string {
 // Type names the value in help text.
 func (Sizes) Type() string { return "sizes" }
 
-func formatSize(size int) string {
+// FormatSize prints a size in the largest unit that divides it.
+func FormatSize(size int) string {
 	switch {
 	case size%(1<<20) == 0:
 		return fmt.Sprint(size>>20, " MiB")

@@ -1,104 +1,76 @@
 package bench
 
 import (
-	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
 
-const (
-	columnGroups = "                         half round trip, µs            stream"
-	ratioGroup   = "          xnic ÷ baseline"
-	rowFormat    = "%8s  %-10s %7s %7s %7s  %8s %7s  %7s %7s %7s"
-)
-
-// String returns the report as a table, with the facts needed to read it.
-func (r Report) String() string {
-	var b strings.Builder
-	groups, ratios := columnGroups+ratioGroup, [...]string{"p50", "p99", "stream"}
-	if r.Server != "" { // there is no baseline
-		groups, ratios = columnGroups, [3]string{}
-	}
-	columns := fmt.Sprintf(rowFormat, "size", "", "p50", "p99", "p99.9", "kmsg/s", "MB/s", ratios[0], ratios[1], ratios[2])
-	fmt.Fprintf(&b, "%s\n%s\n\n%s\n%s\n", r.where(), r.path(), groups, strings.TrimRight(columns, " "))
-	for _, row := range r.Rows {
-		b.WriteString(row.line() + "\n")
-	}
-	fmt.Fprintf(&b, "\nRounds: %d. Figures are medians, a dash marks too few samples, and xnic's contents were checked.\n", r.Rounds)
-	fmt.Fprintf(&b, "xnic's packets at the client: %s; at the server: %s.\n", r.Traffic.Client, r.Traffic.Server)
-	return b.String() + ucxNote(r.WhyNoUCX)
+// A table builds the text of a report.
+type table struct {
+	strings.Builder
+	format string // of a row, with a %s verb for each cell
 }
 
-func (r Report) inSharedMemory() bool { return r.Traffic.Client.mostly(r.Traffic.Client.Shared) }
+func (t *table) printf(format string, args ...any) { fmt.Fprintf(t, format, args...) }
 
-// path leaves out the endpoint's device and protection where the data met neither.
-func (r Report) path() string {
-	if r.inSharedMemory() {
-		return "xnic went through shared memory, so this says nothing of a network."
+// row adds a line. It prints a float64 as a figure, and leaves the cells after the last one empty.
+func (t *table) row(cells ...any) {
+	texts := slices.Repeat([]any{""}, strings.Count(t.format, "%"))
+	for i, cell := range cells[:min(len(cells), len(texts))] {
+		if value, ok := cell.(float64); ok {
+			cell = figure(value)
+		}
+		texts[i] = fmt.Sprint(cell)
 	}
-	return "Endpoint: " + r.Endpoint
+	t.WriteString(strings.TrimRight(fmt.Sprintf(t.format, texts...), " ") + "\n")
 }
 
-func (r Report) where() string {
-	switch r.Setting {
-	case BetweenHosts:
-		return "Between this host and " + r.Server + "."
-	case BetweenRanks:
-		return "Between rank 0 and " + r.Server + "."
+// absence adds why a contender did not run, if there is a reason.
+func (t *table) absence(name Contender, why string) {
+	if why != "" {
+		t.printf("%s did not run: %s.\n", name, why)
 	}
-	cpus := fmt.Sprintf("on CPUs %d and %d", r.CPUs[0], r.CPUs[1])
-	if r.CPUs[0] == r.CPUs[1] {
-		cpus = fmt.Sprintf("sharing CPU %d", r.CPUs[0])
-	}
-	switch r.Setting {
-	case InLab:
-		return "Two hosts on a veth pair, MTU 1500, " + cpus + "."
-	case InMemory:
-		return "Two processes on this host, " + cpus + "."
-	}
-	return "Two processes on this host, " + cpus + ". Sockets are on loopback.\n" +
-		"AF_XDP and the two-host lab need privileges: run this with sudo."
 }
 
-func (r Row) line() string {
-	size, p50, p99, throughput := formatSize(r.Size), "", "", ""
-	if r.Contender != Xnic {
-		size, p50, p99, throughput = "", number(r.Ratios.P50, "×"), number(r.Ratios.P99, "×"), number(r.Ratios.Throughput, "×")
-	}
-	line := fmt.Sprintf(rowFormat, size, r.Contender, number(r.P50, ""), number(r.P99, ""), number(r.P999, ""),
-		number(r.MessageRate/1e3, ""), number(r.Bandwidth/1e6, ""), p50, p99, throughput)
-	return strings.TrimRight(line, " ")
-}
-
-// number shows three digits of a figure, or all its whole ones.
-func number(v float64, unit string) string {
+// figure shows three digits of a value, or all its whole ones. A dash marks one that is missing.
+func figure(v float64) string {
 	if v == 0 {
 		return "-"
 	}
 	decimals := min(max(2-int(math.Floor(math.Log10(v))), 0), 2)
-	return strconv.FormatFloat(v, 'f', decimals, 64) + unit
+	return strconv.FormatFloat(v, 'f', decimals, 64)
 }
 
-func (t Traffic) String() string {
-	var ways []string
-	for _, way := range []struct {
-		count uint64
-		name  string
-	}{{t.Shared, "shared memory"}, {t.Node, "the node manager"}, {t.XDP, "AF_XDP"}, {t.DPDK, "DPDK"}, {t.Kernel, "kernel UDP"}} {
-		if way.count > 0 {
-			ways = append(ways, fmt.Sprint(way.count, " by ", way.name))
-		}
+func factor(v float64) string {
+	if v == 0 {
+		return "-"
 	}
-	return cmp.Or(strings.Join(ways, " and "), "none")
-}
-
-func ucxNote(whyNot string) string {
-	if whyNot == "" {
-		return ""
-	}
-	return "UCX did not run: " + whyNot + ".\n"
+	return figure(v) + "×"
 }
 
 func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
+
+func verdict(met bool) string {
+	if met {
+		return "met"
+	}
+	return "MISSED"
+}
+
+// Conditions are what a study reports beside its figures.
+type Conditions struct {
+	CPUs     []int  `json:"cpus,omitempty"` // of the client and the server, if they were pinned
+	Rounds   int    `json:"rounds"`
+	Endpoint string `json:"endpoint"` // how the client's endpoint describes itself
+	Traffic  Ends   `json:"traffic"`  // shows which device carried xnic's data
+}
+
+func (c Conditions) footer() string {
+	both := c.Traffic.Client
+	both.add(c.Traffic.Server)
+	return fmt.Sprintf("\nRounds: %d, on CPUs %d and %d. Figures are medians, counts are totals, and contents were checked.\n"+
+		"Endpoint: %s\nDatagrams at all ends: %s.\n", c.Rounds, c.CPUs[0], c.CPUs[1], c.Endpoint, both)
+}

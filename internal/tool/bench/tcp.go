@@ -25,9 +25,19 @@ type tcpTransport struct {
 	unread []byte
 }
 
-// openTCP accepts one connection or, given a peer, makes one.
-func openTCP(j job, listening func(netip.AddrPort)) (*tcpTransport, error) {
-	conn, err := connectTCP(j, listening)
+// runTCP runs the workload over kernel TCP.
+func runTCP(w *worker) error {
+	t, err := openTCP(&w.task, func(addr netip.AddrPort) { w.reply(addr) })
+	if err != nil {
+		return err
+	}
+	defer t.Close()
+	return w.runWorkload(t)
+}
+
+// openTCP accepts one connection at a server, and makes one at a client.
+func openTCP(end *task, listening func(netip.AddrPort)) (*tcpTransport, error) {
+	conn, err := connectTCP(end, listening)
 	if err != nil {
 		return nil, err
 	}
@@ -38,21 +48,21 @@ func openTCP(j job, listening func(netip.AddrPort)) (*tcpTransport, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &tcpTransport{spinner: spinner{sharedCPU: j.SharedCPU}}
+	t := &tcpTransport{spinner: spinner{sharedCPU: end.CPUs[0] == end.CPUs[1]}}
 	if failed := raw.Control(func(fd uintptr) { t.fd, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }); failed != nil {
 		return nil, failed
 	}
 	return t, os.NewSyscallError("dup", err)
 }
 
-func connectTCP(j job, listening func(netip.AddrPort)) (*net.TCPConn, error) {
-	if !j.Serve {
-		return net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(j.Peers[0]))
+func connectTCP(end *task, listening func(netip.AddrPort)) (*net.TCPConn, error) {
+	if !end.Serve {
+		return net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(end.Remotes[0]))
 	}
 	// Go would listen with multipath TCP, which is not what is being measured.
 	var config net.ListenConfig
 	config.SetMultipathTCP(false)
-	listener, err := config.Listen(context.Background(), "tcp", netip.AddrPortFrom(j.Addr.Addr(), 0).String())
+	listener, err := config.Listen(context.Background(), "tcp", netip.AddrPortFrom(end.Local.Addr(), 0).String())
 	if err != nil {
 		return nil, err
 	}
@@ -62,8 +72,6 @@ func connectTCP(j job, listening func(netip.AddrPort)) (*net.TCPConn, error) {
 }
 
 func (t *tcpTransport) Close() error { return unix.Close(t.fd) }
-
-func (t *tcpTransport) traffic() Traffic { return Traffic{} }
 
 func (t *tcpTransport) send(message []byte) error {
 	for len(message) > 0 {
@@ -79,7 +87,9 @@ func (t *tcpTransport) send(message []byte) error {
 func (t *tcpTransport) receive(message []byte) error {
 	for {
 		n := copy(message, t.unread)
-		if message, t.unread = message[n:], t.unread[n:]; len(message) == 0 {
+		message = message[n:]
+		t.unread = t.unread[n:]
+		if len(message) == 0 {
 			return nil
 		}
 		var err error

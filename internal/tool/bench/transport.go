@@ -1,7 +1,10 @@
 package bench
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,41 +20,53 @@ type transport interface {
 	sendStream(window [][]byte, times int) error
 	receiveStream(window [][]byte, times int) error
 
-	// allow makes calls fail once limit has passed, counted from now.
-	allow(limit time.Duration)
+	// setTimeout makes calls fail once limit has passed, counted from now.
+	setTimeout(limit time.Duration)
 
 	// traffic counts the datagrams since the session began.
 	traffic() Traffic
 }
 
-// Traffic counts the datagrams and frames that one end sent and received, by their way.
+// Traffic counts the datagrams and frames that one end sent and received, by device.
 type Traffic struct {
 	XDP    uint64 `json:"xdp"`
 	DPDK   uint64 `json:"dpdk"`
 	Kernel uint64 `json:"kernel"`
-	Shared uint64 `json:"shared"` // with a neighbour, in shared memory
+	Shared uint64 `json:"shared"` // with a peer on the same host
 	Node   uint64 `json:"node"`   // with the node manager
 	// Sent counts the datagrams that it sent, and Resent the repeats among them.
 	Sent   uint64 `json:"sent"`
 	Resent uint64 `json:"resent"`
 }
 
-func (t *Traffic) add(more Traffic) {
-	*t = Traffic{
-		t.XDP + more.XDP, t.DPDK + more.DPDK, t.Kernel + more.Kernel, t.Shared + more.Shared, t.Node + more.Node,
-		t.Sent + more.Sent, t.Resent + more.Resent,
-	}
+// Ends holds the counters of both ends.
+type Ends struct {
+	Client Traffic `json:"client"`
+	Server Traffic `json:"server"`
 }
+
+func (t *Traffic) add(more Traffic) { *t = summarize([]Traffic{*t, more}) }
 
 func (t Traffic) since(before Traffic) Traffic {
 	return Traffic{
-		t.XDP - before.XDP, t.DPDK - before.DPDK, t.Kernel - before.Kernel, t.Shared - before.Shared, t.Node - before.Node,
-		t.Sent - before.Sent, t.Resent - before.Resent,
+		XDP: t.XDP - before.XDP, DPDK: t.DPDK - before.DPDK, Kernel: t.Kernel - before.Kernel,
+		Shared: t.Shared - before.Shared, Node: t.Node - before.Node, Sent: t.Sent - before.Sent, Resent: t.Resent - before.Resent,
 	}
 }
 
+func (t Traffic) String() string {
+	names := []string{"shared memory", "the node manager", "AF_XDP", "DPDK", "kernel UDP"}
+	var parts []string
+	for i, count := range []uint64{t.Shared, t.Node, t.XDP, t.DPDK, t.Kernel} {
+		if count > 0 {
+			parts = append(parts, fmt.Sprint(count, " by ", names[i]))
+		}
+	}
+	return cmp.Or(strings.Join(parts, " and "), "none")
+}
+
 // mostly reports whether one of t's counts is nine tenths of them all. Setting a
-// connection up may take another way than its data.
+// connection up may use another device than its data.
 func (t Traffic) mostly(count uint64) bool {
 	return 10*count > 9*(t.XDP+t.DPDK+t.Kernel+t.Shared+t.Node)
 }
@@ -60,21 +75,24 @@ func (t Traffic) resentShare() float64 { return ratio(float64(t.Resent), float64
 
 var errStalled = errors.New("the peer stopped answering")
 
-// A spinner is what a baseline does when it finds nothing to do.
+// A spinner is the busy wait of a baseline. A baseline counts no traffic.
 type spinner struct {
 	sharedCPU bool
 	deadline  time.Time
 	turns     uint
 }
 
-func (s *spinner) allow(limit time.Duration) { s.deadline = time.Now().Add(limit) }
+func (s *spinner) setTimeout(limit time.Duration) { s.deadline = time.Now().Add(limit) }
 
-// spin seldom reads the clock, which would slow the baseline.
+func (s *spinner) traffic() Traffic { return Traffic{} }
+
+// spin reads the clock only rarely, since each reading slows the baseline.
 func (s *spinner) spin() error {
 	if s.sharedCPU {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 	}
-	if s.turns++; s.turns%(1<<14) == 0 && time.Now().After(s.deadline) {
+	s.turns++
+	if s.turns%(1<<14) == 0 && time.Now().After(s.deadline) {
 		return errStalled
 	}
 	return nil

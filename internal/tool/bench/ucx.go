@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"io/fs"
+	"math"
 	"os/exec"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,13 +14,15 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
 const (
 	ucxProgram = "ucx_perftest"
-	// ucxPatience is what a run may take beyond its measurement.
-	ucxPatience = time.Minute
-	// A pilot run has so many passes, or fewer where they would exceed windowBytes.
+	// ucxTimeout is what a run may take beyond its measurement.
+	ucxTimeout = time.Minute
+	// A pilot run has so many iterations, or fewer where they would exceed windowBytes.
 	ucxPilot     = 200
 	ucxMaxGrowth = 10_000
 	// ucx_perftest may warm up for only a tenth of its count, and a new TCP connection
@@ -29,81 +30,66 @@ const (
 	ucxLeastCount = 100
 )
 
-// A ucxTest is one of ucx_perftest's, with the messages that each of its passes takes.
-type ucxTest struct {
-	name     string
-	messages int
-}
-
-var ucxLatency, ucxStream = ucxTest{"tag_lat", 2}, ucxTest{"tag_bw", 1}
-
-// A ucxPair is ucx_perftest in two seats, which must be in namespaces of ours: its
-// server listens on every address, and takes orders from anyone.
-type ucxPair struct {
-	job
-	client, server seat
-	counts         map[ucxCase]int // that have lasted long enough, so that later sweeps need no pilot
-}
-
+// A ucxCase is one test of ucx_perftest at one size.
 type ucxCase struct {
-	ucxTest
-	size int
+	test     string
+	messages int // in an iteration
+	size     int
 }
 
-func newUCXPair(j job, client, server seat) ucxPair {
-	return ucxPair{j, client, server, map[ucxCase]int{}}
-}
-
-// whyNot is empty if the pair can run.
-func (p ucxPair) whyNot() string {
+// sweepUCX runs ucx_perftest in the lab or, for UCXPosix, in a network namespace of its own.
+// Its server listens on every address and obeys any client, so it never runs in the machine's.
+func (h *Harness) sweepUCX(c contender) ([]Figures, error) {
 	if _, err := exec.LookPath(ucxProgram); err != nil {
-		return ucxProgram + " is not installed; Debian has it in ucx-utils"
-	} else if slices.Equal(p.client.cpus, p.server.cpus) {
-		return needsOwnCPU
+		return nil, absence(ucxProgram + " is not installed; Debian has it in ucx-utils")
 	}
-	return ""
+	if h.oneCPU() {
+		return nil, needsOwnCPU
+	}
+	if c.Name == UCXTCP {
+		return h.measureUCX("UCX_TLS=tcp", "UCX_NET_DEVICES="+lab.Interface)
+	}
+	g := h.newGroup()
+	defer g.close()
+	var r result[[]Figures]
+	g.receive(g.startWorker(placement{cpus: h.conditions.CPUs, isolated: true}, h.newTask(c)), &r)
+	err := g.wait()
+	if refusal, ok := errors.AsType[*fs.PathError](err); ok { // The worker did not start.
+		r.Absence = noNamespace(refusal.Err)
+	}
+	if r.Absence != "" {
+		return nil, r.Absence
+	}
+	return r.Value, err
 }
 
-const needsOwnCPU = "it never yields a CPU, so each end needs its own"
-
-var versionNumber = regexp.MustCompile(`\d+(\.\d+)+`)
-
-// versionBeside asks the tool in a program's folder for the version of both.
-func versionBeside(ctx context.Context, program, tool string, args ...string) (string, error) {
-	path, err := exec.LookPath(program)
-	if err != nil {
-		return "", err
-	}
-	said, _, err := capture(ctx, nil, append([]string{filepath.Join(filepath.Dir(path), tool)}, args...))
-	if err != nil {
-		return "", fmt.Errorf("ask %s for its version: %w", tool, err)
-	}
-	return versionNumber.FindString(said.String()), nil
+func noNamespace(err error) absence {
+	return absence(fmt.Sprintf("its server needs a network namespace to listen in, and this host refused one (%v); try sudo", err))
 }
 
-// runUCX is runWorkers for UCXPosix on this host, or UCXTCP in a lab. Where UCX cannot
-// run, the figures are zero and the result says why.
-func runUCX(ctx context.Context, worker []string, j job, client seat, servers ...seat) (r result, err error) {
-	pair := newUCXPair(j, client, servers[0])
-	r.Figures = make([]Figures, len(j.Sizes))
-	switch r.WhyNoUCX = pair.whyNot(); {
-	case r.WhyNoUCX != "":
-	case j.Contender == UCXPosix:
-		err = pair.sweepInIsolation(ctx, worker, &r)
-	default:
-		r.Figures, err = pair.sweep(ctx)
+// runIsolatedUCX is the worker that starts both ends of UCXPosix.
+func runIsolatedUCX(w *worker) error {
+	// AppArmor may grant a namespace and no rights in it.
+	if err := netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}}); err != nil {
+		return w.out.Encode(result[any]{Absence: noNamespace(err)})
 	}
-	return r, err
+	_, err := Run(w.ctx, w.Config, func(h *Harness) (_ fmt.Stringer, err error) {
+		w.result.Value, err = h.measureUCX("UCX_TLS=posix,self")
+		return nil, err
+	})
+	if err == nil {
+		w.reply(w.result)
+	}
+	return err
 }
 
-func (p ucxPair) sweep(ctx context.Context) ([]Figures, error) {
-	var figures []Figures
-	for _, size := range p.Sizes {
-		latency, err := p.measure(ctx, ucxLatency, size)
+func (h *Harness) measureUCX(env ...string) (figures []Figures, err error) {
+	for _, size := range h.Sizes {
+		latency, err := h.timeUCX(env, ucxCase{test: "tag_lat", messages: 2, size: size})
 		if err != nil {
 			return nil, err
 		}
-		stream, err := p.measure(ctx, ucxStream, size)
+		stream, err := h.timeUCX(env, ucxCase{test: "tag_bw", messages: 1, size: size})
 		if err != nil {
 			return nil, err
 		}
@@ -112,71 +98,47 @@ func (p ucxPair) sweep(ctx context.Context) ([]Figures, error) {
 	return figures, nil
 }
 
-// measure lengthens a test until it lasts about the set duration, since ucx_perftest
-// takes only a count. The first run is a cold pilot, and is never the result.
-func (p ucxPair) measure(ctx context.Context, test ucxTest, size int) (ucxOutcome, error) {
-	count, known := p.counts[ucxCase{test, size}]
+// timeUCX lengthens a test until it lasts about the set duration, since ucx_perftest takes only
+// a count. The first run in a lab is a cold pilot, and is never the result.
+func (h *Harness) timeUCX(env []string, c ucxCase) (ucxOutcome, error) {
+	count, known := h.ucxCounts[c]
 	if !known {
-		count = min(max(windowBytes/size, 2), ucxPilot)
+		count = min(max(windowBytes/c.size, 2), ucxPilot)
 	}
 	for pilot := !known; ; pilot = false {
-		outcome, err := p.run(ctx, test, size, count)
+		outcome, err := h.runUCX(env, c, count)
 		if err != nil {
-			return outcome, fmt.Errorf("%s at %s: %w", test.name, formatSize(size), err)
+			return outcome, fmt.Errorf("%s at %s: %w", c.test, FormatSize(c.size), err)
 		}
-		due := outcome.rate * p.Duration.Seconds() / float64(test.messages)
+		due := outcome.rate * h.Duration.Seconds() / float64(c.messages)
 		if !pilot && float64(count) >= due/2 {
-			p.counts[ucxCase{test, size}] = max(count, int(due))
+			h.ucxCounts[c] = max(count, int(due))
 			return outcome, nil
 		}
 		count = max(count, ucxLeastCount, int(min(1.2*due, float64(count)*ucxMaxGrowth)))
 	}
 }
 
-func (p ucxPair) run(ctx context.Context, test ucxTest, size, count int) (ucxOutcome, error) {
-	ctx, stop := context.WithTimeout(ctx, ucxPatience+4*p.Duration)
-	defer stop()
-	var serverSaid, clientSaid strings.Builder
-	server := p.command(ctx, p.server, &serverSaid)
-	client := p.command(ctx, p.client, &clientSaid, p.server.addr.Addr().String(), "-f", "-v", "-t", test.name,
-		"-s", strconv.Itoa(size), "-n", strconv.Itoa(count), "-w", strconv.Itoa(count/5+1))
-	if err := p.server.start(server); err != nil {
+func (h *Harness) runUCX(env []string, c ucxCase, count int) (ucxOutcome, error) {
+	g := h.newGroup()
+	defer g.close()
+	defer time.AfterFunc(ucxTimeout+4*h.Duration, func() { g.fail(context.DeadlineExceeded) }).Stop()
+	port := strconv.Itoa(labPort)
+	g.start(h.server, nil, env, ucxProgram, "-p", port, "-c", strconv.Itoa(h.server.cpus[0]))
+	if err := h.server.do(func() error { return awaitListening(g.ctx) }); err != nil {
+		g.fail(err)
+	}
+	client := g.start(h.client, nil, env, ucxProgram, h.server.addr.Addr().String(), "-f", "-v", "-t", c.test,
+		"-s", strconv.Itoa(c.size), "-n", strconv.Itoa(count), "-w", strconv.Itoa(count/5+1),
+		"-p", port, "-c", strconv.Itoa(h.client.cpus[0]))
+	if err := g.wait(); err != nil {
 		return ucxOutcome{}, err
 	}
-	served := make(chan error, 1)
-	go func() {
-		err := server.Wait()
-		if served <- err; err != nil {
-			stop()
-		}
-	}()
-	err := p.server.enter(func() error { return awaitListening(ctx) })
-	if err == nil {
-		err = p.client.start(client)
-	}
-	if err == nil {
-		err = client.Wait()
-	}
-	if err != nil {
-		stop()
-	}
-	if err = errors.Join(err, <-served); err != nil {
-		return ucxOutcome{}, fmt.Errorf("%w\n%s%s", err, &clientSaid, &serverSaid)
-	}
-	return parseUCX(clientSaid.String())
+	return parseUCX(client.stdout.String() + client.stderr.String())
 }
 
-func (p ucxPair) command(ctx context.Context, s seat, output *strings.Builder, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, ucxProgram, append(args, "-p", strconv.Itoa(labPort), "-c", strconv.Itoa(s.cpus[0]))...)
-	cmd.Stdout, cmd.Stderr = output, output
-	if cmd.Env = append(os.Environ(), "UCX_TLS=posix,self"); p.Contender == UCXTCP {
-		cmd.Env = append(os.Environ(), "UCX_TLS=tcp", "UCX_NET_DEVICES="+s.iface)
-	}
-	return cmd
-}
-
-// awaitListening looks at the sockets of the namespace that it is called in. A trial
-// connection would be taken for the client.
+// awaitListening looks at the sockets of the namespace that it is called in. The server
+// would take a test connection for its client.
 func awaitListening(ctx context.Context) error {
 	listens := func(s *netlink.Socket) bool { return s.ID.SourcePort == labPort && s.State == netlink.TCP_LISTEN }
 	for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
@@ -185,4 +147,46 @@ func awaitListening(ctx context.Context) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// A ucxOutcome is what one run of ucx_perftest found.
+type ucxOutcome struct {
+	median float64 // in microseconds; of half a round trip in a latency test
+	rate   float64 // messages a second, in both directions together
+}
+
+// parseUCX reads the output of ucx_perftest -f -v: a line of names and one of figures,
+// among whatever the library has logged.
+func parseUCX(output string) (ucxOutcome, error) {
+	var names []string
+	for line := range strings.Lines(output) {
+		fields := strings.Split(strings.TrimSpace(line), ",")
+		if fields[0] == "iterations" {
+			names = fields
+		} else if outcome, ok := parseUCXRow(names, fields); ok {
+			return outcome, nil
+		}
+	}
+	return ucxOutcome{}, fmt.Errorf("%s printed no figures, but %q", ucxProgram, output)
+}
+
+func parseUCXRow(names, fields []string) (outcome ucxOutcome, ok bool) {
+	if len(fields) != len(names) {
+		return outcome, false
+	}
+	row := map[string]float64{}
+	for i, field := range fields {
+		figure, err := strconv.ParseFloat(strings.TrimSpace(field), 64)
+		if err != nil {
+			return outcome, false
+		}
+		row[names[i]] = figure
+	}
+	outcome = ucxOutcome{median: row["50.0_percentile_lat"], rate: row["overall_mr"]}
+	// The rate is rounded to a whole number, so a low one has more digits as a time.
+	if micros := row["overall_lat"]; outcome.rate < 1000*micros {
+		outcome.rate = 1e6 / micros
+	}
+	usable := func(figure float64) bool { return figure > 0 && figure <= math.MaxFloat32 }
+	return outcome, usable(outcome.median) && usable(outcome.rate)
 }

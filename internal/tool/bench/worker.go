@@ -14,113 +14,125 @@ import (
 	"strings"
 
 	"github.com/xnic-net/xnic"
+	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
-// A job is what a worker process reads: one end of one contender's sweep, or of a trial.
-type job struct {
-	Config
-	Contender Contender
-	Round     int
-	Serve     bool
-	Addr      netip.AddrPort
-	Peers     []netip.AddrPort // a client's servers
-	PeerMAC   net.HardwareAddr
-	Port      string // the interface or the socket of DPDK's driver
-	Key       []byte
-	SharedCPU bool
+// WorkerCommand is the subcommand of xnic that calls Work.
+const WorkerCommand = "bench-worker"
 
-	Trial         trial // empty for a sweep
-	MaxUnexpected int   // of the server
-	EngineCPUs    []int // of the client
-	ComputeCPU    int
-	CPUs          []int // of both ends, for a worker that starts them
-	Burden        burden
+// programs holds what a worker can run.
+var programs = map[string]func(*worker) error{
+	"":        runEndpoint,
+	"raw":     runRaw,
+	"tcp":     runTCP,
+	"ucx":     runIsolatedUCX,
+	"idle":    runIdlePeers,
+	"rank":    runNodeRank,
+	"manager": runNodeManager,
 }
 
-func (j job) role() string {
-	if j.Serve {
+// A workload is what a client measures and what its server does meanwhile.
+type workload struct {
+	measure func(*worker) (any, error)
+	serve   func(*worker) error
+	// ownProtocol says that the ends exchange no commands, so measure ends the session itself.
+	ownProtocol bool
+}
+
+var workloads = map[string]workload{
+	"":        {measure: measureSweep, serve: serveCommands},
+	"cap":     {measure: measureCap, serve: serveUnposted},
+	"loss":    {measure: measureLoss, serve: serveCommands},
+	"overlap": {measure: measureOverlap, serve: serveCommands},
+	"passing": {measure: measurePassing, serve: servePassing},
+	"scale":   {measure: measureScale, serve: serveScale},
+	"incast":  {measure: receiveIncast, serve: sendIncast, ownProtocol: true},
+	"fit":     {measure: measureFit, serve: serveFit, ownProtocol: true},
+}
+
+// A task is the first thing that a worker reads: one end of one contender in one round.
+type task struct {
+	Config
+	contender
+	Round   int
+	Key     []byte
+	CPUs    []int // of the client and the server
+	Serve   bool
+	Local   netip.AddrPort
+	Remotes []netip.AddrPort // a client's servers
+	PeerMAC net.HardwareAddr
+}
+
+func (t *task) role() string {
+	if t.Serve {
 		return "server"
 	}
 	return "client"
 }
 
-// A result is what a worker writes: a server once it listens, a client at its end.
-type result struct {
-	Listening netip.AddrPort
-
-	Figures  []Figures
+// A result is what a client writes at its end. A server writes only its address, once it listens.
+type result[R any] struct {
+	Value    R
 	Traffic  Ends
 	Endpoint string
 	Attach   xnic.Attach
-	WhyNoUCX string
-
-	// A trial fills in its own.
-	Cap     []CapRow
-	Incast  IncastFigures
-	Passing PassingFigures
-	Loss    LossRow
-	Overlap OverlapRow
-	Fit     *FitReport
-	Scale   ScaleRow
+	Absence  absence
 }
 
-// A worker is a job in progress.
+// A worker is a process that runs a task.
 type worker struct {
-	job
+	task
+	ctx context.Context
 	in  *json.Decoder
 	out *json.Encoder
+
+	conn     *client              // the transport to the peer
+	sessions []*endpointTransport // one for each peer, if the transport is xnic
+	result   result[any]
 }
 
-// Work is the body of the processes that Local and the studies start.
+// Work is the body of a worker.
 func Work(ctx context.Context, in io.Reader, out io.Writer) error {
-	w := worker{in: json.NewDecoder(in), out: json.NewEncoder(out)}
-	if err := w.in.Decode(&w.job); err != nil {
-		return fmt.Errorf("read the job: %w", err)
+	w := &worker{ctx: ctx, in: json.NewDecoder(in), out: json.NewEncoder(out)}
+	if err := w.in.Decode(&w.task); err != nil {
+		return fmt.Errorf("read the task: %w", err)
 	}
-	return w.profiled(fmt.Sprint(w.Contender, " ", w.role(), " ", w.Round+1), func() error {
-		switch w.Contender {
-		case RawXDP:
-			return w.raw()
-		case TCP:
-			return w.tcp()
-		case Managed, Direct:
-			return w.followCues(ctx)
-		case nodeManager:
-			return w.manage(ctx)
-		case crowd:
-			return w.standBy(ctx)
-		case UCXPosix:
-			return w.ucxInIsolation(ctx)
-		}
-		return w.xnic(ctx)
-	})
+	w.Progress = io.Discard
+	return w.profiled(fmt.Sprint(w.Name, " ", w.role(), " ", w.Round+1), func() error { return programs[w.Program](w) })
 }
 
-func (w *worker) raw() error {
-	t, err := openRaw(w.job)
-	if err != nil {
-		return err
-	}
-	defer t.Close()
+// reply can fail only if the parent has died, and then the kernel kills this process too.
+func (w *worker) reply(value any) { _ = w.out.Encode(value) }
+
+// runWorkload runs this end of the workload over t.
+func (w *worker) runWorkload(t transport) (err error) {
+	w.conn = &client{transport: t, duration: w.Duration}
+	workload := workloads[w.Workload]
 	if w.Serve {
-		w.announce(w.Addr)
+		return workload.serve(w)
 	}
-	return w.play(t)
+	w.result.Value, err = workload.measure(w)
+	if err == nil && !workload.ownProtocol {
+		w.result.Traffic, err = w.conn.finish()
+	}
+	if err == nil {
+		w.reply(w.result)
+	}
+	return err
 }
 
-func (w *worker) tcp() error {
-	t, err := openTCP(w.job, w.announce)
-	if err != nil {
-		return err
-	}
-	defer t.Close()
-	return w.play(t)
-}
+func measureSweep(w *worker) (any, error) { return w.conn.sweep(w.Sizes) }
+func serveCommands(w *worker) error       { return serve(w.conn.transport) }
 
-func (w *worker) xnic(ctx context.Context) error {
-	config := w.endpoint(w.Addr.String())
-	if config.Key, config.DPDKArgs = w.Key, w.dpdkArgs(); w.Serve {
+// runEndpoint runs the workload over xnic.
+func runEndpoint(w *worker) error {
+	config := w.endpointConfig(w.Local.String())
+	config.Key = w.Key
+	config.DPDKArgs = w.dpdkArgs()
+	connect := w.dialServers
+	if w.Serve {
 		config.MaxUnexpected = w.MaxUnexpected
+		connect = w.acceptClient
 	} else {
 		config.EngineCPUs = w.EngineCPUs
 	}
@@ -128,69 +140,40 @@ func (w *worker) xnic(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if w.Serve {
-		err = w.serveEndpoint(ctx, e)
-	} else {
-		err = w.measureEndpoint(ctx, e)
+	// After a failure the process exits without Close, which would wait for the peer.
+	if err := connect(e); err != nil {
+		return err
 	}
-	if err != nil {
-		return err // The process ends, and need not wait to say goodbye.
+	if err := w.runWorkload(w.sessions[0]); err != nil {
+		return err
 	}
 	return e.Close()
 }
 
-func (w *worker) serveEndpoint(ctx context.Context, e *xnic.Endpoint) error {
-	if err := w.Burden.meet(ctx, e); err != nil {
+func (w *worker) acceptClient(e *xnic.Endpoint) error {
+	if err := w.Load.dialIdlePeers(w.ctx, e); err != nil {
 		return err
 	}
-	w.announce(netip.MustParseAddrPort(e.Addr()))
-	t, err := admit(ctx, e)
-	if err != nil {
-		return err
-	}
-	defer t.Close()
-	return w.serveTrial(t)
+	w.reply(e.Addr())
+	t, err := accept(w.ctx, e)
+	w.sessions = append(w.sessions, t)
+	return err
 }
 
-func (w *worker) measureEndpoint(ctx context.Context, e *xnic.Endpoint) (err error) {
-	var sessions []*endpointTransport
-	for _, addr := range w.Peers {
-		t, err := greet(ctx, e, addr.String())
+func (w *worker) dialServers(e *xnic.Endpoint) (err error) {
+	for _, addr := range w.Remotes {
+		t, err := dial(w.ctx, e, addr.String())
 		if err != nil {
 			return err
 		}
-		defer t.Close()
-		sessions = append(sessions, t)
+		w.sessions = append(w.sessions, t)
 	}
-	r := result{Endpoint: e.Info().String(), Attach: e.Info().Attach}
-	if w.Contender == DriverXDP {
-		if r.Attach, err = attachMode(w.Port); err != nil {
-			return err
-		}
+	w.result.Endpoint = e.Info().String()
+	w.result.Attach = e.Info().Attach
+	if w.Name == DriverXDP {
+		w.result.Attach, err = attachMode(lab.Interface)
 	}
-	if err := w.measureTrial(sessions, &r); err != nil {
-		return err
-	}
-	return w.out.Encode(r)
-}
-
-// announce can fail only if the parent has died, and then so does this process.
-func (w *worker) announce(addr netip.AddrPort) { _ = w.out.Encode(result{Listening: addr}) }
-
-// play takes the job's side of a baseline's session.
-func (w *worker) play(t transport) (err error) {
-	if w.Serve {
-		return serve(t)
-	}
-	var r result
-	c := client{transport: t, duration: w.Duration}
-	if r.Figures, err = c.sweep(w.Sizes); err != nil {
-		return err
-	}
-	if _, err = c.finish(); err != nil {
-		return err
-	}
-	return w.out.Encode(r)
+	return err
 }
 
 // profiled runs f, under the CPU profiler if there is a folder for its output.
@@ -205,7 +188,8 @@ func (c Config) profiled(name string, f func() error) error {
 	if err != nil {
 		return err
 	}
-	if err = pprof.StartCPUProfile(file); err == nil {
+	err = pprof.StartCPUProfile(file)
+	if err == nil {
 		err = f()
 		pprof.StopCPUProfile()
 	}

@@ -15,12 +15,14 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
+// Interface is the name of every host's first Ethernet interface.
+const Interface = "eth0"
+
 const (
-	hostInterface = "eth0"
-	subnetBits    = 16
-	subnetBits6   = 64
-	bridgeName    = "bridge"
-	maxHosts      = 1023 // the ports of a Linux bridge
+	subnetBits  = 16
+	subnetBits6 = 64
+	bridgeName  = "bridge"
+	maxHosts    = 1023 // the ports of a Linux bridge
 
 	// All namespaces share one neighbour table, which by default starts to evict at 512
 	// entries and refuses more than 1024. Permanent entries do not count, so labs of these
@@ -99,7 +101,7 @@ func (l *Lab) build(cfg Config) (err error) {
 		if cfg.IPv6 {
 			addr = hostAddr6(i)
 		}
-		l.Hosts = append(l.Hosts, &Host{Addr: addr, Interface: hostInterface, MAC: mac, ns: ns})
+		l.Hosts = append(l.Hosts, &Host{Addr: addr, Interface: Interface, MAC: mac, ns: ns})
 	}
 	if l.keeper, err = startKeeper(l.Hosts); err != nil {
 		return err

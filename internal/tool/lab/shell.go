@@ -41,12 +41,17 @@ func (l *Lab) ShellProgram(shell []string) (path string, err error) {
 	}
 	script := os.NewFile(uintptr(fd), ShellCommand)
 	l.scripts = append(l.scripts, script)
-	text := "#!/bin/sh\nhost=$1\nshift\nexec"
-	for _, word := range shell {
-		text += " '" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
-	_, err = script.WriteString(text + ` "$host" "$*"` + "\n")
+	_, err = script.WriteString("#!/bin/sh\nhost=$1\nshift\n" + ExecLine(shell) + ` "$host" "$*"` + "\n")
 	return descriptorPath(os.Getpid(), fd), err
+}
+
+// ExecLine returns a shell command that replaces the shell with argv.
+func ExecLine(argv []string) string {
+	line := "exec"
+	for _, word := range argv {
+		line += " '" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	return line
 }
 
 // Shell turns this process into sh -c COMMAND on a host, whose name is its address.

@@ -6,15 +6,19 @@ import (
 )
 
 func TestTableShowsMediansAndRatios(t *testing.T) {
-	measured := sweeps{
-		Xnic:   {{{2, 5, 9, 9e6, 72e6}}, {{90, 95, 0, 1e6, 8e6}}, {{2.4, 4, 8, 6e6, 48e6}}},
-		RawXDP: {{{1.5, 2, 30, 0.5e6, 4e6}}, {{2.5, 3, 10, 1e6, 8e6}}},
-		TCP:    {{{4.8, 0, 0, 0.3e6, 2.4e6}}},
+	contenders := []contender{{Name: Xnic}, {Name: RawXDP}, {Name: TCP}}
+	measured := [][][]Figures{
+		{{{2, 5, 9, 9e6, 72e6}}, {{90, 95, 0, 1e6, 8e6}}, {{2.4, 4, 8, 6e6, 48e6}}},
+		{{{1.5, 2, 30, 0.5e6, 4e6}}, {{2.5, 3, 10, 1e6, 8e6}}},
+		{{{4.8, 0, 0, 0.3e6, 2.4e6}}},
 	}
 	report := Report{
-		Setting: InLab, CPUs: []int{2, 3}, Rounds: 3, Endpoint: "as described",
-		Traffic: Ends{Client: Traffic{XDP: 900, Kernel: 1}, Server: Traffic{XDP: 901}},
-		Rows:    measured.rows(Sizes{8}),
+		Setting: InLab,
+		Conditions: Conditions{
+			CPUs: []int{2, 3}, Rounds: 3, Endpoint: "as described",
+			Traffic: Ends{Client: Traffic{XDP: 900, Kernel: 1}, Server: Traffic{XDP: 901}},
+		},
+		Rows: sweepRows(Sizes{8}, contenders, measured),
 	}
 	const want = `Two hosts on a veth pair, MTU 1500, on CPUs 2 and 3.
 Endpoint: as described

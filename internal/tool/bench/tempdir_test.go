@@ -7,18 +7,19 @@ import (
 	"testing"
 )
 
-func TestScratchStaysRemoved(t *testing.T) {
+func TestTempDirStaysRemoved(t *testing.T) {
 	parent := t.TempDir()
 	t.Setenv("TMPDIR", parent)
-	s, err := newScratch()
-	if err != nil {
+	var h Harness
+	if err := h.needTempDir(); err != nil {
 		t.Fatal(err)
 	}
+	s := h.tempDir
 	session := filepath.Join(s.alias(), "session")
 	if err := os.MkdirAll(session, 0o700); err != nil {
 		t.Error(err)
 	}
-	if _, err := os.Stat(filepath.Join(s.dir, "session")); err != nil {
+	if _, err := os.Stat(filepath.Join(s.path, "session")); err != nil {
 		t.Errorf("the alias names another folder: %v", err)
 	}
 	s.remove()
@@ -28,10 +29,10 @@ func TestScratchStaysRemoved(t *testing.T) {
 	}
 }
 
-func TestScratchNamesABadParent(t *testing.T) {
+func TestTempDirNamesABadParent(t *testing.T) {
 	absent := filepath.Join(t.TempDir(), "absent")
 	t.Setenv("TMPDIR", absent)
-	if _, err := newScratch(); err == nil || !strings.Contains(err.Error(), absent) {
+	if err := new(Harness).needTempDir(); err == nil || !strings.Contains(err.Error(), absent) {
 		t.Errorf("the error is %v", err)
 	}
 }

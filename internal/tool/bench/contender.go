@@ -1,0 +1,112 @@
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+)
+
+// A Contender is the name of something that is measured.
+type Contender string
+
+// The contenders that reports name.
+const (
+	Xnic      Contender = "xnic"
+	Sealed    Contender = "xnic sealed"
+	Trusted   Contender = "xnic trusted"
+	RawXDP    Contender = "raw AF_XDP"
+	TCP       Contender = "kernel TCP"
+	UCXPosix  Contender = "UCX posix"
+	UCXTCP    Contender = "UCX TCP"
+	Libfabric Contender = "libfabric + MPICH" // with its tcp provider
+	MPICH     Contender = "UCX + MPICH"
+
+	Managed Contender = "managed" // ranks behind a node manager
+	Direct  Contender = "direct"  // ranks with an AF_XDP queue each
+
+	OwnXDP       Contender = "xdp"
+	DriverXDP    Contender = "net_af_xdp"
+	MemifSealed  Contender = "sealed"
+	MemifTrusted Contender = "trusted"
+)
+
+// A contender is a row of a study. Its exported fields go to the workers. With only a name, it
+// sweeps the study's sizes over xnic between the harness's client and server.
+type contender struct {
+	Name     Contender
+	Program  string // a key of programs
+	Workload string // a key of workloads
+
+	MaxUnexpected int    // of the server
+	EngineCPUs    []int  // of the client
+	DPDKPort      string // the arguments of --vdev
+	Load          load
+
+	flag    string       // its name in --contenders
+	config  Config       // a device, protection, attach mode or sizes that replace the study's
+	client  *placement   // replaces the harness's
+	servers []placement  // replace the harness's
+	prepare func() error // sets the lab up before each run
+}
+
+func (c contender) String() string {
+	if c.config.Attach != "" {
+		return fmt.Sprintf("%s, %s", c.Name, c.config.Attach)
+	}
+	return string(c.Name)
+}
+
+// newTask returns what the contender's workers have in common in this round.
+func (h *Harness) newTask(c contender) task {
+	t := task{Config: h.Config, contender: c, Round: h.round, Key: h.key, CPUs: h.conditions.CPUs}
+	t.Device = cmp.Or(c.config.Device, h.Device)
+	t.Protection = cmp.Or(c.config.Protection, h.Protection)
+	t.Attach = cmp.Or(c.config.Attach, h.Attach)
+	if c.config.Sizes != nil {
+		t.Sizes = c.config.Sizes
+	}
+	return t
+}
+
+// runWorkers runs a contender once. Its processes are new, so that no XDP program or thread of
+// one contender remains to slow the next. R is the type that its workload returns.
+func runWorkers[R any](h *Harness, c contender) (r result[R], err error) {
+	if c.prepare != nil {
+		if err := c.prepare(); err != nil {
+			return r, err
+		}
+	}
+	client := *cmp.Or(c.client, &h.client)
+	if c.servers == nil {
+		c.servers = []placement{h.server}
+	}
+	g := h.newGroup()
+	defer g.close()
+	serverTask := h.newTask(c)
+	serverTask.Serve = true
+	clientTask := h.newTask(c)
+	if h.lab != nil {
+		serverTask.PeerMAC = client.host.MAC
+		clientTask.PeerMAC = c.servers[0].host.MAC
+	}
+	servers := collect(c.servers, func(at placement) *process { return g.startWorker(at, serverTask) })
+	clientTask.Remotes = make([]netip.AddrPort, len(servers))
+	for i, server := range servers {
+		g.receive(server, &clientTask.Remotes[i])
+	}
+	g.receive(g.startWorker(client, clientTask), &r)
+
+	h.attach = cmp.Or(h.attach, r.Attach)
+	h.conditions.Endpoint = cmp.Or(h.conditions.Endpoint, r.Endpoint)
+	h.conditions.Traffic.Client.add(r.Traffic.Client)
+	h.conditions.Traffic.Server.add(r.Traffic.Server)
+	return r, g.wait()
+}
+
+// alternateWorkers is alternate for contenders that all run in workers.
+func alternateWorkers[R any](h *Harness, contenders ...contender) ([][]R, error) {
+	return alternate(h, contenders, func(c contender) (R, error) {
+		r, err := runWorkers[R](h, c)
+		return r.Value, err
+	})
+}
