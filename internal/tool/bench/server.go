@@ -23,7 +23,7 @@ const (
 	slowestLink = 1 << 20
 )
 
-func windowLength(size int) int { return min(max(windowBytes/size, 1), windowMessages) }
+func windowLength(size int) int { return min(max(windowBytes/max(size, 1), 1), windowMessages) }
 
 // A command starts each step of a session. The server replies to it, and then both ends act.
 type command struct {
