@@ -119,7 +119,10 @@ collectives also runs as a job.`,
 		cmd.AddCommand(sub.command())
 	}
 	cmd.AddCommand(drawCommand())
-	cmd.AddCommand(internalCommand(bench.PinCommand, 2, func(_ context.Context, args []string) error { return bench.Pin(args[0], args[1:]) }))
+	cmd.AddCommand(internalCommand(bench.PinCommand, 2, func(_ context.Context, args []string) error {
+		return bench.Pin(args[0],
+			args[1:])
+	}))
 	cmd.AddCommand(internalCommand(bench.RankCommand, 1, func(ctx context.Context, args []string) error {
 		return bench.LaunchRank(ctx, args[0], os.Stdout)
 	}))

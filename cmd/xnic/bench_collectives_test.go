@@ -33,14 +33,16 @@ func TestBenchCollectivesAsAJob(t *testing.T) {
 func TestBenchCollectivesInLab(t *testing.T) {
 	labtest.NeedRoot(t)
 	r := collectives(t, nil, "--sizes=8") // without PATH, so without MPICH
-	if r.Hosts != 2 || len(r.Rows) != 4 || r.Traffic.XDP <= r.Traffic.Kernel || r.Rows[0].MPICH != 0 || !strings.Contains(r.String(), "MPICH did not run") {
+	if r.Hosts != 2 || len(r.Rows) != 4 || r.Traffic.XDP <= r.Traffic.Kernel || r.Rows[0].MPICH != 0 ||
+		!strings.Contains(r.String(), "MPICH did not run") {
 		t.Errorf("the report is\n%v", r)
 	}
 }
 
 func TestBenchCollectivesNamesBadInput(t *testing.T) {
 	for flag, want := range map[string]string{
-		"--sizes=12": "multiple of 8", "--operations=sum": "no collective", "--algorithms=tree": "pairwise", "--operations=": "name an operation",
+		"--sizes=12": "multiple of 8", "--operations=sum": "no collective", "--algorithms=tree": "pairwise",
+		"--operations=": "name an operation",
 	} {
 		if said, err := command(t, "bench", "collectives", flag).CombinedOutput(); err == nil || !strings.Contains(string(said), want) {
 			t.Errorf("%s gives %v: %s", flag, err, said)

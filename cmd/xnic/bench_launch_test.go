@@ -16,7 +16,8 @@ func TestBenchLaunchPassesTokenRound256Ranks(t *testing.T) {
 	var r bench.LaunchReport
 	cmd := command(t, "bench", "launch", "--login=5ms", "--rounds=1", "--json") // without PATH, so without Hydra
 	check(t, json.Unmarshal([]byte(output(t, cmd, (*exec.Cmd).Run)), &r))
-	if r.Hosts != 64 || r.RingRanks != 256 || r.PMI.Tree <= 0 || r.Join.Tree <= 0 || r.Ring <= 0 || r.PMI.Flat < 64*r.Login.Seconds() || r.PMI.Hydra != 0 {
+	if r.Hosts != 64 || r.RingRanks != 256 || r.PMI.Tree <= 0 || r.Join.Tree <= 0 || r.Ring <= 0 ||
+		r.PMI.Flat < 64*r.Login.Seconds() || r.PMI.Hydra != 0 {
 		t.Errorf("the report is %#v", r)
 	}
 	if table := r.String(); !strings.Contains(table, "--flat") {

@@ -38,7 +38,8 @@ func awaitEmpty(t *testing.T, dir string) {
 	t.Helper()
 	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(5 * time.Millisecond) {
 		left, err := os.ReadDir(dir)
-		if check(t, err); len(left) == 0 {
+		check(t, err)
+		if len(left) == 0 {
 			return
 		}
 		if time.Now().After(deadline) {

@@ -22,7 +22,8 @@ func TestBenchSizesIsSavedAndDrawn(t *testing.T) {
 	check(t, err)
 	var r bench.SizesReport
 	check(t, json.Unmarshal(encoded, &r))
-	if len(r.Curves) != 4 || len(r.Absent) != 3 || len(r.Goals) != 2 || r.Traffic.Client.XDP <= r.Traffic.Client.Kernel || text != r.String() {
+	if len(r.Curves) != 4 || len(r.Absent) != 3 || len(r.Goals) != 2 || r.Traffic.Client.XDP <= r.Traffic.Client.Kernel ||
+		text != r.String() {
 		t.Errorf("it printed\n%s\nand saved\n%s", text, encoded)
 	}
 	if table := output(t, command(t, "bench", "draw", saved, dir), (*exec.Cmd).Run); !strings.Contains(table, "| 1 KiB stream, MB/s |") {
@@ -41,7 +42,8 @@ func TestBenchSizesNamesBadInput(t *testing.T) {
 	for want, args := range map[string][]string{
 		"among sealed": {"sizes", "--contenders=verbs"}, "not a report": {"draw", other, t.TempDir()}, "from 1 to": {"scale", "--peers=0"},
 	} {
-		if said, err := command(t, append([]string{"bench"}, args...)...).CombinedOutput(); err == nil || !strings.Contains(string(said), want) {
+		if said, err := command(t, append([]string{"bench"}, args...)...).CombinedOutput(); err == nil ||
+			!strings.Contains(string(said), want) {
 			t.Errorf("%s gives %v: %s", args, err, said)
 		}
 	}

@@ -52,8 +52,10 @@ and runs xnic in turn with MPICH over TCP. Without mpicc.mpich, MPICH's figures 
 	sizes:  "block sizes, in bytes or with K or M: multiples of 8",
 	config: bench.Config{Rounds: 5, Duration: 75 * time.Millisecond, Sizes: bench.Sizes{8, 1 << 10, 64 << 10}},
 	flags: func(f *pflag.FlagSet, c *bench.Config) {
-		f.StringSliceVar(&c.Operations, "operations", []string{"barrier", "allreduce", "allgather", "alltoall"}, "names of collectives, or all")
-		f.StringSliceVar(&c.Algorithms, "algorithms", []string{bench.DefaultAlgorithm}, "names of algorithms, default for xnic's pick, or all")
+		f.StringSliceVar(&c.Operations, "operations", []string{"barrier", "allreduce", "allgather", "alltoall"},
+			"names of collectives, or all")
+		f.StringSliceVar(&c.Algorithms, "algorithms", []string{bench.DefaultAlgorithm},
+			"names of algorithms, default for xnic's pick, or all")
 	},
 }, {
 	name:  "dpdk",

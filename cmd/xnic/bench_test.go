@@ -41,8 +41,8 @@ func report(t *testing.T, cmd *exec.Cmd, run func(*exec.Cmd) error, contenders .
 	return r
 }
 
-// wantXDP checks that short messages took AF_XDP, of which the orders alone are more than
-// 20, and that long ones took the kernel's trains, of which one message fills 2,000 datagrams.
+// wantXDP checks that short messages took AF_XDP, of which the commands alone are more than
+// 20, and that long ones took the kernel in GSO batches, of which one message fills 2,000 datagrams.
 func wantXDP(t *testing.T, r bench.Report) {
 	t.Helper()
 	for _, end := range []bench.Traffic{r.Traffic.Client, r.Traffic.Server} {
@@ -57,7 +57,8 @@ func TestBenchInLab(t *testing.T) {
 	for _, attach := range []string{"generic", "native"} {
 		profiles := t.TempDir()
 		r := report(t, quick(t, "--attach", attach, "--cpuprofile", profiles), (*exec.Cmd).Run, bench.Xnic, bench.RawXDP, bench.TCP)
-		if wantXDP(t, r); r.Setting != bench.InLab || !strings.Contains(r.Endpoint, attach) {
+		wantXDP(t, r)
+		if r.Setting != bench.InLab || !strings.Contains(r.Endpoint, attach) {
 			t.Errorf("ran in %s with %s", r.Setting, r.Endpoint)
 		}
 		if files, _ := filepath.Glob(profiles + "/*.pprof"); len(files) != 6 {
@@ -89,7 +90,8 @@ func TestBenchWithoutPrivileges(t *testing.T) {
 	if c := r.Traffic.Client; r.Setting != bench.OnLoopback || c.XDP != 0 || c.Shared <= 10*c.Kernel {
 		t.Errorf("ran in %s, and counted %+v", r.Setting, r.Traffic)
 	}
-	if table := output(t, quick(t), runUnprivileged); !strings.Contains(table, "through shared memory") || !strings.Contains(table, "sudo") {
+	if table := output(t, quick(t), runUnprivileged); !strings.Contains(table, "through shared memory") ||
+		!strings.Contains(table, "sudo") {
 		t.Errorf("the table does not explain itself:\n%s", table)
 	}
 	r = report(t, quick(t, "--device=udp"), runUnprivileged, bench.Xnic, bench.TCP)
@@ -100,9 +102,14 @@ func TestBenchWithoutPrivileges(t *testing.T) {
 
 func TestServerOutlivesItsClients(t *testing.T) {
 	hosts := labtest.New(t, lab.Config{}).Hosts
-	addr, key := hosts[0].Addr.String()+":7400", "XNIC_KEY_FILE="+keyFile(t)
-	server, doomed, next := command(t, "bench", "--listen", addr), quick(t, "--connect", addr, "--duration=1h"), quick(t, "--connect", addr)
-	server.Env, doomed.Env, next.Env = []string{key}, []string{key}, []string{key}
+	addr := hosts[0].Addr.String() + ":7400"
+	key := "XNIC_KEY_FILE=" + keyFile(t)
+	server := command(t, "bench", "--listen", addr)
+	doomed := quick(t, "--connect", addr, "--duration=1h")
+	next := quick(t, "--connect", addr)
+	server.Env = []string{key}
+	doomed.Env = []string{key}
+	next.Env = []string{key}
 
 	await := background(t, server, hosts[0].Start)
 	await("listening")
@@ -142,7 +149,8 @@ func TestSignalsLeaveNoWorker(t *testing.T) {
 	awaitWorkers(t, 2)
 	check(t, cmd.Process.Signal(os.Interrupt))
 	await("interrupted")
-	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != exitInterrupted || len(workers()) != 0 {
+	_ = cmd.Wait()
+	if cmd.ProcessState.ExitCode() != exitInterrupted || len(workers()) != 0 {
 		t.Errorf("%v, leaving %v", cmd.ProcessState, workers())
 	}
 
@@ -158,7 +166,8 @@ func TestBenchAsAJob(t *testing.T) {
 	cmd := command(t, append([]string{"run", "-n", "2", "--lab", "2"}, quick(t).Args...)...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
 	r := report(t, cmd, (*exec.Cmd).Run, bench.Xnic)
-	if wantXDP(t, r); r.Setting != bench.BetweenRanks || !strings.HasPrefix(r.Server, "rank 1 at 10.77.0.2") {
+	wantXDP(t, r)
+	if r.Setting != bench.BetweenRanks || !strings.HasPrefix(r.Server, "rank 1 at 10.77.0.2") {
 		t.Errorf("ran in %s against %s", r.Setting, r.Server)
 	}
 }

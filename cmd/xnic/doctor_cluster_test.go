@@ -46,7 +46,8 @@ func wantTrouble(t *testing.T, r *cluster.Report, want ...string) {
 // wantFastPath checks the pairs among the first hosts.
 func wantFastPath(t *testing.T, r *cluster.Report, hosts int) {
 	t.Helper()
-	fast, found := cluster.Way{SentByXDP: true, ReceivedByXDP: true, AgreedPayload: 1472, Payload: 1472}, 0
+	fast := cluster.Direction{SentByXDP: true, ReceivedByXDP: true, AgreedPayload: 1472, Payload: 1472}
+	found := 0
 	for _, p := range r.Pairs {
 		if p.B < hosts && p.Reached && p.Out == fast && p.Back == fast && p.Latency > 0 {
 			found++
@@ -75,7 +76,7 @@ func TestDoctorNamesBlockedPortAndSmallMTU(t *testing.T) {
 	wantFastPath(t, r, 3)
 }
 
-func TestDoctorNamesHostWhoseFramesAreSpoilt(t *testing.T) {
+func TestDoctorNamesHostWhoseFramesAreLost(t *testing.T) {
 	l := labtest.New(t, lab.Config{Hosts: 3})
 	check(t, l.SpoilFrames(l.Hosts[2]))
 	r := checkCluster(t, clusterCommand(t, l, "--json", "--timeout=10s"), 2)
@@ -99,7 +100,7 @@ func TestDoctorNamesHostWithoutUDP(t *testing.T) {
 	cmd.Env = append(cmd.Env, "XNIC_DEVICE=udp") // AF_XDP would not meet this firewall
 	r := checkCluster(t, cmd, 3)
 	wantTrouble(t, r, l.Hosts[0].Addr.String()+" and every other host: no UDP gets through", "on every host: the endpoint uses kernel UDP")
-	if p := r.Pairs[2]; !p.Reached || p.Out != (cluster.Way{AgreedPayload: 1472, Payload: 1472}) {
+	if p := r.Pairs[2]; !p.Reached || p.Out != (cluster.Direction{AgreedPayload: 1472, Payload: 1472}) {
 		t.Errorf("the sound pair is %+v", p)
 	}
 }

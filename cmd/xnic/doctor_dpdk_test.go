@@ -9,7 +9,8 @@ import (
 
 func TestDoctorNeedsNoDPDKToCheckAPort(t *testing.T) {
 	cmd := command(t, "doctor", "ffff:ff:1f.7")
-	if text, _ := cmd.Output(); cmd.ProcessState.ExitCode() != 3 || !strings.Contains(string(text), "huge pages") || !strings.Contains(string(text), "no PCI device") {
+	if text, _ := cmd.Output(); cmd.ProcessState.ExitCode() != 3 || !strings.Contains(string(text), "huge pages") ||
+		!strings.Contains(string(text), "no PCI device") {
 		t.Errorf("the doctor ends with %v:\n%s", cmd.ProcessState, text)
 	}
 	if text, _ := command(t, "doctor", "lo").Output(); !strings.Contains(string(text), "Result") || strings.Contains(string(text), "DPDK") {

@@ -24,7 +24,8 @@ import (
 func verdict(t *testing.T, cmd *exec.Cmd, run func(*exec.Cmd) error, status int) []byte {
 	t.Helper()
 	var stdout, stderr strings.Builder
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := run(cmd); cmd.ProcessState.ExitCode() != status {
 		t.Fatalf("%v: %v, want status %d\n%s%s", cmd.Args, err, status, &stdout, &stderr)
 	}
@@ -65,7 +66,8 @@ func TestDoctorPredictsTheDevice(t *testing.T) {
 		if v.Device != string(info.Device) || v.Attach != string(info.Attach) || v.ZeroCopy != info.ZeroCopy {
 			t.Errorf("the doctor expects %+v, and the endpoint is %v", v, info)
 		}
-		if v = examine(t, h, 0); v.NIC.Program == nil || v.NIC.Program.Holders != 1 || v.NIC.Program.Mode != string(info.Attach) {
+		v = examine(t, h, 0)
+		if v.NIC.Program == nil || v.NIC.Program.Holders != 1 || v.NIC.Program.Mode != string(info.Attach) {
 			t.Errorf("beside an endpoint the program is %+v", v.NIC.Program)
 		}
 	}
@@ -104,7 +106,8 @@ func TestDoctorsCommandsMend(t *testing.T) {
 		}
 		return netlink.LinkSetXdpFdWithFlags(link, program.FD(), nl.XDP_FLAGS_SKB_MODE|unix.XDP_FLAGS_UPDATE_IF_NOEXIST)
 	})
-	if v = examine(t, h, 2); v.Device != "udp" {
+	v = examine(t, h, 2)
+	if v.Device != "udp" {
 		t.Errorf("beside a foreign program the doctor expects %s", v.Device)
 	}
 	mend(t, h, v)

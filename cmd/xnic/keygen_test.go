@@ -48,7 +48,8 @@ func TestKeygenGuardsItsFile(t *testing.T) {
 
 func TestAKeyOnTheCommandLineIsNotPrinted(t *testing.T) {
 	key := strings.TrimSpace(output(t, command(t, "keygen"), (*exec.Cmd).Run))
-	for _, args := range [][]string{{"keygen", key}, {"node", "--iface", key}, {"run", "--hostfile", key, "true"}, {"run", "XNIC_KEY_FILE=" + key, "true"}} {
+	for _, args := range [][]string{{"keygen", key}, {"node", "--iface", key}, {"run", "--hostfile", key, "true"}, {"run",
+		"XNIC_KEY_FILE=" + key, "true"}} {
 		out, err := command(t, args...).CombinedOutput()
 		if err == nil || strings.Contains(string(out), key[20:40]) || !strings.Contains(string(out), "looks like a key") {
 			t.Errorf("xnic %s: %v, printed %q", args, err, out)

@@ -61,7 +61,8 @@ func command(t *testing.T, args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, binary, args...)
-	cmd.Env, cmd.Dir = []string{}, filepath.Dir(binary)
+	cmd.Env = []string{}
+	cmd.Dir = filepath.Dir(binary)
 	return cmd
 }
 
@@ -69,7 +70,8 @@ func command(t *testing.T, args ...string) *exec.Cmd {
 func output(t *testing.T, cmd *exec.Cmd, run func(*exec.Cmd) error) string {
 	t.Helper()
 	var stdout, stderr strings.Builder
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := run(cmd); err != nil {
 		t.Fatalf("%v: %v\n%s", cmd.Args, err, &stderr)
 	}
@@ -87,7 +89,8 @@ func background(t *testing.T, cmd *exec.Cmd, start func(*exec.Cmd) error) (await
 	return func(text string) {
 		t.Helper()
 		for lines.Scan() {
-			if t.Log(lines.Text()); strings.Contains(lines.Text(), text) {
+			t.Log(lines.Text())
+			if strings.Contains(lines.Text(), text) {
 				return
 			}
 		}

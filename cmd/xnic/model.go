@@ -132,7 +132,8 @@ and latency against load up to 70% of saturation.`,
 	cmd.Flags().Var(&m.Packet, "packet", "the size of a packet")
 	cmd.Flags().Var(&loads, "load", "what each node offers, as rates or shares of saturation (default 10%,30%,50%,70%)")
 	return networkModelCommand(cmd, func(args []string) (_ fmt.Stringer, err error) {
-		if m.Width, m.Height, err = mesh.ParseShape(args[0]); err != nil {
+		m.Width, m.Height, err = mesh.ParseShape(args[0])
+		if err != nil {
 			return nil, err
 		}
 		return mesh.Predict(m, loads)

@@ -9,7 +9,8 @@ import (
 
 func TestCompareSavesJSONBesideItsTable(t *testing.T) {
 	run := func(flags ...string) string {
-		return output(t, command(t, append([]string{"model", "compare", "allgather", "--ranks=4", "--sizes=8"}, flags...)...), (*exec.Cmd).Run)
+		return output(t, command(t, append([]string{"model", "compare", "allgather", "--ranks=4", "--sizes=8"}, flags...)...),
+			(*exec.Cmd).Run)
 	}
 	file := filepath.Join(t.TempDir(), "model.json")
 	text := run("--save", file)

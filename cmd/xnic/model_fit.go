@@ -95,7 +95,8 @@ func (o *fitOptions) saveProfile(cmd *cobra.Command, report *bench.FitReport) (e
 	}
 	var base *model.Profile
 	if o.base != "" {
-		if base, err = model.Load(o.base); err != nil {
+		base, err = model.Load(o.base)
+		if err != nil {
 			return err
 		}
 	}

@@ -16,7 +16,8 @@ import (
 
 func TestFitBothPathsAndPredict(t *testing.T) {
 	labtest.New(t, lab.Config{}) // the command builds its own, which takes the same privileges
-	profile, plot := filepath.Join(t.TempDir(), "profile.json"), filepath.Join(t.TempDir(), "fit.svg")
+	profile := filepath.Join(t.TempDir(), "profile.json")
+	plot := filepath.Join(t.TempDir(), "fit.svg")
 	quick := []string{"model", "fit", "--rounds", "1", "--duration", "1us", "--json", "-o", profile}
 	var far, near bench.FitReport
 	cmd := command(t, append(quick, "--plot", plot)...)
@@ -39,7 +40,8 @@ func TestFitBothPathsAndPredict(t *testing.T) {
 	var answer model.Prediction
 	cmd = command(t, "model", "predict", "allgather", "--hosts", "1024", "--gbits", "100", "--size", "1M", "--json", "--profile", profile)
 	check(t, json.Unmarshal([]byte(output(t, cmd, (*exec.Cmd).Run)), &answer))
-	if onWire := 1023 * 8.0 * (1 << 20) / 100e9; answer.Methods[0].Seconds < onWire || answer.Network.SendOverhead != far.Path.SendOverhead {
+	if onWire := 1023 * 8.0 * (1 << 20) / 100e9; answer.Methods[0].Seconds < onWire ||
+		answer.Network.SendOverhead != far.Path.SendOverhead {
 		t.Errorf("the bytes take %v s, and the answer is\n%v", onWire, &answer)
 	}
 }
@@ -68,7 +70,8 @@ func TestTheModelRefusesBeforeItWorks(t *testing.T) {
 }
 
 func TestAShortPredictionKeepsItsDigits(t *testing.T) {
-	if text := output(t, command(t, "model", "predict", "barrier", "--hosts", "1", "--per-host", "2"), (*exec.Cmd).Run); !strings.Contains(text, " µs") {
+	if text := output(t, command(t, "model", "predict", "barrier", "--hosts", "1", "--per-host", "2"),
+		(*exec.Cmd).Run); !strings.Contains(text, " µs") {
 		t.Error(text)
 	}
 }

@@ -49,7 +49,8 @@ taken to keep up with its links, and its switches never to block.`,
 }
 
 func (o *predictOptions) run(cmd *cobra.Command, args []string) (err error) {
-	if o.question.Operation, err = plan.ParseOperation(args[0]); err != nil {
+	o.question.Operation, err = plan.ParseOperation(args[0])
+	if err != nil {
 		return err
 	}
 	o.question.Size = o.sizes[0]
@@ -59,7 +60,10 @@ func (o *predictOptions) run(cmd *cobra.Command, args []string) (err error) {
 	profile := model.Assumed()
 	if name := cmp.Or(o.profile, os.Getenv(profileVariable)); name == "" {
 		fmt.Fprintln(cmd.ErrOrStderr(), "no profile: the figures are assumed, and xnic model fit measures them")
-	} else if profile, err = model.Load(name); err != nil {
+	} else {
+		profile, err = model.Load(name)
+	}
+	if err != nil {
 		return err
 	}
 	if err := o.vary(cmd, profile); err != nil {

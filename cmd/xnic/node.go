@@ -70,7 +70,8 @@ func (o *nodeOptions) choosePort() (err error) {
 	gateway := cmp.Or(o.gateway, os.Getenv("XNIC_GATEWAY"))
 	o.DPDK.Gateway, err = netip.ParsePrefix(gateway)
 	if err != nil && gateway != "" {
-		return fmt.Errorf("--gateway (or XNIC_GATEWAY) is %q and must be a router's address and the length of the link's prefix, as in 10.0.0.254/24", gateway)
+		return fmt.Errorf("--gateway (or XNIC_GATEWAY) is %q and must be a router's address and the length of the link's prefix, "+
+			"as in 10.0.0.254/24", gateway)
 	}
 	return nil
 }

@@ -96,7 +96,8 @@ func TestNodeServesEveryUser(t *testing.T) {
 	socket := filepath.Join(publicFolder(t), "run", "xnic", "node.sock")
 	cpu := lastCPU()
 	node := command(t, "node", "--iface", h.Interface, "--socket", socket, "--port", "7400", "--cpu", cpu)
-	node.Path, node.Args = "/bin/sh", append([]string{"sh", "-c", `umask 077; exec "$@"`, "sh"}, node.Args...)
+	node.Path = "/bin/sh"
+	node.Args = append([]string{"sh", "-c", `umask 077; exec "$@"`, "sh"}, node.Args...)
 	background(t, node, h.Start)(fmt.Sprintf("xdp on %v:7400", h.Addr))
 
 	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", node.Process.Pid))
@@ -126,7 +127,8 @@ func lastCPU() string {
 }
 
 func TestDoctorChecksAClusterThroughItsManagers(t *testing.T) {
-	l, dir := labtest.New(t, lab.Config{}), publicFolder(t)
+	l := labtest.New(t, lab.Config{})
+	dir := publicFolder(t)
 	for _, h := range l.Hosts {
 		background(t, command(t, "node", "--iface", h.Interface, "--socket", filepath.Join(dir, h.Addr.String())), h.Start)("xdp on")
 	}

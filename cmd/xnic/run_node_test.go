@@ -36,7 +36,8 @@ func beRank(kind string) error {
 	ctx := context.Background()
 	job, err := xnic.Join(ctx, xnic.Config{})
 	for step := 1; err == nil && step < job.Size(); step++ {
-		if err = job.Send(ctx, (job.Rank()+step)%job.Size(), 1, nil); err == nil {
+		err = job.Send(ctx, (job.Rank()+step)%job.Size(), 1, nil)
+		if err == nil {
 			_, err = job.Recv(ctx, (job.Rank()+job.Size()-step)%job.Size(), 1, nil)
 		}
 	}
@@ -57,7 +58,8 @@ func startJob(t *testing.T, kind string, flags ...string) (launcher *exec.Cmd, r
 	check(t, err)
 	scratch := publicFolder(t)
 	launcher = command(t, append(append([]string{"run", "--lab", "2", "-n", "4"}, flags...), self)...)
-	launcher.Env, launcher.Stderr = []string{rankVariable + "=" + kind, "TMPDIR=" + scratch}, t.Output()
+	launcher.Env = []string{rankVariable + "=" + kind, "TMPDIR=" + scratch}
+	launcher.Stderr = t.Output()
 	stdout, err := launcher.StdoutPipe()
 	check(t, err)
 	check(t, launcher.Start())
@@ -73,7 +75,8 @@ func TestRunStartsAManagerWhereRanksOutnumberQueues(t *testing.T) {
 	launcher, ranks := startJob(t, "plain", "--env", "XNIC_ATTACH=native")
 	check(t, launcher.Wait())
 	for _, r := range ranks {
-		if s := r.Stats; r.Info.Device != xnic.DeviceNode || !strings.HasPrefix(r.Info.Manager, "xdp") || !strings.Contains(r.Info.Manager, "native") ||
+		if s := r.Stats; r.Info.Device != xnic.DeviceNode || !strings.HasPrefix(r.Info.Manager, "xdp") ||
+			!strings.Contains(r.Info.Manager, "native") ||
 			s.Node.Sent == 0 || s.Node.Received == 0 || s.Shared.Received == 0 {
 			t.Errorf("a rank uses %v, with %+v and %+v", r.Info, s.Node, s.Shared)
 		}

@@ -51,13 +51,15 @@ func TestStatFollowsAManagerInAnotherNamespace(t *testing.T) {
 	manager := command(t, "node", "--iface", host.Interface, "--socket", "@manager", "--port", "7411")
 	background(t, manager, host.Start)("serving")
 	addr := host.Addr.String() + ":7411"
-	pid, await := manager.Process.Pid, watchStat(t, addr)
+	pid := manager.Process.Pid
+	await := watchStat(t, addr)
 	answers := func(e stat.Entry) bool {
 		return e.Trouble == "" && e.Manager != nil && strings.HasPrefix(e.Manager.Device, "xdp")
 	}
 	await(pid, "it answers", answers)
 
-	if text := output(t, asNobody(command(t, "stat")), host.Run); !strings.Contains(text, "1 of other users not shown") || strings.Contains(text, "pid") {
+	if text := output(t, asNobody(command(t, "stat")), host.Run); !strings.Contains(text, "1 of other users not shown") ||
+		strings.Contains(text, "pid") {
 		t.Errorf("another user sees:\n%s", text)
 	}
 	check(t, manager.Process.Signal(syscall.SIGSTOP))
@@ -116,7 +118,8 @@ func scraper(t *testing.T, args ...string) (pid int, scrape func() string) {
 }
 
 func TestStatAndManagerShowTheSameTraffic(t *testing.T) {
-	socket, key := filepath.Join(t.TempDir(), "socket"), xnic.NewKey()
+	socket := filepath.Join(t.TempDir(), "socket")
+	key := xnic.NewKey()
 	managerPID, scrapeManager := scraper(t, "node", "--iface", "127.0.0.1", "--socket", socket)
 	wantMatches(t, scrapeManager(), `xnic_manager_clients\{.*\} 0\n`)
 	client, err := xnic.Open(xnic.Config{Key: key, Device: xnic.DeviceNode, NodeSocket: socket})

@@ -12,7 +12,7 @@ const (
 	maxTime = 1e12
 )
 
-// A Path is the way between two ranks. Times are in nanoseconds.
+// A Path holds the costs of messages between two ranks. Times are in nanoseconds.
 type Path struct {
 	// Note tells people what was measured.
 	Note string `json:"note,omitempty"`
@@ -61,11 +61,11 @@ func (c Curve) At(size int) float64 {
 // perByte returns the slope for the longest messages.
 func (c Curve) perByte() float64 { return c[len(c)-1].PerByte }
 
-// Path returns one that has no costs but these, and a handshake above the eager limit.
+// Path returns a path that has no costs but these, and a handshake above the eager limit.
 func (l LogGP) Path(eagerLimit int) *Path {
 	trip := l.SendOverhead + l.Latency + l.ReceiveOverhead
-	eager := Piece{0, trip, l.GapPerByte}
-	curve := Curve{eager, {eagerLimit + 1, eager.At(eagerLimit+1) + times(2, trip), l.GapPerByte}}
+	eager := Piece{From: 0, Time: trip, PerByte: l.GapPerByte}
+	curve := Curve{eager, {From: eagerLimit + 1, Time: eager.At(eagerLimit+1) + times(2, trip), PerByte: l.GapPerByte}}
 	return &Path{LogGP: l, OneWay: curve, Exchange: curve}
 }
 

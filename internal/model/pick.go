@@ -33,20 +33,24 @@ func (p *Picker) Pick(o plan.Operation, size int) plan.Method {
 	class, top := classOf(size)
 	pick := &p.picks[o][class]
 	if !pick.known {
-		pick.method, pick.known = p.cheapest(o, top), true
+		pick.method = p.cheapest(o, top)
+		pick.known = true
 	}
 	return pick.method
 }
 
 func (p *Picker) cheapest(o plan.Operation, size int) plan.Method {
-	methods, pricer := p.shape.Methods(o), NewPricer(p.profile, p.shape)
+	methods := p.shape.Methods(o)
+	pricer := NewPricer(p.profile, p.shape)
 	if len(methods) == 1 || pricer == nil {
 		return plan.Default(o, p.shape, size)
 	}
-	best, least := methods[0], pricer.Price(o, methods[0], size)
+	best := methods[0]
+	least := pricer.Price(o, methods[0], size)
 	for _, m := range methods[1:] {
 		if price := pricer.Price(o, m, size); price < least {
-			best, least = m, price
+			best = m
+			least = price
 		}
 	}
 	return best

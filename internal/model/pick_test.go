@@ -27,7 +27,8 @@ func TestPricesAreTheTextbooks(t *testing.T) {
 		plan.NeighbourExchange: ranks/2*trip + (ranks-1)*size*perByte,
 		plan.RecursiveDoubling: 4*trip + (ranks-1)*size*perByte,
 	} {
-		if got := NewPricer(profile, Blocks(ranks, 1)).Price(plan.Allgather, plan.Method{Algorithm: algorithm}, size); math.Abs(got-want) > 1 {
+		if got := NewPricer(profile, Blocks(ranks, 1)).Price(plan.Allgather, plan.Method{Algorithm: algorithm},
+			size); math.Abs(got-want) > 1 {
 			t.Errorf("%v takes %v ns, want %v", algorithm, got, want)
 		}
 	}
@@ -36,7 +37,8 @@ func TestPricesAreTheTextbooks(t *testing.T) {
 func TestTheRanksOfAHostShareItsNIC(t *testing.T) {
 	const size = 1 << 20
 	floor := 32 * 32 * size * Assumed().Network.GapPerByte
-	if got := NewPricer(Assumed(), Blocks(64, 32)).Price(plan.Alltoall, plan.Method{Algorithm: plan.Scattered}, size); got < floor || got > 1.1*floor {
+	if got := NewPricer(Assumed(), Blocks(64, 32)).Price(plan.Alltoall, plan.Method{Algorithm: plan.Scattered},
+		size); got < floor || got > 1.1*floor {
 		t.Errorf("an alltoall takes %v ns, and its bytes %v on the NIC", got, floor)
 	}
 }
@@ -49,7 +51,8 @@ func TestAKnownPickDoesNotAllocate(t *testing.T) {
 }
 
 func TestWithoutANetworkTheDefaultsServe(t *testing.T) {
-	profile, shape := Assumed(), Blocks(12, 2)
+	profile := Assumed()
+	shape := Blocks(12, 2)
 	profile.Network = nil
 	if got, want := NewPicker(profile, shape).Pick(plan.Allgather, 8), plan.Default(plan.Allgather, shape, 8); got != want {
 		t.Errorf("picked %v, want %v", got, want)

@@ -25,7 +25,7 @@ type Question struct {
 type Prediction struct {
 	Name string `json:"operation"`
 	Question
-	// Network is what the times rest on, if there are several hosts.
+	// Network is what the times are based on, if there are several hosts.
 	Network *LogGP `json:"network,omitempty"`
 	// Methods has the fastest first.
 	Methods []Estimate `json:"methods"`
@@ -60,12 +60,14 @@ func (p *Profile) Predict(q Question) (*Prediction, error) {
 	case q.Hosts < 1 || q.RanksPerHost < 1 || q.Hosts > MaxRanks/q.RanksPerHost:
 		return nil, fmt.Errorf("hosts times ranks per host must be from 1 to %d", MaxRanks)
 	case q.Operation == plan.Allgatherv || q.Operation == plan.Alltoallv:
-		return nil, fmt.Errorf("%v has a size for each rank; ask for %s with their mean", q.Operation, strings.TrimSuffix(q.Operation.String(), "v"))
+		return nil, fmt.Errorf("%v has a size for each rank; ask for %s with their mean", q.Operation,
+			strings.TrimSuffix(q.Operation.String(), "v"))
 	case q.Operation == plan.Barrier:
 		q.Size = 0
 	}
 	shape := Blocks(q.Hosts*q.RanksPerHost, q.RanksPerHost)
-	pricer, answer := NewPricer(p, shape), &Prediction{Name: q.Operation.String(), Question: q}
+	pricer := NewPricer(p, shape)
+	answer := &Prediction{Name: q.Operation.String(), Question: q}
 	if pricer == nil {
 		return nil, errors.New("the profile is of shared memory alone; fit one between two hosts, or give the network's rate")
 	}
@@ -73,7 +75,7 @@ func (p *Profile) Predict(q Question) (*Prediction, error) {
 		answer.Network = &p.Network.LogGP
 	}
 	for _, m := range shape.Methods(q.Operation) {
-		answer.Methods = append(answer.Methods, Estimate{m.String(), pricer.Price(q.Operation, m, q.Size) / 1e9})
+		answer.Methods = append(answer.Methods, Estimate{Method: m.String(), Seconds: pricer.Price(q.Operation, m, q.Size) / 1e9})
 	}
 	slices.SortStableFunc(answer.Methods, func(a, b Estimate) int { return cmp.Compare(a.Seconds, b.Seconds) })
 	return answer, nil
@@ -88,9 +90,11 @@ func (p *Prediction) String() string {
 			8/n.GapPerByte, n.Latency, n.SendOverhead, n.ReceiveOverhead, n.Gap)
 	}
 	b.WriteString("\n")
-	unit, perSecond := "ms", 1e3
+	unit := "ms"
+	perSecond := 1e3
 	if p.Methods[0].Seconds < 1e-3 {
-		unit, perSecond = "µs", 1e6
+		unit = "µs"
+		perSecond = 1e6
 	}
 	for _, m := range p.Methods {
 		fmt.Fprintf(&b, "%-28s %12.3f %s\n", m.Method, times(m.Seconds, perSecond), unit)

@@ -65,13 +65,15 @@ func Parse(text []byte) (*Profile, error) {
 		Version wholeNumber `json:"version"`
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	switch err = cmp.Or(err, decode(text, &head)); {
+	err = cmp.Or(err, decode(text, &head))
+	switch {
 	case err != nil:
 		return nil, fmt.Errorf("this is no profile, such as xnic model fit makes: %w", err)
 	case head.Format != Format || head.Version < 1:
 		return nil, fmt.Errorf(`a profile has "format": %q and a "version"; xnic model fit makes one`, Format)
 	case head.Version > Version:
-		return nil, fmt.Errorf("the profile has version %d, and this xnic reads up to %d; upgrade xnic, or run its xnic model fit", head.Version, Version)
+		return nil, fmt.Errorf("the profile has version %d, and this xnic reads up to %d; upgrade xnic, or run its xnic model "+
+			"fit", head.Version, Version)
 	}
 	var file fileProfile
 	if err := decode(text, &file); err != nil {

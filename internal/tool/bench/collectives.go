@@ -190,7 +190,8 @@ func (r *CollectiveReport) runXnic(h *Harness) ([]float64, error) {
 // runMPICH returns the time of each row. MPICH picks its own algorithm, so it runs each
 // operation and size only once.
 func (r *CollectiveReport) runMPICH(h *Harness) ([]float64, error) {
-	argv, err := h.mpiProgram("mpicc.mpich", "collectives", absence("mpicc.mpich is not installed; Debian has it in mpich and libmpich-dev"))
+	argv, err := h.mpiProgram("mpicc.mpich", "collectives",
+		absence("mpicc.mpich is not installed; Debian has it in mpich and libmpich-dev"))
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,8 @@ func TestGainIsAgainstTheBetterBaseline(t *testing.T) {
 	same := func(v float64) float64 { return v }
 	for _, c := range []struct{ xnic, asTime, asRate float64 }{{1, 4, 0.125}, {4, 1, 0.5}, {16, 0.25, 2}} {
 		rounds := [][]float64{{c.xnic}, {8, 100, 1}, {4}}
-		if time, rate := compare(rounds, slices.Min, same), compare(rounds, slices.Max, same); time.Gain != c.asTime || rate.Gain != c.asRate {
+		if time, rate := compare(rounds, slices.Min, same), compare(rounds, slices.Max, same); time.Gain != c.asTime ||
+			rate.Gain != c.asRate {
 			t.Errorf("%+v: got %+v and %+v", c, time, rate)
 		}
 	}

@@ -119,7 +119,8 @@ func oneTwoFive(least, most float64) (ticks []plot.Tick) {
 
 // Fit plots measured against predicted times in a file.
 func Fit(path string, f *fit.Fit) error {
-	title := fmt.Sprintf("Median error on the sizes left out: %.1f%% one way, %.1f%% in an exchange", 100*f.OneWayError, 100*f.ExchangeError)
+	title := fmt.Sprintf("Median error on the sizes left out: %.1f%% one way, %.1f%% in an exchange", 100*f.OneWayError,
+		100*f.ExchangeError)
 	p := newPlot(title, "Time, µs", 8, 64, 512, 4<<10, 32<<10, 256<<10, 2<<20)
 	p.Y.Tick.Marker = plot.LogTicks{Prec: -1}
 	addFit(p, "One way", blue, f.Path.OneWay, f.Samples, func(s fit.Sample) float64 { return s.OneWay })

@@ -36,7 +36,8 @@ func checkDPDK(h Host) []Finding {
 	}
 	for i, f := range findings {
 		if !d.Chosen && f.Level.Compare(Advice) > 0 {
-			findings[i].Level, findings[i].Problem = Advice, "for DPDK: "+f.Problem
+			findings[i].Level = Advice
+			findings[i].Problem = "for DPDK: " + f.Problem
 		}
 	}
 	return findings
@@ -72,11 +73,14 @@ func (d *DPDK) checkCard(h Host) (findings []Finding) {
 	case c.Driver == "":
 		findings = append(findings, bind(Findingf(Broken, "%s is bound to no driver", d.Port), d.Port))
 	case !c.Usable:
-		findings = append(findings, bind(Findingf(Broken, "%s is still bound to the kernel's %s: if the host can spare it, take its interface down and hand it over", d.Port, c.Driver), d.Port))
+		findings = append(findings, bind(Findingf(Broken, "%s is still bound to the kernel's %s: if the host can spare it, take "+
+			"its interface down and hand it over", d.Port, c.Driver), d.Port))
 	case c.Denied != "" && c.Group != "" && c.Driver == vfio:
-		findings = append(findings, Findingf(Advice, "this user may not open %s, and so needs a node manager that may", d.Port).Mend("sudo chown USER %s", c.Denied))
+		findings = append(findings, Findingf(Advice, "this user may not open %s, and so needs a node manager that may", d.Port).
+			Mend("sudo chown USER %s", c.Denied))
 	case c.Denied != "":
-		findings = append(findings, Findingf(Note, "without VFIO and an IOMMU only root can open %s, so other users need a node manager", d.Port))
+		findings = append(findings, Findingf(Note, "without VFIO and an IOMMU only root can open %s, so other users need a node "+
+			"manager", d.Port))
 	case c.Driver == vfio && c.Group != "" && !h.canLock(portMemory):
 		f := Findingf(Advice, "locked memory is limited to %s, and VFIO locks up to %s for a port", size(h.LockedMemory), size(portMemory))
 		findings = append(findings, f.Mend("sudo prlimit --memlock=unlimited --pid $$"))
@@ -89,16 +93,20 @@ func (d *DPDK) checkIOMMU() (findings []Finding) {
 	case c.onUIO() && c.Translated:
 		return []Finding{bind(Findingf(Broken, "the IOMMU keeps %s from DPDK's memory, since %s maps none", d.Port, c.Driver), d.Port)}
 	case c.onUIO() && c.Group != "":
-		return []Finding{bind(Findingf(Advice, "under %s, %s can write to all memory; %s would have the IOMMU confine it", c.Driver, d.Port, vfio), d.Port)}
+		return []Finding{bind(Findingf(Advice, "under %s, %s can write to all memory; %s would have the IOMMU confine it",
+			c.Driver, d.Port, vfio), d.Port)}
 	case c.Group == "" && (c.onUIO() || c.NoIOMMUMode):
-		return []Finding{Findingf(Note, "no IOMMU covers %s, so it can write to all memory; if the machine has one, %s", d.Port, turnOnIOMMU)}
+		return []Finding{Findingf(Note, "no IOMMU covers %s, so it can write to all memory; if the machine has one, %s", d.Port,
+			turnOnIOMMU)}
 	case c.Group == "":
-		f := Findingf(Broken, "no IOMMU covers %s, and %s needs one: %s. Where there is none, as in many virtual machines, this lets the card write to all memory", d.Port, vfio, turnOnIOMMU)
+		f := Findingf(Broken, "no IOMMU covers %s, and %s needs one: %s. Where there is none, as in many virtual machines, this "+
+			"lets the card write to all memory", d.Port, vfio, turnOnIOMMU)
 		return []Finding{f.Mend("sudo modprobe vfio && echo 1 | sudo tee /sys/module/vfio/parameters/enable_unsafe_noiommu_mode")}
 	}
 	for _, mate := range slices.Sorted(maps.Keys(d.Card.Mates)) {
 		if driver := d.Card.Mates[mate]; !slices.Contains(harmless, driver) {
-			f := Findingf(Broken, "VFIO takes a whole IOMMU group, and %s shares one with %s, which %s drives: move the card to another slot or, if the host can spare that device, hand it over too", d.Port, mate, driver)
+			f := Findingf(Broken, "VFIO takes a whole IOMMU group, and %s shares one with %s, which %s drives: move the card to "+
+				"another slot or, if the host can spare that device, hand it over too", d.Port, mate, driver)
 			findings = append(findings, f.Mend("echo %[1]s | sudo tee /sys/bus/pci/devices/%[1]s/driver/unbind", mate))
 		}
 	}

@@ -43,9 +43,11 @@ func checkPrivileges(h Host) []Finding {
 	}
 	switch {
 	case len(missing) > 0:
-		return []Finding{h.mendBySetcap(Findingf(Degraded, "AF_XDP needs %s; give the same to each program that uses xnic", strings.Join(missing, ", ")))}
+		return []Finding{h.mendBySetcap(Findingf(Degraded, "AF_XDP needs %s; give the same to each program that uses xnic",
+			strings.Join(missing, ", ")))}
 	case h.XDPRefusal != "":
-		return []Finding{Findingf(Degraded, "the kernel refuses AF_XDP (%s): it takes Linux 5.18 with CONFIG_XDP_SOCKETS, no user namespace, and no seccomp filter against bpf or AF_XDP", h.XDPRefusal)}
+		return []Finding{Findingf(Degraded, "the kernel refuses AF_XDP (%s): it takes Linux 5.18 with CONFIG_XDP_SOCKETS, no "+
+			"user namespace, and no seccomp filter against bpf or AF_XDP", h.XDPRefusal)}
 	}
 	return nil
 }
@@ -61,7 +63,8 @@ func checkMemory(h Host, i Interface) []Finding {
 	case !h.canLock(least):
 		return []Finding{h.mendBySetcap(Findingf(Degraded, "locked memory is limited to %s, and a queue takes %s", limit, size(least)))}
 	default:
-		return []Finding{h.mendBySetcap(Findingf(Advice, "all of this user's processes share %s of locked memory, and each queue takes %s, or %s in zero-copy mode", limit, size(least), size(queueMemory)))}
+		return []Finding{h.mendBySetcap(Findingf(Advice, "all of this user's processes share %s of locked memory, and each queue "+
+			"takes %s, or %s in zero-copy mode", limit, size(least), size(queueMemory)))}
 	}
 }
 

@@ -10,7 +10,7 @@ func Overhead(ipv6 bool) int {
 	return 20 + 8
 }
 
-// checkLink finds what makes all further checks moot.
+// checkLink finds the problems that make all further checks pointless.
 func checkLink(i Interface) []Finding {
 	least := wire.MinPayload + Overhead(i.ipv6())
 	switch {
@@ -19,11 +19,14 @@ func checkLink(i Interface) []Finding {
 	case !i.Carrier:
 		return []Finding{Findingf(Broken, "%s has no carrier: check the cable and the switch's port", i.Name)}
 	case len(i.Addrs) == 0 && i.Master != "":
-		return []Finding{Findingf(Broken, "%s has no address, being a port of %s: use that instead", i.Name, i.Master).Mend("xnic doctor %s", i.Master)}
+		return []Finding{Findingf(Broken, "%s has no address, being a port of %s: use that instead", i.Name, i.Master).
+			Mend("xnic doctor %s", i.Master)}
 	case len(i.Addrs) == 0:
-		return []Finding{Findingf(Broken, "%s has no address that other hosts could reach", i.Name).Mend("sudo ip address add ADDRESS/PREFIX dev %s", i.Name)}
+		return []Finding{Findingf(Broken, "%s has no address that other hosts could reach", i.Name).
+			Mend("sudo ip address add ADDRESS/PREFIX dev %s", i.Name)}
 	case i.MTU < least:
-		return []Finding{Findingf(Broken, "the MTU of %s is %d, and xnic needs %d", i.Name, i.MTU, least).Mend("sudo ip link set %s mtu 1500", i.Name)}
+		return []Finding{Findingf(Broken, "the MTU of %s is %d, and xnic needs %d", i.Name, i.MTU, least).
+			Mend("sudo ip link set %s mtu 1500", i.Name)}
 	case i.Refusal != "":
 		return []Finding{Findingf(Degraded, "%s", i.Refusal)}
 	}
@@ -40,7 +43,7 @@ func checkProgram(_ Host, i Interface) []Finding {
 	return []Finding{f.Mend("sudo ip link set %s %s off", i.NIC.Name, hook)}
 }
 
-// checkGRO spares veth, which hands over a train whole with no need to merge it.
+// checkGRO spares veth, which passes a GSO batch on whole, so that GRO has nothing to merge.
 func checkGRO(_ Host, i Interface) []Finding {
 	if !i.NIC.NoGRO || i.NIC.Driver == "veth" {
 		return nil
@@ -56,10 +59,11 @@ func checkQueues(h Host, i Interface) (findings []Finding) {
 		if i.ipv6() {
 			flow = "udp6"
 		}
-		f := Findingf(Advice, "%s hashes UDP on addresses alone, so all traffic from one host lands on one queue, which only one endpoint can have", nic.Name)
+		f := Findingf(Advice, "%s hashes UDP on addresses alone, so all traffic from one host lands on one queue, which only one "+
+			"endpoint can have", nic.Name)
 		findings = append(findings, f.Mend("sudo ethtool -N %s rx-flow-hash %s sdfn", nic.Name, flow))
 	}
-	if nic.full() && !h.Manager.relieves(i) { // a node that is busy is still healthy
+	if nic.full() && !h.Manager.takesOver(i) { // a node that is busy is still healthy
 		f := Findingf(Advice, "xnic processes hold every queue of %s, so a further endpoint gets kernel UDP", nic.Name)
 		if most := nic.mostQueues(); most > nic.Channels.queues() && !nic.seesOneQueue() {
 			f = f.Mend("%s", nic.setQueues(most))

@@ -56,11 +56,14 @@ const (
 
 // gatherDPDK returns nil unless choice is a PCI address, or the environment asks for DPDK.
 func gatherDPDK(choice string) *DPDK {
-	words, chosen := strings.Fields(os.Getenv("XNIC_DPDK_ARGS")), os.Getenv("XNIC_DEVICE") == "dpdk"
+	words := strings.Fields(os.Getenv("XNIC_DPDK_ARGS"))
+	chosen := os.Getenv("XNIC_DEVICE") == "dpdk"
 	args, err := dpdk.ParseArgs(words)
 	if named, notPCI := dpdk.ParseArgs([]string{"-a", choice}); notPCI == nil {
-		if chosen = true; err != nil || args.Name != named.Name {
-			args, err = named, nil
+		chosen = true
+		if err != nil || args.Name != named.Name {
+			args = named
+			err = nil
 		}
 	}
 	switch {
@@ -69,17 +72,14 @@ func gatherDPDK(choice string) *DPDK {
 	case err != nil:
 		return &DPDK{Chosen: chosen, Refusal: err.Error()}
 	}
-	d := &DPDK{Chosen: chosen, Port: args.Name, NoHuge: args.NoHuge, HugePages: gatherHugePages()}
+	d := &DPDK{Chosen: chosen, Port: args.Name, NoHuge: args.NoHuge}
+	d.HugePages.Total, d.HugePages.Free = dpdk.HugeBytes()
+	smallPages, _ := strconv.ParseInt(attribute(smallPool+"/nr_hugepages"), 10, 64) // A missing pool counts as empty.
+	d.HugePages.Small = smallPage * smallPages
 	if args.PCI {
 		d.Card = gatherCard(args.Name)
 	}
 	return d
-}
-
-func gatherHugePages() (h HugePages) {
-	h.Total, h.Free = dpdk.HugeBytes()
-	h.Small = smallPage * number(attribute(smallPool+"/nr_hugepages"))
-	return h
 }
 
 func gatherCard(address string) *Card {
@@ -91,7 +91,8 @@ func gatherCard(address string) *Card {
 	}
 	file := "/dev/vfio/" + c.Group
 	if attribute(device+"/iommu_group/name") == "vfio-noiommu" { // a group that VFIO has made up
-		file, c.Group = "/dev/vfio/noiommu-"+c.Group, ""
+		file = "/dev/vfio/noiommu-" + c.Group
+		c.Group = ""
 	}
 	if uio, _ := os.ReadDir(device + "/uio"); len(uio) > 0 {
 		file = "/dev/" + uio[0].Name()
@@ -120,9 +121,4 @@ func linkName(path string) string {
 		return ""
 	}
 	return filepath.Base(target)
-}
-
-func number(text string) int64 {
-	n, _ := strconv.ParseInt(text, 10, 64) // what is missing counts as none
-	return n
 }

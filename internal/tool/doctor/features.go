@@ -46,7 +46,8 @@ func xdpFeatures(ifindex int) ([]Feature, error) {
 	encoder := netlink.NewAttributeEncoder()
 	encoder.Uint32(netdevIndex, uint32(ifindex))
 	request := genetlink.Message{Header: genetlink.Header{Command: netdevGet, Version: family.Version}}
-	if request.Data, err = encoder.Encode(); err != nil {
+	request.Data, err = encoder.Encode()
+	if err != nil {
 		return nil, err
 	}
 	replies, err := conn.Execute(request, family.ID, netlink.Request)

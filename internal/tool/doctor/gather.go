@@ -4,8 +4,12 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"slices"
 
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/asm"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
@@ -18,11 +22,13 @@ import (
 // address; if it is empty, all but loopback are described. A PCI address names a DPDK
 // port, which then takes the place of the interfaces, as it does under XNIC_DEVICE=dpdk.
 func Gather(choice string) (facts Facts, err error) {
-	if facts.Host, err = gatherHost(); err != nil {
+	facts.Host, err = gatherHost()
+	if err != nil {
 		return facts, err
 	}
 	facts.Host.Manager = gatherManager()
-	if facts.Host.DPDK = gatherDPDK(choice); facts.Host.DPDK.chosen() {
+	facts.Host.DPDK = gatherDPDK(choice)
+	if facts.Host.DPDK.chosen() {
 		return facts, nil
 	}
 	links, err := netlink.LinkList()
@@ -36,7 +42,9 @@ func Gather(choice string) (facts Facts, err error) {
 		if err != nil {
 			return facts, fmt.Errorf("list the addresses of %s: %w", attrs.Name, err)
 		}
-		if choice == attrs.Name || choice == "" && attrs.Flags&net.FlagLoopback == 0 || subnet.IsValid() && len(addrs) > 0 {
+		byDefault := choice == "" && attrs.Flags&net.FlagLoopback == 0
+		inSubnet := subnet.IsValid() && len(addrs) > 0
+		if choice == attrs.Name || byDefault || inSubnet {
 			i, err := gatherInterface(link, addrs)
 			if err != nil {
 				return facts, fmt.Errorf("examine %s: %w", attrs.Name, err)
@@ -78,7 +86,10 @@ func gatherInterface(link netlink.Link, addrs []netip.Prefix) (i Interface, err 
 		plan, refusal := xdpdev.Plan(xdpdev.Config{Addr: netip.AddrPortFrom(addrs[0].Addr(), 0)})
 		if refusal != nil {
 			i.Refusal = refusal.Error()
-		} else if link, err = netlink.LinkByIndex(plan.Port.Index); err != nil {
+		} else {
+			link, err = netlink.LinkByIndex(plan.Port.Index)
+		}
+		if err != nil {
 			return i, err
 		}
 		i.TriesNative = refusal == nil && plan.Modes[0] == bpf.Native
@@ -88,3 +99,72 @@ func gatherInterface(link netlink.Link, addrs []netip.Prefix) (i Interface, err 
 }
 
 func (i Interface) ipv6() bool { return len(i.Addrs) > 0 && i.Addrs[0].Addr().Is6() }
+
+// lockCapability lifts the limit on locked memory, so a high limit can stand in for it.
+const lockCapability = "cap_ipc_lock"
+
+// capabilities lists what AF_XDP takes, by the names that setcap knows.
+var capabilities = []struct {
+	name string
+	bit  int
+}{
+	{"cap_bpf", unix.CAP_BPF},
+	{"cap_net_admin", unix.CAP_NET_ADMIN},
+	{"cap_net_raw", unix.CAP_NET_RAW},
+	{"cap_perfmon", unix.CAP_PERFMON},
+	{lockCapability, unix.CAP_IPC_LOCK},
+}
+
+func gatherHost() (h Host, err error) {
+	var system unix.Utsname
+	if err := unix.Uname(&system); err != nil {
+		return h, fmt.Errorf("read the kernel's release: %w", err)
+	}
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit); err != nil {
+		return h, fmt.Errorf("read the limit on locked memory: %w", err)
+	}
+	nodes, _ := filepath.Glob("/sys/devices/system/node/node[0-9]*") // only a bad pattern fails
+	h = Host{Kernel: unix.ByteSliceToString(system.Release[:]), LockedMemory: int64(limit.Cur), NUMANodes: max(1, len(nodes))}
+	if err := tryXDP(); err != nil {
+		h.XDPRefusal = err.Error()
+	}
+	h.Executable, err = os.Executable()
+	if err != nil {
+		return h, err
+	}
+	h.Capabilities, err = heldCapabilities()
+	return h, err
+}
+
+func heldCapabilities() ([]string, error) {
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
+		return nil, fmt.Errorf("read this process's capabilities: %w", err)
+	}
+	held := []string{}
+	for _, c := range capabilities {
+		if sets[c.bit/32].Effective&(1<<(c.bit%32)) != 0 {
+			held = append(held, c.name)
+		}
+	}
+	return held, nil
+}
+
+// tryXDP makes a socket and a program and drops them, neither bound nor attached.
+// Capabilities do not show a seccomp filter, a user namespace or the kernel's configuration.
+func tryXDP() error {
+	socket, err := unix.Socket(unix.AF_XDP, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("make an AF_XDP socket: %w", err)
+	}
+	defer unix.Close(socket)
+	program, err := ebpf.NewProgram(&ebpf.ProgramSpec{
+		Type: ebpf.XDP, Flags: unix.BPF_F_XDP_HAS_FRAGS,
+		Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, 0), asm.Return()},
+	})
+	if err != nil {
+		return err
+	}
+	return program.Close()
+}

@@ -5,7 +5,9 @@ import "slices"
 var (
 	hostChecks = []func(Host) []Finding{checkKernel, checkPrivileges, checkManagerAnswers, checkDPDK}
 	// interfaceChecks apply to an interface that carries traffic, and that AF_XDP can serve.
-	interfaceChecks = []func(Host, Interface) []Finding{checkMemory, checkProgram, checkNative, checkZeroCopy, checkQueues, checkGRO, checkManager, checkNUMA, noteDriver}
+	interfaceChecks = []func(Host, Interface) []Finding{
+		checkMemory, checkProgram, checkNative, checkZeroCopy, checkQueues, checkGRO, checkManager, checkNUMA, noteDriver,
+	}
 )
 
 // A Report is the judgement of a host.
@@ -40,25 +42,27 @@ func Judge(facts Facts) Report {
 	for _, check := range hostChecks {
 		r.Findings = append(r.Findings, check(r.Host)...)
 	}
-	relieved := false
+	managed := false
 	for _, i := range facts.Interfaces {
 		v := Verdict{Interface: i, Findings: judgeInterface(r.Host, i)}
 		level := Worst(slices.Concat(r.Findings, v.Findings))
 		v.predict(r.Host, level)
 		if v.Device == "node" {
-			v.Findings, relieved = excuse(v.Findings), true
-			level = Worst(slices.Concat(excuse(r.Findings), v.Findings))
+			v.Findings = downgrade(v.Findings)
+			managed = true
+			level = Worst(slices.Concat(downgrade(r.Findings), v.Findings))
 		}
 		if level.Compare(r.Level) < 0 {
 			r.Level = level
 		}
 		r.Interfaces = append(r.Interfaces, v)
 	}
-	if relieved {
-		r.Findings = excuse(r.Findings)
+	if managed {
+		r.Findings = downgrade(r.Findings)
 	}
 	if len(facts.Interfaces) == 0 {
-		r.Findings = append(r.Findings, Findingf(Broken, "there is no such interface; this lists those that there are").Mend("ip -brief address"))
+		r.Findings = append(r.Findings, Findingf(Broken, "there is no such interface; this lists those that there are").
+			Mend("ip -brief address"))
 	}
 	return r
 }
@@ -78,13 +82,16 @@ func (v *Verdict) predict(h Host, level Level) {
 	switch queueless := level == Degraded || v.NIC.full(); {
 	case level == Broken:
 		v.Device = "none"
-	case queueless && h.Manager.relieves(v.Interface):
+	case queueless && h.Manager.takesOver(v.Interface):
 		v.Device = "node"
 	case queueless:
 		v.Device = "udp"
 	case runsNatively(h, v.Interface):
-		v.Device, v.Attach, v.ZeroCopy = "xdp", "native", v.NIC.offers(h, ZeroCopy) && h.canLock(queueMemory)
+		v.Device = "xdp"
+		v.Attach = "native"
+		v.ZeroCopy = v.NIC.offers(h, ZeroCopy) && h.canLock(queueMemory)
 	default:
-		v.Device, v.Attach = "xdp", "generic"
+		v.Device = "xdp"
+		v.Attach = "generic"
 	}
 }

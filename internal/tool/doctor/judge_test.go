@@ -54,28 +54,44 @@ func TestDrivers(t *testing.T) {
 		device   string
 		commands []string
 	}{
-		"mlx5 with jumbo frames":      {"6.12.1", NIC{Driver: "mlx5_core", MTU: 9000, Features: complete}, best, nil},
-		"mlx5 before multi-buffer":    {"6.1.0-18-amd64", NIC{Driver: "mlx5_core", MTU: 9000}, generic, []string{"ip link set eth1 mtu 3498"}},
-		"GRO off":                     {"6.12.1", NIC{Driver: "mlx5_core", MTU: 1500, Features: complete, NoGRO: true}, best, []string{"ethtool -K eth1 gro on"}},
-		"mlx5 with LRO":               {"6.12.1", NIC{Driver: "mlx5_core", MTU: 1500, Features: complete, LRO: true}, generic, []string{"ethtool -K eth1 lro off"}},
+		"mlx5 with jumbo frames": {"6.12.1", NIC{Driver: "mlx5_core", MTU: 9000, Features: complete}, best, nil},
+		"mlx5 before multi-buffer": {"6.1.0-18-amd64", NIC{Driver: "mlx5_core", MTU: 9000}, generic,
+			[]string{"ip link set eth1 mtu 3498"}},
+		"GRO off": {"6.12.1", NIC{Driver: "mlx5_core", MTU: 1500, Features: complete, NoGRO: true}, best,
+			[]string{"ethtool -K eth1 gro on"}},
+		"mlx5 with LRO": {"6.12.1", NIC{Driver: "mlx5_core", MTU: 1500, Features: complete, LRO: true}, generic,
+			[]string{"ethtool -K eth1 lro off"}},
 		"mlx5 with queues beside RSS": {"5.19.0", NIC{Driver: "mlx5_core", MTU: 1500}, native, nil},
 		"i40e at its limit":           {"6.1.0", NIC{Driver: "i40e", MTU: 3046}, best, nil},
 		"i40e above it":               {"6.1.0", NIC{Driver: "i40e", MTU: 3047}, generic, []string{"ip link set eth1 mtu 3046"}},
 		"ice with jumbo frames":       {"6.8.0", NIC{Driver: "ice", MTU: 9000, Features: complete}, best, nil},
 		"ice before multi-buffer":     {"6.2.0", NIC{Driver: "ice", MTU: 9000}, generic, []string{"ip link set eth1 mtu 3046"}},
-		"ixgbe with SR-IOV":           {"6.8.0", NIC{Driver: "ixgbe", MTU: 1500, Features: zeroCopy, VFs: 2}, generic, []string{"echo 0 | sudo tee /sys/class/net/eth1/device/sriov_numvfs"}},
-		"ixgbe hashing addresses":     {"6.8.0", NIC{Driver: "ixgbe", MTU: 1500, Features: zeroCopy, Channels: eight, IgnoresPorts: true}, best, []string{"ethtool -N eth1 rx-flow-hash udp4 sdfn"}},
-		"igc with jumbo frames":       {"6.8.0", NIC{Driver: "igc", MTU: 9000, Features: zeroCopy}, generic, []string{"ip link set eth1 mtu 1500"}},
-		"ena as it boots":             {"6.8.0", NIC{Driver: "ena", MTU: 9001, Features: plain, Channels: eight}, generic, []string{"ip link set eth1 mtu 3498", "ethtool -L eth1 combined 4"}},
-		"ena reporting nothing":       {"6.8.0", NIC{Driver: "ena", MTU: 9001, Features: []Feature{}, Channels: eight}, generic, []string{"ip link set eth1 mtu 3498", "ethtool -L eth1 combined 4"}},
-		"ena mended":                  {"6.8.0", NIC{Driver: "ena", MTU: 3498, Features: plain, Channels: Channels{Combined: 4, MaxCombined: 8}}, native, nil},
-		"gve as it boots":             {"6.8.0", NIC{Driver: "gve", MTU: 8896, Features: zeroCopy, Channels: Channels{Receive: 4, Send: 4, MaxReceive: 4, MaxSend: 4}}, generic, []string{"ip link set eth1 mtu 2032", "ethtool -L eth1 rx 2 tx 2"}},
-		"gve with unequal queues":     {"6.8.0", NIC{Driver: "gve", MTU: 1460, Features: zeroCopy, Channels: Channels{Receive: 1, Send: 2, MaxReceive: 4, MaxSend: 4}}, generic, []string{"ethtool -L eth1 rx 1 tx 1"}},
-		"gve with one queue":          {"6.8.0", NIC{Driver: "gve", MTU: 1460, Features: zeroCopy, Channels: Channels{Receive: 1, Send: 1, MaxReceive: 1, MaxSend: 1}}, generic, nil},
-		"gve before XDP":              {"6.1.0", NIC{Driver: "gve", MTU: 1460, Channels: Channels{Receive: 2, Send: 2, MaxReceive: 4, MaxSend: 4}}, generic, nil},
-		"a driver without XDP":        {"6.8.0", NIC{Driver: "e1000e", MTU: 1500, Features: []Feature{}}, generic, nil},
-		"all queues taken":            {"6.8.0", NIC{Driver: "ice", MTU: 1500, Features: complete, Channels: Channels{Combined: 2, MaxCombined: 16}, Program: &Program{Mode: "native", Holders: 1, QueuesTaken: 2}}, "udp", []string{"ethtool -L eth1 combined 16", startManager}},
-		"veth taken in generic mode":  {"6.8.0", NIC{Driver: "veth", MTU: 1500, Features: plain, Channels: Channels{Receive: 2, MaxReceive: 4}, Program: &Program{Mode: "generic", Holders: 1, QueuesTaken: 1}}, "udp", []string{startManager}},
+		"ixgbe with SR-IOV": {"6.8.0", NIC{Driver: "ixgbe", MTU: 1500, Features: zeroCopy, VFs: 2}, generic,
+			[]string{"echo 0 | sudo tee /sys/class/net/eth1/device/sriov_numvfs"}},
+		"ixgbe hashing addresses": {"6.8.0", NIC{Driver: "ixgbe", MTU: 1500, Features: zeroCopy, Channels: eight,
+			IgnoresPorts: true}, best, []string{"ethtool -N eth1 rx-flow-hash udp4 sdfn"}},
+		"igc with jumbo frames": {"6.8.0", NIC{Driver: "igc", MTU: 9000, Features: zeroCopy}, generic,
+			[]string{"ip link set eth1 mtu 1500"}},
+		"ena as it boots": {"6.8.0", NIC{Driver: "ena", MTU: 9001, Features: plain, Channels: eight}, generic,
+			[]string{"ip link set eth1 mtu 3498", "ethtool -L eth1 combined 4"}},
+		"ena reporting nothing": {"6.8.0", NIC{Driver: "ena", MTU: 9001, Features: []Feature{}, Channels: eight}, generic,
+			[]string{"ip link set eth1 mtu 3498", "ethtool -L eth1 combined 4"}},
+		"ena mended": {"6.8.0", NIC{Driver: "ena", MTU: 3498, Features: plain, Channels: Channels{Combined: 4,
+			MaxCombined: 8}}, native, nil},
+		"gve as it boots": {"6.8.0", NIC{Driver: "gve", MTU: 8896, Features: zeroCopy, Channels: Channels{Receive: 4,
+			Send: 4, MaxReceive: 4, MaxSend: 4}}, generic, []string{"ip link set eth1 mtu 2032", "ethtool -L eth1 rx 2 tx 2"}},
+		"gve with unequal queues": {"6.8.0", NIC{Driver: "gve", MTU: 1460, Features: zeroCopy, Channels: Channels{Receive: 1,
+			Send: 2, MaxReceive: 4, MaxSend: 4}}, generic, []string{"ethtool -L eth1 rx 1 tx 1"}},
+		"gve with one queue": {"6.8.0", NIC{Driver: "gve", MTU: 1460, Features: zeroCopy, Channels: Channels{Receive: 1,
+			Send: 1, MaxReceive: 1, MaxSend: 1}}, generic, nil},
+		"gve before XDP": {"6.1.0", NIC{Driver: "gve", MTU: 1460, Channels: Channels{Receive: 2, Send: 2,
+			MaxReceive: 4, MaxSend: 4}}, generic, nil},
+		"a driver without XDP": {"6.8.0", NIC{Driver: "e1000e", MTU: 1500, Features: []Feature{}}, generic, nil},
+		"all queues taken": {"6.8.0", NIC{Driver: "ice", MTU: 1500, Features: complete,
+			Channels: Channels{Combined: 2, MaxCombined: 16}, Program: &Program{Mode: "native", Holders: 1, QueuesTaken: 2}},
+			"udp", []string{"ethtool -L eth1 combined 16", startManager}},
+		"veth taken in generic mode": {"6.8.0", NIC{Driver: "veth", MTU: 1500, Features: plain, Channels: Channels{Receive: 2,
+			MaxReceive: 4}, Program: &Program{Mode: "generic", Holders: 1, QueuesTaken: 1}}, "udp", []string{startManager}},
 	} {
 		r := Judge(Facts{privileged(c.kernel), []Interface{on(c.nic)}})
 		if picked(r) != c.device || !slices.Equal(commands(r), c.commands) || r.Level.ExitStatus() != 0 {
@@ -89,28 +105,42 @@ func TestDrivers(t *testing.T) {
 
 func TestShortfalls(t *testing.T) {
 	const setcap = "setcap cap_bpf,cap_net_admin,cap_net_raw,cap_perfmon,cap_ipc_lock=ep '/opt/my tools/xnic'"
-	unlock := func(h *Host, limit int64) { h.Capabilities, h.LockedMemory = h.Capabilities[:4], limit }
+	unlock := func(h *Host, limit int64) {
+		h.Capabilities = h.Capabilities[:4]
+		h.LockedMemory = limit
+	}
 	for name, c := range map[string]struct {
 		change  func(*Host, *Interface)
 		level   Level
 		command string
 	}{
-		"nothing":          {func(*Host, *Interface) {}, Healthy, ""},
-		"no capabilities":  {func(h *Host, _ *Interface) { h.Capabilities, h.LockedMemory = nil, Unlimited }, Degraded, setcap + "\n" + startManager},
+		"nothing": {func(*Host, *Interface) {}, Healthy, ""},
+		"no capabilities": {func(h *Host, _ *Interface) {
+			h.Capabilities = nil
+			h.LockedMemory = Unlimited
+		}, Degraded, setcap + "\n" + startManager},
 		"little memory":    {func(h *Host, _ *Interface) { unlock(h, 64<<10) }, Degraded, setcap + "\n" + startManager},
 		"some memory":      {func(h *Host, _ *Interface) { unlock(h, 8<<20) }, Advice, setcap},
 		"unlimited memory": {func(h *Host, _ *Interface) { unlock(h, Unlimited) }, Healthy, ""},
 		"seccomp":          {func(h *Host, _ *Interface) { h.XDPRefusal = "operation not permitted" }, Degraded, ""},
 		"old kernel":       {func(h *Host, _ *Interface) { h.Kernel = "5.19.17" }, Advice, ""},
-		"two NUMA nodes":   {func(h *Host, i *Interface) { h.NUMANodes, i.NIC.NUMANode = 2, 1 }, Note, "numactl --cpunodebind=1 --preferred=1 PROGRAM"},
-		"down":             {func(_ *Host, i *Interface) { i.Up = false }, Broken, "ip link set eth1 up"},
-		"no cable":         {func(_ *Host, i *Interface) { i.Carrier = false }, Broken, ""},
-		"bond member":      {func(_ *Host, i *Interface) { i.Addrs, i.Master = nil, "bond0" }, Broken, "xnic doctor bond0"},
-		"tiny MTU":         {func(_ *Host, i *Interface) { i.MTU = 575 }, Broken, "ip link set eth1 mtu 1500"},
-		"tunnel":           {func(_ *Host, i *Interface) { i.Refusal = "not Ethernet" }, Degraded, ""},
-		"foreign program":  {func(_ *Host, i *Interface) { i.NIC.Program = &Program{Mode: "native"} }, Degraded, "ip link set eth1 xdpdrv off"},
+		"two NUMA nodes": {func(h *Host, i *Interface) {
+			h.NUMANodes = 2
+			i.NIC.NUMANode = 1
+		}, Note, "numactl --cpunodebind=1 --preferred=1 PROGRAM"},
+		"down":     {func(_ *Host, i *Interface) { i.Up = false }, Broken, "ip link set eth1 up"},
+		"no cable": {func(_ *Host, i *Interface) { i.Carrier = false }, Broken, ""},
+		"bond member": {func(_ *Host, i *Interface) {
+			i.Addrs = nil
+			i.Master = "bond0"
+		}, Broken, "xnic doctor bond0"},
+		"tiny MTU": {func(_ *Host, i *Interface) { i.MTU = 575 }, Broken, "ip link set eth1 mtu 1500"},
+		"tunnel":   {func(_ *Host, i *Interface) { i.Refusal = "not Ethernet" }, Degraded, ""},
+		"foreign program": {func(_ *Host, i *Interface) { i.NIC.Program = &Program{Mode: "native"} }, Degraded,
+			"ip link set eth1 xdpdrv off"},
 	} {
-		h, i := privileged("6.12.0"), on(NIC{Driver: "i40e", MTU: 1500, Features: complete})
+		h := privileged("6.12.0")
+		i := on(NIC{Driver: "i40e", MTU: 1500, Features: complete})
 		c.change(&h, &i)
 		if r := Judge(Facts{h, []Interface{i}}); r.Level != c.level || strings.Join(commands(r), "\n") != c.command {
 			t.Errorf("%s: want %s and %q, got:\n%s", name, c.level, c.command, r)
@@ -119,7 +149,8 @@ func TestShortfalls(t *testing.T) {
 }
 
 func TestAManagerStandsIn(t *testing.T) {
-	own, other := netip.MustParseAddrPort("10.0.0.1:7400"), netip.MustParseAddrPort("10.9.0.1:7400")
+	own := netip.MustParseAddrPort("10.0.0.1:7400")
+	other := netip.MustParseAddrPort("10.9.0.1:7400")
 	for name, c := range map[string]struct {
 		manager          Manager
 		privileged, full bool
@@ -134,21 +165,27 @@ func TestAManagerStandsIn(t *testing.T) {
 		"not elsewhere":      {Manager{Addr: other, XDP: true}, false, false, "udp", Degraded, "serves 10.9.0.1, not eth1"},
 		"not when dead":      {Manager{Trouble: "connection refused"}, false, false, "udp", Degraded, "connection refused"},
 	} {
-		h, i := privileged("6.12.0"), on(NIC{Driver: "i40e", MTU: 1500, Features: complete})
-		if h.Manager, c.manager.Socket = &c.manager, "/run/n"; !c.privileged {
-			h.Capabilities, h.LockedMemory = nil, 64<<10
+		h := privileged("6.12.0")
+		i := on(NIC{Driver: "i40e", MTU: 1500, Features: complete})
+		h.Manager = &c.manager
+		c.manager.Socket = "/run/n"
+		if !c.privileged {
+			h.Capabilities = nil
+			h.LockedMemory = 64 << 10
 		}
 		if c.full {
 			i.NIC.Program = &Program{Mode: "native", Holders: 1, QueuesTaken: 1}
 		}
-		if r := Judge(Facts{h, []Interface{i}}); r.Interfaces[0].Device != c.device || r.Level != c.level || !strings.Contains(r.String(), c.text) {
+		if r := Judge(Facts{h, []Interface{i}}); r.Interfaces[0].Device != c.device || r.Level != c.level ||
+			!strings.Contains(r.String(), c.text) {
 			t.Errorf("%s: want %s, %s and %q, got:\n%s", name, c.device, c.level, c.text, r)
 		}
 	}
 }
 
 func TestBestInterfaceDecides(t *testing.T) {
-	h, good := privileged("6.12.0"), on(NIC{Driver: "i40e", MTU: 1500, Features: complete})
+	h := privileged("6.12.0")
+	good := on(NIC{Driver: "i40e", MTU: 1500, Features: complete})
 	if r := Judge(Facts{h, []Interface{{Name: "spare"}, good}}); r.Level != Healthy {
 		t.Errorf("a spare port fails the host:\n%s", r)
 	}

@@ -37,8 +37,8 @@ func (m *Manager) serves(i Interface) bool {
 	return m != nil && slices.ContainsFunc(i.Addrs, func(p netip.Prefix) bool { return p.Addr() == m.Addr.Addr() })
 }
 
-// relieves reports whether auto takes the manager when it gets no queue on the interface.
-func (m *Manager) relieves(i Interface) bool { return m.serves(i) && m.XDP && len(checkLink(i)) == 0 }
+// takesOver reports whether auto takes the manager when it gets no queue on the interface.
+func (m *Manager) takesOver(i Interface) bool { return m.serves(i) && m.XDP && len(checkLink(i)) == 0 }
 
 func (m *Manager) describe(i Interface) string {
 	if !m.serves(i) {
@@ -57,30 +57,33 @@ func checkManagerAnswers(h Host) []Finding {
 // checkManager offers one where it would help.
 func checkManager(h Host, i Interface) []Finding {
 	start := func(f Finding) []Finding { return []Finding{f.Mend("sudo xnic node --iface %s", shellWord(i.Name))} }
+	unprivileged := Worst(slices.Concat(checkPrivileges(h), checkMemory(h, i))) == Degraded
 	switch {
-	case h.Manager.relieves(i):
+	case h.Manager.takesOver(i):
 		return nil
 	case h.Manager.serves(i):
-		return []Finding{Findingf(Advice, "the node manager has no AF_XDP, so auto passes it by; mend that and restart it: %s", h.Manager.Device)}
+		return []Finding{Findingf(Advice, "the node manager has no AF_XDP, so auto passes it by; mend that and restart it: %s",
+			h.Manager.Device)}
 	case h.Manager != nil && h.Manager.Trouble == "":
 		return []Finding{Findingf(Note, "the node manager at %s serves %v, not %s", h.Manager.Socket, h.Manager.Addr.Addr(), i.Name)}
 	case len(checkProgram(h, i)) > 0:
 		return nil // it would be kept out too
 	case i.NIC.full():
 		return start(Findingf(Note, "a node manager that is started before them carries any number of endpoints on one queue"))
-	case Worst(slices.Concat(checkPrivileges(h), checkMemory(h, i))) == Degraded && (h.XDPRefusal == "" || len(h.Capabilities) == 0):
+	case unprivileged && (h.XDPRefusal == "" || len(h.Capabilities) == 0):
 		return start(Findingf(Note, "a node manager would give AF_XDP to programs that have no privileges"))
 	}
 	return nil
 }
 
-// excuse turns into notes the findings that a manager makes up for.
-func excuse(findings []Finding) []Finding {
-	excused := slices.Clone(findings)
-	for i, f := range excused {
+// downgrade lowers to notes the findings that a node manager compensates for.
+func downgrade(findings []Finding) []Finding {
+	downgraded := slices.Clone(findings)
+	for i, f := range downgraded {
 		if f.Level == Degraded {
-			excused[i].Level, excused[i].Problem = Note, "the node manager stands in, but for a queue of a program's own: "+f.Problem
+			downgraded[i].Level = Note
+			downgraded[i].Problem = "the node manager stands in, but for a queue of a program's own: " + f.Problem
 		}
 	}
-	return excused
+	return downgraded
 }

@@ -2,10 +2,8 @@ package doctor
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"unsafe"
 
 	"github.com/safchain/ethtool"
@@ -48,7 +46,8 @@ func gatherNIC(link *netlink.LinkAttrs, ipv6 bool) (NIC, error) {
 			Holders: bpf.Holders(link.Index), QueuesTaken: xdpdev.QueuesTaken(link.Index),
 		}
 	}
-	if nic.Features, err = xdpFeatures(link.Index); err != nil {
+	nic.Features, err = xdpFeatures(link.Index)
+	if err != nil {
 		return nic, fmt.Errorf("read the XDP features: %w", err)
 	}
 	return nic, nil
@@ -56,8 +55,7 @@ func gatherNIC(link *netlink.LinkAttrs, ipv6 bool) (NIC, error) {
 
 // numaNode goes by the bus, since /sys/class/net may show another network namespace.
 func numaNode(bus string) int {
-	text, _ := os.ReadFile(filepath.Join("/sys/bus/pci/devices", bus, "numa_node")) // a virtual NIC has none
-	node, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	node, err := strconv.Atoi(attribute(filepath.Join("/sys/bus/pci/devices", bus, "numa_node"))) // A virtual NIC has none.
 	if err != nil {
 		return -1
 	}

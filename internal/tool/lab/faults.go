@@ -11,7 +11,7 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// Faults live on the bridge, because AF_XDP skips its own host's qdisc and netfilter.
+// Faults are injected on the bridge, because AF_XDP skips its own host's qdisc and netfilter.
 var errNoBridge = errors.New("lab: faults happen on the bridge: set Config.Bridge")
 
 const (
@@ -49,7 +49,7 @@ func (l *Lab) SetLoss(fraction float64) error {
 	return l.filter(rules)
 }
 
-// BlockPort makes the bridge drop, without a word, what is sent to a UDP port of a host.
+// BlockPort makes the bridge silently drop what is sent to a UDP port of a host.
 func (l *Lab) BlockPort(to *Host, port uint16) error {
 	return l.filter(fmt.Sprintf(dropRules, fmt.Sprintf("oifname %q udp dport %d", to.far.name, port)))
 }
@@ -59,21 +59,21 @@ func (l *Lab) BlockPort(to *Host, port uint16) error {
 func (l *Lab) SpoilFrames(h *Host) error {
 	const ttl = "33"
 	return errors.Join(
-		h.ns.tune(setting{"ipv4/ip_default_ttl", ttl}),
+		h.ns.sysctl("ipv4/ip_default_ttl="+ttl),
 		l.filter(fmt.Sprintf(dropRules, fmt.Sprintf("iifname %q ip ttl != %s", h.far.name, ttl))))
 }
 
 // DropNothing undoes BlockPort and SpoilFrames.
 func (l *Lab) DropNothing() error { return l.filter("flush table bridge unwanted\n") }
 
-// LimitMTU makes the bridge drop, without a word, IP packets of more than mtu bytes
+// LimitMTU makes the bridge silently drop IP packets of more than mtu bytes
 // to and from a host. The host's own interface keeps its MTU.
 func (l *Lab) LimitMTU(h *Host, mtu int) error {
 	if l.bridge == nil {
 		return errNoBridge
 	}
 	// Where the kernel has br_netfilter, that would fragment packets as a router does.
-	err := l.bridge.tune(setting{"bridge/bridge-nf-call-iptables", "0"}, setting{"bridge/bridge-nf-call-ip6tables", "0"})
+	err := l.bridge.sysctl("bridge/bridge-nf-call-iptables=0", "bridge/bridge-nf-call-ip6tables=0")
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}

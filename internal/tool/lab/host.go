@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"os/exec"
+	"strings"
 	"time"
 
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 )
 
 const linkTimeout = 10 * time.Second
@@ -20,7 +23,7 @@ type Host struct {
 	MAC       net.HardwareAddr
 
 	ns  *namespace
-	far port // the other end of its cable
+	far port // the other end of its veth pair
 }
 
 // Do calls f with the calling goroutine's thread inside the host. Sockets that f
@@ -49,14 +52,18 @@ func (h *Host) SetLink(up bool) error {
 	return h.awaitLink()
 }
 
-func (h *Host) near() port { return port{h.ns, h.Interface} }
+func (h *Host) near() port { return port{ns: h.ns, name: h.Interface} }
 
 // plug creates the veth pair between the host and its far port.
 func (h *Host) plug(cfg Config, farMAC net.HardwareAddr) error {
 	veth := netlink.NewVeth(netlink.NewLinkAttrs())
-	veth.Name, veth.HardwareAddr, veth.MTU = h.Interface, h.MAC, cfg.MTU
-	veth.NumRxQueues, veth.NumTxQueues = cfg.Queues, cfg.Queues
-	veth.PeerName, veth.PeerHardwareAddr = h.far.name, farMAC
+	veth.Name = h.Interface
+	veth.HardwareAddr = h.MAC
+	veth.MTU = cfg.MTU
+	veth.NumRxQueues = cfg.Queues
+	veth.NumTxQueues = cfg.Queues
+	veth.PeerName = h.far.name
+	veth.PeerHardwareAddr = farMAC
 	veth.PeerNamespace = netlink.NsFd(h.far.ns.handle)
 	if err := h.ns.netlink.LinkAdd(veth); err != nil {
 		return fmt.Errorf("create a veth pair with MTU %d and %d queues: %w", cfg.MTU, cfg.Queues, err)
@@ -81,7 +88,8 @@ func (h *Host) learnNeighbours(hosts []*Host) error {
 		if other == h {
 			continue
 		}
-		entry := netlink.Neigh{LinkIndex: link.Attrs().Index, State: netlink.NUD_PERMANENT, IP: other.Addr.AsSlice(), HardwareAddr: other.MAC}
+		entry := netlink.Neigh{LinkIndex: link.Attrs().Index, State: netlink.NUD_PERMANENT, IP: other.Addr.AsSlice(),
+			HardwareAddr: other.MAC}
 		if err := h.ns.netlink.NeighAdd(&entry); err != nil {
 			return fmt.Errorf("tell %v of %v: %w", h.Addr, other.Addr, err)
 		}
@@ -91,7 +99,7 @@ func (h *Host) learnNeighbours(hosts []*Host) error {
 
 func (h *Host) awaitLink() error { return errors.Join(h.near().await(), h.far.await()) }
 
-// A port is one end of a cable.
+// A port is one end of a veth pair.
 type port struct {
 	ns   *namespace
 	name string
@@ -126,4 +134,62 @@ func (p port) await() error {
 		}
 	}
 	return fmt.Errorf("%s has no carrier after %v", p.name, linkTimeout)
+}
+
+// Netlink returns the means to change the host's links and routes, until the lab closes.
+func (h *Host) Netlink() *netlink.Handle { return h.ns.netlink }
+
+// AddInterface gives a host a further interface on the bridge, with no address.
+func (l *Lab) AddInterface(h *Host, name string) error {
+	if l.bridge == nil {
+		return errNoBridge
+	}
+	nic := Host{Interface: name, ns: h.ns, far: port{ns: l.bridge, name: fmt.Sprintf("%x-%s", []byte(h.MAC[4:]), name)}}
+	if err := nic.plug(Config{MTU: l.mtu, Queues: 1}, nil); err != nil {
+		return fmt.Errorf("lab: %w", err)
+	}
+	if err := l.bridge.netlink.LinkSetMaster(nic.far.link(), port{ns: l.bridge, name: bridgeName}.link()); err != nil {
+		return fmt.Errorf("lab: add %s to the bridge: %w", nic.far.name, err)
+	}
+	return errors.Join(nic.far.set(true), nic.SetLink(true))
+}
+
+// AddAddr gives an interface of the host an address, and returns once that can be used.
+func (h *Host) AddAddr(name string, addr netip.Prefix) error {
+	ip := addr.Addr()
+	entry := &netlink.Addr{IPNet: &net.IPNet{IP: ip.AsSlice(), Mask: net.CIDRMask(addr.Bits(), ip.BitLen())}}
+	if ip.Is6() {
+		entry.Flags = unix.IFA_F_NODAD
+		conf := "ipv6/conf/" + name
+		if err := h.ns.sysctl(conf+"/accept_dad=0", conf+"/router_solicitations=0", conf+"/disable_ipv6=0"); err != nil {
+			return err
+		}
+	}
+	if err := h.ns.netlink.AddrAdd(port{ns: h.ns, name: name}.link(), entry); err != nil {
+		return fmt.Errorf("assign %v: %w", addr, err)
+	}
+	// The kernel takes up an IPv6 address in the background.
+	for deadline := time.Now().Add(linkTimeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		if routes, err := h.ns.netlink.RouteGet(ip.AsSlice()); err == nil && routes[0].Type == unix.RTN_LOCAL {
+			return nil
+		}
+	}
+	return fmt.Errorf("%v is not in use after %v", addr, linkTimeout)
+}
+
+// Forward makes the host a router. It sends no IPv4 redirects.
+func (h *Host) Forward() error {
+	return h.ns.sysctl("ipv4/ip_forward=1", "ipv6/conf/all/forwarding=1",
+		"ipv4/conf/all/send_redirects=0", "ipv4/conf/"+h.Interface+"/send_redirects=0")
+}
+
+// sysctl applies settings of the form PATH=VALUE under /proc/sys/net, of which each host has its own.
+func (ns *namespace) sysctl(settings ...string) error {
+	return ns.do(func() (err error) {
+		for _, s := range settings {
+			path, value, _ := strings.Cut(s, "=")
+			err = errors.Join(err, os.WriteFile("/proc/sys/net/"+path, []byte(value), 0))
+		}
+		return err
+	})
 }

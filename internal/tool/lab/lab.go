@@ -45,14 +45,16 @@ type Lab struct {
 
 	mtu     int
 	bridge  *namespace // nil on a veth pair
-	keeper  *keeper
+	reaper  *reaper
 	scripts []*os.File
 }
 
 // New builds a lab, and returns once its links carry traffic.
 // Without privileges the error matches os.ErrPermission.
 func New(cfg Config) (*Lab, error) {
-	cfg.Hosts, cfg.Queues, cfg.MTU = cmp.Or(cfg.Hosts, 2), cmp.Or(cfg.Queues, 1), cmp.Or(cfg.MTU, 1500)
+	cfg.Hosts = cmp.Or(cfg.Hosts, 2)
+	cfg.Queues = cmp.Or(cfg.Queues, 1)
+	cfg.MTU = cmp.Or(cfg.MTU, 1500)
 	if cfg.Hosts < 1 || cfg.Hosts > maxHosts {
 		return nil, fmt.Errorf("lab: %d hosts asked for, but a lab has 1 to %d", cfg.Hosts, maxHosts)
 	}
@@ -67,8 +69,9 @@ func New(cfg Config) (*Lab, error) {
 // Close kills every process on the hosts and lets go of the namespaces.
 func (l *Lab) Close() error {
 	var err error
-	if l.keeper != nil {
-		err, l.keeper = l.keeper.close(), nil
+	if l.reaper != nil {
+		err = l.reaper.close()
+		l.reaper = nil
 	}
 	for _, script := range l.scripts {
 		script.Close()
@@ -103,7 +106,8 @@ func (l *Lab) build(cfg Config) (err error) {
 		}
 		l.Hosts = append(l.Hosts, &Host{Addr: addr, Interface: Interface, MAC: mac, ns: ns})
 	}
-	if l.keeper, err = startKeeper(l.Hosts); err != nil {
+	l.reaper, err = startReaper(l.Hosts)
+	if err != nil {
 		return err
 	}
 	wire := l.wirePair
@@ -132,23 +136,27 @@ func (l *Lab) build(cfg Config) (err error) {
 }
 
 func (l *Lab) wirePair(cfg Config) error {
-	a, b := l.Hosts[0], l.Hosts[1]
-	a.far, b.far = b.near(), a.near()
+	a := l.Hosts[0]
+	b := l.Hosts[1]
+	a.far = b.near()
+	b.far = a.near()
 	return a.plug(cfg, b.MAC)
 }
 
 func (l *Lab) wireBridge(cfg Config) (err error) {
-	if l.bridge, err = newNamespace(); err != nil {
+	l.bridge, err = newNamespace()
+	if err != nil {
 		return err
 	}
 	// Snooping would have the bridge send reports of its own.
 	bridge := &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs(), MulticastSnooping: new(false)}
-	bridge.Name, bridge.Flags = bridgeName, net.FlagUp
+	bridge.Name = bridgeName
+	bridge.Flags = net.FlagUp
 	if err := l.bridge.netlink.LinkAdd(bridge); err != nil {
 		return fmt.Errorf("create a bridge: %w", err)
 	}
 	for i, h := range l.Hosts {
-		h.far = port{l.bridge, fmt.Sprint("port", i)}
+		h.far = port{ns: l.bridge, name: fmt.Sprint("port", i)}
 		if err := h.plug(cfg, nil); err != nil {
 			return err
 		}

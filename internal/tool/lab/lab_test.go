@@ -36,7 +36,9 @@ func listen(t *testing.T, h *lab.Host) (conn *net.UDPConn) {
 
 // delivered sends n datagrams at once, and counts arrivals until all are in or none comes.
 func delivered(t *testing.T, from, to *lab.Host, n, size int) (got int) {
-	a, b, buf := listen(t, from), listen(t, to), make([]byte, size)
+	a := listen(t, from)
+	b := listen(t, to)
+	buf := make([]byte, size)
 	for range n {
 		_, _ = a.WriteTo(buf, b.LocalAddr()) // A link that is down refuses it.
 	}
@@ -139,7 +141,8 @@ func TestChildDiesWithParent(t *testing.T) {
 	defer r.Close()
 	check(t, r.SetReadDeadline(time.Now().Add(30*time.Second)))
 	parent := exec.Command(os.Args[0], "-test.run=^TestChildDiesWithParent$")
-	parent.Env, parent.Stdout = append(os.Environ(), "LAB_TEST_PARENT=1"), w
+	parent.Env = append(os.Environ(), "LAB_TEST_PARENT=1")
+	parent.Stdout = w
 	check(t, parent.Start())
 	w.Close()
 	line, _ := bufio.NewReader(r).ReadString('\n')

@@ -24,19 +24,21 @@ type namespace struct {
 
 func newNamespace() (*namespace, error) {
 	ns := &namespace{handle: netns.None(), closed: make(chan struct{})}
-	err := excursion(func() (err error) {
-		if ns.handle, err = netns.New(); err != nil {
+	err := restoringNamespace(func() (err error) {
+		ns.handle, err = netns.New()
+		if err != nil {
 			return fmt.Errorf("create a network namespace, which needs root: %w", err)
 		}
-		if ns.netlink, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
+		ns.netlink, err = netlink.NewHandle(unix.NETLINK_ROUTE)
+		if err != nil {
 			return fmt.Errorf("open netlink: %w", err)
 		}
-		// IPv6 would chatter on every new link. Loopback exists already, and keeps ::1.
+		// IPv6 would send its own packets on every new link. Loopback exists already, and keeps ::1.
 		err = os.WriteFile("/proc/sys/net/ipv6/conf/default/disable_ipv6", []byte("1"), 0)
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
-		return port{ns, "lo"}.set(true)
+		return port{ns: ns, name: "lo"}.set(true)
 	})
 	if err != nil {
 		ns.close()
@@ -45,19 +47,19 @@ func newNamespace() (*namespace, error) {
 	return ns, nil
 }
 
-// excursion runs f, which may move its thread to another namespace, and brings
-// the thread home even if f panics or ends a test.
-func excursion(f func() error) error {
+// restoringNamespace runs f, which may move its thread to another namespace, and moves
+// the thread back even if f panics or ends a test.
+func restoringNamespace(f func() error) error {
 	runtime.LockOSThread()
-	home, err := netns.Get()
+	original, err := netns.Get()
 	if err != nil {
 		runtime.UnlockOSThread()
 		return fmt.Errorf("find the present network namespace: %w", err)
 	}
 	defer func() {
-		defer home.Close()
-		// A thread that is stuck abroad stays locked, and dies with its goroutine.
-		if err := netns.Set(home); err == nil || errors.Is(err, os.ErrPermission) {
+		defer original.Close()
+		// A thread that cannot return stays locked, so that it ends with its goroutine.
+		if err := netns.Set(original); err == nil || errors.Is(err, os.ErrPermission) {
 			runtime.UnlockOSThread()
 		}
 	}()
@@ -65,7 +67,7 @@ func excursion(f func() error) error {
 }
 
 func (ns *namespace) do(f func() error) error {
-	return excursion(func() error {
+	return restoringNamespace(func() error {
 		if err := netns.Set(ns.handle); err != nil {
 			return fmt.Errorf("lab: enter a host: %w", err)
 		}

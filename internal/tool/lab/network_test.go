@@ -22,7 +22,8 @@ func TestLimitMTUIsExact(t *testing.T) {
 
 func TestBlockPortBlocksOnlyThatPort(t *testing.T) {
 	l := labtest.New(t, lab.Config{Bridge: true})
-	from, blocked := listen(t, l.Hosts[0]), listen(t, l.Hosts[1])
+	from := listen(t, l.Hosts[0])
+	blocked := listen(t, l.Hosts[1])
 	check(t, l.BlockPort(l.Hosts[1], netip.MustParseAddrPort(blocked.LocalAddr().String()).Port()))
 	check(t, l.SetLoss(0)) // which leaves other faults in place
 	_, err := from.WriteToUDP([]byte{0}, blocked.LocalAddr().(*net.UDPAddr))

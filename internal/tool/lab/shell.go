@@ -29,7 +29,7 @@ func (l *Lab) RemoteShell(self string) []string { return l.SlowShell(self, 0) }
 // SlowShell is RemoteShell with a cost: a login takes the given time, and each calling
 // host makes one at a time. The machine outside the lab counts as one host.
 func (l *Lab) SlowShell(self string, login time.Duration) []string {
-	return []string{self, ShellCommand, strconv.Itoa(l.keeper.cmd.Process.Pid), strconv.Itoa(len(l.Hosts)), login.String()}
+	return []string{self, ShellCommand, strconv.Itoa(l.reaper.cmd.Process.Pid), strconv.Itoa(len(l.Hosts)), login.String()}
 }
 
 // ShellProgram wraps a remote shell in one executable, for launchers that take only a
@@ -61,21 +61,21 @@ func Shell(args []string) error {
 	if len(args) < 5 {
 		return errors.New("lab: the remote shell needs a host and a command")
 	}
-	keeper, keeperErr := strconv.Atoi(args[0])
+	reaper, reaperErr := strconv.Atoi(args[0])
 	hosts, hostsErr := strconv.Atoi(args[1])
 	delay, delayErr := time.ParseDuration(args[2])
-	if err := errors.Join(keeperErr, hostsErr, delayErr); err != nil {
+	if err := errors.Join(reaperErr, hostsErr, delayErr); err != nil {
 		return fmt.Errorf("lab: the remote shell's arguments are damaged: %w", err)
 	}
 	signal.Reset()
-	err := login{keeper, hosts, delay}.run(args[3], strings.Join(args[4:], " "))
+	err := login{reaper: reaper, hosts: hosts, delay: delay}.run(args[3], strings.Join(args[4:], " "))
 	fmt.Fprintf(os.Stderr, "%s: %s: %v\n", ShellCommand, args[3], err)
 	os.Exit(exitNoLogin)
 	return nil
 }
 
 type login struct {
-	keeper, hosts int
+	reaper, hosts int
 	delay         time.Duration
 }
 
@@ -89,14 +89,14 @@ func (l login) run(host, command string) error {
 		return fmt.Errorf("wait for other logins: %w", err)
 	}
 	runtime.LockOSThread() // The new program has the namespaces of the thread that starts it.
-	ns, err := netns.GetFromPath(descriptorPath(l.keeper, firstHostFD+index))
+	ns, err := netns.GetFromPath(descriptorPath(l.reaper, firstHostFD+index))
 	if err != nil {
 		return fmt.Errorf("the lab is closed, or belongs to another user: %w", err)
 	}
 	if err := netns.Set(ns); err != nil {
 		return fmt.Errorf("enter the host: %w", err)
 	}
-	if err := assumeIdentity(host); err != nil {
+	if err := setHostIdentity(host); err != nil {
 		return err
 	}
 	// A remote command is out of the terminal's reach. A group leader is already, and fails.
@@ -121,9 +121,9 @@ func (l login) takeTurn() error {
 	return nil
 }
 
-// assumeIdentity gives the thread a host name, and a /sys that lists the host's
+// setHostIdentity gives the thread a host name, and a /sys that lists the host's
 // interfaces. MPI libraries go by both.
-func assumeIdentity(name string) error {
+func setHostIdentity(name string) error {
 	if err := unix.Unshare(unix.CLONE_NEWUTS | unix.CLONE_NEWNS); err != nil {
 		return fmt.Errorf("create namespaces for the host's name and mounts: %w", err)
 	}

@@ -31,10 +31,12 @@ func remote(shell []string, words ...string) *exec.Cmd {
 
 func TestShellEntersHostFromAnywhere(t *testing.T) {
 	l := labtest.New(t, lab.Config{Hosts: 3})
-	shell, to := l.RemoteShell(os.Args[0]), l.Hosts[2]
+	shell := l.RemoteShell(os.Args[0])
+	to := l.Hosts[2]
 	program, err := l.ShellProgram(shell)
 	check(t, err)
-	name, identify := to.Addr.String(), "cat /proc/sys/kernel/hostname /sys/class/net/eth0/address"
+	name := to.Addr.String()
+	identify := "cat /proc/sys/kernel/hostname /sys/class/net/eth0/address"
 	for from, cmd := range map[string]*exec.Cmd{
 		"outside":       remote(shell, name, identify),
 		"another host":  remote(shell, "10.77.0.1", strings.Join(shell, " "), name, identify),
@@ -90,7 +92,8 @@ func TestDaemonDiesWithOwner(t *testing.T) {
 	defer r.Close()
 	check(t, r.SetReadDeadline(time.Now().Add(30*time.Second)))
 	owner := exec.Command(os.Args[0], "-test.run=^TestDaemonDiesWithOwner$")
-	owner.Env, owner.Stdout = append(os.Environ(), "LAB_TEST_OWNER=1"), w
+	owner.Env = append(os.Environ(), "LAB_TEST_OWNER=1")
+	owner.Stdout = w
 	check(t, owner.Start())
 	w.Close()
 	line, _ := bufio.NewReader(r).ReadString('\n')

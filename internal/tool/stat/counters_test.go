@@ -29,21 +29,23 @@ func shown(t *testing.T, answer string) (text string, counts map[string]float64)
 
 func TestDPDKCountersAreShown(t *testing.T) {
 	text, counts := shown(t, `{"stats":{"device":{"dpdk_sent":3,"dpdk_received":4}}}`)
-	if !strings.Contains(text, "DPDK 3 out, 4 in") || counts["xnic_device_dpdk_sent_total"] != 3 || counts["xnic_device_dpdk_received_total"] != 4 {
+	if !strings.Contains(text, "DPDK 3 out, 4 in") || counts["xnic_device_dpdk_sent_total"] != 3 ||
+		counts["xnic_device_dpdk_received_total"] != 4 {
 		t.Errorf("the text is\n%s\nand the metrics are %v", text, counts)
 	}
 }
 
-func TestDetoursAreShown(t *testing.T) {
+func TestKernelFallbacksAreShown(t *testing.T) {
 	text, counts := shown(t, `{"stats":{"link":{"detours":2}}}`)
 	if !strings.Contains(text, "2 times, only what the kernel sent") || counts["xnic_link_detours_total"] != 2 {
 		t.Errorf("the text is\n%s\nand the metrics are %v", text, counts)
 	}
 }
 
-func TestTrainsAreShown(t *testing.T) {
+func TestGSOCountersAreShown(t *testing.T) {
 	text, counts := shown(t, `{"stats":{"link":{"in_trains":3,"from_trains":4,"trains_suspended":5}}}`)
-	got := [3]float64{counts["xnic_link_in_trains_total"], counts["xnic_link_from_trains_total"], counts["xnic_link_trains_suspended_total"]}
+	got := [3]float64{counts["xnic_link_in_trains_total"], counts["xnic_link_from_trains_total"],
+		counts["xnic_link_trains_suspended_total"]}
 	if !strings.Contains(text, "3 packets out, 4 in; suspended 5 times") || got != [3]float64{3, 4, 5} {
 		t.Errorf("the text is\n%s\nand the metrics are %v", text, counts)
 	}

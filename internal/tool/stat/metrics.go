@@ -44,8 +44,9 @@ func ServeMetrics(ctx context.Context, listener net.Listener, entries func() []E
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector(entries))
 	routes := http.NewServeMux()
-	// A liar that copies another's labels must not fail the scrape.
-	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: maxScrapes}))
+	// A process that claims another's labels must not fail the scrape.
+	options := promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: maxScrapes}
+	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, options))
 	server := &http.Server{Handler: routes, ReadTimeout: scrapeTimeout, WriteTimeout: scrapeTimeout, MaxHeaderBytes: 16 << 10}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	if err := server.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
@@ -62,8 +63,9 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 // Collect implements prometheus.Collector.
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	for _, e := range c() {
-		s := series{out, prometheus.Labels{
-			"role": string(e.Role), "addr": e.Addr, "pid": fmt.Sprint(e.PID), "uid": fmt.Sprint(e.UID), "netns": fmt.Sprint(e.Netns), "rank": "",
+		s := series{out: out, labels: prometheus.Labels{
+			"role": string(e.Role), "addr": e.Addr, "pid": fmt.Sprint(e.PID), "uid": fmt.Sprint(e.UID),
+			"netns": fmt.Sprint(e.Netns), "rank": "",
 		}}
 		if e.Rank != statsock.NoRank {
 			s.labels["rank"] = fmt.Sprint(e.Rank)

@@ -4,21 +4,25 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
+	"github.com/xnic-net/xnic/internal/namespace"
 	"github.com/xnic-net/xnic/internal/shm"
 	"github.com/xnic-net/xnic/internal/statsock"
 )
 
-// maxOfAUser keeps one user's sockets from using up our descriptors, or hiding another's.
-const maxOfAUser = 4096
+// maxPerUser keeps one user's sockets from using up our descriptors, or hiding another's.
+const maxPerUser = 4096
 
 const troubleStopped = "stopped"
 
@@ -55,9 +59,9 @@ func (o *Observer) Survey() Survey {
 	s := Survey{Time: time.Now(), Entries: []Entry{}}
 	r := round{last: o.last, uid: uint32(os.Geteuid()), counts: map[int64]int{}}
 	for netns, path := range networks(r.uid == 0) {
-		err := eachBeacon(path, func(name statsock.Name) {
+		err := eachSocket(path, func(name statsock.Name) {
 			if addr, _ := netip.ParseAddrPort(name.Addr); len(o.Addrs) == 0 || slices.Contains(o.Addrs, addr) {
-				r.ask(key{netns, name})
+				r.ask(key{netns: netns, name: name})
 			}
 		})
 		if err != nil {
@@ -65,19 +69,24 @@ func (o *Observer) Survey() Survey {
 		}
 	}
 	o.last = map[key]Entry{}
-	deadline, buf := time.Now().Add(o.Patience), make([]byte, statsock.MaxAnswer)
+	deadline := time.Now().Add(o.Patience)
+	buf := make([]byte, statsock.MaxAnswer)
 	for _, q := range r.questions {
-		if q.socket >= 0 && q.Trouble == "" && !q.hear(buf, deadline) {
+		if q.socket >= 0 && q.Trouble == "" && !q.receive(buf, deadline) {
 			continue
 		}
 		if before := r.last[q.key]; q.Trouble != "" && before.PID == q.PID {
-			q.Endpoint, q.Manager, q.AnsweredAt = before.Endpoint, before.Manager, before.AnsweredAt
+			q.Endpoint = before.Endpoint
+			q.Manager = before.Manager
+			q.AnsweredAt = before.AnsweredAt
 		}
-		s.Entries, o.last[q.key] = append(s.Entries, q.Entry), q.Entry
+		s.Entries = append(s.Entries, q.Entry)
+		o.last[q.key] = q.Entry
 	}
-	go r.hangUp() // which can block, if a descriptor came with an answer
+	go r.closeSockets() // Closing can block if a descriptor came with an answer.
 	slices.SortFunc(s.Entries, func(a, b Entry) int {
-		return cmp.Or(cmp.Compare(b.Role, a.Role), cmp.Compare(a.UID, b.UID), cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.PID, b.PID), cmp.Compare(a.Addr, b.Addr))
+		return cmp.Or(cmp.Compare(b.Role, a.Role), cmp.Compare(a.UID, b.UID), cmp.Compare(a.Rank, b.Rank),
+			cmp.Compare(a.PID, b.PID), cmp.Compare(a.Addr, b.Addr))
 	})
 	s.Notes = append(s.Notes, r.notes()...)
 	return s
@@ -91,30 +100,32 @@ func (r *round) ask(k key) {
 	// Connections to a stopped process would pile up until it took no more.
 	if before := r.last[k]; before.Trouble == troubleStopped {
 		if _, stopped := processOf(before.PID); stopped {
-			r.questions = append(r.questions, question{before, -1})
+			r.questions = append(r.questions, question{Entry: before, socket: -1})
 			return
 		}
 	}
 	q := question{Entry: Entry{Role: k.name.Role, UID: k.name.UID, Netns: k.netns, Rank: k.name.Rank, Addr: k.name.Addr, key: k}}
 	user, err := q.connect()
-	switch r.counts[user]++; {
+	r.counts[user]++
+	switch {
 	case errors.Is(err, unix.ECONNREFUSED): // it has just closed
 	case err == nil && r.uid != 0 && q.UID != r.uid:
 		r.foreign++
-	case r.counts[user] > maxOfAUser:
+	case r.counts[user] > maxPerUser:
 		r.surplus++
 	default:
 		r.questions = append(r.questions, q)
 		return
 	}
 	if q.socket >= 0 {
-		go unix.Close(q.socket) // as in Survey
+		go unix.Close(q.socket) // Closing can block, as in Survey.
 	}
 }
 
 func (q *question) connect() (user int64, err error) {
 	var owner *unix.Ucred
-	if q.socket, err = shm.Connect(q.key.name.String()); err == nil {
+	q.socket, err = shm.Connect(q.key.name.String())
+	if err == nil {
 		owner, err = shm.Credentials(q.socket)
 	}
 	if errors.Is(err, unix.EAGAIN) {
@@ -124,16 +135,18 @@ func (q *question) connect() (user int64, err error) {
 		q.Trouble = err.Error()
 		return -1, err
 	}
-	q.PID, q.UID = int(owner.Pid), owner.Uid
+	q.PID = int(owner.Pid)
+	q.UID = owner.Uid
 	var stopped bool
-	if q.Command, stopped = processOf(q.PID); stopped {
+	q.Command, stopped = processOf(q.PID)
+	if stopped {
 		q.Trouble = troubleStopped
 	}
 	return int64(owner.Uid), nil
 }
 
-// hear waits for the answer, and reports false if the beacon has gone instead.
-func (q *question) hear(buf []byte, deadline time.Time) (present bool) {
+// receive waits for the answer, and reports false if the stats socket has gone instead.
+func (q *question) receive(buf []byte, deadline time.Time) (present bool) {
 	for {
 		// Peeking leaves any descriptor that was passed along to the socket's close.
 		n, _, err := unix.Recvfrom(q.socket, buf, unix.MSG_PEEK)
@@ -157,7 +170,7 @@ func (q *question) hear(buf []byte, deadline time.Time) (present bool) {
 	}
 }
 
-func (r *round) hangUp() {
+func (r *round) closeSockets() {
 	for _, q := range r.questions {
 		if q.socket >= 0 {
 			unix.Close(q.socket)
@@ -170,7 +183,7 @@ func (r *round) notes() (notes []string) {
 		notes = append(notes, fmt.Sprintf("%d of other users not shown: root sees all", r.foreign))
 	}
 	if r.surplus > 0 {
-		notes = append(notes, fmt.Sprintf("%d not shown: a user has more than %d", r.surplus, maxOfAUser))
+		notes = append(notes, fmt.Sprintf("%d not shown: a user has more than %d", r.surplus, maxPerUser))
 	}
 	return notes
 }
@@ -183,4 +196,55 @@ func processOf(pid int) (command string, stopped bool) {
 	}
 	status, _ := process.Stat()
 	return printable(status.Comm), status.State == "T" || status.State == "t"
+}
+
+const ownNetwork = "/proc/thread-self/ns/net"
+
+// networks returns a path for each network namespace, by its inode: the calling thread's
+// and, with all, every one that has a process or a name.
+func networks(all bool) map[uint64]string {
+	paths := []string{ownNetwork}
+	if all {
+		named, _ := filepath.Glob("/run/netns/*") // the patterns are well formed
+		ofProcesses, _ := filepath.Glob("/proc/[0-9]*/ns/net")
+		paths = append(append(paths, named...), ofProcesses...)
+	}
+	found := map[uint64]string{}
+	for _, path := range paths {
+		var file unix.Stat_t
+		if unix.Stat(path, &file) == nil && found[file.Ino] == "" {
+			found[file.Ino] = path
+		}
+	}
+	return found
+}
+
+// eachSocket calls visit, inside a network namespace, for each stats socket there.
+func eachSocket(network string, visit func(statsock.Name)) error {
+	net, err := namespace.Open(network)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil // its process has just ended
+	} else if err != nil {
+		return err
+	}
+	defer net.Close()
+	return net.Do(func() error {
+		table, err := os.ReadFile("/proc/thread-self/net/unix")
+		for name := range socketsIn(string(table)) {
+			visit(name)
+		}
+		return err
+	})
+}
+
+// socketsIn picks names out of the kernel's table of Unix sockets. Any user can put
+// line breaks in that, so a strict parser would let one hide them all.
+func socketsIn(table string) map[statsock.Name]bool {
+	names := map[statsock.Name]bool{}
+	for word := range strings.FieldsSeq(table) {
+		if name, ok := statsock.ParseName(word); ok {
+			names[name] = true
+		}
+	}
+	return names
 }

@@ -41,7 +41,7 @@ func (p *Publisher) Report(m *manager.Manager) {
 func (p *Publisher) Start(m *manager.Manager, metrics net.Listener, warn func(error)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	addr, _ := m.Describe()
-	light, err := statsock.Serve(statsock.Manager, statsock.NoRank, addr, func() *Manager { return p.ask(ctx) })
+	socket, err := statsock.Serve(statsock.Manager, statsock.NoRank, addr, func() *Manager { return p.ask(ctx) })
 	if err != nil {
 		warn(err)
 	}
@@ -54,7 +54,8 @@ func (p *Publisher) Start(m *manager.Manager, metrics net.Listener, warn func(er
 	}
 	entries := func() []Entry {
 		e := self
-		if e.Manager = p.ask(ctx); e.Manager == nil {
+		e.Manager = p.ask(ctx)
+		if e.Manager == nil {
 			e.Trouble = "it is ending"
 		}
 		return []Entry{e}
@@ -69,7 +70,7 @@ func (p *Publisher) Start(m *manager.Manager, metrics net.Listener, warn func(er
 	}
 	return func() {
 		cancel()
-		light.Close()
+		socket.Close()
 		serving.Wait()
 	}
 }

@@ -1,4 +1,4 @@
-// Package stat finds the endpoints and node managers of a host, asks each how it is,
+// Package stat finds the endpoints and node managers of a host, asks each for its state,
 // and presents the answers as text and as Prometheus metrics. It trusts none of them.
 package stat
 
@@ -19,7 +19,7 @@ import (
 // maxText bounds each string of an answer, in characters.
 const maxText = 500
 
-// A Survey is one look at the host.
+// A Survey is a snapshot of the host.
 type Survey struct {
 	Time    time.Time `json:"time"`
 	Entries []Entry   `json:"entries"`
@@ -27,8 +27,8 @@ type Survey struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-// An Entry is an endpoint or a manager. The kernel vouches for PID, UID and Netns,
-// unless PID is zero. The rest is the process's own word.
+// An Entry is an endpoint or a manager. PID, UID and Netns come from the kernel,
+// unless PID is zero. The process itself reports the rest.
 type Entry struct {
 	Role    statsock.Role `json:"role"`
 	PID     int           `json:"pid"`
@@ -73,7 +73,10 @@ type Manager struct {
 func (e *Entry) take(answer []byte, now time.Time) {
 	if e.Role == statsock.Manager {
 		e.Manager = decode[Manager](answer)
-	} else if e.Endpoint = decode[Endpoint](answer); e.Endpoint != nil {
+	} else {
+		e.Endpoint = decode[Endpoint](answer)
+	}
+	if e.Endpoint != nil {
 		e.Endpoint.Waits = append([]msg.Wait{}, e.Endpoint.Waits[:min(len(e.Endpoint.Waits), msg.MaxWaits)]...)
 	}
 	if e.Endpoint == nil && e.Manager == nil {
@@ -87,25 +90,25 @@ func decode[T Endpoint | Manager](answer []byte) (decoded *T) {
 	if json.Unmarshal(answer, &decoded) != nil || decoded == nil {
 		return nil
 	}
-	tame(reflect.ValueOf(decoded).Elem())
+	sanitize(reflect.ValueOf(decoded).Elem())
 	return decoded
 }
 
-// tame makes every string in a value printable, so that no new field can be overlooked.
-func tame(v reflect.Value) {
+// sanitize makes every string in a value printable, so that no new field can be overlooked.
+func sanitize(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.String:
 		v.SetString(printable(v.String()))
 	case reflect.Pointer:
-		tame(v.Elem())
+		sanitize(v.Elem())
 	case reflect.Slice:
 		for i := range v.Len() {
-			tame(v.Index(i))
+			sanitize(v.Index(i))
 		}
 	case reflect.Struct:
 		for _, field := range v.Fields() {
 			if field.CanSet() {
-				tame(field)
+				sanitize(field)
 			}
 		}
 	}
@@ -114,7 +117,8 @@ func tame(v reflect.Value) {
 func printable(text string) string {
 	length := 0
 	return strings.Map(func(r rune) rune {
-		if length++; length > maxText {
+		length++
+		if length > maxText {
 			return -1
 		} else if !unicode.IsPrint(r) {
 			return '?'

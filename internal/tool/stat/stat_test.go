@@ -58,7 +58,7 @@ func FuzzSocketTable(f *testing.F) {
 	f.Fuzz(func(t *testing.T, junk string) {
 		honest := statsock.Name{Role: statsock.Endpoint, UID: 1000, Rank: 3, Addr: "[fd77::1]:7400", Nonce: 10}
 		table := fmt.Sprintf("%s\n0000: 00000002 00000000 00010000 0005 01 78 %v\n%[1]s", junk, honest)
-		names := beaconsIn(table)
+		names := socketsIn(table)
 		for name := range names {
 			if !strings.Contains(table, name.String()) || printable(name.Addr) != name.Addr {
 				t.Errorf("found %q", name)
@@ -70,7 +70,7 @@ func FuzzSocketTable(f *testing.F) {
 	})
 }
 
-// testAddr is that of this process's beacons, and of no other's.
+// testAddr is that of this process's stats sockets, and of no other's.
 var testAddr = netip.MustParseAddrPort(fmt.Sprintf("[2001:db8::%x:%x]:1", os.Getpid()>>16, os.Getpid()&0xffff))
 
 // The ranks that tell them apart.
@@ -82,7 +82,7 @@ const (
 	fullRank
 )
 
-func TestNoBeaconSpoilsASurvey(t *testing.T) {
+func TestNoSocketBreaksASurvey(t *testing.T) {
 	for rank, answer := range map[int]string{honestRank: `{"pending":5}`, lyingRank: lie, garbledRank: `"` + strings.Repeat("x", 2*statsock.MaxAnswer) + `"`} {
 		b, err := statsock.Serve(statsock.Endpoint, rank, testAddr, func() json.RawMessage { return []byte(answer) })
 		if err != nil {
@@ -95,7 +95,8 @@ func TestNoBeaconSpoilsASurvey(t *testing.T) {
 	want := map[int]string{honestRank: "", lyingRank: "", garbledRank: "cannot be read", muteRank: "no answer", fullRank: "no question"}
 	// Only a loaded machine needs more patience than the first.
 	for observer := (&Observer{Patience: 100 * time.Millisecond, Addrs: []netip.AddrPort{testAddr}}); ; observer.Patience *= 2 {
-		s, right := observer.Survey(), 0
+		s := observer.Survey()
+		right := 0
 		wantPrintable(t, &s)
 		for _, e := range s.Entries {
 			if trouble, ours := want[e.Rank]; ours && strings.Contains(e.Trouble, trouble) && (trouble == "") == (e.Trouble == "") {
@@ -134,21 +135,23 @@ func fill(t *testing.T, m mute) {
 	}
 }
 
-func TestABeaconAnswersNoOtherUser(t *testing.T) {
-	host, asked := labtest.New(t, lab.Config{}).Hosts[0], 0
+func TestAStatsSocketAnswersNoOtherUser(t *testing.T) {
+	host := labtest.New(t, lab.Config{}).Hosts[0]
+	asked := 0
 	labtest.Do(t, host, func() error {
 		b, err := statsock.Serve(statsock.Endpoint, honestRank, netip.AddrPort{}, func() Endpoint { return Endpoint{} })
 		if err != nil {
 			return err
 		}
 		defer b.Close()
-		return eachBeacon(ownNetwork, func(name statsock.Name) {
+		return eachSocket(ownNetwork, func(name statsock.Name) {
 			for uid, want := range map[uintptr]string{0: "", 1234: "it refuses to answer; ask as its own user"} {
 				q := question{Entry: Entry{key: key{name: name}}}
 				setThreadUser(t, uid)
 				_, err := q.connect()
 				setThreadUser(t, 0)
-				if !q.hear(make([]byte, statsock.MaxAnswer), time.Now().Add(time.Minute)) || q.Trouble != want || (q.Endpoint == nil) != (uid != 0) {
+				if !q.receive(make([]byte, statsock.MaxAnswer), time.Now().Add(time.Minute)) || q.Trouble != want ||
+					(q.Endpoint == nil) != (uid != 0) {
 					t.Errorf("user %d gets %+v, %v", uid, q, err)
 				}
 				unix.Close(q.socket)

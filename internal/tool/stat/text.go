@@ -35,7 +35,8 @@ func (s *Survey) Text(earlier Survey) string {
 		} else if e.Manager != nil {
 			p.manager(e.Manager)
 		}
-		if p.rates(new(before[e.key]), &e); e.Endpoint != nil {
+		p.rates(new(before[e.key]), &e)
+		if e.Endpoint != nil {
 			p.waits(e.Endpoint, e.Rank != statsock.NoRank)
 		}
 		p.WriteString("\n")
@@ -63,14 +64,18 @@ func (p *page) heading(e *Entry, now time.Time) {
 }
 
 func (p *page) endpoint(e *Endpoint) {
-	s, m := &e.Stats, &e.Stats.Messages
+	s := &e.Stats
+	m := &e.Stats.Messages
 	p.row("device", "%v", e.Info)
 	if e.Info.Capture != "" {
 		p.row("capture", "%s", e.Info.Capture)
 	}
-	p.row("sent", "%d short, %d eager, %d rendezvous, %d remote accesses", m.ShortSent, m.EagerSent, m.RendezvousSent, m.Accesses)
-	p.row("received", "%d short, %d eager, %d rendezvous, %d remote accesses", m.ShortReceived, m.EagerReceived, m.RendezvousReceived, m.AccessesServed)
-	p.row("flow", "%d peers, %d credit stalls, %d unexpected bytes, %d messages without a receive", m.Peers, m.CreditStalls, m.UnexpectedBytes, m.Queued)
+	p.row("sent", "%d short, %d eager, %d rendezvous, %d remote accesses",
+		m.ShortSent, m.EagerSent, m.RendezvousSent, m.Accesses)
+	p.row("received", "%d short, %d eager, %d rendezvous, %d remote accesses",
+		m.ShortReceived, m.EagerReceived, m.RendezvousReceived, m.AccessesServed)
+	p.row("flow", "%d peers, %d credit stalls, %d unexpected bytes, %d messages without a receive",
+		m.Peers, m.CreditStalls, m.UnexpectedBytes, m.Queued)
 	if s.Shared.Sent+s.Shared.Received > 0 {
 		p.row("shared", "%d frames out, %d in, %d peers", s.Shared.Sent, s.Shared.Received, s.Shared.Peers)
 	}
@@ -101,7 +106,8 @@ func (p *page) network(l *link.Stats, d *device.Stats, trips link.RoundTrips) {
 	if d.DPDKSent+d.DPDKReceived > 0 {
 		p.row("path", "DPDK %d out, %d in", d.DPDKSent, d.DPDKReceived)
 	} else {
-		p.row("path", "AF_XDP %d out, %d in; kernel %d out, %d in; %d steering misses", d.XDPSent, d.XDPReceived, d.KernelSent, d.KernelReceived, d.Missed)
+		p.row("path", "AF_XDP %d out, %d in; kernel %d out, %d in; %d steering misses",
+			d.XDPSent, d.XDPReceived, d.KernelSent, d.KernelReceived, d.Missed)
 	}
 	if l.InTrains+l.FromTrains > 0 {
 		p.row("trains", "%d packets out, %d in; suspended %d times", l.InTrains, l.FromTrains, l.TrainsSuspended)
@@ -122,13 +128,15 @@ func (p *page) rates(before, now *Entry) {
 	}
 	rate := func(from, to uint64) float64 { return float64(to-from) / seconds }
 	if now.Manager != nil {
-		a, b := &before.Manager.Stats, &now.Manager.Stats
+		a := &before.Manager.Stats
+		b := &now.Manager.Stats
 		p.row("a second", "%.0f frames, %.0f resends", rate(a.Relayed, b.Relayed), rate(a.Link.Resent, b.Link.Resent))
 		return
 	}
 	sent := func(m *msg.Stats) uint64 { return m.ShortSent + m.EagerSent + m.RendezvousSent }
 	received := func(m *msg.Stats) uint64 { return m.ShortReceived + m.EagerReceived + m.RendezvousReceived }
-	a, b := &before.Endpoint.Stats, &now.Endpoint.Stats
+	a := &before.Endpoint.Stats
+	b := &now.Endpoint.Stats
 	p.row("a second", "%.0f messages out, %.0f in, %.0f resends",
 		rate(sent(&a.Messages), sent(&b.Messages)), rate(received(&a.Messages), received(&b.Messages)), rate(a.Link.Resent, b.Link.Resent))
 }

@@ -1,12 +1,14 @@
 // Package cluster checks the network between the hosts of a job, with real endpoints.
 //
-// The first rank on each host speaks for it. All that the ranks tell each other goes
+// The first rank on each host represents it. All that the ranks tell each other goes
 // through the launcher, so that a broken network cannot hide its own report.
 package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -26,36 +28,38 @@ type Config struct {
 type member struct {
 	Config
 	store bootstrap.Store
-	// speakers holds the first rank of each host.
-	speakers []int
-	// self is the number of this rank's host, or -1 if another rank speaks for it.
-	self    int
-	station station
+	// firstRanks holds the first rank of each host.
+	firstRanks []int
+	// self is the number of this rank's host, or -1 if another rank represents it.
+	self int
+	endpoints
 }
 
 // Check must be called by every rank. Rank 0 gets the report, and the others nil.
 func Check(ctx context.Context, store bootstrap.Store, config Config) (*Report, error) {
-	// An endpoint needs the key, which the muster gives last. So the ports are told
-	// later, and until then the rank keeps addresses apart.
-	roster, err := bootstrap.Join(ctx, store, bootstrap.Request{Interface: config.Interface}, func(seat bootstrap.Assignment) (netip.AddrPort, error) {
-		return netip.AddrPortFrom(seat.Addr, uint16(store.Rank())), nil
-	})
+	// An endpoint needs the key, which the bootstrap yields last. So the ports are
+	// exchanged later, and until then the rank serves as a port to keep the addresses distinct.
+	roster, err := bootstrap.Join(ctx, store, bootstrap.Request{Interface: config.Interface},
+		func(seat bootstrap.Assignment) (netip.AddrPort, error) {
+			return netip.AddrPortFrom(seat.Addr, uint16(store.Rank())), nil
+		})
 	if err != nil {
 		return nil, err
 	}
 	m := member{Config: config, store: store}
 	for rank, host := range roster.Hosts {
-		if host == len(m.speakers) {
-			m.speakers = append(m.speakers, rank)
+		if host == len(m.firstRanks) {
+			m.firstRanks = append(m.firstRanks, rank)
 		}
 	}
-	if len(m.speakers) == 1 {
+	if len(m.firstRanks) == 1 {
 		return nil, ErrOneHost
 	}
 	var own Host
-	if m.self = slices.Index(m.speakers, store.Rank()); m.self >= 0 {
-		own = m.station.open(config, roster.Addrs[store.Rank()].Addr(), roster.Key)
-		defer m.station.close()
+	m.self = slices.Index(m.firstRanks, store.Rank())
+	if m.self >= 0 {
+		own = m.open(config, roster.Addrs[store.Rank()].Addr(), roster.Key)
+		defer m.close()
 	}
 	return m.check(ctx, own)
 }
@@ -78,8 +82,8 @@ func (m *member) check(ctx context.Context, own Host) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	for round := range rounds(len(m.speakers)) {
-		if other := partner(m.self, round, len(m.speakers)); other >= 0 && reached[other] && reach[other][m.self] {
+	for round := range rounds(len(m.firstRanks)) {
+		if other := partner(m.self, round, len(m.firstRanks)); other >= 0 && reached[other] && reach[other][m.self] {
 			m.measure(ctx, &views[other], m.self < other)
 		}
 		if err := m.store.Barrier(ctx); err != nil {
@@ -91,4 +95,47 @@ func (m *member) check(ctx context.Context, own Host) (*Report, error) {
 		return nil, err
 	}
 	return judge(hosts, pairUp(all), m.Port), nil
+}
+
+// A reachList says for each host whether it has answered.
+type reachList []bool
+
+// exchange publishes this host's value and, if listen is set, returns the values of all hosts.
+func exchange[T Host | reachList | []view](ctx context.Context, m *member, step string, mine T, listen bool) ([]T, error) {
+	key := func(host int) string { return fmt.Sprintf("xnic1-doctor-%s-%d", step, host) }
+	if m.self >= 0 {
+		text, err := json.Marshal(mine)
+		if err == nil {
+			err = m.store.PutBytes(ctx, key(m.self), text)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := m.store.Barrier(ctx); err != nil || !listen {
+		return nil, err
+	}
+	all := make([]T, len(m.firstRanks))
+	for host := range all {
+		text, err := m.store.GetBytes(ctx, key(host))
+		if err == nil {
+			err = json.Unmarshal(text, &all[host])
+		}
+		if err != nil {
+			return nil, fmt.Errorf("hear from rank %d: %w", m.firstRanks[host], err)
+		}
+	}
+	return all, nil
+}
+
+// rounds returns how many it takes for all pairs of hosts to meet, each host in one
+// pair at a time, so that its counters and its latency belong to that pair.
+func rounds(hosts int) int { return hosts }
+
+// partner returns whom a host meets in a round, or -1. Two meet when their numbers add up to the round.
+func partner(host, round, hosts int) int {
+	if other := (round - host + hosts) % hosts; host >= 0 && other != host {
+		return other
+	}
+	return -1
 }

@@ -20,7 +20,7 @@ func judge(hosts []Host, pairs []Pair, port uint16) *Report {
 	r := &Report{Hosts: hosts, Pairs: pairs, Findings: []doctor.Finding{}}
 	largest := slices.MaxFunc(hosts, func(a, b Host) int { return a.MTU - b.MTU }).MTU
 	for _, g := range groupBy(hosts, func(h Host) []doctor.Finding {
-		return slices.Concat(judgeMTU(h, largest), r.judgeDetours(h), h.Findings)
+		return slices.Concat(judgeMTU(h, largest), r.judgeFallback(h), h.Findings)
 	}) {
 		r.add(g.key, "on "+r.nameHosts(g.items))
 	}
@@ -45,27 +45,32 @@ func judgeMTU(h Host, largest int) []doctor.Finding {
 	return []doctor.Finding{f.Mend("sudo ip link set %s mtu %d", h.Interface, largest)}
 }
 
-func (r *Report) judgeDetours(h Host) []doctor.Finding {
+func (r *Report) judgeFallback(h Host) []doctor.Finding {
 	if !slices.ContainsFunc(r.Pairs, func(p Pair) bool {
 		return p.Out.Detour && r.Hosts[p.A].Addr == h.Addr || p.Back.Detour && r.Hosts[p.B].Addr == h.Addr
 	}) {
 		return nil
 	}
-	f := doctor.Findingf(doctor.Degraded, "frames sent by AF_XDP do not arrive, so xnic sends through the kernel: the network admits only the kernel's packets, or the driver spoils frames in zero-copy mode")
+	f := doctor.Findingf(doctor.Degraded, "frames sent by AF_XDP do not arrive, so xnic sends through the kernel: the network "+
+		"admits only the kernel's packets, or the driver spoils frames in zero-copy mode")
 	return []doctor.Finding{f.Mend("export XNIC_COPY=1")}
 }
 
 func (r *Report) judgePair(p Pair, port uint16) (findings []doctor.Finding) {
-	a, b := r.Hosts[p.A], r.Hosts[p.B]
+	a := r.Hosts[p.A]
+	b := r.Hosts[p.B]
 	switch {
 	case !a.Addr.IsValid() || !b.Addr.IsValid():
 		return nil // that host has its own finding
 	case !p.Reached && r.managed(p):
-		return []doctor.Finding{doctor.Findingf(doctor.Broken, "no UDP gets through: check the routes, and let both the endpoint's port and the node manager's (xnic node --port) pass the firewall")}
+		return []doctor.Finding{doctor.Findingf(doctor.Broken, "no UDP gets through: check the routes, and let both the "+
+			"endpoint's port and the node manager's (xnic node --port) pass the firewall")}
 	case !p.Reached && p.OtherPortReached:
-		return []doctor.Finding{doctor.Findingf(doctor.Broken, "UDP port %d is blocked, and other ports pass: open it in the firewall, or use another", port)}
+		return []doctor.Finding{doctor.Findingf(doctor.Broken,
+			"UDP port %d is blocked, and other ports pass: open it in the firewall, or use another", port)}
 	case !p.Reached:
-		return []doctor.Finding{doctor.Findingf(doctor.Broken, "no UDP gets through: check the routes, and let UDP pass the firewall both ways")}
+		return []doctor.Finding{doctor.Findingf(doctor.Broken,
+			"no UDP gets through: check the routes, and let UDP pass the firewall both ways")}
 	case p.Trouble != "":
 		return []doctor.Finding{doctor.Findingf(doctor.Broken, "%s", p.Trouble)}
 	case r.managed(p):
@@ -77,7 +82,8 @@ func (r *Report) judgePair(p Pair, port uint16) (findings []doctor.Finding) {
 	}
 	if b.Device == xnic.DeviceXDP && !p.Out.ReceivedByXDP || a.Device == xnic.DeviceXDP && !p.Back.ReceivedByXDP {
 		findings = append(findings, doctor.Findingf(doctor.Advice,
-			"packets miss the receiver's queue and go through its kernel: let UDP from any source port pass the firewall, or set XNIC_NTUPLE=1"))
+			"packets miss the receiver's queue and go through its kernel: let UDP from any source port pass the firewall, or set "+
+				"XNIC_NTUPLE=1"))
 	}
 	return findings
 }

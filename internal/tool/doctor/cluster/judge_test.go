@@ -33,9 +33,11 @@ func TestEveryPairMeetsOnce(t *testing.T) {
 }
 
 func TestReportOn64HostsIsShort(t *testing.T) {
-	hosts, views := make([]Host, 64), make([][]view, 64)
+	hosts := make([]Host, 64)
+	views := make([][]view, 64)
 	for a := range hosts {
-		hosts[a] = Host{Name: fmt.Sprint("n", a), Interface: "eth1", MTU: 1500, Addr: netip.MustParseAddrPort("10.0.0.1:7400"), Device: xnic.DeviceXDP}
+		hosts[a] = Host{Name: fmt.Sprint("n", a), Interface: "eth1", MTU: 1500, Addr: netip.MustParseAddrPort("10.0.0.1:7400"),
+			Device: xnic.DeviceXDP}
 		for b := range hosts {
 			v := view{Reached: true, Sent: true, Received: true, RoundTrip: 8 * time.Microsecond, Agreed: 1472, Payload: 1472}
 			switch {
@@ -61,7 +63,8 @@ func TestReportOn64HostsIsShort(t *testing.T) {
 			t.Errorf("the report lacks %q", want)
 		}
 	}
-	if t.Log(text); r.Level != doctor.Broken || len(r.Findings) != 3 || strings.Count(text, "\n") > 20 {
+	t.Log(text)
+	if r.Level != doctor.Broken || len(r.Findings) != 3 || strings.Count(text, "\n") > 20 {
 		t.Error("want three findings in at most 20 lines")
 	}
 }

@@ -1,5 +1,5 @@
-// Package compare runs every algorithm in the simulator, to judge the model's picks and
-// the built-in defaults by the best.
+// Package compare runs every algorithm in the simulator, to compare the model's picks and
+// the built-in defaults with the best.
 package compare
 
 import (
@@ -66,7 +66,8 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 		}
 	}
 	if len(cases) == 0 {
-		return nil, fmt.Errorf("there is nothing to compare: %v has one method on these clusters; xnic model predict prices it", cfg.Operations)
+		return nil, fmt.Errorf("there is nothing to compare: %v has one method on these clusters; xnic model predict prices it",
+			cfg.Operations)
 	}
 	return newReport(cases), nil
 }
@@ -85,9 +86,11 @@ func (cfg *Config) check() error {
 
 func (cfg *Config) sweep(ctx context.Context, cluster *sim.Cluster, profile *model.Profile, c Case) (cases []Case, err error) {
 	shape := model.Blocks(c.Ranks, c.RanksPerHost)
-	picker, pricer := model.NewPicker(profile, shape), model.NewPricer(profile, shape)
+	picker := model.NewPicker(profile, shape)
+	pricer := model.NewPricer(profile, shape)
 	for _, o := range cfg.Operations {
-		methods, sizes := shape.Methods(o), cfg.Sizes
+		methods := shape.Methods(o)
+		sizes := cfg.Sizes
 		if len(methods) == 1 {
 			continue
 		} else if o == plan.Barrier {
@@ -95,18 +98,25 @@ func (cfg *Config) sweep(ctx context.Context, cluster *sim.Cluster, profile *mod
 		}
 		for _, size := range sizes {
 			pick := picker.Pick(o, size)
-			c.Operation, c.Size, c.Times, c.Best = o.String(), size, map[string]time.Duration{}, methods[0].String()
-			c.Pick, c.Default, c.Predicted = pick.String(), plan.Default(o, shape, size).String(), time.Duration(pricer.Price(o, pick, size))
+			c.Operation = o.String()
+			c.Size = size
+			c.Times = map[string]time.Duration{}
+			c.Best = methods[0].String()
+			c.Pick = pick.String()
+			c.Default = plan.Default(o, shape, size).String()
+			c.Predicted = time.Duration(pricer.Price(o, pick, size))
 			for _, m := range methods {
 				took, err := cluster.Time(&plan.Call{Operation: o, Method: m, Size: size, Element: 1}, shape)
 				if err != nil {
 					return nil, fmt.Errorf("%v by %v: %w", o, m, err)
 				}
-				if c.Times[m.String()] = took; took < c.Times[c.Best] {
+				c.Times[m.String()] = took
+				if took < c.Times[c.Best] {
 					c.Best = m.String()
 				}
 			}
-			if cases = append(cases, c); ctx.Err() != nil {
+			cases = append(cases, c)
+			if ctx.Err() != nil {
 				return nil, ctx.Err()
 			}
 		}

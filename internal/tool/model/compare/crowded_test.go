@@ -22,15 +22,19 @@ func TestTheDefaultGatheringSparesCrowdedHosts(t *testing.T) {
 			}
 			shape := plan.NewShape(hosts)
 			for _, size := range []int{8, 255, 256, 2047, 64 << 10, 1 << 20} {
-				even, lopsided := make([]int, ranks+1), slices.Repeat([]int{ranks * size}, ranks+1)
+				even := make([]int, ranks+1)
+				lopsided := slices.Repeat([]int{ranks * size}, ranks+1)
 				for rank := range even {
-					even[rank], lopsided[0] = rank*size, 0
+					even[rank] = rank * size
+					lopsided[0] = 0
 				}
 				for i, call := range []plan.Call{
-					{Operation: plan.Allgather, Size: size}, {Operation: plan.Allgatherv, OutStarts: even}, {Operation: plan.Allgatherv, OutStarts: lopsided},
+					{Operation: plan.Allgather, Size: size}, {Operation: plan.Allgatherv, OutStarts: even},
+					{Operation: plan.Allgatherv, OutStarts: lopsided},
 				} {
 					if m, ratio := defaultOverBest(t, call, shape); ratio > 1.75 {
-						t.Errorf("%d ranks %s, %d B, call %d: %v by %v takes %.2f times the best", ranks, name, size, i, call.Operation, m, ratio)
+						t.Errorf("%d ranks %s, %d B, call %d: %v by %v takes %.2f times the best", ranks, name, size, i,
+							call.Operation, m, ratio)
 					}
 				}
 			}
@@ -39,7 +43,8 @@ func TestTheDefaultGatheringSparesCrowdedHosts(t *testing.T) {
 }
 
 func defaultOverBest(t *testing.T, call plan.Call, shape *plan.Shape) (plan.Method, float64) {
-	methods, times := shape.Methods(call.Operation), []time.Duration{}
+	methods := shape.Methods(call.Operation)
+	times := []time.Duration{}
 	for _, call.Method = range methods {
 		took, err := cluster(10).Time(&call, shape)
 		if err != nil {

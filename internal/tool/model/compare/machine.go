@@ -25,7 +25,8 @@ func cluster(gigabits float64) *sim.Cluster {
 // profileOf measures pairs of ranks, as xnic model fit does real ones. The model learns
 // nothing else of the cluster's network.
 func profileOf(c *sim.Cluster) (*model.Profile, error) {
-	far, near := pair{cluster: c, shape: plan.NewShape([]int{0, 1})}, pair{cluster: c, shape: plan.NewShape([]int{0, 0})}
+	far := pair{cluster: c, shape: plan.NewShape([]int{0, 1})}
+	near := pair{cluster: c, shape: plan.NewShape([]int{0, 0})}
 	return &model.Profile{
 		Format: model.Format, Version: model.Version, EagerLimit: c.EagerLimit, Copy: c.CopyPerByte,
 		Network: fit.New(far.measure()).Path, SharedMemory: fit.New(near.measure()).Path,
@@ -65,6 +66,7 @@ func (p *pair) measure() (m fit.Measurements) {
 	}
 	m.Gap = p.time(steps{send(1, 8), await}, steps{recv(0, 8), await})
 	m.LongGap = p.time(steps{send(1, fit.Longest), await}, steps{recv(0, fit.Longest), await})
-	m.Send, m.Receive = m.Gap, m.Gap // a stream of short messages keeps both cores busy
+	m.Send = m.Gap
+	m.Receive = m.Gap // a stream of short messages keeps both cores busy
 	return m
 }

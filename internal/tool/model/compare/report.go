@@ -30,7 +30,8 @@ type Score struct {
 }
 
 func (s *Score) add(ratio float64) {
-	if s.Worst = max(s.Worst, ratio); ratio <= near {
+	s.Worst = max(s.Worst, ratio)
+	if ratio <= near {
 		s.Near++
 	}
 }
@@ -40,14 +41,16 @@ func (c *Case) ratio(method, to string) float64 {
 }
 
 func newReport(cases []Case) *Report {
-	r, misses := &Report{Simulated: true, Cases: cases}, []float64{}
+	r := &Report{Simulated: true, Cases: cases}
+	errs := []float64{}
 	for _, c := range cases {
 		r.Pick.add(c.ratio(c.Pick, c.Best))
 		r.Default.add(c.ratio(c.Default, c.Best))
-		misses = append(misses, math.Abs(float64(c.Predicted)/float64(max(c.Times[c.Pick], 1))-1))
+		errs = append(errs, math.Abs(float64(c.Predicted)/float64(max(c.Times[c.Pick], 1))-1))
 	}
-	if slices.Sort(misses); len(misses) > 0 {
-		r.PredictionError = misses[len(misses)/2]
+	slices.Sort(errs)
+	if len(errs) > 0 {
+		r.PredictionError = errs[len(errs)/2]
 	}
 	return r
 }
@@ -62,8 +65,8 @@ func (r *Report) String() string {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%v\t%s\t%.2f\t%s\t%.2f\n", c.setting(), c.Operation, c.Best, c.Times[c.Best],
 			c.Pick, c.ratio(c.Pick, c.Best), c.Default, c.ratio(c.Default, c.Best))
 	}
-	r.duel(w, plan.Allgather, plan.RingDoubling, plan.Ring, plan.NeighbourExchange, plan.RecursiveDoubling)
-	r.duel(w, plan.Alltoall, plan.Pairwise, plan.DoubledPairwise, plan.DoubledPairwise4, plan.DoubledPairwise8, plan.Scattered)
+	r.relative(w, plan.Allgather, plan.RingDoubling, plan.Ring, plan.NeighbourExchange, plan.RecursiveDoubling)
+	r.relative(w, plan.Alltoall, plan.Pairwise, plan.DoubledPairwise, plan.DoubledPairwise4, plan.DoubledPairwise8, plan.Scattered)
 	_ = w.Flush() // a strings.Builder does not fail
 	fmt.Fprintf(&b, "\nOf %d simulated cases, the pick is within 10%% of the best in %d (at worst %.2f×), and the default in %d (%.2f×).\n",
 		len(r.Cases), r.Pick.Near, r.Pick.Worst, r.Default.Near, r.Default.Worst)
@@ -75,17 +78,17 @@ func (c *Case) setting() string {
 	return fmt.Sprintf("%g\t%d\t%d\t%d", c.Gigabits, c.RanksPerHost, c.Ranks, c.Size)
 }
 
-// duel writes the times of some algorithms as multiples of one's.
-func (r *Report) duel(w *tabwriter.Writer, o plan.Operation, base plan.Algorithm, rivals ...plan.Algorithm) {
+// relative writes the times of some algorithms as multiples of one's.
+func (r *Report) relative(w *tabwriter.Writer, o plan.Operation, base plan.Algorithm, others ...plan.Algorithm) {
 	head := fmt.Sprintf("\nThe simulated time of %v, as a multiple of that by %v:\n\nGbit/s\tper host\tranks\tbytes", o, base)
-	for _, rival := range rivals {
-		head += "\t" + rival.String()
+	for _, other := range others {
+		head += "\t" + other.String()
 	}
 	for _, c := range r.Cases {
 		if c.Operation == o.String() {
 			fmt.Fprint(w, head, "\n", c.setting())
-			for _, rival := range rivals {
-				fmt.Fprintf(w, "\t%.2f", c.ratio(rival.String(), base.String()))
+			for _, other := range others {
+				fmt.Fprintf(w, "\t%.2f", c.ratio(other.String(), base.String()))
 			}
 			head = ""
 		}

@@ -10,7 +10,7 @@ import (
 const (
 	// A line goes through any two points, so it takes a third to show a piece.
 	minPoints = 3
-	// A point counts for at most worstError, so a wild one bends no line. A further piece
+	// A point counts for at most worstError, so that an outlier does not move a line. A further piece
 	// must lessen the sum of the relative errors by pieceCost.
 	worstError = 0.5
 	pieceCost  = 0.1
@@ -38,12 +38,13 @@ func curveThrough(points []point) model.Curve {
 				from = points[start-1].size + 1
 			}
 			piece, cost := lineThrough(points[start:end], from, end == len(points))
-			if cost += best[start].cost + pieceCost; cost < best[end].cost {
+			cost += best[start].cost + pieceCost
+			if cost < best[end].cost {
 				before := best[start].curve
 				if start > 0 {
 					piece = takingOver(before[len(before)-1], piece, points[start].size)
 				}
-				best[end] = prefix{cost, append(before[:len(before):len(before)], piece)}
+				best[end] = prefix{cost: cost, curve: append(before[:len(before):len(before)], piece)}
 			}
 		}
 	}
@@ -51,7 +52,7 @@ func curveThrough(points []point) model.Curve {
 }
 
 // takingOver starts a piece where it rises above the one before, or at its first point.
-// Nothing was measured between the two, so nothing there speaks for a dip.
+// Nothing was measured between the two, so there is no evidence for a dip there.
 func takingOver(before, next model.Piece, first int) model.Piece {
 	from := next.From + sort.Search(first-next.From, func(i int) bool { return next.At(next.From+i) >= before.At(next.From+i) })
 	return model.Piece{From: from, Time: rounded(next.At(from)), PerByte: next.PerByte}
@@ -72,7 +73,8 @@ func lineThrough(points []point, from int, last bool) (best model.Piece, least f
 			sum += min(math.Abs(piece.At(p.size)/p.time-1), worstError)
 		}
 		if sum < least {
-			best, least = piece, sum
+			best = piece
+			least = sum
 		}
 	}
 	for i, a := range points {

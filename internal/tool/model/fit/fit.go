@@ -62,10 +62,11 @@ type Sample struct {
 
 // New fits a path to m.
 func New(m Measurements) *Fit {
-	f, sizes := &Fit{Path: &model.Path{}}, Sizes()
+	f := &Fit{Path: &model.Path{}}
+	sizes := Sizes()
 	perByte := m.LongGap / Longest
 	for i, size := range sizes {
-		f.Samples = append(f.Samples, Sample{size, m.OneWay[i], m.Exchange[i], leftOut(size)})
+		f.Samples = append(f.Samples, Sample{Size: size, OneWay: m.OneWay[i], Exchange: m.Exchange[i], LeftOut: leftOut(size)})
 		perByte = min(perByte, m.OneWay[i]/float64(size))
 	}
 	f.Path.OneWay, f.OneWayError = fitAndTest(sizes, m.OneWay)
@@ -88,7 +89,7 @@ func fitAndTest(sizes []int, times []float64) (model.Curve, float64) {
 	var points []point
 	for i, size := range sizes {
 		if !leftOut(size) {
-			points = append(points, point{size, times[i]})
+			points = append(points, point{size: size, time: times[i]})
 		}
 	}
 	curve := curveThrough(points)
@@ -127,7 +128,8 @@ func (f *Fit) String() string {
 	for _, piece := range p.OneWay {
 		fmt.Fprintf(&b, "%10d  %10v  %11.3f\n", piece.From, time.Duration(piece.Time), piece.PerByte)
 	}
-	fmt.Fprintf(&b, "\nMedian error on the sizes left out: %.1f%% one way, %.1f%% in an exchange.\n", 100*f.OneWayError, 100*f.ExchangeError)
+	fmt.Fprintf(&b, "\nMedian error on the sizes left out: %.1f%% one way, %.1f%% in an exchange.\n", 100*f.OneWayError,
+		100*f.ExchangeError)
 	if max(f.OneWayError, f.ExchangeError) > tolerance {
 		fmt.Fprintf(&b, "That is above %.0f%%: measure again on idle hosts, or with more --rounds.\n", 100*tolerance)
 	}

@@ -11,7 +11,8 @@ import (
 func measured(time func(size int) float64) *Fit {
 	m := Measurements{Send: 1000, Receive: 500, Gap: 1200, LongGap: Longest}
 	for _, size := range Sizes() {
-		m.OneWay, m.Exchange = append(m.OneWay, time(size)), append(m.Exchange, time(size))
+		m.OneWay = append(m.OneWay, time(size))
+		m.Exchange = append(m.Exchange, time(size))
 	}
 	return New(m)
 }
@@ -27,8 +28,10 @@ func TestAStraightLineGivesItsParameters(t *testing.T) {
 func TestKneesAreFoundThroughNoiseAndWildPoints(t *testing.T) {
 	for seed := range uint64(10) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		first, second := 1000+random.IntN(4000), 20_000+random.IntN(100_000)
-		truth := model.Curve{{Time: 3000, PerByte: 2}, {From: first, Time: 16_000, PerByte: 0.4}, {From: second, Time: 120_000, PerByte: 0.7}}
+		first := 1000 + random.IntN(4000)
+		second := 20_000 + random.IntN(100_000)
+		truth := model.Curve{{Time: 3000, PerByte: 2}, {From: first, Time: 16_000, PerByte: 0.4}, {From: second, Time: 120_000,
+			PerByte: 0.7}}
 		f := measured(func(size int) float64 {
 			if size == 256 || size == 1<<20 {
 				return 5 * truth.At(size)

@@ -41,7 +41,8 @@ func newChain(t *testing.T, p links.Path) *chain {
 			LinkIndex: c.link(i).Attrs().Index, State: netlink.NUD_PERMANENT, IP: last.Addr.AsSlice(), HardwareAddr: c.hosts[i+1].MAC,
 		}))
 	}
-	c.from, c.to = c.listen(c.hosts[0]), c.listen(last)
+	c.from = c.listen(c.hosts[0])
+	c.to = c.listen(last)
 	return c
 }
 
@@ -94,9 +95,11 @@ func (c *chain) dropped() (packets int) {
 // carry sends a packet after each gap, and waits until each has arrived or a tbf has
 // counted it as dropped.
 func (c *chain) carry(gaps []time.Duration) (arrivals []arrival) {
-	before, sent := c.dropped(), make(chan error, 1)
+	before := c.dropped()
+	sent := make(chan error, 1)
 	go func() { sent <- c.send(gaps) }()
-	packet, control := make([]byte, int(c.path.Packet)), make([]byte, 64)
+	packet := make([]byte, int(c.path.Packet))
+	control := make([]byte, 64)
 	for deadline := time.Now().Add(time.Minute); len(arrivals) < len(gaps); {
 		check(c.T, c.to.SetReadDeadline(time.Now().Add(100*time.Millisecond)))
 		_, n, _, _, err := c.to.ReadMsgUDP(packet, control)
@@ -122,7 +125,8 @@ func (c *chain) send(gaps []time.Duration) error {
 	if err := unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), -20); err != nil {
 		c.Log("the sender keeps its usual priority:", err)
 	}
-	packet, due := make([]byte, int(c.path.Packet)-headers), time.Now()
+	packet := make([]byte, int(c.path.Packet)-headers)
+	due := time.Now()
 	for _, gap := range gaps {
 		for due = due.Add(gap); time.Until(due) > 0; {
 			_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(time.Until(due)))), nil) // Go's timers are too coarse.

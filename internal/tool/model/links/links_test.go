@@ -94,7 +94,8 @@ func TestBurstBuffersAreJustEnough(t *testing.T) {
 		}
 		for i := range buffers {
 			less := slices.Clone(buffers)
-			if less[i] -= p.Packet; less[i] > 0 && dropped(less) == 0 {
+			less[i] -= p.Packet
+			if less[i] > 0 && dropped(less) == 0 {
 				t.Errorf("%s: %v suffice", text, less)
 			}
 		}

@@ -36,7 +36,8 @@ func ParseLink(text string) (l Link, err error) {
 }
 
 func (l *Link) setBitErrorRate(text string) (err error) {
-	if l.BitErrorRate, err = strconv.ParseFloat(text, 64); err != nil || !(l.BitErrorRate >= 0 && l.BitErrorRate < 1) {
+	l.BitErrorRate, err = strconv.ParseFloat(text, 64)
+	if err != nil || !(l.BitErrorRate >= 0 && l.BitErrorRate < 1) {
 		return fmt.Errorf("%q is not a bit error rate from 0 to below 1, such as 1e-9", text)
 	}
 	return nil
@@ -54,7 +55,8 @@ func (p Path) validate() error {
 	}
 	for i, l := range p.Links {
 		if l.survival(p.Packet) < minSurvival {
-			return fmt.Errorf("link %d spoils more than %s of packets of %v: use smaller packets", i+1, quantity.Percent(1-minSurvival), p.Packet)
+			return fmt.Errorf("link %d spoils more than %s of packets of %v: use smaller packets", i+1,
+				quantity.Percent(1-minSurvival), p.Packet)
 		}
 	}
 	return nil
@@ -84,7 +86,8 @@ func (p Path) IdleLatency() (total quantity.Time) {
 func (p Path) Latency(offered quantity.Rate) (quantity.Time, error) {
 	load := quantity.Time(offered / p.Bandwidth())
 	if load >= 1 {
-		return 0, fmt.Errorf("a load of %s saturates the path, so that latency has no bound: offer less than %v", quantity.Percent(float64(load)), p.Bandwidth())
+		return 0, fmt.Errorf("a load of %s saturates the path, so that latency has no bound: offer less than %v",
+			quantity.Percent(float64(load)), p.Bandwidth())
 	}
 	return p.IdleLatency() + p.Packet.At(p.Bandwidth())*load/(2*(1-load)), nil
 }
@@ -93,7 +96,8 @@ func (p Path) Latency(offered quantity.Rate) (quantity.Time, error) {
 // that enters the idle path at the first link's rate. It counts the packet being sent.
 func (p Path) BurstBuffers(burst quantity.Size) []quantity.Size {
 	followers := roundUp(float64(burst/p.Packet)) - 1
-	buffers, arriving := make([]quantity.Size, len(p.Links)), p.Links[0].Rate
+	buffers := make([]quantity.Size, len(p.Links))
+	arriving := p.Links[0].Rate
 	for i, l := range p.Links {
 		leaving := min(arriving, l.Rate)
 		buffers[i] = p.Packet * quantity.Size(1+roundUp(followers*float64(1-leaving/arriving)))
@@ -112,5 +116,68 @@ func (p Path) noisy() bool {
 	return slices.ContainsFunc(p.Links, func(l Link) bool { return l.BitErrorRate > 0 })
 }
 
-// roundUp takes a whole number with a rounding error for that whole number.
+// roundUp is math.Ceil, except that it ignores a rounding error just above a whole number.
 func roundUp(packets float64) float64 { return math.Ceil(packets * (1 - 1e-12)) }
+
+// minSurvival is the least share of packets that a link must get through.
+const minSurvival = 0.001
+
+// A Recovery is how a link recovers a corrupted packet.
+type Recovery int
+
+const (
+	// Selective resends that packet alone.
+	Selective Recovery = iota
+	// GoBackN resends it and all that were sent after it.
+	GoBackN
+)
+
+// Goodput is the rate of intact packets when each link recovers its own errors.
+func (p Path) Goodput(r Recovery) quantity.Rate {
+	least := p.Bandwidth()
+	for _, l := range p.Links {
+		intact := l.survival(p.Packet)
+		wasted := 1.0
+		if r == GoBackN {
+			wasted = l.inFlight(p.Packet)
+		}
+		least = min(least, l.Rate*quantity.Rate(intact/(intact+wasted*(1-intact))))
+	}
+	return least
+}
+
+// Cut replaces each noisy link by that many buffered segments, which share its delay
+// and its noise equally.
+func (p Path) Cut(segments int) Path {
+	cut := Path{Packet: p.Packet}
+	for _, l := range p.Links {
+		if l.BitErrorRate == 0 {
+			cut.Links = append(cut.Links, l)
+			continue
+		}
+		n := float64(segments)
+		segment := Link{Rate: l.Rate, Delay: l.Delay / quantity.Time(n), BitErrorRate: -math.Expm1(math.Log1p(-l.BitErrorRate) / n)}
+		cut.Links = append(cut.Links, slices.Repeat([]Link{segment}, segments)...)
+	}
+	return cut
+}
+
+// InFlight is the most that a noisy link sends before it learns the fate of a packet.
+// It must keep at least that much for resending.
+func (p Path) InFlight() (most quantity.Size) {
+	for _, l := range p.Links {
+		if l.BitErrorRate > 0 {
+			most = max(most, p.Packet*quantity.Size(l.inFlight(p.Packet)))
+		}
+	}
+	return most
+}
+
+func (l Link) inFlight(packet quantity.Size) float64 {
+	return 1 + roundUp(float64(2*l.Delay/packet.At(l.Rate)))
+}
+
+// survival is the chance that a packet crosses the link intact.
+func (l Link) survival(packet quantity.Size) float64 {
+	return math.Exp(8 * float64(packet) * math.Log1p(-l.BitErrorRate))
+}

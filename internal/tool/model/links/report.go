@@ -83,7 +83,7 @@ func (r *Report) addQueueing(q Query) error {
 		if err != nil {
 			return err
 		}
-		r.Loads = append(r.Loads, LoadRow{offered, latency})
+		r.Loads = append(r.Loads, LoadRow{Offered: offered, Latency: latency})
 	}
 	if q.Burst > 0 {
 		r.BurstBuffers = r.Path.BurstBuffers(q.Burst)
@@ -106,7 +106,10 @@ func (r *Report) addCuts(q Query) error {
 			return fmt.Errorf("a link has 1 to %d segments, not %d", maxSegments, n)
 		}
 		cut := r.Cut(n)
-		r.Cuts = append(r.Cuts, CutRow{n, cut.Goodput(Selective), cut.Goodput(GoBackN), cut.InFlight(), cut.IdleLatency()})
+		r.Cuts = append(r.Cuts, CutRow{
+			Segments: n, Selective: cut.Goodput(Selective), GoBackN: cut.Goodput(GoBackN),
+			InFlight: cut.InFlight(), IdleLatency: cut.IdleLatency(),
+		})
 	}
 	return nil
 }

@@ -42,7 +42,10 @@ type simulator struct {
 
 func newSimulator(p links.Path) *simulator {
 	s := &simulator{random: rand.New(rand.NewPCG(1, 2)), bits: 8 * float64(p.Packet)}
-	s.enter = func(born float64) { s.arrivals, s.latency = append(s.arrivals, s.now), s.latency+s.now-born }
+	s.enter = func(born float64) {
+		s.arrivals = append(s.arrivals, s.now)
+		s.latency += s.now - born
+	}
 	return s
 }
 
@@ -55,7 +58,8 @@ func (s *simulator) offer(packets int, gap func() float64) {
 	var send func()
 	send = func() {
 		s.enter(s.now)
-		if packets--; packets > 0 {
+		packets--
+		if packets > 0 {
 			s.after(gap(), send)
 		}
 	}
@@ -82,17 +86,20 @@ type queue struct {
 func (s *simulator) wireQueues(p links.Path) []queue {
 	queues := make([]queue, len(p.Links))
 	for i, l := range slices.Backward(p.Links) {
-		q, next := &queues[i], s.enter
+		q := &queues[i]
+		next := s.enter
 		var transmit func()
 		transmit = func() {
 			took := s.bits / float64(l.Rate)
-			if q.sent++; q.sent == 10 {
+			q.sent++
+			if q.sent == 10 {
 				took += q.stall
 			}
 			s.after(took, func() {
 				born := q.packets[0]
 				s.after(float64(l.Delay), func() { next(born) })
-				if q.packets = q.packets[1:]; len(q.packets) > 0 {
+				q.packets = q.packets[1:]
+				if len(q.packets) > 0 {
 					transmit()
 				}
 			})
@@ -100,7 +107,10 @@ func (s *simulator) wireQueues(p links.Path) []queue {
 		s.enter = func(born float64) {
 			if q.room > 0 && len(q.packets) == q.room {
 				s.dropped++
-			} else if q.packets = append(q.packets, born); len(q.packets) == 1 {
+				return
+			}
+			q.packets = append(q.packets, born)
+			if len(q.packets) == 1 {
 				transmit()
 			}
 		}
@@ -108,7 +118,7 @@ func (s *simulator) wireQueues(p links.Path) []queue {
 	return queues
 }
 
-// A resender is a noisy link. Its far end reports each spoilt packet, and passes the
+// A resender is a noisy link. Its far end reports each corrupted packet, and passes the
 // others on in order.
 type resender struct {
 	*simulator
@@ -136,12 +146,14 @@ func (s *simulator) wireResenders(hops []links.Link, goBack bool) {
 }
 
 func (r *resender) transmit() {
-	sequence, round := r.fresh, r.round
+	sequence := r.fresh
+	round := r.round
 	switch {
 	case r.busy:
 		return
 	case len(r.again) > 0:
-		sequence, r.again = r.again[0], r.again[1:]
+		sequence = r.again[0]
+		r.again = r.again[1:]
 	case r.fresh < len(r.received):
 		r.fresh++
 	default:
@@ -174,7 +186,8 @@ func (r *resender) recover(sequence, round int) {
 	if !r.goBack {
 		r.again = append(r.again, sequence)
 	} else if round == r.round {
-		r.fresh, r.round = sequence, round+1
+		r.fresh = sequence
+		r.round = round + 1
 	}
 	r.transmit()
 }

@@ -42,7 +42,9 @@ func ParseShape(text string) (width, height int, err error) {
 }
 
 func (m Mesh) validate() error {
-	switch short, long := min(m.Width, m.Height), max(m.Width, m.Height); {
+	short := min(m.Width, m.Height)
+	long := max(m.Width, m.Height)
+	switch {
 	case short < minSide || long > maxSide || long > maxAspect*short:
 		return fmt.Errorf("a mesh of %dx%d is beyond the equations' range: sides of %d to %d, one at most %d times the other",
 			m.Width, m.Height, minSide, maxSide, maxAspect)
@@ -82,5 +84,5 @@ func (m Mesh) idleLatency(hops float64) quantity.Time {
 
 func (m Mesh) contention() contention {
 	reach := min(math.Ceil(m.flits()/m.bufferFlits()), float64(m.diameter()+1))
-	return contention{channels(m.Width, m.Height), float64(m.Width * m.Height), m.flits(), int(reach)}
+	return contention{channels: channels(m.Width, m.Height), nodes: float64(m.Width * m.Height), flits: m.flits(), reach: int(reach)}
 }

@@ -15,7 +15,8 @@ var wide = flag.Bool("wide", false, "simulate the edges of the equations' range 
 // predict makes a flit take a second, so that seconds are the simulator's cycles.
 func predict(t *testing.T, s shape, loads ...quantity.Load) mesh.Report {
 	t.Helper()
-	r, err := mesh.Predict(mesh.Mesh{Width: s.width, Height: s.height, Rate: 8, Hop: quantity.Time(s.hopCycles), Flit: 1, Packet: quantity.Size(s.flits)}, loads)
+	r, err := mesh.Predict(mesh.Mesh{Width: s.width, Height: s.height, Rate: 8, Hop: quantity.Time(s.hopCycles), Flit: 1,
+		Packet: quantity.Size(s.flits)}, loads)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -80,7 +81,8 @@ func TestPaddingCarriesNothing(t *testing.T) {
 	full, errFull := mesh.Predict(m, nil)
 	m.Packet = 65
 	padded, errPadded := mesh.Predict(m, nil)
-	if errFull != nil || errPadded != nil || padded.IdleLatency != full.IdleLatency || math.Abs(float64(padded.Saturation/full.Saturation)-65.0/80) > 1e-9 {
+	if errFull != nil || errPadded != nil || padded.IdleLatency != full.IdleLatency ||
+		math.Abs(float64(padded.Saturation/full.Saturation)-65.0/80) > 1e-9 {
 		t.Errorf("got %v and %v:\n%v\n%v", errFull, errPadded, full, padded)
 	}
 }

@@ -41,11 +41,13 @@ func Predict(m Mesh, loads quantity.Loads) (Report, error) {
 		return Report{}, err
 	}
 	c := m.contention()
-	r := Report{Mesh: m, Saturation: quantity.Rate(c.saturation()) * m.packetRate(), MeanHops: m.meanHops(), IdleLatency: m.idleLatency(m.meanHops())}
+	r := Report{Mesh: m, Saturation: quantity.Rate(c.saturation()) * m.packetRate(), MeanHops: m.meanHops(),
+		IdleLatency: m.idleLatency(m.meanHops())}
 	for hops := 1; hops < 2*m.diameter(); hops *= 2 {
 		hops := min(hops, m.diameter())
 		idle := m.idleLatency(float64(hops))
-		r.Distances = append(r.Distances, DistanceRow{hops, idle, idle + quantity.Time(hops)*m.packetTime()})
+		r.Distances = append(r.Distances, DistanceRow{Hops: hops, Wormhole: idle,
+			StoreAndForward: idle + quantity.Time(hops)*m.packetTime()})
 	}
 	if len(loads) == 0 {
 		loads = defaultLoads
@@ -53,11 +55,12 @@ func Predict(m Mesh, loads quantity.Loads) (Report, error) {
 	for _, load := range loads {
 		offered := load.Of(r.Saturation)
 		if offered > r.Saturation*(maxLoad+roundingError) {
-			return Report{}, fmt.Errorf("a load of %s is beyond the equations' range: the mesh saturates at %v a node, and they hold up to %s of that",
+			return Report{}, fmt.Errorf("a load of %s is beyond the equations' range: the mesh saturates at %v a node, and they "+
+				"hold up to %s of that",
 				quantity.Percent(float64(offered/r.Saturation)), r.Saturation, quantity.Percent(maxLoad))
 		}
 		wait := quantity.Time(c.meanWait(float64(offered/m.packetRate()))) * m.flitTime()
-		r.Loads = append(r.Loads, LoadRow{offered, r.IdleLatency + wait})
+		r.Loads = append(r.Loads, LoadRow{Offered: offered, Latency: r.IdleLatency + wait})
 	}
 	return r, nil
 }

@@ -80,7 +80,9 @@ func (s *simulator) generate(node int, gap float64) {
 }
 
 func (s *simulator) route(node, to int) int {
-	switch x, toX := node%s.width, to%s.width; {
+	x := node % s.width
+	toX := to % s.width
+	switch {
 	case x < toX:
 		return right
 	case x > toX:
@@ -118,7 +120,8 @@ func (s *simulator) arbitrate(node int) {
 		if w == 0 {
 			continue
 		}
-		if r.holder[output] = w; output == local || len(*s.beyond(node, output)) <= s.hopCycles {
+		r.holder[output] = w
+		if output == local || len(*s.beyond(node, output)) <= s.hopCycles {
 			s.moves = append(s.moves, move{node, w - 1, output})
 		}
 	}
@@ -135,14 +138,16 @@ func (s *simulator) apply(m move) {
 		*queue = append((*queue)[:0], (*queue)[1:]...)
 	}
 	if tail {
-		r.holder[m.output], r.asked[m.input] = 0, 0
+		r.holder[m.output] = 0
+		r.asked[m.input] = 0
 	}
 	f.ready = s.now + s.hopCycles
 	if m.output != local {
 		next := s.beyond(m.node, m.output)
 		*next = append(*next, f)
 	} else if tail {
-		dx, dy := f.from%s.width-f.to%s.width, f.from/s.width-f.to/s.width
+		dx := f.from%s.width - f.to%s.width
+		dy := f.from/s.width - f.to/s.width
 		byDistance := &s.latency[max(dx, -dx)+max(dy, -dy)]
 		byDistance.sum += float64(f.ready + 1 - f.born)
 		byDistance.count++

@@ -35,7 +35,8 @@ type Rate float64
 // Set reads a rate such as 10Gbit, 2.5 Gbit/s or 100Mbps.
 func (r *Rate) Set(text string) error {
 	if m := rateSyntax.FindStringSubmatch(text); m != nil {
-		if bits, _, err := humanize.ParseSI(m[1] + strings.ReplaceAll(strings.ToUpper(m[2]), "K", "k")); err == nil && bits >= 1 && bits <= maxRate {
+		if bits, _, err := humanize.ParseSI(m[1] + strings.ReplaceAll(strings.ToUpper(m[2]), "K", "k")); err == nil &&
+			bits >= 1 && bits <= maxRate {
 			*r = Rate(bits)
 			return nil
 		}
@@ -132,7 +133,8 @@ func (l *Loads) Set(text string) error {
 func (l Loads) String() string {
 	fields := make([]string, len(l))
 	for i, load := range l {
-		if fields[i] = load.Rate.String(); load.Rate == 0 {
+		fields[i] = load.Rate.String()
+		if load.Rate == 0 {
 			fields[i] = Percent(load.Share)
 		}
 	}

@@ -46,7 +46,8 @@ func TestLoads(t *testing.T) {
 func TestPrinting(t *testing.T) {
 	for want, got := range map[string]string{
 		"10 Gbit/s": Rate(1e10).String(), "1 ms": Time(999.999e-6).String(), "1.28 ns": Time(1.28e-9).String(),
-		"0 s": Time(0).String(), "1500 B": Size(1500).String(), "64.00 KiB": Size(65536).String(), "50%,2 Gbit/s": Loads{{Share: 0.5}, {Rate: 2e9}}.String(),
+		"0 s": Time(0).String(), "1500 B": Size(1500).String(), "64.00 KiB": Size(65536).String(),
+		"50%,2 Gbit/s": Loads{{Share: 0.5}, {Rate: 2e9}}.String(),
 	} {
 		if got != want {
 			t.Errorf("got %q, want %q", got, want)

@@ -14,31 +14,31 @@ import (
 )
 
 const (
-	keeperName  = "xnic-lab-keeper"
+	reaperName  = "xnic-lab-reaper"
 	firstHostFD = 3
 )
 
-// A keeper is a process that outlives the lab's owner just long enough to kill whatever
+// A reaper is a process that outlives the lab's owner just long enough to kill whatever
 // runs on the hosts: the parent-death signal does not reach grandchildren or daemons.
 // It holds the hosts' namespaces in order, which is also how Shell finds them.
-type keeper struct {
-	cmd      *exec.Cmd
-	lifeline io.Closer // the keeper acts when this closes
+type reaper struct {
+	cmd   *exec.Cmd
+	stdin io.Closer // the reaper acts when this closes
 }
 
-// The keeper is a copy of whichever program built the lab.
+// The reaper is a copy of whichever program built the lab.
 func init() {
-	if len(os.Args) == 3 && os.Args[0] == keeperName {
+	if len(os.Args) == 3 && os.Args[0] == reaperName {
 		hosts, _ := strconv.Atoi(os.Args[2])
-		keep(os.Args[1], hosts)
+		reap(os.Args[1], hosts)
 		unix.Exit(0) // os.Exit would linger for a second under the race detector.
 	}
 }
 
-func startKeeper(hosts []*Host) (*keeper, error) {
+func startReaper(hosts []*Host) (*reaper, error) {
 	cmd := &exec.Cmd{
 		Path: "/proc/self/exe",
-		Args: []string{keeperName, strconv.Itoa(os.Getpid()), strconv.Itoa(len(hosts))},
+		Args: []string{reaperName, strconv.Itoa(os.Getpid()), strconv.Itoa(len(hosts))},
 		Env:  []string{},
 		Dir:  "/",
 		// What is sent to the owner's process group must miss it.
@@ -52,23 +52,23 @@ func startKeeper(hosts []*Host) (*keeper, error) {
 		defer file.Close()
 		cmd.ExtraFiles = append(cmd.ExtraFiles, file)
 	}
-	lifeline, err := cmd.StdinPipe()
+	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
 	if err := cmd.Start(); err != nil {
-		return nil, fmt.Errorf("start the keeper: %w", err)
+		return nil, fmt.Errorf("start the reaper: %w", err)
 	}
-	return &keeper{cmd, lifeline}, nil
+	return &reaper{cmd: cmd, stdin: stdin}, nil
 }
 
 // close returns once the hosts are empty.
-func (k *keeper) close() error {
-	k.lifeline.Close()
+func (k *reaper) close() error {
+	k.stdin.Close()
 	return k.cmd.Wait()
 }
 
-func keep(owner string, hosts int) {
+func reap(owner string, hosts int) {
 	var namespaces []string
 	for i := range hosts {
 		if name, err := os.Readlink(descriptorPath(os.Getpid(), firstHostFD+i)); err == nil {
@@ -77,13 +77,13 @@ func keep(owner string, hosts int) {
 	}
 	_, _ = io.Copy(io.Discard, os.Stdin)
 	// A process may fork between being found and being killed.
-	for killResidents(namespaces, owner) {
+	for killMembers(namespaces, owner) {
 		time.Sleep(time.Millisecond)
 	}
 }
 
-// killResidents reports whether it found any. The owner may be visiting a host.
-func killResidents(namespaces []string, owner string) (found bool) {
+// killMembers reports whether it found any. It spares the owner, whose thread may be inside a host.
+func killMembers(namespaces []string, owner string) (found bool) {
 	processes, _ := filepath.Glob("/proc/[0-9]*")
 	for _, dir := range processes {
 		id := filepath.Base(dir)

@@ -24,32 +24,38 @@ type Host struct {
 	Findings []doctor.Finding `json:"findings"`
 }
 
-// A station holds a host's endpoints. Either may be nil.
-type station struct {
+// endpoints holds a host's two endpoints. Either may be nil.
+type endpoints struct {
 	endpoint, spare *xnic.Endpoint
 }
 
-// open turns trouble into findings, since the other hosts are still to be checked.
-func (s *station) open(config Config, addr netip.Addr, key []byte) Host {
+// open turns errors into findings, since the other hosts are still to be checked.
+func (e *endpoints) open(config Config, addr netip.Addr, key []byte) Host {
 	hostname, _ := os.Hostname() // a name is only a hint
 	h := Host{Name: cmp.Or(os.Getenv("XNIC_HOST"), os.Getenv("PMI_HOSTNAME"), hostname), Device: "none"}
 	h.examine(addr)
 
 	var err error
 	settings := xnic.Config{Addr: netip.AddrPortFrom(addr, config.Port).String(), Key: key, PeerTimeout: config.Timeout}
-	if s.endpoint, err = xnic.Open(settings); err != nil {
+	e.endpoint, err = xnic.Open(settings)
+	if err != nil {
 		h.Findings = append(h.Findings, doctor.Findingf(doctor.Broken, "%v", err))
 		return h
 	}
-	info := s.endpoint.Info()
-	h.Addr, h.Device, h.Attach, h.ZeroCopy = netip.MustParseAddrPort(info.Addr), info.Device, info.Attach, info.ZeroCopy
+	info := e.endpoint.Info()
+	h.Addr = netip.MustParseAddrPort(info.Addr)
+	h.Device = info.Device
+	h.Attach = info.Attach
+	h.ZeroCopy = info.ZeroCopy
 	if info.Device == xnic.DeviceUDP && doctor.Worst(h.Findings).Compare(doctor.Degraded) < 0 {
 		h.Findings = append(h.Findings, doctor.Findingf(doctor.Degraded, "the endpoint uses kernel UDP: %s", info.Reason))
 	}
 	if config.Port != 0 {
-		settings.Addr, settings.Device = netip.AddrPortFrom(addr, 0).String(), xnic.DeviceUDP
-		if s.spare, err = xnic.Open(settings); err == nil { // without it a diagnosis is only less exact
-			h.Spare = netip.MustParseAddrPort(s.spare.Addr())
+		settings.Addr = netip.AddrPortFrom(addr, 0).String()
+		settings.Device = xnic.DeviceUDP
+		e.spare, err = xnic.Open(settings)
+		if err == nil { // without it a diagnosis is only less exact
+			h.Spare = netip.MustParseAddrPort(e.spare.Addr())
 		}
 	}
 	return h
@@ -64,12 +70,14 @@ func (h *Host) examine(addr netip.Addr) {
 	report := doctor.Judge(facts)
 	h.Findings = report.Findings
 	for _, v := range report.Interfaces {
-		h.Interface, h.MTU, h.Findings = v.Name, v.MTU, append(h.Findings, v.Findings...)
+		h.Interface = v.Name
+		h.MTU = v.MTU
+		h.Findings = append(h.Findings, v.Findings...)
 	}
 }
 
-func (s *station) close() {
-	for _, endpoint := range []*xnic.Endpoint{s.endpoint, s.spare} {
+func (e *endpoints) close() {
+	for _, endpoint := range []*xnic.Endpoint{e.endpoint, e.spare} {
 		if endpoint != nil {
 			_ = endpoint.Close() // what was not delivered is in the report
 		}
