@@ -36,7 +36,12 @@ func TestBenchCap(t *testing.T) {
 	}
 	for _, row := range r.Rows {
 		for _, rate := range []bench.SendRate{row.Blocking, row.Windowed} {
-			if rate.MessageRate <= 0 || rate.Demoted > 1 || (rate.Demoted == 1) != (row.Cap == 1) {
+			// Even with no room, a message is not demoted if it finds the receiver waiting in Recv.
+			plausible := rate.Demoted < 1
+			if row.Cap == 1 {
+				plausible = rate.Demoted > 0 && rate.Demoted <= 1
+			}
+			if rate.MessageRate <= 0 || !plausible {
 				t.Errorf("a row is %+v", row)
 			}
 		}
