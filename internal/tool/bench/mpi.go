@@ -236,7 +236,7 @@ func (s *mpiStudy) runHPCC(transport, hpcc string) (hpccFigures, error) {
 	settings = append(settings, "btl=self", "mpi_yield_when_idle=0", "plm_rsh_agent="+s.shell, "orte_tmpdir_base="+s.tempDir.alias())
 	env := collect(settings, func(setting string) string { return "OMPI_MCA_" + setting })
 	// mpirun listens on every address, so it too runs on a lab host.
-	mpirun := []string{openMPILauncher, "--setTimeout-run-as-root", "--host", hostList(s.lab.Hosts), "--wdir", dir, "--bind-to", "none"}
+	mpirun := []string{openMPILauncher, "--allow-run-as-root", "--host", hostList(s.lab.Hosts), "--wdir", dir, "--bind-to", "none"}
 	argv := []string{s.shell, s.client.host.Addr.String(), lab.ExecLine(append(mpirun, s.pinned(hpcc)...))}
 	if _, err := s.runOver(transport, env, argv); err != nil {
 		return hpccFigures{}, err
