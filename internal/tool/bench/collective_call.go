@@ -54,7 +54,8 @@ func timeCollective(h *Harness, all *xnic.Group, row CollectiveRow) (float64, er
 		c.in[i] = inputWord(g.Rank(), i)
 	}
 	t := timing{Count: 1}
-	took, err := c.batch(h.ctx, all, t.Count) // The first call makes the connections.
+	var took time.Duration
+	_, err = c.batch(h.ctx, all, t.Count) // The first call makes the connections.
 	// The count doubles until two batches in a row are long enough, since one may be so by chance.
 	for long := 0; long < 2 && err == nil; {
 		took, err = c.batch(h.ctx, all, t.Count)
