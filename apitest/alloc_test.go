@@ -15,8 +15,9 @@ import (
 // wantNoAllocation looks for a run of rounds in which the whole process, both ends
 // and their background goroutines included, allocates nothing at all. Earlier runs
 // may grow pools. AllocsPerRun would round an allocation in most rounds down to none.
-func wantNoAllocation(t testing.TB, round func() error) {
+func wantNoAllocation(t *T, round func() error) {
 	t.Helper()
+	t.skipOn("package net allocates an error for each write that passes its deadline", portable)
 	const runs, rounds = 20, 50
 	var before, now runtime.MemStats
 	for range runs {

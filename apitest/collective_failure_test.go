@@ -57,6 +57,9 @@ func TestCheckingFindsTwoRoots(t *testing.T) {
 
 // eachAllToAll runs test for the algorithms in which every rank needs every other.
 func eachAllToAll(t *T, test func(t *T, jobs []*xnic.Job, start func(*xnic.Job) xnic.Request)) {
+	if underRaceDetector() {
+		t.skipUnless("under the race detector it is too long to repeat", sharedMemory, portable)
+	}
 	for _, o := range []plan.Operation{plan.Barrier, plan.Allgather, plan.Alltoall, plan.Allreduce, plan.ReduceScatter} {
 		for _, a := range o.Algorithms() {
 			for _, count := range []int{1, 30_000} {
@@ -74,6 +77,7 @@ func eachAllToAll(t *T, test func(t *T, jobs []*xnic.Job, start func(*xnic.Job) 
 
 func TestALostRankFailsAllThatNeedIt(t *testing.T) {
 	eachTransport(t, func(t *T) {
+		t.skipOn(needsICMP, portable)
 		eachAllToAll(t, func(t *T, jobs []*xnic.Job, start func(*xnic.Job) xnic.Request) {
 			ctx := after(t, waitLimit)
 			check(t, jobs[5].Endpoint.Close())

@@ -75,6 +75,7 @@ func TestAddPeerConnectsOnFirstUse(t *testing.T) {
 
 func TestAddPeerLeavesFailureToTheFirstUse(t *testing.T) {
 	eachTransport(t, func(t *T) {
+		t.skipOn(needsICMP, portable)
 		a := open(t, xnic.Config{})
 		peer, err := a.AddPeer(a.ctx, closedPort(t))
 		check(t, err)

@@ -144,7 +144,11 @@ func liveHeap() int {
 
 func TestUnknownSendersCostNoLastingMemory(t *testing.T) {
 	eachTransport(t, func(t *T) {
-		const senders, each, allowance = 500, 40, 128 << 10
+		const senders, each = 500, 40
+		allowance := 128 << 10
+		if t.on(portable) { // the device keeps a buffer for each datagram of the longest burst
+			allowance += (each + 1) * (10 << 10)
+		}
 		a, b, _, session := record(t, xnic.Config{}, "")
 		random := rand.NewChaCha8([32]byte{})
 		heap := liveHeap()

@@ -41,6 +41,7 @@ func TestMismatchedProtection(t *testing.T) {
 
 func TestNobodyListens(t *testing.T) {
 	eachTransport(t, func(t *T) {
+		t.skipOn(needsICMP, portable)
 		a := open(t, xnic.Config{})
 		addr := closedPort(t)
 		for range 2 {

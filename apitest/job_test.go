@@ -313,6 +313,7 @@ func TestARankServesWhileItWaitsInClose(t *testing.T) {
 
 func TestALostRankFailsReceivesFromAnyPeer(t *testing.T) {
 	eachTransport(t, func(t *T) {
+		t.skipOn(needsICMP, portable)
 		jobs := newJob(t, 3, xnic.Config{})
 		ctx := after(t, waitLimit)
 		check(t, jobs[1].Send(ctx, 0, 2, nil))

@@ -40,6 +40,12 @@ func newRelay(t *T, a, b *end) *relay {
 	needRelay(t)
 	r := &relay{socket: listenUDP(t), toB: passAll, toA: passAll}
 	check(t, r.socket.SetReadBuffer(4<<20))
+	// The ends close while the relay still works, or each would wait for the other until PeerTimeout.
+	t.Cleanup(func() {
+		r.restore()
+		a.Close()
+		b.Close()
+	})
 	go r.run(netip.MustParseAddrPort(a.Addr()), netip.MustParseAddrPort(b.Addr()))
 	return r
 }
@@ -92,6 +98,8 @@ func listenUDP(t *T) *net.UDPConn {
 	t.Helper()
 	return udpSocket(t, func(own *net.UDPAddr) (*net.UDPConn, error) { return net.ListenUDP("udp4", own) })
 }
+
+const needsICMP = "it needs ICMP errors, which package net does not report"
 
 // closedPort returns an address whose host answers datagrams with an ICMP error. A socket that
 // is connected to another keeps the port from being given to anyone else.

@@ -188,6 +188,7 @@ func TestAbandonedReceivesHoldBoundedMemory(t *testing.T) {
 
 func TestAnOutsiderFailsNoReceiveOfAJob(t *testing.T) {
 	eachTransport(t, func(t *T) {
+		t.skipOn(needsICMP, portable)
 		l := newLauncher(t, 2)
 		ctx := after(t, waitLimit)
 		jobs, errs := l.join(same(xnic.Config{}))

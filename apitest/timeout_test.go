@@ -113,6 +113,7 @@ func answerWindows(e *end, content replies, window int) error {
 // The two ways of giving up make a million calls between them on UDP.
 func TestCallsThatTimeOutLeakNothing(t *testing.T) {
 	eachTransport(t, func(t *T) {
+		t.skipOn("a window of replies arrives all at once, so too few calls miss the deadline", sharedMemory)
 		for call, giveUp := range map[string]func(*caller, xnic.Request, uint64) bool{"Abandon": abandonCall, "Cancel": cancelCall} {
 			for class, load := range callLoads {
 				t.Run(fmt.Sprint(call, "/", class), func(t *T) {
