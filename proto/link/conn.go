@@ -4,7 +4,6 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/wire"
@@ -24,88 +23,45 @@ const (
 const linger = 250 * time.Millisecond
 
 // A Conn is a connection to one station, and the channel.Channel that it carries.
+// Each of its mechanisms is a type that owns its state, and the Conn passes events between them.
 type Conn struct {
-	// Trunk says that it carries the channels of many endpoints. The side that dials
-	// sets it before Open.
+	// Trunk says that it carries the channels of many endpoints. The side that dials sets it before Open.
 	Trunk bool
 
-	station *Station
-	handler channel.Handler
-	state   state
-	id      wire.ConnID
-	addr    netip.AddrPort
-	path    device.Path
-	session *session
+	state    state
+	lastLane wire.Lane // of the last packet in flight
+	id       wire.ConnID
+	station  *Station
+	handler  channel.Handler
+	session  *session
+	links    connLinks
 
-	dial     *dial     // while dialing
-	answered *greeting // if the peer dialed
-
-	maxPayload int // as the ends have agreed
-	mtu        pathMTU
-	out        outStream
-	in         inStream
-	bulk       transfers
-
-	flights    [wire.Lanes]flight
-	histories  [wire.Lanes]history
-	rtt        rtt
-	congestion congestion
-	railway    railway
-	lastLane   wire.Lane
-	ackDue     bool
-	ackAt      time.Duration
-	giveUpAt   time.Duration // while closing, from the first transmission on
-	liveness   liveness
-	rest       rest
-
-	steering  steering
-	detour    detour
-	survey    *survey
-	round     uint16      // the last of our surveys' rounds
-	report    wire.Report // on the last of the peer's
-	reportDue bool
-	errand    bool // a report or a scout may be due
-
-	node, readyNode, heldNode list.Node[Conn]
-	wakeAt                    time.Duration // its place in the station's timers
-	heapIndex                 int
+	out      sendStream
+	in       recvStream
+	bulk     transfers
+	recovery recovery
+	acks     ackState
+	liveness liveness
+	paths    pathManager
 
 	// No ordinary packet touches the rest, which is last so that it takes no room in the cache.
-	local     netip.Addr // the address that the peer sends to, where a wildcard device has told it
-	icmp      icmpCheck
-	validator *pathValidator // nil unless the peer has been heard from another address
+	dial     *dial   // while dialing
+	answered *answer // if the peer dialed
+	icmp     icmpCheck
+	idle     idleTimer
+	sweptAt  time.Duration // by the sweeper's clock
+	giveUpAt time.Duration // while closing, from the first transmission on
 }
 
-func (c *Conn) init() {
-	c.out.end, c.in.next = firstOffset, firstOffset
-	for lane := range c.flights {
-		c.flights[lane] = flight{base: firstNumber, lossAt: Never}
-		c.histories[lane].floor = firstNumber
-	}
+// connLinks are a connection's places in the station's connTable, sendQueue and timerQueue.
+type connLinks struct {
+	all, ready, held list.Node[Conn]
+	wakeAt           time.Duration
+	heapIndex        int
 }
 
 // Addr returns the peer's address.
-func (c *Conn) Addr() netip.AddrPort { return c.addr }
-
-// adopt takes the outcome of a handshake into use.
-func (c *Conn) adopt(session *session) {
-	c.session = session
-	c.maxPayload = min(c.station.config.MaxPayload, int(session.peer.MaxPayload))
-	c.mtu.set(c.maxPayload)
-	c.congestion = newCongestion(int(session.peer.Backlog))
-}
-
-// establish is called for the first sealed packet, which proves that the peer is live.
-func (c *Conn) establish() {
-	c.state = open
-	c.dial = nil
-	c.liveness = liveness{checkedAt: c.liveness.checkedAt}
-	c.icmp = icmpCheck{}
-	// An offer left from dialing at once could be confirmed late, and make a second connection.
-	offers := c.station.offers
-	offers.remove(offers.on(addrPair{remote: c.addr, local: c.local}))
-	c.handler.Opened()
-}
+func (c *Conn) Addr() netip.AddrPort { return c.paths.options.To }
 
 // Open implements channel.Channel.
 func (c *Conn) Open() {
@@ -115,15 +71,97 @@ func (c *Conn) Open() {
 	}
 }
 
-// MaxRecord implements channel.Channel. A record fits in a packet with one short acknowledgement.
-func (c *Conn) MaxRecord() int {
-	return MaxRecord(c.maxPayload)
+// useSession takes the outcome of a handshake into use. answered is nil if we dialed.
+func (c *Conn) useSession(session *session, path addrPair, answered *answer) {
+	c.answered = answered
+	c.session = session
+	c.recovery.restartCongestion(&session.peer)
+	c.paths.onHandshake(path, answered != nil, min(c.station.config.MaxPayload, int(session.peer.MaxPayload)))
 }
 
-// MaxRecord returns the size of the largest record in datagrams of maxPayload bytes.
-func MaxRecord(maxPayload int) int {
-	return maxPayload - wire.OrderedHeaderLen - wire.MinAckLen - wire.StreamHeaderLen - sealLen
+// establish is called for the first sealed packet, which proves that the peer is live.
+func (c *Conn) establish() {
+	c.state = open
+	c.dial = nil
+	c.liveness = liveness{}
+	c.icmp = icmpCheck{}
+	c.paths.setActive(true)
+	// If both ends dialed, a half-open connection is left. A late packet must not confirm it.
+	table := &c.station.listener.halfOpen
+	table.remove(table.on(addrPair{remote: c.Addr(), local: c.paths.local}))
+	c.handler.Opened()
 }
+
+// MaxRecord implements channel.Channel. A record fits in a packet with one short ACK frame.
+func (c *Conn) MaxRecord() int { return MaxRecord(c.paths.mtu.agreed) }
+
+// Full implements channel.Channel.
+func (c *Conn) Full() bool { return c.out.full(&c.station.segments) }
+
+// Reserve implements channel.Channel.
+func (c *Conn) Reserve(size int) []byte {
+	limit := c.paths.mtu.maxSegment
+	if c.out.tail == nil || len(c.out.tail.data)+size > limit {
+		c.startSegment()
+	}
+	data := c.out.tail.data
+	return data[len(data):max(limit, size)]
+}
+
+// startSegment ends the stream's last segment, which may then be sent unless it waits for a batch.
+func (c *Conn) startSegment() {
+	switch {
+	case c.out.tail == nil:
+	case c.links.held.Linked() && c.out.unsentLen() < holdPackets*c.paths.mtu.maxSegment:
+		c.station.queue.askForTime()
+	default:
+		c.makeReady()
+	}
+	c.out.startSegment(&c.station.segments)
+}
+
+// Commit implements channel.Channel.
+func (c *Conn) Commit(n int, when channel.Urgency) channel.Position {
+	c.out.commit(n, c.paths.mtu.maxSegment)
+	if when == channel.Now {
+		c.out.push()
+		c.makeReady()
+	} else if !c.links.held.Linked() {
+		s := c.station
+		s.timers.wakeStationBy(s.queue.hold(c, s.now))
+	}
+	return channel.Position(c.out.end)
+}
+
+// Adopt implements channel.Channel.
+func (c *Conn) Adopt(buffer []byte, start, end int, when channel.Urgency) ([]byte, channel.Position) {
+	c.startSegment()
+	spare := c.out.tail.swapBuffer(buffer, start)
+	return spare, c.Commit(end-start, when)
+}
+
+// Confirmed implements channel.Channel.
+func (c *Conn) Confirmed() channel.Position {
+	if c.station.deferred.conn == c {
+		c.station.deferred.apply()
+	}
+	return channel.Position(c.out.arrived())
+}
+
+// Unsent returns how many bytes of the stream have yet to be sent for the first time.
+func (c *Conn) Unsent() int { return c.out.unsentLen() }
+
+// Settled reports whether the peer has acknowledged the whole stream.
+func (c *Conn) Settled() bool { return c.out.segments.Len() == 0 }
+
+// StartTransfer implements channel.Channel.
+func (c *Conn) StartTransfer(id uint64, data []byte) channel.Transfer {
+	c.makeReady()
+	return c.bulk.start(&c.station.transfers, id, data)
+}
+
+// StopTransfer implements channel.Channel.
+func (c *Conn) StopTransfer(name channel.Transfer) { c.bulk.stop(&c.station.transfers, name) }
 
 // Close implements channel.Channel.
 func (c *Conn) Close(linger bool) {
@@ -131,25 +169,32 @@ func (c *Conn) Close(linger bool) {
 		c.remove()
 		return
 	}
-	c.state, c.handler = closing, nil
-	c.endSurvey()
-	c.bulk.clear(c.station)
-	if !linger {
-		c.dropOutput()
-	}
-	c.ackDue = c.ackDue || c.owesAck()
-	c.out.push = true
+	c.shutDown(closing, linger)
+	c.acks.stopDelaying()
+	c.out.push()
 	c.makeReady()
 }
 
-// finishClosing removes a closing connection that has nothing left to say, or no time.
-func (c *Conn) finishClosing() {
-	now := c.station.now
+// shutDown ends the calls to the handler, and drops all that is to be sent, or all but the stream.
+func (c *Conn) shutDown(next state, keepStream bool) {
+	c.state = next
+	c.handler = nil
+	c.in.detach()
+	c.paths.setActive(false)
+	c.bulk.clear(&c.station.transfers)
+	if !keepStream {
+		c.out.clear(&c.station.segments)
+		c.recovery.discard()
+	}
+}
+
+// finishClosing removes a closing connection that has nothing left to send, or no time.
+func (c *Conn) finishClosing(now time.Duration) {
 	if c.giveUpAt == 0 {
 		c.giveUpAt = now + linger
-		c.wakeBy(c.giveUpAt)
 	}
-	if c.out.segments.Len() == 0 && !c.ackDue || now >= c.giveUpAt {
+	c.wakeBy(c.giveUpAt)
+	if c.Settled() && !c.acks.due || now >= c.giveUpAt {
 		c.remove()
 	}
 }
@@ -164,35 +209,55 @@ func (c *Conn) fail(cause error) {
 }
 
 func (c *Conn) remove() {
-	if c.state == gone {
-		return
-	}
-	s := c.station
-	c.state, c.handler = gone, nil
-	if s.recent == c {
-		s.recent = nil
-	}
-	if s.late.conn == c {
-		s.late.conn = nil
-	}
-	c.endSurvey()
-	c.goHome()
-	c.dropOutput()
-	c.in.clear(s)
-	c.bulk.clear(s)
-	c.node.Unlink()
-	c.readyNode.Unlink()
-	c.heldNode.Unlink()
-	s.timers.cancel(c)
-	delete(s.byID, c.id)
-	s.byAddr.Remove(c.addr, c)
-	if c.answered != nil {
-		delete(s.welcomes, c.answered.echo)
+	if c.state != gone {
+		c.shutDown(gone, false)
+		c.paths.useOwnPort()
+		c.in.clear(&c.station.segments)
+		c.station.forget(c)
 	}
 }
 
-func (c *Conn) makeReady() {
-	if !c.readyNode.Linked() {
-		c.station.ready.PushBack(&c.readyNode, c)
+// makeReady gives the connection a turn in Transmit.
+func (c *Conn) makeReady() { c.station.queue.add(c) }
+
+// ping has the peer acknowledge a packet at once.
+func (c *Conn) ping() {
+	c.recovery.ping()
+	c.makeReady()
+}
+
+// wakeBy makes onTimeout run no later than at.
+func (c *Conn) wakeBy(at time.Duration) {
+	if at < c.links.wakeAt {
+		c.station.timers.advance(c, at)
+	}
+}
+
+// onTimeout acts on the deadlines that have passed, and sets the timer for the others.
+func (c *Conn) onTimeout(now time.Duration) {
+	ackDue := c.acks.onTimeout(now)
+	if ackDue {
+		c.makeReady()
+	}
+	c.wakeBy(c.acks.deadline)
+	for lane := range wire.Lane(wire.Lanes) {
+		if now >= c.recovery.deadline(lane) {
+			c.onLossTimeout(lane, now)
+		}
+		c.wakeBy(c.recovery.deadline(lane))
+	}
+	c.paths.onTimeout(now)
+	if c.dial != nil {
+		c.continueDial(now)
+	}
+	if c.giveUpAt != 0 {
+		c.finishClosing(now)
+	}
+	switch {
+	case c.state == gone || !c.icmp.running():
+	case now >= c.icmp.nextAt:
+		c.continueICMPCheck(now)
+	default:
+		c.wakeBy(c.icmp.nextAt)
 	}
 }

@@ -11,16 +11,17 @@ import (
 func wantEmpty(t testing.TB, n *node) {
 	t.Helper()
 	want(t, "connections, ids, addresses, timers, ready, held, stashed and buffers",
-		[8]int{n.Len(), len(n.byID), len(n.byAddr), len(n.timers), n.ready.Len(), n.held.Len(), n.stashed, n.Buffers()}, [8]int{})
+		[8]int{n.Len(), len(n.conns.byID), len(n.conns.byAddr), n.timers.Len(),
+			n.queue.ready.Len(), n.queue.held.Len(), n.segments.stashed, n.Buffers()}, [8]int{})
 }
 
 func TestClosingDeliversTheLastRecordsThroughLoss(t *testing.T) {
 	w, a, b := connected(t)
 	a.peer().write("goodbye")
 	a.peer().Close(true)
-	want(t, "found while it lingers", a.openTo(b.addr), nil)
+	want(t, "found while it lingers", a.conns.openTo(b.addr), nil)
 	a.sendsOne("it lingers, and this is lost", "stream")
-	w.run(initialProbeTimeout)
+	w.run(initialPTO)
 	b.peer().wantStream("goodbye")
 	wantEmpty(t, a)
 }
@@ -68,20 +69,20 @@ func occupy(a, b *node) (sent packet) {
 	p := a.peer()
 	a.receive(b.peer().craftStream(p.in.next+1, []byte("stashed")))
 	p.transfer(b.peer(), 1, 1)
-	p.transfer(b.peer(), 2, 2*p.congestion.packets())
-	p.writePackets(2 * p.congestion.packets())
+	p.transfer(b.peer(), 2, 2*p.recovery.window)
+	p.writePackets(2 * p.recovery.window)
 	sent = a.output()[0]
-	a.net.advance(initialProbeTimeout) // moves cargo to the queues of what is lost
+	a.net.advance(initialPTO) // moves content to the queues of what is lost
 	p.commit("held", channel.Soon)
 	return sent
 }
 
 func TestEveryEndReturnsAllBuffers(t *testing.T) {
 	for name, end := range map[string]func(a *node, sent packet){
-		"close":   func(a *node, _ packet) { a.peer().Close(false) },
-		"linger":  func(a *node, _ packet) { a.peer().Close(true) },
-		"bounce":  func(a *node, sent packet) { a.bounce(sent, device.PortClosed) },
-		"timeout": func(*node, packet) {},
+		"close":      func(a *node, _ packet) { a.peer().Close(false) },
+		"linger":     func(a *node, _ packet) { a.peer().Close(true) },
+		"ICMP error": func(a *node, sent packet) { a.icmpError(sent, device.PortClosed) },
+		"timeout":    func(*node, packet) {},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, a, b := connected(t)
@@ -95,11 +96,11 @@ func TestEveryEndReturnsAllBuffers(t *testing.T) {
 	}
 }
 
-func TestAPeerThatHoardsAnswersIsDropped(t *testing.T) {
+func TestAPeerThatAcknowledgesNoAnswersIsDropped(t *testing.T) {
 	_, a, b := connected(t)
 	a.peer().write("unacknowledged")
 	a.peer().out.end += maxBacklog // as if that much had been written
 	a.receive(b.peer().craft(wire.Header{}, pingFrame))
-	a.peer().wantDown(errHoarding)
+	a.peer().wantDown(errBacklog)
 	wantEmpty(t, a)
 }

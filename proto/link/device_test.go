@@ -10,78 +10,81 @@ import (
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
-func (n *node) SendTo(to netip.AddrPort, payload []byte) { n.SendVia(n.addr.Addr(), to, payload) }
+func (n *node) source(local netip.Addr) netip.AddrPort {
+	return netip.AddrPortFrom(cmp.Or(local, n.addr.Addr()), n.addr.Port())
+}
 
-func (n *node) SendVia(local netip.Addr, to netip.AddrPort, payload []byte) {
-	if kind := wire.KindOf(payload); kind == wire.KindOrdered {
-		n.emit(netip.AddrPortFrom(local, n.addr.Port()), to, payload)
+func (n *node) SendTo(to netip.AddrPort, local netip.Addr, payload []byte) {
+	if wire.KindOf(payload) == wire.KindOrdered {
+		n.emit(n.source(local), to, payload)
 		return
 	}
 	kinds := map[wire.Kind]string{
 		wire.KindHello: "hello", wire.KindWelcome: "welcome", wire.KindRefusal: "refusal", wire.KindReset: "reset",
 	}
-	n.outbox = append(n.outbox, packet{from: netip.AddrPortFrom(local, n.addr.Port()), to: to, data: slices.Clone(payload), kind: kinds[wire.KindOf(payload)]})
+	n.outbox = append(n.outbox, packet{from: n.source(local), to: to, data: slices.Clone(payload), kind: kinds[wire.KindOf(payload)]})
 }
 
-func (n *node) Path(to netip.AddrPort) device.Path { return n.PathVia(netip.Addr{}, to) }
+func (n *node) OffersGSO() bool { return n.gso }
 
-func (n *node) PathVia(local netip.Addr, to netip.AddrPort) device.Path {
-	return &path{n, local, to, make([]byte, n.config.MaxPayload)}
+func (n *node) OpenPath(options device.PathOptions) device.BatchPath {
+	if options.ViaKernel || options.SourcePort != 0 {
+		return nil
+	}
+	return &path{node: n, options: options}
 }
 
 type path struct {
-	node  *node
-	local netip.Addr // not valid for the node's present address
-	to    netip.AddrPort
-	frame []byte
+	node    *node
+	options device.PathOptions
 }
 
-func (p *path) Frame() []byte {
-	if p.node.jammed {
-		return nil
+func (p *path) Reserve(frames [][]byte, size int) int {
+	if p.node.blocked {
+		return 0
 	}
-	return p.frame
-}
-
-func (p *path) Suspect()                { p.node.suspects++ }
-func (p *path) Variant(int) device.Path { return nil }
-func (p *path) Detour() device.Path     { return nil }
-func (p *path) Release()                {}
-
-func (p *path) Train() device.Path {
-	if !p.node.trains {
-		return nil
+	for i := range frames {
+		frames[i] = make([]byte, size)
 	}
-	return p
+	return len(frames)
 }
 
-func (p *path) Send(n int) {
-	own := p.node.addr
-	p.node.emit(netip.AddrPortFrom(cmp.Or(p.local, own.Addr()), own.Port()), p.to, p.frame[:n])
+func (p *path) Commit(frames [][]byte) {
+	p.node.commits++
+	for _, frame := range frames {
+		p.node.emit(p.node.source(p.options.Local), p.options.To, frame)
+	}
 }
+
+func (p *path) Suspect() { p.node.suspects++ }
+func (p *path) Release() {}
 
 // emit reads a packet with the sender's own keys, for the test to look at.
 func (n *node) emit(from, to netip.AddrPort, data []byte) {
 	sent := packet{from: from, to: to, data: slices.Clone(data)}
 	sent.Parse(sent.data)
-	conn := n.conns.Front()
+	conn := n.conns.all.Front()
 	for conn.session == nil || conn.session.peer.Conn != sent.Conn {
-		conn = conn.node.Next()
+		conn = conn.links.all.Next()
 	}
-	sent.number = wire.Expand(sent.Number, conn.flights[sent.Lane].next())
+	sent.number = wire.Expand(sent.Number, conn.recovery.lanes[sent.Lane].next())
 	keys := &conn.session.sealer
 	payload := make([]byte, len(data)-sent.Len()-keys.trailerLen())
-	if !keys.open(payload, sent.data, sent.Len(), sent.Lane, sent.number) {
+	opened := keys.open(sent.Lane, []cipherJob{{packet: sent.data, plain: payload, number: sent.number}})
+	if opened == 0 {
 		n.net.t.Fatalf("packet %x fails its sender's check", sent.data)
 	}
-	if sent.kind, sent.payload = "bulk", payload; sent.Lane == wire.Ordered {
+	sent.kind = "bulk"
+	sent.payload = payload
+	if sent.Lane == wire.Ordered {
 		if !sent.frames.Parse(payload) {
 			n.net.t.Fatalf("frames %x are malformed", payload)
 		}
-		if sent.frames.Survey != nil {
-			return // these dialogues lose all scouts; the simulator's tests follow them
+		if sent.frames.Probing != nil {
+			return // these dialogues lose all path probes; the simulator's tests follow them
 		}
-		sent.kind, sent.payload = describe(&sent.frames), sent.frames.Data
+		sent.kind = describe(&sent.frames)
+		sent.payload = sent.frames.Data
 	}
 	n.outbox = append(n.outbox, sent)
 }

@@ -24,7 +24,7 @@ func TestHandshake(t *testing.T) {
 		want(t, "the responder's openings", b.peer().opened, 1)
 		a.receive(b.sendsOne("the ping asks for it", "ack"))
 		wantConnected(t, a, b)
-		if a.openTo(b.addr) != a.peer().Conn || b.peer().Addr() != a.addr {
+		if a.conns.openTo(b.addr) != a.peer().Conn || b.peer().Addr() != a.addr {
 			t.Error("the connection is not filed under the peer's address")
 		}
 	})
@@ -58,7 +58,7 @@ func TestHandshakeSurvivesEachPacketsFate(t *testing.T) {
 				for range copies.now {
 					w.deliver(p)
 				}
-				w.run(firstHelloRetry + initialProbeTimeout)
+				w.run(firstHelloRetry + initialPTO)
 				for range copies.late {
 					w.deliver(p)
 				}
@@ -111,7 +111,7 @@ func TestDamagedHandshakePacketsAreIgnored(t *testing.T) {
 	}
 	a.receive(b.output()...)
 	a.peer().wantDown(nil)
-	want(t, "offers for damaged hellos", b.offers.byAge.Len(), 0)
+	want(t, "half-open connections for damaged hellos", b.listener.halfOpen.byAge.Len(), 0)
 	b.receive(hello)
 	welcome := b.sendsOne("the hello is intact", "welcome")
 	for bit := 8; bit < 8*len(welcome.data); bit += 3 {
@@ -143,17 +143,17 @@ func TestSwitchingWelcomesNeverRepeatsANonce(t *testing.T) {
 	wantConnected(t, a, b)
 }
 
-func TestABouncedHelloEndsTheDial(t *testing.T) {
-	for bounce, cause := range map[device.ICMPError]error{
+func TestAnICMPErrorForTheHelloEndsTheDial(t *testing.T) {
+	for why, cause := range map[device.ICMPError]error{
 		device.PortClosed: ErrRefused, device.Unreachable: errUnreachable, device.NoRoute: errNoRoute, device.NoSource: errNoSource,
 	} {
 		_, a, b := twoNodes(t)
 		p := a.dial(b.addr)
 		hello := a.sendsOne("dialing", "hello")
 		hello.data = hello.data[:30] // the least that a quotation must hold
-		a.bounce(hello.damaged(), bounce)
+		a.icmpError(hello.damaged(), why)
 		p.wantDown(nil)
-		a.bounce(hello, bounce)
+		a.icmpError(hello, why)
 		p.wantDown(cause)
 		want(t, "connections", a.Len(), 0)
 	}
@@ -211,7 +211,7 @@ func TestDialingAtOnceMakesOneConnection(t *testing.T) {
 
 func TestTheGreaterIncarnationStaysTheInitiator(t *testing.T) {
 	_, greater, lesser := twoNodes(t)
-	if greater.incarnation < lesser.incarnation {
+	if greater.handshaker.incarnation < lesser.handshaker.incarnation {
 		greater, lesser = lesser, greater
 	}
 	greater.dial(lesser.addr)
@@ -227,7 +227,7 @@ func TestTheGreaterIncarnationStaysTheInitiator(t *testing.T) {
 
 func TestAnAbandonedDialDoesNotReplaceTheConnection(t *testing.T) {
 	w, greater, lesser := twoNodes(t)
-	if greater.incarnation < lesser.incarnation {
+	if greater.handshaker.incarnation < lesser.handshaker.incarnation {
 		greater, lesser = lesser, greater
 	}
 	abandoned := greater.dial(lesser.addr)

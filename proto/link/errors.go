@@ -24,11 +24,19 @@ var (
 	errFiltered    = errors.New("this host's own firewall stops what we send to it: allow outgoing UDP from the endpoint's port")
 	errReset       = errors.New("it no longer knows this connection: it has restarted, or given up on us; connect again")
 	errReplaced    = errors.New("a new connection has come from its address: it has restarted")
-	errHoarding    = errors.New("it keeps asking for answers without acknowledging them")
+	errBacklog     = errors.New("it keeps asking for answers without acknowledging them")
 )
 
-// bounceError returns the cause for a datagram that could not be delivered.
-func bounceError(why device.ICMPError) error {
+// A Referral is the cause with which a dial fails whose address is that of an endpoint
+// behind a node manager. A trunk to Port, on the same host, reaches the endpoint.
+type Referral struct{ Port uint16 }
+
+func (r Referral) Error() string {
+	return fmt.Sprintf("it is behind the node manager on port %d", r.Port)
+}
+
+// icmpCause returns the cause for a datagram that could not be delivered.
+func icmpCause(why device.ICMPError) error {
 	switch why {
 	case device.PortClosed:
 		return errNoListener
@@ -56,7 +64,8 @@ func refusalError(reason wire.Refusal) error {
 	case wire.RefusedClosing:
 		return fmt.Errorf("%w: the peer is closing", ErrRefused)
 	case wire.RefusedStranger:
-		return fmt.Errorf("%w: the peer is a rank of a job, and has given up on us or knows us by another address; set XNIC_IFACE to a network without NAT", ErrRefused)
+		return fmt.Errorf("%w: the peer is a rank of a job, and has given up on us or knows us by another address; "+
+			"set XNIC_IFACE to a network without NAT", ErrRefused)
 	case wire.RefusedManager:
 		return fmt.Errorf("%w: that port is a node manager's own; connect to the address of an endpoint", ErrRefused)
 	case wire.RefusedSelf:

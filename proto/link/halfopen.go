@@ -9,77 +9,73 @@ import (
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
-// maxOffers and offerLife bound what replayed hellos can cost. An offer takes a key exchange,
-// so one core needs seconds to make maxOffers: none is evicted while its confirmation is on the way.
+// maxHalfOpen and halfOpenLife bound what replayed hellos can cost. Each entry takes a key exchange,
+// so one core needs seconds to fill the table: none is evicted while its confirmation is on the way.
 const (
-	maxOffers = 1 << 15
-	offerLife = 4 * time.Second
+	maxHalfOpen  = 1 << 15
+	halfOpenLife = 4 * time.Second
 )
 
-// A greeting is our answer to one hello, kept for when the hello comes again.
-type greeting struct {
+// An answer is our welcome for one hello, kept for when the hello comes again.
+type answer struct {
 	echo    wire.Token
 	welcome []byte
 }
 
-// An offer is a half-open connection: a hello that we have answered. Anyone can replay a
-// hello, so an offer touches no connection until a sealed packet confirms it.
-type offer struct {
-	greeting
+// A halfOpen is a hello that we have answered. Anyone can replay a hello, so it touches
+// no connection until a sealed packet confirms it.
+type halfOpen struct {
+	answer
 	id      wire.ConnID
 	from    addrPair
 	session *session
 	expires time.Duration
-	node    list.Node[offer]
+	node    list.Node[halfOpen]
 }
 
-// offers holds at most one offer for each pair of addresses.
-type offers struct {
-	byID   map[wire.ConnID]*offer
-	byAddr multimap.Map[netip.AddrPort, *offer]
-	byAge  *list.List[offer]
+// A halfOpenTable holds at most one entry for each pair of addresses.
+type halfOpenTable struct {
+	byID   map[wire.ConnID]*halfOpen
+	byAddr multimap.Map[netip.AddrPort, *halfOpen]
+	byAge  list.List[halfOpen]
 }
 
-func newOffers() offers {
-	return offers{
-		byID:   map[wire.ConnID]*offer{},
-		byAddr: multimap.Map[netip.AddrPort, *offer]{},
-		byAge:  new(list.List[offer]),
-	}
+func newHalfOpenTable() halfOpenTable {
+	return halfOpenTable{byID: map[wire.ConnID]*halfOpen{}, byAddr: multimap.Map[netip.AddrPort, *halfOpen]{}}
 }
 
-// on returns the offer that was made on a path, or nil.
-func (t offers) on(path addrPair) *offer {
-	return t.byAddr.Find(path.remote, func(o *offer) bool { return o.from == path })
+// on returns the entry for a path, or nil.
+func (t *halfOpenTable) on(path addrPair) *halfOpen {
+	return t.byAddr.Find(path.remote, func(h *halfOpen) bool { return h.from == path })
 }
 
-func (t offers) add(o *offer) {
-	t.remove(t.on(o.from))
-	if t.byAge.Len() == maxOffers {
+func (t *halfOpenTable) add(h *halfOpen) {
+	t.remove(t.on(h.from))
+	if t.byAge.Len() == maxHalfOpen {
 		t.remove(t.byAge.Front())
 	}
-	t.byID[o.id] = o
-	t.byAddr.Add(o.from.remote, o)
-	t.byAge.PushBack(&o.node, o)
+	t.byID[h.id] = h
+	t.byAddr.Add(h.from.remote, h)
+	t.byAge.PushBack(&h.node, h)
 }
 
-func (t offers) remove(o *offer) {
-	if o != nil {
-		delete(t.byID, o.id)
-		t.byAddr.Remove(o.from.remote, o)
-		o.node.Unlink()
+func (t *halfOpenTable) remove(h *halfOpen) {
+	if h != nil {
+		delete(t.byID, h.id)
+		t.byAddr.Remove(h.from.remote, h)
+		h.node.Unlink()
 	}
 }
 
-// removeAll forgets the offers to an address, whichever of ours it dialed.
-func (t offers) removeAll(addr netip.AddrPort) {
-	for _, o := range t.byAddr[addr] {
-		t.remove(o)
+// removeAll forgets the entries for an address, whichever of ours it dialed.
+func (t *halfOpenTable) removeAll(addr netip.AddrPort) {
+	for _, h := range t.byAddr[addr] {
+		t.remove(h)
 	}
 }
 
-func (t offers) expire(now time.Duration) {
-	for o := t.byAge.Front(); o != nil && o.expires <= now; o = t.byAge.Front() {
-		t.remove(o)
+func (t *halfOpenTable) expire(now time.Duration) {
+	for h := t.byAge.Front(); h != nil && h.expires <= now; h = t.byAge.Front() {
+		t.remove(h)
 	}
 }

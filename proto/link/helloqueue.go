@@ -59,6 +59,7 @@ func (q *helloQueue) pop() (addrPair, wire.Hello) {
 	if q.len() == 0 {
 		q.hellos = nil
 		q.order.Trim()
+		q.working = false // the next Tick that looks may be long after this key exchange
 	}
 	return from, hello
 }
@@ -73,17 +74,4 @@ func (q *helloQueue) takeTurn(now time.Duration, arrivals uint64) bool {
 	q.arrivals = arrivals
 	q.working = idle || now >= q.dueAt
 	return q.working
-}
-
-// serveHellos answers the oldest hello, if it is its turn.
-func (s *Station) serveHellos() {
-	q := &s.hellos
-	if q.len() == 0 || !q.takeTurn(s.now, s.arrivals) {
-		return
-	}
-	from, hello := q.pop()
-	s.answerHello(&hello, from)
-	if q.len() == 0 {
-		q.working = false // the next Tick that looks may be long after this key exchange
-	}
 }

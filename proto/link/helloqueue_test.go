@@ -27,11 +27,11 @@ func TestHellosYieldToOpenConnectionsButAreNotStarved(t *testing.T) {
 		b.receive(a.peer().craft(wire.Header{}, nil))
 		b.Tick(w.now)
 	}
-	want(t, "key exchanges while packets keep coming", b.offers.byAge.Len(), gaps)
+	want(t, "key exchanges while packets keep coming", b.listener.halfOpen.byAge.Len(), gaps)
 	for range hellos - gaps {
 		b.Tick(w.now)
 	}
-	want(t, "key exchanges once nothing else arrives", b.offers.byAge.Len(), hellos)
+	want(t, "key exchanges once nothing else arrives", b.listener.halfOpen.byAge.Len(), hellos)
 	for i, welcome := range b.outbox {
 		want(t, "the order of the welcomes", welcome.to, address(10+i))
 	}
@@ -39,7 +39,7 @@ func TestHellosYieldToOpenConnectionsButAreNotStarved(t *testing.T) {
 
 func TestWaitingHellosAreBounded(t *testing.T) {
 	_, _, b := storm(t, maxQueuedHellos+10)
-	want(t, "hellos that wait", len(b.hellos.hellos), maxQueuedHellos)
+	want(t, "hellos that wait", len(b.listener.hellos.hellos), maxQueuedHellos)
 	want(t, "hellos that were dropped", b.Stats.Deferred, 10)
 }
 
@@ -51,6 +51,6 @@ func BenchmarkKeyExchange(b *testing.B) {
 	for b.Loop() {
 		server.receive(hello)
 		server.output()
-		server.offers.removeAll(client.addr)
+		server.listener.halfOpen.removeAll(client.addr)
 	}
 }

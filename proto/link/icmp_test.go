@@ -14,7 +14,7 @@ const icmpCheckTime = icmpProbes * icmpProbeGap
 // silently lets time pass in which all that a node sends is lost.
 func (n *node) silently() func() { return func() { n.output() } }
 
-func TestOnlyABounceOfOurOwnPacketIsHeeded(t *testing.T) {
+func TestOnlyAnICMPErrorForOurOwnPacketCounts(t *testing.T) {
 	w, a, _ := connected(t)
 	a.peer().write("anyone there?")
 	sent := a.sendsOne("it has a record", "stream")
@@ -32,13 +32,13 @@ func TestOnlyABounceOfOurOwnPacketIsHeeded(t *testing.T) {
 		{to: sent.to},
 	}
 	for _, p := range forgeries {
-		a.bounce(p, device.PortClosed)
+		a.icmpError(p, device.PortClosed)
 	}
-	a.bounce(sent, device.Unreachable) // routes come back
-	a.sendsNothing("no error was heeded")
-	want(t, "bounces ignored", a.Stats.Unknown, uint64(len(forgeries)))
+	a.icmpError(sent, device.Unreachable) // routes come back
+	a.sendsNothing("no error was acted on")
+	want(t, "ICMP errors ignored", a.Stats.Unknown, uint64(len(forgeries)))
 
-	a.bounce(quoting(sent.Header), device.PortClosed)
+	a.icmpError(quoting(sent.Header), device.PortClosed)
 	a.sendsOne("the error is a reason to probe", "ping")
 	w.pass(icmpCheckTime-1, a.silently())
 	a.peer().wantDown(nil)
@@ -46,11 +46,11 @@ func TestOnlyABounceOfOurOwnPacketIsHeeded(t *testing.T) {
 	a.peer().wantDown(errPortClosed)
 }
 
-func TestAPeerThatAnswersAnyProbeOutlivesABounce(t *testing.T) {
+func TestAPeerThatAnswersAnyProbeOutlivesAnICMPError(t *testing.T) {
 	for lost := range icmpProbes {
 		w, a, b := connected(t)
 		a.peer().write("rejected")
-		a.bounce(a.sendsOne("it has a record", "stream"), device.PortClosed)
+		a.icmpError(a.sendsOne("it has a record", "stream"), device.PortClosed)
 		for range lost {
 			a.output()
 			w.advance(icmpProbeGap)
@@ -61,19 +61,19 @@ func TestAPeerThatAnswersAnyProbeOutlivesABounce(t *testing.T) {
 	}
 }
 
-func TestAPeersLastPacketDoesNotClearABounce(t *testing.T) {
+func TestAPeersLastPacketDoesNotClearAnICMPError(t *testing.T) {
 	w, a, b := connected(t)
 	b.peer().write("last words")
 	last := b.sendsOne("it has a record", "stream")
 	a.peer().write("anyone there?")
-	a.bounce(a.sendsOne("it has a record", "stream"), device.PortClosed)
+	a.icmpError(a.sendsOne("it has a record", "stream"), device.PortClosed)
 	w.advance(ackDelay)
 	a.receive(last)
 	w.pass(icmpCheckTime, a.silently())
 	a.peer().wantDown(errPortClosed)
 }
 
-func TestABouncedGSOBatchCountsOnlyIfBatchesHaveJustArrived(t *testing.T) {
+func TestAnICMPErrorForAGSOBatchCountsOnlyIfBatchesHaveJustArrived(t *testing.T) {
 	for name, c := range map[string]struct {
 		earlier, idle bool
 		cause         error
@@ -84,18 +84,18 @@ func TestABouncedGSOBatchCountsOnlyIfBatchesHaveJustArrived(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, a, _ := connected(t)
-			a.trains = true
+			a.gso = true
 			if c.earlier {
-				a.peer().writePackets(2 * minTrain)
+				a.peer().writePackets(2 * minGSOBatch)
 				w.run(2 * ackDelay)
 			}
 			if c.idle {
 				w.run(gsoTrust)
 			}
-			a.peer().writePackets(2 * minTrain)
+			a.peer().writePackets(2 * minGSOBatch)
 			batch := a.output()
 			want(t, "the packet is in a batch", batch[0].ViaKernel, true)
-			a.bounce(batch[0], device.PortClosed)
+			a.icmpError(batch[0], device.PortClosed)
 			w.pass(2*icmpCheckTime, a.silently())
 			a.peer().wantDown(c.cause)
 		})
@@ -105,7 +105,7 @@ func TestABouncedGSOBatchCountsOnlyIfBatchesHaveJustArrived(t *testing.T) {
 func TestOurOwnFreezeDoesNotEndAnICMPCheck(t *testing.T) {
 	w, a, b := connected(t)
 	a.peer().write("rejected")
-	a.bounce(a.sendsOne("it has a record", "stream"), device.PortClosed)
+	a.icmpError(a.sendsOne("it has a record", "stream"), device.PortClosed)
 	w.now += 10 * icmpCheckTime
 	a.Tick(w.now)
 	w.run(icmpCheckTime)
@@ -119,7 +119,7 @@ func TestATimeOutNamesAFaultOfOurOwnHost(t *testing.T) {
 		a.peer().write("never leaves")
 		wantFailure(t, a, testTimeout, reason, func() {
 			for _, p := range a.output() {
-				a.bounce(p, why)
+				a.icmpError(p, why)
 			}
 		})
 	}
@@ -128,7 +128,7 @@ func TestATimeOutNamesAFaultOfOurOwnHost(t *testing.T) {
 func TestADialOutlastsOurOwnFirewall(t *testing.T) {
 	w, a, _ := twoNodes(t)
 	p := a.dial(netip.MustParseAddrPort("192.0.2.9:7400"))
-	a.bounce(a.sendsOne("dialing", "hello"), device.Filtered)
+	a.icmpError(a.sendsOne("dialing", "hello"), device.Filtered)
 	p.wantDown(nil)
 	w.pass(testTimeout+3*maxSweepGap, a.silently())
 	if p.down == nil || !strings.Contains(p.down.Error(), "own firewall") {

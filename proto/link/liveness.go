@@ -2,112 +2,140 @@ package link
 
 import (
 	"fmt"
-	"net/netip"
 	"time"
 
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
-// maxKeepAliveGap bounds the pause between pings of an idle peer, however long the time-outs are.
-// NATs and firewalls forget a UDP flow after as little as 30 s (RFC 9000, section 10.1.2).
-const maxKeepAliveGap = 15 * time.Second
+const (
+	// maxKeepAliveGap bounds the pause between pings of an idle peer, however long the time-outs are.
+	// NATs and firewalls forget a UDP flow after as little as 30 s (RFC 9000, section 10.1.2).
+	maxKeepAliveGap = 15 * time.Second
+	// trimAfter is how long a connection carries no record before it frees what only a busy one needs.
+	trimAfter = time.Second
+)
 
-// liveness is measured by the sweeper's clock.
+// liveness decides, at each sweep, whether to ping the peer and whether to give it up.
 type liveness struct {
-	checkedAt    time.Duration
-	heard, acked bool          // since the last sweep: any packet; a new acknowledgement
-	awaiting     bool          // the last sweep found packets unacknowledged
-	unanswered   time.Duration // how long they have been
-	quiet        time.Duration // since the last packet
-	doubts       int           // sweeps that heard the peer, since it acknowledged a packet or fell silent
+	heard      bool             // a packet has come since the last sweep
+	acked      bool             // a new acknowledgement has
+	awaiting   bool             // the last sweep found packets unacknowledged
+	localFault device.ICMPError // why this host last refused to send, since the last acknowledgement
+	unanswered time.Duration    // how long packets have been unacknowledged
+	quiet      time.Duration    // since the last packet
+	oneWay     int              // sweeps that heard the peer, since it acknowledged a packet or fell silent
 }
 
-// keepAliveGap is the silence after which an idle connection is pinged. A long PeerTimeout alone
-// does not stretch it, or a death would long go unnoticed, and firewalls would forget the flow.
-func (s *Station) keepAliveGap() time.Duration {
-	return min(s.config.PeerTimeout/4, s.config.DialTimeout/4, maxKeepAliveGap)
-}
+func (l *liveness) onPacket() { l.heard = true }
 
-// SetTimeouts replaces Config.PeerTimeout and Config.DialTimeout, for present connections too.
-func (s *Station) SetTimeouts(peer, dial time.Duration) {
-	s.config.PeerTimeout = peer
-	s.config.DialTimeout = dial
-}
+func (l *liveness) onAcked() { l.acked = true }
 
-func (c *Conn) checkLiveness(elapsed time.Duration) {
-	l, timeout := &c.liveness, c.silenceLimit()
-	if l.quiet += elapsed; l.heard {
+func (l *liveness) onLocalFault(why device.ICMPError) { l.localFault = why }
+
+// onSweep takes the time since the last sweep, and whether any packet awaits an acknowledgement.
+func (l *liveness) onSweep(elapsed time.Duration, awaiting bool) {
+	l.quiet += elapsed
+	if l.heard {
 		l.quiet = 0
 	}
-	if l.unanswered += elapsed; l.acked || !l.awaiting {
+	l.unanswered += elapsed
+	if l.acked || !l.awaiting {
 		l.unanswered = 0
 	}
 	if l.acked {
-		c.icmp.localFault = device.NoICMP
-		c.tryLarger()
+		l.localFault = device.NoICMP
 	}
-	doubtful := l.doubt()
-	l.heard, l.acked = false, false
-	// A ping that stays due means a device that takes no packets.
-	l.awaiting = c.state == dialing || c.inFlight() > 0 || c.flights[wire.Ordered].probeDue
-	switch {
-	case l.awaiting && l.unanswered >= timeout:
-		c.fail(c.timeoutError())
-	case !l.awaiting && (doubtful || l.quiet > 0 && (l.quiet >= c.station.keepAliveGap() || c.handler.Waiting())):
-		l.awaiting = true
-		c.ping()
-	}
-}
-
-// doubt reports whether to ping a peer that gets only acknowledgements from us, which would
-// not show that our port or our way has stopped working. One that misses them keeps probing.
-func (l *liveness) doubt() bool {
-	if l.acked || l.quiet > 2*maxProbeGap {
-		l.doubts = 0
+	if l.acked || l.quiet > 2*maxPTO {
+		l.oneWay = 0
 	} else if l.heard {
-		l.doubts++
+		l.oneWay++
 	}
-	return l.doubts >= 2
+	l.heard = false
+	l.acked = false
+	l.awaiting = awaiting
 }
 
-// silenceLimit returns how long the connection's packets may go unanswered.
-func (c *Conn) silenceLimit() time.Duration {
-	if c.state == dialing {
-		return c.station.config.DialTimeout
+func (l *liveness) expired(timeout time.Duration) bool { return l.awaiting && l.unanswered >= timeout }
+
+// startPing reports whether to ping now. A silent peer is pinged after keepAlive, or at once if
+// an operation waits on it. So is one that keeps sending and gets only ACKs from us: those are
+// not acknowledged, so nothing else would show that our route has stopped working.
+func (l *liveness) startPing(keepAlive time.Duration, user interface{ Waiting() bool }) bool {
+	if l.awaiting {
+		return false
 	}
-	return c.station.config.PeerTimeout
+	l.awaiting = l.oneWay >= 2 || l.quiet > 0 && (l.quiet >= keepAlive || user.Waiting())
+	return l.awaiting
 }
 
-func (c *Conn) timeoutError() error {
-	timeout := c.silenceLimit()
+func (l *liveness) timeoutError(timeout time.Duration, dialing bool, payload int) error {
 	switch {
-	case c.icmp.localFault != device.NoICMP:
-		return fmt.Errorf("no answer for %v: %w", timeout, bounceError(c.icmp.localFault))
-	case c.state == dialing:
+	case l.localFault != device.NoICMP:
+		return fmt.Errorf("no answer for %v: %w", timeout, icmpCause(l.localFault))
+	case dialing:
 		return fmt.Errorf("no answer for %v: check the address, and that no firewall drops UDP to or from it", timeout)
-	case c.liveness.quiet < timeout/2:
-		return fmt.Errorf("it is heard, but has acknowledged nothing for %v: check that the path to it carries UDP payloads of %d bytes", timeout, c.mtu.payload)
+	case l.quiet < timeout/2:
+		return fmt.Errorf("it is heard, but has acknowledged nothing for %v: "+
+			"check that the path to it carries UDP payloads of %d bytes", timeout, payload)
 	}
 	return fmt.Errorf("silent for %v: its host or the network is down; if it was only paused, raise PeerTimeout", timeout)
 }
 
-// sendReset tells a peer that we do not know the connection that it uses.
-func (s *Station) sendReset(id wire.ConnID, to addrPair) {
-	if s.resets.allow(s.now) {
-		reset := wire.Reply{Kind: wire.KindReset, Conn: id, Token: s.tokens.token(id)}
-		s.sendTo(to, reset.Append(s.scratch[:0]))
-	}
+// An idleTimer measures for how long a connection has carried no record.
+type idleTimer struct {
+	offsets uint64 // the sum of both streams' offsets when that time began
+	idle    time.Duration
 }
 
-func (s *Station) receiveReset(reset *wire.Reply, from netip.AddrPort) {
-	c := s.byAddr.Find(from, func(c *Conn) bool { return c.state >= open && c.session.peer.Conn == reset.Conn })
-	switch {
-	case c == nil:
-		s.Stats.Unknown++
-	case sameToken(reset.Token, c.session.peer.ResetToken):
-		c.fail(errReset)
-	default:
-		s.Stats.Forged++
+// onSweep reports whether the connection has just been idle for trimAfter.
+func (t *idleTimer) onSweep(elapsed time.Duration, offsets uint64, busy bool) bool {
+	if offsets != t.offsets {
+		*t = idleTimer{offsets: offsets}
+		return false
+	}
+	if busy || t.idle >= trimAfter {
+		return false
+	}
+	t.idle += elapsed
+	return t.idle >= trimAfter
+}
+
+// onSweep is the periodic check of a connection. clock is the sweeper's.
+func (c *Conn) onSweep(clock time.Duration) {
+	elapsed := clock - c.sweptAt
+	c.sweptAt = clock
+	if c.state != dialing && c.state != open {
+		return
+	}
+	busy := c.state == dialing || c.recovery.inFlight() > 0
+	idle := c.idle.onSweep(elapsed, c.out.end+c.in.next, busy)
+	if idle {
+		// The ordered lane keeps its keys, for pings and so that the next short message is not delayed.
+		c.session.sealer.forget(wire.Bulk)
+		c.session.opener.forget(wire.Bulk)
+		c.recovery.lanes[wire.Ordered].packets.Trim()
+		c.recovery.lanes[wire.Bulk].packets.Trim()
+		c.out.lost.Trim()
+		c.bulk.lost.Trim()
+	}
+	if c.liveness.acked {
+		c.paths.onProgress(c.station.now)
+	}
+	// A ping that is still due means that the device takes no packets.
+	c.liveness.onSweep(elapsed, busy || c.recovery.lanes[wire.Ordered].probeDue)
+	config := &c.station.config
+	timeout := config.PeerTimeout
+	if c.state == dialing {
+		timeout = config.DialTimeout
+	}
+	if c.liveness.expired(timeout) {
+		c.fail(c.liveness.timeoutError(timeout, c.state == dialing, c.paths.mtu.payload))
+		return
+	}
+	// A long PeerTimeout alone does not stretch the keep-alive, or a death would long go unnoticed.
+	ping := c.liveness.startPing(min(config.PeerTimeout/4, config.DialTimeout/4, maxKeepAliveGap), c.handler)
+	if ping {
+		c.ping()
 	}
 }

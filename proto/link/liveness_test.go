@@ -29,8 +29,8 @@ func TestASilentPeerIsLost(t *testing.T) {
 		"with data in flight":   {func(p *peer) { p.write("anyone there?") }, testTimeout},
 		"with a waiting caller": {func(p *peer) { p.waiting = true }, testTimeout},
 		"when idle":             {func(*peer) {}, testTimeout + testTimeout/4},
-		"behind a jammed device": {func(p *peer) {
-			p.station.network.(*node).jammed = true
+		"behind a blocked device": {func(p *peer) {
+			p.station.network.(*node).blocked = true
 			p.waiting = true
 		}, testTimeout},
 	} {
@@ -43,7 +43,7 @@ func TestASilentPeerIsLost(t *testing.T) {
 }
 
 func TestOnlyAPeerThatKeepsTalkingIsPingedInReturn(t *testing.T) {
-	for gap, pinged := range map[time.Duration]bool{maxProbeGap: true, testTimeout / 5: false} {
+	for gap, pinged := range map[time.Duration]bool{maxPTO: true, testTimeout / 5: false} {
 		w, a, b := connected(t)
 		w.run(2 * maxSweepGap)
 		before := b.Stats.PacketsSent - b.Stats.AcksSent
@@ -98,7 +98,7 @@ func TestOurOwnFreezeIsNotHeldAgainstThePeer(t *testing.T) {
 	w.now += 100 * testTimeout
 	a.Tick(w.now)
 	a.peer().wantDown(nil)
-	w.run(maxProbeGap)
+	w.run(maxPTO)
 	b.peer().wantStream("before the freeze")
 	wantConnected(t, a, b)
 }

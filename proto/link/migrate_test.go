@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/proto/link/congestion"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -31,8 +32,8 @@ func TestAConnectionFollowsItsPeerOnceTheNewPathHasAnswered(t *testing.T) {
 		b.receive(a.sendsOne("it is challenged", "response"))
 		want(t, "the peer's address", b.peer().Addr(), elsewhere)
 		want(t, "where it has moved from", movedFrom, old)
-		want(t, "connections filed under the old address", len(b.byAddr[old]), 0)
-		w.run(2 * initialProbeTimeout)
+		want(t, "connections filed under the old address", len(b.conns.byAddr[old]), 0)
+		w.run(2 * initialPTO)
 		a.peer().wantStream("reply")
 		wantConnected(t, a, b)
 		want(t, "migrations", b.Stats.Migrations, 1)
@@ -68,15 +69,15 @@ func TestABulkPacketStartsAMove(t *testing.T) {
 }
 
 func TestOnlyANewHostResetsTheCongestionWindow(t *testing.T) {
-	const grown = 2 * initialWindow
-	for to, window := range map[netip.AddrPort]int{address(9): grown, elsewhere: initialWindow} {
+	const grown = 2 * congestion.InitialWindow
+	for to, window := range map[netip.AddrPort]int{address(9): grown, elsewhere: congestion.InitialWindow} {
 		w, a, b := connected(t)
-		b.peer().congestion.window = grown
+		b.peer().setWindow(grown)
 		a.addr = to
 		a.peer().write("from elsewhere")
 		w.settle()
 		want(t, "the peer's address", b.peer().Addr(), to)
-		want(t, "the window", b.peer().congestion.packets(), window)
+		want(t, "the window", b.peer().recovery.window, window)
 	}
 }
 
@@ -182,7 +183,7 @@ func TestAServerThatLosesTheDialedAddressMovesToAnother(t *testing.T) {
 	w.settle()
 	server.aliases = nil
 	server.peer().write("still here")
-	server.bounce(server.sendsOne("it has a record", "stream"), device.NoSource)
+	server.icmpError(server.sendsOne("it has a record", "stream"), device.NoSource)
 	w.run(time.Second)
 	client.peer().wantStream("still here")
 	want(t, "the server's address", client.peer().Addr(), server.addr)

@@ -3,125 +3,116 @@ package link
 import (
 	"time"
 
+	"github.com/xnic-net/xnic/internal/backoff"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
 const (
-	// A survey of sizes starts once large packets have been lost so often with none
-	// acknowledged. A probe time-out counts twice.
+	// A search starts once the losses of large packets weigh blackHoleLosses, with none acknowledged.
 	blackHoleLosses = 10
-	// It shrinks packets only if the largest scout was lost in minSizingRounds.
-	minSizingRounds = 4
-	maxSizingRounds = 16
-
-	// A connection that has shrunk its packets tries larger ones after a pause, which doubles.
-	firstRaiseGap = time.Second
-	longRaiseGap  = 10 * time.Minute
+	lossWeight      = 1
+	ptoWeight       = 2
+	// It shrinks packets only if the largest probe was lost in minMTURounds.
+	minMTURounds = 4
+	maxMTURounds = 16
+	// A connection that has shrunk its packets tries larger ones after firstRaise, and then by raiseBackoff.
+	firstRaise = time.Second
 )
 
-// pathMTU finds a link with a smaller MTU than either end has, without ICMP, which
-// AF_XDP would not see and firewalls drop (RFC 8899). A connection starts with the
-// size that its ends have agreed on, so a sound network pays nothing.
-type pathMTU struct {
-	payload int // the largest datagram to send
-	cut     int // the most of the stream that fits in it
+var raiseBackoff = backoff.Policy{First: 2 * firstRaise, Max: 10 * time.Minute}
 
-	losses   int
-	smallest int // of the packets that those lost
+// An mtuSearch finds a link with a smaller MTU than either end has (RFC 8899). It does without
+// ICMP, which AF_XDP would not see and firewalls drop. A connection starts with the size that
+// its ends have agreed on, so a sound network pays nothing.
+type mtuSearch struct {
+	agreed     int // the largest datagram that both ends take
+	payload    int // the largest datagram to send
+	maxSegment int // the most of the stream that fits in it
 
-	raiseAt, raiseGap time.Duration
+	losses    int // the weight of those since a packet as large was acknowledged
+	smallest  int // the least size among them
+	low, high int // during a search, the bounds on the largest size that arrives
+
+	raiseAt  time.Duration
+	raiseGap backoff.Delay // zero unless the latest search was for a larger size
 }
 
-func (m *pathMTU) set(payload int) { m.payload, m.cut = payload, MaxRecord(payload) }
+func newMTUSearch(agreed int) mtuSearch {
+	return mtuSearch{agreed: agreed, payload: agreed, maxSegment: MaxRecord(agreed)}
+}
 
-// noteLoss counts the loss of a packet against its size.
-func (c *Conn) noteLoss(size, weight int) {
-	m := &c.mtu
+// onLost reports whether the losses now suggest a black hole (RFC 8899, section 4.3).
+func (m *mtuSearch) onLost(size, weight int) bool {
 	if size <= wire.MinPayload || size > m.payload {
-		return
+		return false
 	}
 	if m.losses == 0 || size < m.smallest {
 		m.smallest = size
 	}
-	if m.losses += weight; m.losses >= blackHoleLosses && c.survey == nil && c.state == open {
-		m.losses, m.raiseGap = 1, 0
-		c.startSurvey(survey{of: ofSizes, low: wire.MinPayload, high: c.maxPayload})
-	}
+	m.losses += weight
+	return m.losses >= blackHoleLosses
 }
 
-// acquit notes that a packet has arrived of a size that was under suspicion.
-func (c *Conn) acquit() {
-	if c.mtu.losses = 0; c.survey != nil && c.survey.of == ofSizes && c.mtu.raiseGap == 0 {
-		c.endSurvey()
-	}
-}
-
-// tryLarger is called now and then while the connection carries traffic.
-func (c *Conn) tryLarger() {
-	m, now := &c.mtu, c.station.now
-	if m.payload < c.maxPayload && now >= m.raiseAt && c.survey == nil {
-		m.raiseGap = min(2*max(m.raiseGap, firstRaiseGap), longRaiseGap)
-		m.raiseAt = now + m.raiseGap
-		c.startSurvey(survey{of: ofSizes, low: m.payload, high: c.maxPayload})
-	}
-}
-
-// planSizes spreads the scouts over the range, largest first. Two more give the sizes
-// above it another chance, in case chance was what lost them.
-func (c *Conn) planSizes(v *survey) {
-	v.scouts[0].size, v.scouts[1].size = c.maxPayload, min(v.high+1, c.maxPayload)
-	rungs := v.scouts[2:]
-	for i := range rungs {
-		rungs[i].size = v.low + (v.high-v.low)*(len(rungs)-1-i)/(len(rungs)-1)
-	}
-}
-
-func (c *Conn) judgeSizes(v *survey) (done bool) {
-	if v.report.Arrived == 0 {
+// onAcked reports whether a packet's arrival makes a search for a smaller size needless.
+func (m *mtuSearch) onAcked(size int) bool {
+	if size < m.smallest {
 		return false
 	}
-	v.high = c.maxPayload
-	for i, s := range v.scouts {
-		if v.report.Arrived&(1<<i) != 0 {
-			v.low = max(v.low, s.size)
-		}
-	}
-	for _, s := range v.scouts {
-		if s.size > v.low {
-			v.high = min(v.high, s.size-1)
-		}
-	}
-	if done = v.low == c.maxPayload || v.low == v.high && v.rounds >= minSizingRounds || v.rounds >= maxSizingRounds; done {
-		c.resize(v.low)
-	}
-	return done
+	m.losses = 0
+	return m.raiseGap == 0
 }
 
-func (c *Conn) resize(payload int) {
-	m := &c.mtu
-	if payload < m.payload {
-		// The losses that brought us here were no sign of congestion, nor the fault of trains.
-		c.congestion, c.railway = newCongestion(int(c.session.peer.Backlog)), railway{struckAt: c.station.now}
-		m.raiseAt = c.station.now + firstRaiseGap
-		c.station.Stats.Shrunk++
-		for lane := range c.flights {
-			c.resendLarger(&c.flights[lane], payload)
+func (m *mtuSearch) startShrinking() {
+	m.losses = 1 // not zero, so that the arrival of a large packet still ends the search
+	m.raiseGap = 0
+	m.low = wire.MinPayload
+	m.high = m.agreed
+}
+
+func (m *mtuSearch) mayRaise(now time.Duration) bool { return m.payload < m.agreed && now >= m.raiseAt }
+
+func (m *mtuSearch) startRaising(now time.Duration) {
+	m.raiseAt = now + m.raiseGap.Next(raiseBackoff)
+	m.low = m.payload
+	m.high = m.agreed
+}
+
+// plan spreads the probes between the bounds, largest first. The first two retry sizes above
+// the bounds, in case those were lost by chance.
+func (m *mtuSearch) plan(s *search) {
+	s.routes[0].size = m.agreed
+	s.routes[1].size = min(m.high+1, m.agreed)
+	steps := s.routes[2:]
+	for i := range steps {
+		steps[i].size = m.low + (m.high-m.low)*(len(steps)-1-i)/(len(steps)-1)
+	}
+}
+
+// judge narrows the bounds after a round, and returns the size to use if the search is done.
+func (m *mtuSearch) judge(s *search) (payload int, done bool) {
+	if s.report.Arrived == 0 {
+		return 0, false
+	}
+	for i, r := range s.routes {
+		if s.report.Arrived&(1<<i) != 0 {
+			m.low = max(m.low, r.size)
 		}
+	}
+	m.high = m.agreed
+	for _, r := range s.routes {
+		if r.size > m.low {
+			m.high = min(m.high, r.size-1)
+		}
+	}
+	converged := m.low == m.high && s.rounds >= minMTURounds
+	return m.low, m.low == m.agreed || converged || s.rounds >= maxMTURounds
+}
+
+func (m *mtuSearch) settle(payload int, now time.Duration) {
+	if payload < m.payload {
+		m.raiseAt = now + firstRaise
 	}
 	m.losses = 0
-	m.set(payload)
-}
-
-// resendLarger gives up on the packets in flight that the path cannot have carried.
-func (c *Conn) resendLarger(f *flight, payload int) {
-	for i := range f.packets.Len() {
-		if p := f.packets.At(i); p.inFlight && p.size > payload {
-			c.resend(p)
-			p.inFlight = false
-			f.inFlight--
-		}
-	}
-	f.probes = 0
-	c.detectLoss(f)
-	c.makeReady()
+	m.payload = payload
+	m.maxSegment = MaxRecord(payload)
 }

@@ -34,10 +34,11 @@ type node struct {
 	aliases  []netip.AddrPort // further addresses, which make its device a wildcard
 	peers    []*peer
 	outbox   []packet
-	jammed   bool // the device has no frames
-	trains   bool // it offers them
+	blocked  bool // the device has no frames
+	gso      bool // it offers GSO
 	suspects int
-	flushed  []uint64 // how many packets had gone in trains, at each Flush
+	commits  int
+	flushed  []uint64 // how many packets had gone in GSO batches, at each Flush
 }
 
 type option = func(*Config)
@@ -58,7 +59,8 @@ func newNetwork(t testing.TB) *network { return &network{t: t, now: time.Second}
 // start puts a new station at an address, in place of any that was there.
 func (w *network) start(addr netip.AddrPort, options ...option) *node {
 	w.seed++
-	n, random := &node{net: w, addr: addr}, rand.NewChaCha8([32]byte{w.seed})
+	n := &node{net: w, addr: addr}
+	random := rand.NewChaCha8([32]byte{w.seed})
 	config := Config{
 		Key: secret{1}, Name: addr.String(), MaxPayload: testPayload, Backlog: 4096, MaxPeers: 8, PeerTimeout: testTimeout,
 		Random: func(b []byte) { _, _ = random.Read(b) }, Accept: n.attach,
@@ -67,7 +69,8 @@ func (w *network) start(addr netip.AddrPort, options ...option) *node {
 		set(&config)
 	}
 	var err error
-	if n.Station, err = NewStation(config, n); err != nil {
+	n.Station, err = newStation(config, n)
+	if err != nil {
 		w.t.Fatal(err)
 	}
 	n.Tick(w.now)
@@ -169,14 +172,14 @@ func (n *node) receive(packets ...packet) {
 	}
 }
 
-// bounce returns one of the node's own packets to it, as ICMP would.
-func (n *node) bounce(p packet, why device.ICMPError) {
+// icmpError returns one of the node's own packets to it in an ICMP error.
+func (n *node) icmpError(p packet, why device.ICMPError) {
 	n.Receive(n.net.now, &device.Datagram{Payload: slices.Clone(p.data), Peer: p.to, ICMP: why})
 }
 
 // output returns all that the node has to send.
 func (n *node) output() []packet {
-	for n.hellos.len() > 0 {
+	for n.listener.hellos.len() > 0 {
 		n.Tick(n.net.now)
 	}
 	for more := true; more; {

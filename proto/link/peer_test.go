@@ -8,6 +8,7 @@ import (
 
 	"github.com/xnic-net/xnic/internal/container/ranges"
 	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/link/congestion"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -47,7 +48,8 @@ func (p *peer) Consume(b []byte) int {
 }
 
 func (p *peer) Landing(id, offset uint64, size int) ([]byte, channel.Landing) {
-	b, end := p.buffers[id], offset+uint64(size)
+	b := p.buffers[id]
+	end := offset + uint64(size)
 	switch {
 	case b == nil || end < offset || end > uint64(len(b.data)) || b.filled.Covers(offset, end):
 		return nil, channel.Discard
@@ -80,7 +82,7 @@ func (p *peer) writePackets(count int) string {
 
 // pieceLen returns the payload of a full bulk packet.
 func (p *peer) pieceLen() int {
-	return (p.maxPayload - wire.BulkHeaderLen - p.session.sealer.trailerLen()) &^ 15
+	return (p.paths.mtu.agreed - wire.BulkHeaderLen - p.session.sealer.trailerLen()) &^ 15
 }
 
 // transfer starts sending so many pieces to a new buffer of the far end.
@@ -91,14 +93,15 @@ func (p *peer) transfer(far *peer, id uint64, pieces int) channel.Transfer {
 
 // craft seals any payload as the connection's next packet, outside its loss recovery.
 func (p *peer) craft(header wire.Header, payload []byte) packet {
-	f := &p.flights[header.Lane]
+	f := &p.recovery.lanes[header.Lane]
 	number := f.next()
-	f.add(sentPacket{})
-	header.Conn, header.Number = p.session.peer.Conn, uint32(number)
-	frame := make([]byte, header.Len()+len(payload)+sealLen)
+	f.add(&sentPacket{})
+	header.Conn = p.session.peer.Conn
+	header.Number = uint32(number)
+	frame := make([]byte, header.Len()+len(payload)+p.session.sealer.trailerLen())
 	header.Put(frame)
-	n := p.session.sealer.seal(frame, header.Len(), payload, header.Lane, number)
-	return packet{from: p.station.network.(*node).addr, to: p.addr, data: frame[:n], Header: header, number: number}
+	p.session.sealer.seal(header.Lane, []cipherJob{{packet: frame, plain: payload, number: number}})
+	return packet{from: p.station.network.(*node).addr, to: p.Addr(), data: frame, Header: header, number: number}
 }
 
 func (p *peer) craftStream(offset uint64, data []byte) packet {
@@ -144,4 +147,17 @@ func want[T comparable](t testing.TB, what string, got, want T) {
 	if got != want {
 		t.Fatalf("%s: got %v, want %v", what, got, want)
 	}
+}
+
+// A fixedWindow is a congestion controller whose window does not change.
+type fixedWindow struct {
+	congestion.Controller
+	packets int
+}
+
+func (f fixedWindow) Window() int { return f.packets }
+
+func (p *peer) setWindow(packets int) {
+	p.recovery.controller = fixedWindow{Controller: p.recovery.controller, packets: packets}
+	p.recovery.window = packets
 }

@@ -10,103 +10,90 @@ import (
 
 // Receive handles one datagram, and may overwrite it. A bad one is counted and dropped.
 func (s *Station) Receive(now time.Duration, d *device.Datagram) {
-	s.catchUp()
-	s.now, s.astray = now, d.RSSMiss
+	s.deferred.finish()
+	s.now = now
 	s.arrivals++
-	if d.ICMP != device.NoICMP {
-		s.receiveBounce(d)
-		return
-	}
-	switch wire.KindOf(d.Payload) {
-	case wire.KindOrdered, wire.KindBulk:
+	switch kind := wire.KindOf(d.Payload); {
+	case d.ICMP != device.NoICMP:
+		s.receiveICMP(d)
+	case kind == wire.KindOrdered || kind == wire.KindBulk:
 		s.receivePacket(d)
-	case wire.KindHello:
-		s.receiveHello(d.Payload, addrsOf(d))
+	case kind == wire.KindHello:
+		s.listener.receiveHello(d.Payload, addrsOf(d))
 	default:
 		s.receiveReply(d.Payload, addrsOf(d))
 	}
 }
 
 func (s *Station) receivePacket(d *device.Datagram) {
-	packet := d.Payload
 	var header wire.Header
-	if !header.Parse(packet) || len(packet) > s.config.MaxPayload {
+	parsed := header.Parse(d.Payload)
+	if !parsed || len(d.Payload) > s.config.MaxPayload {
 		s.Stats.Malformed++
 		return
 	}
 	if header.ViaKernel {
 		s.Stats.FromTrains++
 	}
-	c := s.recent
-	if c == nil || c.id != header.Conn {
-		if c = s.byID[header.Conn]; c == nil || c.session == nil {
-			s.receiveStray(&header, d)
-			return
-		}
-		s.recent = c
-	}
-	payload, ok := c.session.payloadOf(&header, packet)
-	if !ok {
-		s.Stats.Malformed++
+	c := s.conns.find(header.Conn)
+	if c == nil || c.session == nil {
+		s.receiveUnconnected(&header, d)
 		return
 	}
-	number, fresh := c.histories[header.Lane].expand(header.Number)
+	body := c.session.opener.bodyOf(header.Lane, d.Payload)
+	number, fresh := c.acks.lanes[header.Lane].expand(header.Number)
 	switch {
+	case body == nil:
+		s.Stats.Malformed++
 	case !fresh:
 		s.Stats.Repeated++
 	case header.Lane == wire.Bulk:
-		c.receiveBulk(&header, number, d, payload)
+		c.receiveBulk(&header, number, d, body)
 	default:
 		// Writing to the frame would take its cache lines from the core that filled it.
 		if !s.config.Trusted && !s.InPlace {
-			payload = s.opened[:len(payload)]
+			body = s.opened[:len(body)]
 		}
-		if c.session.opener.open(payload, packet, wire.OrderedHeaderLen, wire.Ordered, number) {
-			c.receiveOrdered(&header, number, d, payload)
-		} else {
+		opened := c.session.opener.open(wire.Ordered, []cipherJob{{packet: d.Payload, plain: body, number: number}})
+		if opened == 0 {
 			s.Stats.Forged++
+			return
 		}
+		c.receiveOrdered(&header, number, d, body)
 	}
 }
 
-// payloadOf returns what lies between a packet's header and trailer.
-func (s *session) payloadOf(header *wire.Header, packet []byte) ([]byte, bool) {
-	end := len(packet) - s.opener.trailerLen()
-	if end < header.Len() {
-		return nil, false
-	}
-	return packet[header.Len():end], true
-}
-
-// receiveStray handles a packet for no connection, which may confirm an offer.
-func (s *Station) receiveStray(header *wire.Header, d *device.Datagram) {
-	packet := d.Payload
-	o := s.offers.byID[header.Conn]
-	if o == nil {
+// receiveUnconnected handles a packet for no connection, which may confirm a half-open one.
+func (s *Station) receiveUnconnected(header *wire.Header, d *device.Datagram) {
+	h := s.listener.halfOpen.byID[header.Conn]
+	if h == nil {
 		s.Stats.Unknown++
-		if s.byID[header.Conn] == nil {
-			s.sendReset(header.Conn, addrsOf(d))
+		if s.conns.byID[header.Conn] == nil {
+			s.listener.sendReset(header.Conn, addrsOf(d))
 		}
 		return
 	}
-	first := history{floor: firstNumber}
-	number, fresh := first.expand(header.Number)
-	payload, ok := o.session.payloadOf(header, packet)
-	if !ok || !fresh || header.Lane != wire.Ordered ||
-		!o.session.opener.open(payload, packet, wire.OrderedHeaderLen, wire.Ordered, number) {
+	none := ackRanges{floor: firstNumber}
+	number, fresh := none.expand(header.Number)
+	body := h.session.opener.bodyOf(header.Lane, d.Payload)
+	authentic := body != nil && fresh && header.Lane == wire.Ordered &&
+		h.session.opener.open(wire.Ordered, []cipherJob{{packet: d.Payload, plain: body, number: number}}) == 1
+	if !authentic {
 		s.Stats.Forged++
 		return
 	}
-	if c := s.confirm(o); c != nil {
-		c.establish()
-		c.receiveOrdered(header, number, d, payload)
+	c := s.listener.confirm(h)
+	if c != nil {
+		c.receiveOrdered(header, number, d, body)
 	}
 }
 
-func (c *Conn) receiveOrdered(header *wire.Header, number packetNumber, d *device.Datagram, payload []byte) {
+// receiveOrdered takes an authentic packet of the ordered lane.
+func (c *Conn) receiveOrdered(header *wire.Header, number packetNumber, d *device.Datagram, body []byte) {
 	s := c.station
 	var frames wire.Frames
-	if !frames.Parse(payload) {
+	parsed := frames.Parse(body)
+	if !parsed {
 		s.Stats.Malformed++
 		return
 	}
@@ -114,125 +101,139 @@ func (c *Conn) receiveOrdered(header *wire.Header, number packetNumber, d *devic
 		c.establish()
 	}
 	s.Stats.PacketsReceived++
-	c.liveness.heard = true
-	if frames.Path != nil {
-		c.record(header, number, false)
+	c.liveness.onPacket()
+	// Path probes count as a move too: on a new path with a smaller MTU, they may be all that arrives.
+	if d.Peer != c.Addr() && frames.Path == nil {
+		c.onNewSource(header, number, d)
+	}
+	switch {
+	case frames.Path != nil:
+		c.acks.lanes[wire.Ordered].add(number, s.now)
 		c.receivePathFrame(frames.Path, addrsOf(d))
-		return
+	case frames.Probing != nil:
+		c.acks.lanes[wire.Ordered].add(number, s.now)
+		c.paths.onFrame(frames.Probing, d.RSSMiss, s.now)
+	default:
+		if !header.ViaKernel { // a GSO batch comes through the kernel whatever its port
+			c.paths.reporter.onPacket(d.RSSMiss)
+			if header.RSSMiss {
+				c.paths.onPeerRSSMiss(s.now)
+			}
+		}
+		c.receiveFrames(header, number, &frames)
 	}
-	// Scouts count too: on a new path with a smaller MTU, they may be all that arrives.
-	if d.Peer != c.addr {
-		c.noteSource(header, number, d)
+}
+
+// receiveFrames takes the ACK frames of a packet, and its stream data or ping.
+func (c *Conn) receiveFrames(header *wire.Header, number packetNumber, frames *wire.Frames) {
+	s := c.station
+	// The ACK that comes with a reply can wait if it frees nothing that the sender is short of.
+	deferAck := len(frames.Acks[wire.Ordered]) == wire.MinAckLen && frames.Acks[wire.Bulk] == nil && frames.Data != nil &&
+		c.recovery.inFlight() == 1 && c.recovery.window >= 2 && c.out.segments.Len() == 1 && !c.out.wasFull
+	if deferAck {
+		s.deferred = deferredAck{conn: c, ack: [wire.MinAckLen]byte(frames.Acks[wire.Ordered]), at: s.now}
 	}
-	if frames.Survey != nil {
-		c.record(header, number, false)
-		c.receiveSurvey(frames.Survey)
-		return
-	}
-	if (s.astray || header.RSSMiss || c.steering.astray != 0) && !header.ViaKernel {
-		c.noteSteering(header)
-	}
-	late := c.putOff(&frames)
 	for lane, ack := range frames.Acks {
-		if ack != nil && !late {
-			c.receiveAck(&c.flights[lane], ack)
+		if ack != nil && !deferAck {
+			c.receiveAck(wire.Lane(lane), ack, s.now)
 		}
 	}
-	// Records that no handler will see are not acknowledged while the peer still cares.
-	unwelcome := c.state == closing && !header.Closing && c.out.segments.Len() > 0
-	if frames.Data == nil || !unwelcome && c.receiveStream(wire.Expand(frames.Offset, c.in.next), frames.Data) {
-		c.record(header, number, frames.Eliciting)
-	} else {
-		s.Stats.Deferred++
+	accepted := true
+	if frames.Data != nil {
+		// A closing connection drops records, so it must not acknowledge those of a peer that still cares.
+		refused := c.state == closing && !header.Closing && !c.Settled()
+		accepted = !refused && c.in.receive(&s.segments, wire.Expand(frames.Offset, c.in.next), frames.Data)
 	}
-	if !late {
+	switch {
+	case !accepted:
+		s.Stats.Deferred++
+	case frames.Eliciting:
+		c.scheduleAck(header, number)
+	default:
+		c.acks.lanes[wire.Ordered].add(number, s.now)
+	}
+	if !deferAck {
 		c.resume()
 	}
 }
 
-// A lateAck is an acknowledgement that came with a message, and that nothing waits
-// for. It is dealt with after the step, by which time the reply may be on its way.
-type lateAck struct {
-	conn *Conn
-	ack  [wire.MinAckLen]byte
-	at   time.Duration
-}
-
-func (c *Conn) putOff(frames *wire.Frames) bool {
-	ack := frames.Acks[wire.Ordered]
-	if len(ack) != wire.MinAckLen || frames.Acks[wire.Bulk] != nil || frames.Data == nil ||
-		c.inFlight() != 1 || c.out.segments.Len() != 1 || c.out.wasFull || c.congestion.window < 2 {
-		return false
-	}
-	c.station.late = lateAck{c, [wire.MinAckLen]byte(ack), c.station.now}
-	return true
-}
-
-func (s *Station) catchUp() {
-	if s.late.conn != nil {
-		s.receiveLateAck()
-	}
-}
-
-func (s *Station) receiveLateAck() {
-	c := s.late.conn
-	s.applyLateAck()
-	s.late.conn = nil
-	c.resume()
-}
-
-// applyLateAck calls no handler, and does nothing the second time.
-func (s *Station) applyLateAck() {
-	c, now := s.late.conn, s.now
-	s.now = s.late.at
-	c.receiveAck(&c.flights[wire.Ordered], s.late.ack[:])
-	s.now = now
-}
-
-// resume acts on the room that acknowledgements have made.
-func (c *Conn) resume() {
-	o := &c.out
-	if o.end-o.confirmed() > maxBacklog {
-		c.fail(errHoarding)
-		return
-	}
-	if o.wasFull && c.handler != nil && !c.Full() {
-		o.wasFull = false
-		c.handler.Writable()
-	}
-	if o.ready() || c.bulk.ready() || c.state == closing {
-		c.makeReady()
-	}
-}
-
 // receiveBulk opens a piece straight into the receive buffer where it can.
-func (c *Conn) receiveBulk(header *wire.Header, number packetNumber, d *device.Datagram, payload []byte) {
+func (c *Conn) receiveBulk(header *wire.Header, number packetNumber, d *device.Datagram, body []byte) {
 	s := c.station
-	place, verdict := []byte(nil), channel.Discard
-	if c.state == open && len(payload) > 0 {
-		place, verdict = c.handler.Landing(header.Transfer, header.Offset, len(payload))
+	var place []byte
+	verdict := channel.Discard
+	if c.state == open && len(body) > 0 {
+		place, verdict = c.handler.Landing(header.Transfer, header.Offset, len(body))
 	}
 	if verdict == channel.Later {
 		s.Stats.Deferred++
 		return
 	}
 	if verdict == channel.Direct {
-		payload = place
+		body = place
 	}
-	if !c.session.opener.open(payload, d.Payload, wire.BulkHeaderLen, wire.Bulk, number) {
+	opened := c.session.opener.open(wire.Bulk, []cipherJob{{packet: d.Payload, plain: body, number: number}})
+	if opened == 0 {
 		s.Stats.Forged++
 		return
 	}
 	if verdict == channel.Verified {
-		copy(place, payload)
+		copy(place, body)
 	}
 	s.Stats.PacketsReceived++
-	c.liveness.heard = true
-	if d.Peer != c.addr {
-		c.noteSource(header, number, d)
+	c.liveness.onPacket()
+	if d.Peer != c.Addr() {
+		c.onNewSource(header, number, d)
 	}
-	c.record(header, number, true)
+	c.scheduleAck(header, number)
 	if verdict != channel.Discard {
-		c.handler.Landed(header.Transfer, header.Offset, len(payload))
+		c.handler.Landed(header.Transfer, header.Offset, len(body))
 	}
+}
+
+func (c *Conn) scheduleAck(header *wire.Header, number packetNumber) {
+	c.acks.onEliciting(header.Lane, number, header.AckNow || c.state == closing, c.station.now)
+	if c.acks.due {
+		c.makeReady()
+	}
+	c.wakeBy(c.acks.deadline)
+}
+
+// resume acts on the room that acknowledgements have made.
+func (c *Conn) resume() {
+	if c.out.end-c.out.confirmed() > maxBacklog {
+		c.fail(errBacklog)
+		return
+	}
+	writable := c.handler != nil && c.out.becameWritable(&c.station.segments)
+	if writable {
+		c.handler.Writable()
+	}
+	if c.out.ready() || c.bulk.ready() || c.state == closing {
+		c.makeReady()
+	}
+}
+
+// A deferredAck is an ACK frame that came with a message, and that nothing waits for. It is
+// handled at the station's next step, by which time the reply may be on its way.
+type deferredAck struct {
+	conn *Conn // nil if there is none
+	ack  [wire.MinAckLen]byte
+	at   time.Duration
+}
+
+// apply calls no handler, and does nothing the second time.
+func (a *deferredAck) apply() { a.conn.receiveAck(wire.Ordered, a.ack[:], a.at) }
+
+func (a *deferredAck) finish() {
+	if a.conn != nil {
+		a.applyAndResume() // apart, so that the test above is inlined
+	}
+}
+
+func (a *deferredAck) applyAndResume() {
+	c := a.conn
+	a.apply()
+	a.conn = nil
+	c.resume()
 }

@@ -32,16 +32,16 @@ func FuzzReceive(f *testing.F) {
 		f.Add(p.data, false)
 		f.Add(p.data, true)
 	}
-	f.Fuzz(func(t *testing.T, data []byte, bounced bool) {
+	f.Fuzz(func(t *testing.T, data []byte, quoted bool) {
 		w, a, b, written := busyPair(t)
 		state := snapshot(b.peer())
-		if p := (packet{from: a.addr, to: a.addr, data: data}); bounced {
-			b.bounce(p, device.Unreachable)
+		if p := (packet{from: a.addr, to: a.addr, data: data}); quoted {
+			b.icmpError(p, device.Unreachable)
 		} else {
 			b.receive(p)
 		}
 		want(t, "the state", snapshot(b.peer()), state)
-		w.run(2 * initialProbeTimeout)
+		w.run(2 * initialPTO)
 		a.peer().wantStream(written)
 		a.peer().wantTransfer(1)
 		wantConnected(t, a, b)

@@ -8,13 +8,12 @@ package link
 import (
 	"cmp"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"net/netip"
 	"time"
 
 	"github.com/xnic-net/xnic/device"
-	"github.com/xnic-net/xnic/internal/container/list"
-	"github.com/xnic-net/xnic/internal/container/multimap"
 	"github.com/xnic-net/xnic/internal/container/pool"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/wire"
@@ -38,6 +37,8 @@ type Config struct {
 	PeerTimeout, DialTimeout time.Duration
 	// Random fills its argument with secret random bytes.
 	Random func([]byte)
+	// Shard, which may be zero, is put in each connection id that the station picks.
+	Shard wire.Shard
 	// Taken, which may be nil, reports whether another station on the device uses an id.
 	Taken func(wire.ConnID) bool
 	// Admit, which may be nil, returns a further reason to refuse a peer, or zero.
@@ -46,6 +47,12 @@ type Config struct {
 	Accept func(*Conn) channel.Handler
 	// Moved, which may be nil, is told that an open connection has followed its peer from an address.
 	Moved func(c *Conn, from netip.AddrPort)
+}
+
+func (c *Config) random() uint64 {
+	var b [8]byte
+	c.Random(b[:])
+	return binary.LittleEndian.Uint64(b[:])
 }
 
 // A Station holds the connections of one port and key. A connection is its id: several may
@@ -58,181 +65,145 @@ type Station struct {
 	// InPlace has Receive leave the records of a packet in the datagram that brought them.
 	InPlace bool
 
-	config      Config
-	network     device.Sender
-	keyID       wire.KeyID
-	incarnation uint64
-	tokens      tokenMaker
-	shut        bool
-	referral    uint16
-	now         time.Duration
-	arrivals    uint64 // counts datagrams
+	config   Config
+	network  device.BatchSender
+	now      time.Duration
+	arrivals uint64 // counts datagrams
 
-	conns  list.List[Conn]
-	byID   map[wire.ConnID]*Conn
-	recent *Conn // the last found in byID
-
-	searches searches
-
-	opened  []byte // the payload of the ordered packet at hand
-	astray  bool   // the datagram at hand is
-	late    lateAck
-	hurried *flight // whose last packet has no date yet
-
-	ready list.List[Conn] // those that may have something to send
-	held  list.List[Conn] // those whose last records wait for company
-	// wantsTime says that a held packet has filled, so that a sender who never waits reads the clock.
-	wantsTime bool
-
-	timers    timerHeap
-	deadline  time.Duration // no later than any timer, releaseAt or the next sweep
-	releaseAt time.Duration
-	sweeper   sweeper
-
-	// Segments are held by outgoing streams (sendSegments in all, but at least
-	// minSegments each, plus answers) and by stashes of early arrivals (stashSegments).
-	segments  pool.Pool[segment]
-	stashed   int
+	conns     connTable
+	queue     sendQueue
+	timers    timerQueue
+	deferred  deferredAck
+	segments  segmentPool
 	transfers pool.Pool[transfer]
-	surveys   pool.Pool[survey]
-	scratch   [32]byte // for refusals and resets
+	opened    []byte        // the plaintext of the ordered packet being received
+	acked     []*sentPacket // the packets that the ACK frame being received acknowledges
+	packer    packer
 
-	wildcard device.Wildcard // network, if it is one
-	// byAddr is for what names no id of ours: hellos, resets and ICMP errors.
-	byAddr multimap.Map[netip.AddrPort, *Conn]
-
-	hellos   helloQueue
-	offers   offers
-	welcomes map[wire.Token][]byte // of the connections that peers have made, by their hello's echo
-	// Each has its own limit, so that a flood of stale packets does not hold up new dials.
-	helloAnswers, resets rateLimit
+	sweeper    sweeper
+	paths      pathEnv
+	handshaker handshaker
+	listener   listener
 }
 
 // NewStation returns a station that sends through network.
 func NewStation(config Config, network device.Sender) (*Station, error) {
-	tokens, err := newTokenMaker(&config)
-	if err != nil {
-		return nil, err
+	return newStation(config, device.Batches(network))
+}
+
+func newStation(config Config, network device.BatchSender) (*Station, error) {
+	if !config.Shard.Valid() {
+		return nil, fmt.Errorf("shard %+v needs at most %d bits, and an index that fits in them", config.Shard, wire.MaxShardBits)
 	}
 	config.DialTimeout = cmp.Or(config.DialTimeout, config.PeerTimeout)
 	s := &Station{
-		config: config, network: network, keyID: keyIDOf(&config.Key), tokens: tokens,
-		byID: map[wire.ConnID]*Conn{}, byAddr: multimap.Map[netip.AddrPort, *Conn]{},
-		offers: newOffers(), welcomes: map[wire.Token][]byte{}, searches: searches{},
-		opened: make([]byte, config.MaxPayload), deadline: Never, releaseAt: Never, sweeper: sweeper{nextAt: Never},
+		config:   config,
+		network:  network,
+		conns:    newConnTable(),
+		queue:    sendQueue{releaseAt: Never},
+		timers:   timerQueue{deadline: Never},
+		segments: segmentPool{bufferSize: BufferSize(config.MaxPayload)},
+		opened:   make([]byte, config.MaxPayload),
+		sweeper:  sweeper{nextAt: Never},
 	}
-	s.wildcard, _ = network.(device.Wildcard)
-	s.incarnation = s.random()
+	s.paths = pathEnv{network: network, stats: &s.Stats, hosts: hostSearches{}, queues: config.Queues}
+	s.listener = listener{station: s, halfOpen: newHalfOpenTable(), welcomes: map[wire.Token][]byte{}}
+	var err error
+	s.handshaker, err = newHandshaker(&s.config)
+	if err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 
 // Add returns a new connection to addr, with the handler that attach returns.
 // It lies dormant until it is opened, from either end.
 func (s *Station) Add(addr netip.AddrPort, attach func(*Conn) channel.Handler) *Conn {
-	c := &Conn{station: s, addr: addr, wakeAt: Never, ackAt: Never}
-	c.init()
-	s.conns.PushBack(&c.node, c)
-	s.byAddr.Add(addr, c)
-	c.liveness.checkedAt = s.sweeper.clock
+	c := &Conn{
+		station: s, links: connLinks{wakeAt: Never}, sweptAt: s.sweeper.clock,
+		out: sendStream{end: firstOffset}, acks: newAckState(),
+	}
+	c.recovery.discard()
+	c.paths = pathManager{options: device.PathOptions{To: addr}, owner: c, rtt: &c.recovery.rtt, env: &s.paths}
+	s.conns.add(c)
 	s.startSweeping()
 	c.handler = attach(c)
+	c.in = recvStream{next: firstOffset, consumer: c.handler}
 	return c
 }
 
-// A Route describes the way to a peer.
-type Route struct {
-	// AgreedPayload is the largest datagram that both ends take, and Payload the
-	// largest that the path between them is thought to carry.
-	AgreedPayload int           `json:"agreed_payload"`
-	Payload       int           `json:"payload"`
-	RoundTrip     time.Duration `json:"round_trip_ns"`
-	// Steered says that we send from another port than our own, to hit the peer's
-	// queue, and Astray that the peer's packets miss ours.
-	Steered bool `json:"steered"`
-	Astray  bool `json:"astray"`
-	// Detour says that we send through the kernel, since direct frames were found not to arrive.
-	Detour bool `json:"detour"`
-}
-
-// Route describes the oldest connection to addr, and reports false if none is open.
-func (s *Station) Route(addr netip.AddrPort) (Route, bool) {
-	c := s.openTo(addr)
-	if c == nil {
-		return Route{}, false
+// forget drops every reference to a connection that has ended.
+func (s *Station) forget(c *Conn) {
+	if s.deferred.conn == c {
+		s.deferred = deferredAck{}
 	}
-	return c.Route()
-}
-
-// Route describes the connection, and reports false unless it is open.
-func (c *Conn) Route() (Route, bool) {
-	if c.state != open {
-		return Route{}, false
-	}
-	return Route{c.maxPayload, c.mtu.payload, c.rtt.smoothed, c.steered(), c.steering.astray == astrayRun, c.detour.needed}, true
+	s.conns.remove(c)
+	s.queue.remove(c)
+	s.timers.cancel(c)
+	s.listener.forget(c.answered)
 }
 
 // Len returns the number of connections, those that linger included.
-func (s *Station) Len() int { return s.conns.Len() }
+func (s *Station) Len() int { return s.conns.all.Len() }
 
 // Buffers returns the number of segments and transfers in use.
 func (s *Station) Buffers() int { return s.segments.Out + s.transfers.Out }
 
 // Shut makes the station refuse new connections.
-func (s *Station) Shut() {
-	s.shut = true
-	s.offers = newOffers()
+func (s *Station) Shut() { s.listener.shutDown() }
+
+// ReferTo makes the station answer each hello for its key with a referral.
+func (s *Station) ReferTo(port uint16) { s.listener.referral = port }
+
+// SetTimeouts replaces Config.PeerTimeout and Config.DialTimeout, for present connections too.
+func (s *Station) SetTimeouts(peer, dial time.Duration) {
+	s.config.PeerTimeout = peer
+	s.config.DialTimeout = dial
 }
 
-func (s *Station) random() uint64 {
-	var b [8]byte
-	s.config.Random(b[:])
-	return binary.LittleEndian.Uint64(b[:])
+// Probe pings the open connections to addr. It is for when a further channel comes from
+// there: if the peer has forgotten the earlier ones, it answers with resets.
+func (s *Station) Probe(addr netip.AddrPort) {
+	for _, c := range s.conns.byAddr[addr] {
+		if c.state == open {
+			c.ping()
+		}
+	}
+}
+
+// UsesID reports whether a connection, which may be half-open, has the id.
+func (s *Station) UsesID(id wire.ConnID) bool {
+	return s.conns.byID[id] != nil || s.listener.halfOpen.byID[id] != nil
 }
 
 // newID returns an id that is not in use. Zero is left for "none".
 func (s *Station) newID() wire.ConnID {
 	for {
-		if id := wire.ConnID(s.random()); id != 0 && !s.UsesID(id) && (s.config.Taken == nil || !s.config.Taken(id)) {
+		id := wire.ConnID(s.config.random()).InShard(s.config.Shard)
+		if id != 0 && !s.UsesID(id) && (s.config.Taken == nil || !s.config.Taken(id)) {
 			return id
 		}
 	}
 }
 
-// Stats counts a station's packets.
-type Stats struct {
-	PacketsSent     uint64 `json:"packets_sent"`
-	PacketsReceived uint64 `json:"packets_received"`
-	// BulkSent and AcksSent count those of PacketsSent that were on the bulk lane,
-	// and that held only acknowledgements.
-	BulkSent uint64 `json:"bulk_sent"`
-	AcksSent uint64 `json:"acks_sent"`
-	// InTrains counts those that were left to the kernel to segment, and FromTrains the
-	// datagrams that peers sent so. TrainsSuspended counts the times that a connection gave
-	// trains up for a while, since they did not arrive.
-	InTrains        uint64 `json:"in_trains"`
-	FromTrains      uint64 `json:"from_trains"`
-	TrainsSuspended uint64 `json:"trains_suspended"`
-	// Resent counts packets whose content had been sent before, Lost those that were
-	// found to be missing, and Probes those sent because an answer was overdue.
-	Resent uint64 `json:"resent"`
-	Lost   uint64 `json:"lost"`
-	Probes uint64 `json:"probes"`
-	// Scouts counts those that explored a path. Steered counts the times that a
-	// connection changed its source port to hit the peer's queue, Shrunk those that it
-	// found a smaller MTU on the way, and Detours those that it found only the kernel's
-	// packets to arrive.
-	Scouts  uint64 `json:"scouts"`
-	Steered uint64 `json:"steered"`
-	Shrunk  uint64 `json:"shrunk"`
-	Detours uint64 `json:"detours"`
-	// Migrations counts the times that a connection followed its peer to a new address.
-	Migrations uint64 `json:"migrations"`
+// Claims reports whether a datagram is surely for this one of several stations that share
+// a device. ICMP errors and resets never are: each station checks them for itself.
+func (s *Station) Claims(d *device.Datagram) bool {
+	var header wire.Header
+	var hello wire.Hello
+	var reply wire.Reply
+	switch {
+	case d.ICMP != device.NoICMP:
+		return false
+	case header.Parse(d.Payload):
+		return s.conns.find(header.Conn) != nil || s.UsesID(header.Conn)
+	case hello.Parse(d.Payload):
+		return hello.Key == s.handshaker.keyID
+	}
+	return reply.Parse(d.Payload) && reply.Kind != wire.KindReset && s.conns.byID[reply.Conn] != nil
+}
 
-	// The rest count datagrams that were dropped.
-	Malformed uint64 `json:"malformed"` // junk, or cut short
-	Unknown   uint64 `json:"unknown"`   // for no connection of ours
-	Forged    uint64 `json:"forged"`    // failed its seal or checksum
-	Repeated  uint64 `json:"repeated"`  // a duplicate or a replay
-	Refused   uint64 `json:"refused"`   // a hello that was turned down
-	Deferred  uint64 `json:"deferred"`  // an early packet or a hello that found no room, and will be sent again
+// IsHello reports whether a datagram asks for a connection.
+func IsHello(d *device.Datagram) bool {
+	return d.ICMP == device.NoICMP && wire.KindOf(d.Payload) == wire.KindHello
 }

@@ -5,123 +5,136 @@ import (
 	"time"
 )
 
-// A timerHeap orders connections by wakeAt, which may be earlier than they need:
+const (
+	// maxSweepGap is how often each connection is checked for signs of life. A peer that an
+	// operation waits on is pinged within two sweeps of falling silent.
+	maxSweepGap = 200 * time.Millisecond
+	// sweepSlice is the most connections that one Tick checks. A station with more spreads them
+	// over the gap, so that neither the walk nor a burst of pings holds up its traffic.
+	sweepSlice = 512
+)
+
+// A timerQueue is a heap of connections by wakeAt, which may be earlier than they need:
 // most deadlines only ever move later, and that way moving them costs nothing.
-type timerHeap []*Conn
-
-func (h timerHeap) Len() int           { return len(h) }
-func (h timerHeap) Less(i, j int) bool { return h[i].wakeAt < h[j].wakeAt }
-func (h timerHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].heapIndex, h[j].heapIndex = i, j
+type timerQueue struct {
+	conns    []*Conn
+	deadline time.Duration // no later than any connection's timer, or any of the station's own
 }
 
-func (h *timerHeap) Push(c any) { *h = append(*h, c.(*Conn)) }
+func (q *timerQueue) Len() int           { return len(q.conns) }
+func (q *timerQueue) Less(i, j int) bool { return q.conns[i].links.wakeAt < q.conns[j].links.wakeAt }
+func (q *timerQueue) Push(c any)         { q.conns = append(q.conns, c.(*Conn)) }
 
-func (h *timerHeap) Pop() any {
-	last := len(*h) - 1
-	(*h)[last].wakeAt = Never
-	(*h)[last], *h = nil, (*h)[:last]
-	return nil
+func (q *timerQueue) Swap(i, j int) {
+	q.conns[i], q.conns[j] = q.conns[j], q.conns[i]
+	q.conns[i].links.heapIndex = i
+	q.conns[j].links.heapIndex = j
 }
 
-func (h *timerHeap) cancel(c *Conn) {
-	if c.wakeAt != Never {
-		heap.Remove(h, c.heapIndex)
+func (q *timerQueue) Pop() any {
+	last := len(q.conns) - 1
+	c := q.conns[last]
+	c.links.wakeAt = Never
+	q.conns[last] = nil
+	q.conns = q.conns[:last]
+	return c
+}
+
+func (q *timerQueue) wakeStationBy(at time.Duration) { q.deadline = min(q.deadline, at) }
+
+// advance moves a connection's timer to an earlier time.
+func (q *timerQueue) advance(c *Conn, at time.Duration) {
+	if c.links.wakeAt == Never {
+		c.links.heapIndex = q.Len()
+		q.Push(c)
+	}
+	c.links.wakeAt = at
+	heap.Fix(q, c.links.heapIndex)
+	q.wakeStationBy(at)
+}
+
+func (q *timerQueue) cancel(c *Conn) {
+	if c.links.wakeAt != Never {
+		heap.Remove(q, c.links.heapIndex)
 	}
 }
 
-// wakeBy sees to it that the connection's timeout runs no later than at.
-func (c *Conn) wakeBy(at time.Duration) {
-	if at < c.wakeAt {
-		c.advanceTimer(at)
+// earliest returns the time of the first connection's timer.
+func (q *timerQueue) earliest() time.Duration {
+	if len(q.conns) == 0 {
+		return Never
 	}
-}
-
-func (c *Conn) advanceTimer(at time.Duration) {
-	s, queued := c.station, c.wakeAt != Never
-	c.wakeAt, s.deadline = at, min(s.deadline, at)
-	if queued {
-		heap.Fix(&s.timers, c.heapIndex)
-		return
-	}
-	c.heapIndex = len(s.timers)
-	heap.Push(&s.timers, c)
+	return q.conns[0].links.wakeAt
 }
 
 // Deadline returns when Tick must next be called.
-func (s *Station) Deadline() time.Duration { return s.deadline }
+func (s *Station) Deadline() time.Duration { return s.timers.deadline }
 
 // Tick runs the timers that are due.
 func (s *Station) Tick(now time.Duration) {
-	if s.now = now; now > s.late.at {
-		s.catchUp()
+	s.now = now
+	if now > s.deferred.at {
+		s.deferred.finish()
 	}
-	if now >= s.deadline {
-		s.runTimers()
-	}
-}
-
-func (s *Station) runTimers() {
-	s.catchUp()
-	if s.now >= s.releaseAt {
-		s.release()
-	}
-	if s.now >= s.sweeper.nextAt {
-		s.sweep()
-	}
-	for len(s.timers) > 0 && s.timers[0].wakeAt <= s.now {
-		c := s.timers[0]
-		heap.Pop(&s.timers)
-		c.timeout()
-	}
-	s.serveHellos()
-	s.deadline = min(s.releaseAt, s.sweeper.nextAt)
-	if s.hellos.len() > 0 {
-		s.deadline = s.now
-	}
-	if len(s.timers) > 0 {
-		s.deadline = min(s.deadline, s.timers[0].wakeAt)
+	if now >= s.timers.deadline {
+		s.runTimers(now)
 	}
 }
 
-// timeout acts on the deadlines that have passed, and sets the timer for the others.
-func (c *Conn) timeout() {
-	now := c.station.now
-	if now >= c.ackAt {
-		c.ackDue, c.ackAt = true, Never
-		c.makeReady()
+func (s *Station) runTimers(now time.Duration) {
+	s.deferred.finish()
+	if now >= s.queue.releaseAt {
+		s.queue.release()
 	}
-	c.wakeBy(c.ackAt)
-	for lane := range c.flights {
-		f := &c.flights[lane]
-		if now >= f.deadline(&c.rtt) {
-			c.flightTimeout(f)
-		}
-		c.wakeBy(f.deadline(&c.rtt))
+	if now >= s.sweeper.nextAt {
+		s.sweep(now)
 	}
-	if c.survey != nil && now >= c.survey.endAt {
-		c.endRound()
+	for s.timers.earliest() <= now {
+		heap.Pop(&s.timers).(*Conn).onTimeout(now)
 	}
-	if c.survey != nil {
-		c.wakeBy(c.survey.endAt)
+	s.listener.serve()
+	s.timers.deadline = min(s.queue.releaseAt, s.sweeper.nextAt, s.timers.earliest())
+	if s.listener.hellos.len() > 0 {
+		s.timers.wakeStationBy(now)
 	}
-	if c.dial != nil {
-		if now >= c.dial.retryAt {
-			c.sendHello()
-		}
-		c.wakeBy(c.dial.retryAt)
+}
+
+// A sweeper paces the periodic check of a station's connections.
+type sweeper struct {
+	nextAt time.Duration // Never while there is nothing to check
+	lastAt time.Duration
+	// clock is the time between slices, summed with each gap capped. Time for which we
+	// ourselves were frozen thus does not count against a peer.
+	clock  time.Duration
+	tidyAt time.Duration // by clock, when the table of port searches is next walked
+}
+
+func (c *Config) sweepGap() time.Duration { return min(maxSweepGap, c.PeerTimeout/8) }
+
+func (s *Station) startSweeping() {
+	if w := &s.sweeper; w.nextAt == Never {
+		w.lastAt = s.now
+		w.nextAt = s.now + s.config.sweepGap()
+		s.timers.wakeStationBy(w.nextAt)
 	}
-	if c.giveUpAt != 0 {
-		c.wakeBy(c.giveUpAt)
-		c.finishClosing()
+}
+
+// sweep checks the next slice of the connections.
+func (s *Station) sweep(now time.Duration) {
+	w := &s.sweeper
+	w.clock += min(now-w.lastAt, 2*s.config.sweepGap())
+	w.lastAt = now
+	s.listener.halfOpen.expire(now)
+	if w.clock >= w.tidyAt {
+		w.tidyAt = w.clock + s.config.sweepGap()
+		s.paths.hosts.expire(now)
 	}
-	if c.state == gone || !c.icmp.running() {
-		return
+	slices := max(1, (s.Len()+sweepSlice-1)/sweepSlice)
+	for count := (s.Len() + slices - 1) / slices; count > 0 && s.Len() > 0; count-- {
+		s.conns.rotate().onSweep(w.clock)
 	}
-	if now >= c.icmp.nextAt {
-		c.continueICMPCheck()
-	} else {
-		c.wakeBy(c.icmp.nextAt)
+	w.nextAt = Never
+	if s.Len() > 0 || s.listener.halfOpen.byAge.Len() > 0 {
+		w.nextAt = now + s.config.sweepGap()/time.Duration(slices)
 	}
 }

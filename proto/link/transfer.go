@@ -3,6 +3,7 @@ package link
 import (
 	"github.com/xnic-net/xnic/internal/container/fifo"
 	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/internal/container/pool"
 	"github.com/xnic-net/xnic/internal/container/slot"
 	"github.com/xnic-net/xnic/proto/channel"
 )
@@ -35,33 +36,26 @@ type transfers struct {
 	lost     fifo.Queue[piece]
 }
 
-// StartTransfer implements channel.Channel.
-func (c *Conn) StartTransfer(id uint64, data []byte) channel.Transfer {
-	t := c.station.transfers.Get()
-	*t = transfer{name: c.bulk.byName.Add(t), id: id, data: data}
-	c.bulk.unsent.PushBack(&t.node, t)
-	c.makeReady()
+func (b *transfers) start(p *pool.Pool[transfer], id uint64, data []byte) channel.Transfer {
+	t := p.Get()
+	*t = transfer{name: b.byName.Add(t), id: id, data: data}
+	b.unsent.PushBack(&t.node, t)
 	return channel.Transfer(t.name)
 }
 
-// StopTransfer implements channel.Channel.
-func (c *Conn) StopTransfer(name channel.Transfer) {
-	if t := c.bulk.byName.Get(slot.ID(name)); t != nil {
-		c.bulk.stop(c.station, t)
+func (b *transfers) stop(p *pool.Pool[transfer], name channel.Transfer) {
+	if t := b.byName.Get(slot.ID(name)); t != nil {
+		b.byName.Remove(t.name)
+		t.node.Unlink()
+		t.data = nil
+		p.Put(t)
 	}
 }
 
-func (b *transfers) stop(s *Station, t *transfer) {
-	b.byName.Remove(t.name)
-	t.node.Unlink()
-	t.data = nil
-	s.transfers.Put(t)
-}
-
-func (b *transfers) clear(s *Station) {
+func (b *transfers) clear(p *pool.Pool[transfer]) {
 	for _, l := range []*list.List[transfer]{&b.unsent, &b.finished} {
 		for t := l.Front(); t != nil; t = l.Front() {
-			b.stop(s, t)
+			b.stop(p, channel.Transfer(t.name))
 		}
 	}
 }
@@ -83,19 +77,28 @@ func (b *transfers) ready() bool {
 	return b.lost.Len() > 0 || b.unsent.Len() > 0
 }
 
+// unsentLen returns how much the transfer whose turn it is has yet to send.
+func (b *transfers) unsentLen() int {
+	if t := b.unsent.Front(); t != nil {
+		return len(t.data) - t.sent
+	}
+	return 0
+}
+
 // take returns a piece of at most size bytes: one that was lost, or else a new one.
 func (b *transfers) take(size int) (t *transfer, p piece, again bool) {
 	if b.lost.Len() > 0 {
 		if first := b.lost.At(0); first.size > size { // the path's MTU has shrunk
-			p = piece{first.transfer, first.offset, size}
-			first.offset, first.size = first.offset+size, first.size-size
+			p = piece{transfer: first.transfer, offset: first.offset, size: size}
+			first.offset += size
+			first.size -= size
 		} else {
 			p = b.lost.Pop()
 		}
 		return b.byName.Get(p.transfer), p, true
 	}
 	t = b.unsent.Front()
-	p = piece{t.name, t.sent, min(size, len(t.data)-t.sent)}
+	p = piece{transfer: t.name, offset: t.sent, size: min(size, len(t.data)-t.sent)}
 	t.sent += p.size
 	t.turn++
 	switch {

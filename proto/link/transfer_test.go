@@ -52,7 +52,7 @@ func TestTheLanesAlternate(t *testing.T) {
 
 func TestARecordPassesAWindowFullOfBulk(t *testing.T) {
 	_, a, b := connected(t)
-	window := a.peer().congestion.packets()
+	window := a.peer().recovery.window
 	a.peer().transfer(b.peer(), 1, 2*window)
 	a.sends("the window is full", times(window, "bulk")...)
 	a.peer().write("urgent")
@@ -63,24 +63,24 @@ func TestARecordPassesAWindowFullOfBulk(t *testing.T) {
 
 func TestAStoppedTransferIsNotReadAgain(t *testing.T) {
 	w, a, b := connected(t)
-	transfer := a.peer().transfer(b.peer(), 1, 2*a.peer().congestion.packets())
+	transfer := a.peer().transfer(b.peer(), 1, 2*a.peer().recovery.window)
 	a.output() // lost
 	a.peer().StopTransfer(transfer)
 	a.peer().StopTransfer(transfer)
-	w.advance(initialProbeTimeout)
+	w.advance(initialPTO)
 	probe := a.sendsOne("the answer is overdue", "bulk")
 	want(t, "the probe's payload", len(probe.payload), 0)
 	b.receive(probe)
 	a.receive(b.sendsOne("the probe asks for it", "bulkack"))
 	w.advance(minLossDelay)
 	a.sendsNothing("nobody wants what was lost")
-	want(t, "in flight, and buffers", a.peer().inFlight()+a.Buffers(), 0)
+	want(t, "in flight, and buffers", a.peer().recovery.inFlight()+a.Buffers(), 0)
 }
 
 func TestAnUnwantedPieceIsAcknowledged(t *testing.T) {
 	w, a, b := connected(t)
 	a.peer().StartTransfer(1, []byte("unwanted"))
-	w.run(2 * initialProbeTimeout)
+	w.run(2 * initialPTO)
 	want(t, "bulk packets", a.Stats.BulkSent, 1)
 	want(t, "dropped", dropped(&b.Stats), 0)
 }
@@ -92,6 +92,6 @@ func TestADeferredPieceComesAgain(t *testing.T) {
 	w.run(2 * ackDelay)
 	want(t, "deferred", b.Stats.Deferred, 1)
 	b.peer().buffers[1].busy = false
-	w.run(initialProbeTimeout)
+	w.run(initialPTO)
 	b.peer().wantTransfer(1)
 }

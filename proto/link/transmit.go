@@ -1,62 +1,95 @@
 package link
 
 import (
-	"crypto/aes"
 	"time"
 
-	"github.com/xnic-net/xnic/device"
-	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/proto/link/congestion"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
 const (
-	// Batch is the most packets that one Transmit sends, so that receiving goes on
-	// meanwhile. At an MTU of 1500 it is the longest train.
-	Batch = 44
+	// Batch is the most packets that one Transmit sends, so that receiving goes on meanwhile.
+	Batch = congestion.MaxBatch
 	// HoldDelay is how long a record may wait for others to share its packet, and holdPackets
 	// how many full packets may wait to share a system call.
 	HoldDelay   = 100 * time.Microsecond
 	holdPackets = 16
+	// minGSOBatch is how many full packets a message must make to be faster with GSO.
+	minGSOBatch = 4
 )
 
-// Pending reports whether Transmit has something to do.
-func (s *Station) Pending() bool { return s.ready.Len() > 0 || s.wantsTime }
+// A sendQueue decides which connection sends next.
+type sendQueue struct {
+	ready     list.List[Conn] // those that may have something to send, in the order of their turns
+	held      list.List[Conn] // those whose last records wait for more to share their packet
+	releaseAt time.Duration
+	// wantsTime says that a held packet has filled, so that a sender who never waits reads the clock.
+	wantsTime bool
+}
 
-func (s *Station) hold(c *Conn) {
-	s.held.PushBack(&c.heldNode, c)
-	if s.releaseAt == Never {
-		s.releaseAt = s.now + HoldDelay
-		s.deadline = min(s.deadline, s.releaseAt)
+func (q *sendQueue) add(c *Conn) {
+	if !c.links.ready.Linked() {
+		q.ready.PushBack(&c.links.ready, c)
 	}
 }
 
-// Release lets the records go that were waiting for company.
-func (s *Station) Release() {
-	if s.releaseAt != Never {
-		s.release()
+// endTurn sends a connection to the back of the queue if it has more, and otherwise takes it out.
+func (q *sendQueue) endTurn(c *Conn, more bool) {
+	c.links.ready.Unlink()
+	if more {
+		q.add(c)
 	}
 }
 
-func (s *Station) release() {
-	s.releaseAt = Never
-	for c := s.held.Front(); c != nil; c = s.held.Front() {
-		c.heldNode.Unlink()
+func (q *sendQueue) remove(c *Conn) {
+	c.links.ready.Unlink()
+	c.links.held.Unlink()
+}
+
+// hold returns when release must be called.
+func (q *sendQueue) hold(c *Conn, now time.Duration) time.Duration {
+	q.held.PushBack(&c.links.held, c)
+	q.releaseAt = min(q.releaseAt, now+HoldDelay)
+	return q.releaseAt
+}
+
+func (q *sendQueue) askForTime() { q.wantsTime = true }
+
+func (q *sendQueue) onTime(now time.Duration) {
+	if q.wantsTime && now >= q.releaseAt {
+		q.release()
+	}
+	q.wantsTime = false
+}
+
+func (q *sendQueue) release() {
+	q.releaseAt = Never
+	for c := q.held.Front(); c != nil; c = q.held.Front() {
+		c.links.held.Unlink()
 		if c.out.tail != nil {
-			c.out.push = true
-			c.makeReady()
+			c.out.push()
+			q.add(c)
 		}
 	}
 }
 
-// Hurry sends a lone packet of records, if that is all there is to send, without
-// waiting to be told the time. Transmit must follow at once, and dates the packet.
-func (s *Station) Hurry() {
-	c := s.ready.Front()
-	if s.ready.Len() != 1 || c.state != open || c.out.segments.Len() > 2 || !c.out.ready() || !c.maySendStream() {
-		return
+// Pending reports whether Transmit has something to do.
+func (s *Station) Pending() bool { return s.queue.ready.Len() > 0 || s.queue.wantsTime }
+
+// Release lets the records go that were waiting for more to share their packet.
+func (s *Station) Release() {
+	if s.queue.releaseAt != Never {
+		s.queue.release()
 	}
-	if c.sendOn(c.path, singly, wire.Ordered) {
-		s.hurried = &c.flights[wire.Ordered]
+}
+
+// Hurry sends a lone packet of records, if that is all there is to send, without waiting
+// to be told the time. Transmit must follow at once, and sets the packet's send time.
+func (s *Station) Hurry() {
+	c := s.queue.ready.Front()
+	if s.queue.ready.Len() == 1 && c.state == open && c.out.segments.Len() <= 2 && c.out.ready() && c.recovery.maySendOrdered() {
+		s.packer.sendUntimed(c)
 	}
 }
 
@@ -64,192 +97,106 @@ func (s *Station) Hurry() {
 // and returns their number.
 func (s *Station) Transmit(now time.Duration) (sent int) {
 	s.now = now
-	if s.wantsTime {
-		if s.wantsTime = false; now >= s.releaseAt {
-			s.release()
-		}
-	}
-	if s.hurried != nil {
-		s.hurried.dateLast(now)
-		s.hurried = nil
-	}
-	for turns := s.ready.Len(); turns > 0 && sent < Batch; turns-- {
-		c := s.ready.Front()
-		if c == nil {
-			break
-		}
-		n, more := c.transmit(Batch - sent)
+	s.queue.onTime(now)
+	s.packer.onTime(now)
+	for turns := s.queue.ready.Len(); turns > 0 && sent < Batch && s.queue.ready.Len() > 0; turns-- {
+		c := s.queue.ready.Front()
+		n, more := c.transmit(Batch-sent, now)
 		sent += n
-		if more {
-			s.ready.PushBack(&c.readyNode, c)
-		} else {
-			c.readyNode.Unlink()
-		}
+		s.queue.endTurn(c, more)
 		if c.state == closing {
-			c.finishClosing()
+			c.finishClosing(now)
 		}
 	}
 	return sent
 }
 
 // transmit sends up to budget packets, and reports whether it could send more.
-func (c *Conn) transmit(budget int) (sent int, more bool) {
+func (c *Conn) transmit(budget int, now time.Duration) (sent int, more bool) {
 	if c.state == dialing && c.dial == nil {
-		c.startDial()
+		c.startDial(now)
 		return 1, false // so that a Transmit starts no more than a batch of key exchanges
 	}
 	if c.session == nil {
 		return 0, false
 	}
+	p := &c.station.packer
 	for {
-		// Behind a round of scouts, an acknowledgement could find a short queue full every time.
-		if c.errand && !c.ackDue && !c.runErrands() {
-			return sent, true
+		// An ACK goes first. Behind a round of path probes, it could find a short queue full every time.
+		for c.paths.hasFrame() && !c.acks.due {
+			queued := p.sendProbing(c)
+			if !queued {
+				return sent, true
+			}
 		}
 		lane, ok := c.nextLane()
 		if !ok || sent == budget {
 			return sent, ok
 		}
-		n := 0
-		if train := c.trainFor(lane); train != nil {
-			n = c.sendTrain(train, lane, budget-sent)
-		} else if c.sendOn(c.path, singly, lane) {
-			n = 1
+		var n int
+		if c.wantsGSO(lane) && c.paths.gsoPath(now) != nil {
+			n = p.sendGSO(c, lane, budget-sent)
+		} else {
+			n = p.sendBatch(c, lane, false, budget-sent)
 		}
-		if sent += n; n == 0 {
+		if n == 0 {
 			return sent, true
 		}
+		sent += n
 	}
-}
-
-// sendOn sends a lane's next packet, unless the path has no frame for it.
-func (c *Conn) sendOn(path device.Path, by way, lane wire.Lane) bool {
-	switch frame := path.Frame(); {
-	case frame == nil:
-		return false
-	case lane == wire.Bulk:
-		c.sendBulk(path, by, frame)
-	default:
-		c.sendOrdered(path, by, frame)
-	}
-	return true
-}
-
-// maySendStream lets the ordered lane have one packet in flight even when bulk fills
-// the window, so that a short message waits only for what is already on its way.
-func (c *Conn) maySendStream() bool {
-	f := &c.flights[wire.Ordered]
-	return f.inFlight == 0 || f.probeDue || c.inFlight() < c.congestion.packets()
 }
 
 // nextLane picks the lane of the next packet. When both have data they alternate.
 func (c *Conn) nextLane() (lane wire.Lane, ok bool) {
 	switch {
-	case c.ackDue || c.flights[wire.Ordered].probeDue:
+	case c.acks.due || c.recovery.lanes[wire.Ordered].probeDue:
 		return wire.Ordered, true
-	case c.flights[wire.Bulk].probeDue:
+	case c.recovery.lanes[wire.Bulk].probeDue:
 		return wire.Bulk, true
 	}
 	stream, bulk := c.out.ready(), c.bulk.ready()
 	switch {
 	case !stream && !bulk:
 		return 0, false
-	case c.inFlight() >= c.congestion.packets():
-		c.congestion.limited = true
-		return wire.Ordered, stream && c.maySendStream()
+	case c.recovery.windowFull():
+		c.recovery.controller.OnWindowFull()
+		return wire.Ordered, stream && c.recovery.maySendOrdered()
 	case stream && (!bulk || c.lastLane == wire.Bulk):
 		return wire.Ordered, true
 	}
 	return wire.Bulk, true
 }
 
-// sendOrdered sends what is due on the ordered lane. All that the packet does not
-// need is done after it has left, since a reply's latency ends there.
-func (c *Conn) sendOrdered(path device.Path, by way, frame []byte) {
-	s, f := c.station, &c.flights[wire.Ordered]
-	body := frame[wire.OrderedHeaderLen : c.mtu.payload-sealLen]
-	n, g, eliciting := c.putAcks(body), (*segment)(nil), true
-	if n == 0 && by == byTrain { // so that all of its packets have the size of the first
-		n = len(c.histories[wire.Ordered].appendLastRun(body[:0], wire.Ordered, s.now))
+// hasNewData reports whether a lane's next packet has data that is not being resent, and room in the window.
+func (c *Conn) hasNewData(lane wire.Lane) bool {
+	switch {
+	case c.recovery.lanes[lane].probeDue || c.recovery.windowFull():
+		return false
+	case lane == wire.Bulk:
+		return c.bulk.ready() && c.bulk.lost.Len() == 0
 	}
-	if c.out.ready() && c.maySendStream() {
-		if g = c.out.peek(); len(g.data) > c.mtu.cut {
-			c.split(g)
-		}
-	}
-	switch head := n + wire.StreamHeaderLen; {
-	case g != nil && head <= channel.Headroom && head+len(g.data) <= len(body):
-		body = g.framed(body[:n])
-	case g == nil && f.probeDue:
-		body = body[:n+wire.PutPing(body[n:])]
-	default: // any segment follows in a packet of its own
-		body, g, eliciting = body[:n], nil, false
-		s.Stats.AcksSent++
-	}
-	more := g != c.out.tail || c.bulk.unsent.Len() > 0
-	header := wire.Header{Lane: wire.Ordered, AckNow: eliciting && c.wantsAck(f, more), ViaKernel: by == byTrain, OtherPort: c.steered()}
-	size := c.seal(frame, &header, body)
-	path.Send(size)
-	if !more && s.ready.Len() == 1 {
-		s.network.Flush()
-	}
-	c.acknowledged()
-	if g != nil && c.out.take() {
-		s.Stats.Resent++
-	}
-	c.track(wire.Ordered, sentPacket{inFlight: eliciting, way: by, size: size, segment: g})
+	return c.out.ready() && c.out.lost.Len() == 0
 }
 
-// sendBulk sends a piece or, as a probe with nothing to repeat, an empty packet.
-func (c *Conn) sendBulk(path device.Path, by way, frame []byte) {
-	header, packet := wire.Header{Lane: wire.Bulk, ViaKernel: by == byTrain, OtherPort: c.steered()}, sentPacket{inFlight: true, way: by}
-	var payload []byte
-	if c.bulk.ready() {
-		// Whole cipher blocks seal faster than the few more bytes that would fit.
-		size := (c.mtu.payload - wire.BulkHeaderLen - c.session.sealer.trailerLen()) &^ (aes.BlockSize - 1)
-		t, p, again := c.bulk.take(size)
-		header.Transfer, header.Offset = t.id, uint64(p.offset)
-		packet.piece, payload = p, t.data[p.offset:][:p.size]
-		if again {
-			c.station.Stats.Resent++
-		}
+// wantsGSO reports whether a lane's next packets belong to a message that is long enough for GSO.
+func (c *Conn) wantsGSO(lane wire.Lane) bool {
+	if lane == wire.Ordered {
+		return c.out.whole >= minGSOBatch && c.hasNewData(lane)
 	}
-	c.station.Stats.BulkSent++
-	header.AckNow = c.wantsAck(&c.flights[wire.Bulk], c.bulk.ready() || c.out.ready())
-	packet.size = c.seal(frame, &header, payload)
-	path.Send(packet.size)
-	c.track(wire.Bulk, packet)
+	return c.hasNewData(lane) && len(c.bulk.unsent.Front().data) > minGSOBatch*c.paths.mtu.maxSegment
 }
 
-// wantsAck reports whether the sender would stall if the acknowledgement of its next
-// packet were delayed. more says that others wait behind that packet.
-func (c *Conn) wantsAck(f *flight, more bool) bool {
-	inFlight, window := c.inFlight()+1, c.congestion.packets()
-	return f.probeDue || c.state == closing || more && (inFlight >= window || inFlight == window/2 && c.outgrows(window))
-}
-
-// outgrows reports whether what is queued may not all go before an acknowledgement comes.
-func (c *Conn) outgrows(window int) bool {
-	return c.bulk.unsent.Len() > 0 || c.bulk.lost.Len() > 0 || c.out.segments.Len()+c.flights[wire.Bulk].inFlight >= window
-}
-
-// seal builds a packet under the lane's next number, which track must then use up.
-func (c *Conn) seal(frame []byte, header *wire.Header, payload []byte) (size int) {
-	number := c.flights[header.Lane].next()
-	header.Conn, header.Number, header.Closing = c.session.peer.Conn, uint32(number), c.state == closing
-	header.RSSMiss = c.steering.astray == astrayRun
-	header.Put(frame)
-	return c.session.sealer.seal(frame, header.Len(), payload, header.Lane, number)
-}
-
-func (c *Conn) track(lane wire.Lane, packet sentPacket) {
-	f := &c.flights[lane]
-	packet.sentAt, packet.detoured = c.station.now, c.detoured()
-	f.add(packet)
-	if packet.inFlight {
-		f.probeDue, c.lastLane = false, lane
-		c.congestion.peak = max(c.congestion.peak, c.inFlight())
-		c.wakeBy(f.deadline(&c.rtt))
+// wantsAck reports whether the sender would stall if the ACK of its next packet were delayed.
+// more says that other packets wait behind that one.
+func (c *Conn) wantsAck(lane wire.Lane, more bool) bool {
+	r := &c.recovery
+	switch inFlight := r.inFlight() + 1; {
+	case r.lanes[lane].probeDue || c.state == closing:
+		return true
+	case more && inFlight == r.window/2:
+		// An ACK at half the window keeps the data flowing, if the rest may not fit in the window.
+		return c.bulk.unsent.Len() > 0 || c.bulk.lost.Len() > 0 || c.out.segments.Len()+r.lanes[wire.Bulk].inFlight >= r.window
+	default:
+		return more && inFlight >= r.window
 	}
-	c.station.Stats.PacketsSent++
 }

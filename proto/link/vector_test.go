@@ -28,7 +28,8 @@ func readVector(t *testing.T) vector {
 	v, name := vector{}, ""
 	for line := range strings.Lines(strings.Split(section, "```")[1]) {
 		if label, value, found := strings.Cut(line, "="); found {
-			name, line = strings.TrimSpace(label), value
+			name = strings.TrimSpace(label)
+			line = value
 		}
 		value, err := hex.DecodeString(strings.Join(strings.Fields(line), ""))
 		if err != nil {
@@ -57,7 +58,10 @@ func (v vector) check(t *testing.T, name string, got []byte) {
 func (v vector) station(role string) option {
 	return func(c *Config) {
 		random := slices.Concat(v[role+" incarnation"], v[role+" ephemeral"], v[role+" id"], make([]byte, 4))
-		c.Key, c.Name, c.MaxPayload, c.Backlog = secret(v["key"]), role, 1472, 4096
+		c.Key = secret(v["key"])
+		c.Name = role
+		c.MaxPayload = 1472
+		c.Backlog = 4096
 		c.Random = func(b []byte) { random = random[copy(b, random):] }
 	}
 }
@@ -74,7 +78,7 @@ func TestStationsSendTheVector(t *testing.T) {
 	a.peer().StartTransfer(7, []byte("xnic"))
 	v.check(t, "bulk", a.sendsOne("it has a transfer", "bulk").data)
 	a.peer().session.sealer = protector{secret: a.peer().session.sealer.secret, trusted: true}
-	a.peer().flights[wire.Ordered].base = firstNumber
+	a.peer().recovery.lanes[wire.Ordered].base = firstNumber
 	v.check(t, "ping with a CRC", a.peer().craft(wire.Header{AckNow: true}, pingFrame).data)
 }
 
@@ -107,7 +111,8 @@ func (s *symmetric) mixKey(input []byte) { s.chain, s.key, _ = s.expand(input) }
 // message returns a handshake message: an ephemeral key, and then sealed parameters.
 func (s *symmetric) message(public, shared, params []byte) []byte {
 	s.mixHash(public)
-	if s.mixKey(public); shared != nil {
+	s.mixKey(public)
+	if shared != nil {
 		s.mixKey(shared)
 	}
 	sealed := gcm(s.key).Seal(nil, make([]byte, 12), params, s.hash)

@@ -10,7 +10,7 @@ import (
 const (
 	framePing      = 0x01
 	frameStream    = 0x02
-	frameScout     = 0x03
+	frameProbe     = 0x03
 	frameReport    = 0x04
 	frameChallenge = 0x05
 	frameResponse  = 0x06
@@ -19,7 +19,6 @@ const (
 
 // Sizes of frames.
 const (
-	PingLen         = 1
 	StreamHeaderLen = 5
 	MinAckLen       = 8
 	ackRunLen       = 4
@@ -70,11 +69,22 @@ func (a Ack) Run(i int) (gap, length uint64) {
 	return gap, uint64(le.Uint16(a[end-2:]))
 }
 
-// PutPing writes a frame that only asks to be acknowledged.
-func PutPing(b []byte) int {
-	b[0] = framePing
-	return PingLen
+// Covers reports whether the frame acknowledges a number. next is the first that has not been
+// sent, and a frame that reaches it acknowledges nothing.
+func (a Ack) Covers(number, next uint64) bool {
+	end := Expand(a.Largest(), next) + 1
+	for i := 0; i < a.Runs() && end <= next; i++ {
+		gap, length := a.Run(i)
+		end -= gap + length
+		if end <= number && number < end+length {
+			return true
+		}
+	}
+	return false
 }
+
+// AppendPing appends a frame that only asks to be acknowledged.
+func AppendPing(b []byte) []byte { return append(b, framePing) }
 
 // PutStreamHeader starts a frame with the stream's bytes from offset on, which fill
 // the rest of the packet.
@@ -89,26 +99,29 @@ type Frames struct {
 	Eliciting bool       // it holds a ping or stream frame, which must be acknowledged
 	Offset    uint32
 	Data      []byte
-	Survey    Survey
+	Probing   Probing
 	Path      PathFrame
 }
 
 // Parse reads the opened payload of an ordered packet into a zero Frames.
 func (f *Frames) Parse(b []byte) bool {
 	for len(b) > 0 && b[0]&frameAck != 0 {
-		lane, size := b[0]>>6&1, MinAckLen+(Ack(b).Runs()-1)*ackRunLen
+		lane := b[0] >> 6 & 1
+		size := MinAckLen + (Ack(b).Runs()-1)*ackRunLen
 		if len(b) < size || f.Acks[lane] != nil {
 			return false
 		}
-		f.Acks[lane], b = Ack(b[:size]), b[size:]
+		f.Acks[lane] = Ack(b[:size])
+		b = b[size:]
 	}
 	switch {
 	case len(b) == 0:
 		return true
 	case b[0] == frameStream && len(b) > StreamHeaderLen:
-		f.Offset, f.Data = le.Uint32(b[1:]), b[StreamHeaderLen:]
-	case validSurvey(b):
-		f.Survey = b
+		f.Offset = le.Uint32(b[1:])
+		f.Data = b[StreamHeaderLen:]
+	case validProbing(b):
+		f.Probing = b
 		return true
 	case validPathFrame(b):
 		f.Path = b

@@ -11,7 +11,7 @@ import (
 const (
 	goldenAck       = "80 04030201 05 0300"
 	goldenBulkAck   = "c2 09000000 ff 0100 0200 0300 ffff 0400"
-	goldenScout     = "03 0201 07 0000"
+	goldenProbe     = "03 0201 07 0000"
 	goldenReport    = "04 0201 83 02 0800"
 	goldenChallenge = "05 0102030405060708"
 	goldenResponse  = "06 0102030405060708"
@@ -21,8 +21,8 @@ const (
 var goldenFrames = map[string]Frames{
 	"":              {},
 	"01":            {Eliciting: true},
-	goldenScout:     {Survey: unhex(goldenScout)},
-	goldenReport:    {Survey: unhex(goldenReport)},
+	goldenProbe:     {Probing: unhex(goldenProbe)},
+	goldenReport:    {Probing: unhex(goldenReport)},
 	goldenChallenge: {Path: unhex(goldenChallenge)},
 	goldenResponse:  {Path: unhex(goldenResponse)},
 	"01 0000 ff":    {Eliciting: true},
@@ -36,18 +36,17 @@ var goldenFrames = map[string]Frames{
 
 func TestGoldenFrames(t *testing.T) {
 	b := make([]byte, 16)
-	wantBytes(t, b[:PutPing(b)], unhex("01"))
+	wantBytes(t, AppendPing(nil), unhex("01"))
 	wantBytes(t, b[:putStream(b, 0xfffffc00, []byte("hi"))], unhex(goldenStream))
 	wantBytes(t, AppendAck(nil, Ordered, 0x01020304, 3, 23*time.Microsecond), unhex(goldenAck))
 	wantBytes(t, AppendAck(nil, Bulk, 9, 1, time.Hour).AppendRun(2, 3).AppendRun(MaxRun, 4), unhex(goldenBulkAck))
 	token := PathToken{1, 2, 3, 4, 5, 6, 7, 8}
 	wantBytes(t, AppendChallenge(nil, token), unhex(goldenChallenge))
 	wantBytes(t, AppendResponse(nil, token), unhex(goldenResponse))
-	PutScout(b[:6], 0x0102, 7)
-	wantBytes(t, b[:6], unhex(goldenScout))
+	wantBytes(t, append(AppendProbe(nil, 0x0102, 7), 0, 0), unhex(goldenProbe))
 	report := Report{Round: 0x0102, Arrived: 0x83, Direct: 2, Queues: 8}
-	wantBytes(t, b[:report.Put(b)], unhex(goldenReport))
-	if got := Survey(unhex(goldenReport)).Report(); got != report {
+	wantBytes(t, report.Append(nil), unhex(goldenReport))
+	if got := Probing(unhex(goldenReport)).Report(); got != report {
 		t.Errorf("the report reads as %+v", got)
 	}
 	for text, want := range goldenFrames {
@@ -63,7 +62,7 @@ func TestMalformedFrames(t *testing.T) {
 		"an unknown frame":             "07",
 		"a short challenge":            "05 01020304050607",
 		"a padded response":            "06 0102030405060708 00",
-		"a ninth scout":                "03 0201 08",
+		"a ninth path probe":           "03 0201 08",
 		"a short report":               "04 0201 83 02 08",
 		"padding without a ping":       goldenAck + "00",
 		"a stream frame without bytes": "02 00fcffff",
@@ -129,16 +128,15 @@ func FuzzFrames(f *testing.F) {
 				b = b[len(ack):]
 			}
 		}
-		if frames.Eliciting != (len(b) > len(frames.Survey)+len(frames.Path)) {
+		if frames.Eliciting != (len(b) > len(frames.Probing)+len(frames.Path)) {
 			t.Errorf("eliciting is %v, with %x after the acknowledgements", frames.Eliciting, b)
 		}
-		if frames.Survey != nil {
-			if _, index, isScout := frames.Survey.Scout(); isScout && index >= Scouts {
-				t.Errorf("scout %d parses", index)
-			} else if !isScout {
-				report := frames.Survey.Report()
-				again := make([]byte, len(b))
-				wantBytes(t, again[:report.Put(again)], b)
+		if frames.Probing != nil {
+			if _, index, isProbe := frames.Probing.Probe(); isProbe && index >= RoundProbes {
+				t.Errorf("path probe %d parses", index)
+			} else if !isProbe {
+				report := frames.Probing.Report()
+				wantBytes(t, report.Append(nil), b)
 			}
 		}
 		if frames.Path != nil && frames.Path.IsChallenge() {

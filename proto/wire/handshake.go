@@ -36,7 +36,7 @@ func (h *Hello) Parse(b []byte) bool {
 	if KindOf(b) != KindHello || len(b) < helloHeaderLen+len(Token{}) {
 		return false
 	}
-	*h = Hello{b[1], KeyID(b[2:]), ConnID(le.Uint32(b[10:])), b[helloHeaderLen:]}
+	*h = Hello{Version: b[1], Key: KeyID(b[2:]), Conn: ConnID(le.Uint32(b[10:])), Noise: b[helloHeaderLen:]}
 	return true
 }
 
@@ -97,14 +97,17 @@ func (r *Reply) Parse(b []byte) bool {
 	if len(b) < replyHeaderLen {
 		return false
 	}
-	r.Kind, r.Conn = KindOf(b), ConnID(le.Uint32(b[1:]))
+	r.Kind = KindOf(b)
+	r.Conn = ConnID(le.Uint32(b[1:]))
 	switch body := b[replyHeaderLen:]; {
 	case r.Kind == KindWelcome && len(body) == noiseLen:
 		r.Noise = body
 	case r.Kind == KindRefusal && len(body) == len(r.Token)+1:
-		r.Token, r.Reason = Token(body), Refusal(body[len(r.Token)])
+		r.Token = Token(body)
+		r.Reason = Refusal(body[len(r.Token)])
 	case r.Kind == KindReferral && len(body) == len(r.Token)+2:
-		r.Token, r.Port = Token(body), le.Uint16(body[len(r.Token):])
+		r.Token = Token(body)
+		r.Port = le.Uint16(body[len(r.Token):])
 	case r.Kind == KindReset && len(body) == len(r.Token):
 		r.Token = Token(body)
 	default:
@@ -136,13 +139,7 @@ type Params struct {
 // Append appends the encoded parameters.
 func (p *Params) Append(b []byte) []byte {
 	b = le.AppendUint64(le.AppendUint32(b, uint32(p.Conn)), p.Incarnation)
-	flags := byte(0)
-	if p.Trusted {
-		flags |= paramTrusted
-	}
-	if p.Trunk {
-		flags |= paramTrunk
-	}
+	flags := flagIf(p.Trusted, paramTrusted) | flagIf(p.Trunk, paramTrunk)
 	b = le.AppendUint32(le.AppendUint16(append(b, flags), p.MaxPayload), p.Backlog)
 	return append(b, p.ResetToken[:]...)
 }
@@ -152,7 +149,10 @@ func (p *Params) Parse(b []byte) bool {
 	if len(b) != paramsLen || b[12]&^(paramTrusted|paramTrunk) != 0 {
 		return false
 	}
-	*p = Params{ConnID(le.Uint32(b)), le.Uint64(b[4:]), b[12]&paramTrusted != 0, b[12]&paramTrunk != 0,
-		le.Uint16(b[13:]), le.Uint32(b[15:]), Token(b[19:])}
+	*p = Params{
+		Conn: ConnID(le.Uint32(b)), Incarnation: le.Uint64(b[4:]),
+		Trusted: b[12]&paramTrusted != 0, Trunk: b[12]&paramTrunk != 0,
+		MaxPayload: le.Uint16(b[13:]), Backlog: le.Uint32(b[15:]), ResetToken: Token(b[19:]),
+	}
 	return p.MaxPayload >= MinPayload && p.Backlog > 0
 }

@@ -43,6 +43,13 @@ const (
 	FlagOtherPort = 0x80
 )
 
+func flagIf(set bool, flag byte) byte {
+	if set {
+		return flag
+	}
+	return 0
+}
+
 // KindOf returns the kind of a datagram.
 func KindOf(datagram []byte) Kind {
 	if len(datagram) == 0 {
@@ -53,6 +60,22 @@ func KindOf(datagram []byte) Kind {
 
 // A ConnID names a connection at the station that chose it.
 type ConnID uint32
+
+// MaxShardBits is the most bits of an id that a shard may take. They all lie in its first byte.
+const MaxShardBits = 8
+
+// A Shard is one of several stations that share a port. Its ids hold its Index in their low
+// Bits, so that a packet can be steered to it without a table. The zero Shard takes no bits.
+type Shard struct{ Index, Bits uint8 }
+
+// Valid reports whether an id has room for the shard.
+func (s Shard) Valid() bool { return s.Bits <= MaxShardBits && s.Index>>s.Bits == 0 }
+
+// InShard returns the id with its low bits replaced by the shard's index.
+func (id ConnID) InShard(s Shard) ConnID { return id>>s.Bits<<s.Bits | ConnID(s.Index) }
+
+// Shard returns the shard of an id, where shards take so many bits.
+func (id ConnID) Shard(bits uint8) Shard { return Shard{Index: uint8(id & (1<<bits - 1)), Bits: bits} }
 
 // A Lane is a sequence of packet numbers with its own loss detection and keys.
 type Lane uint8
@@ -85,8 +108,11 @@ type Header struct {
 }
 
 // Len returns the size of the encoded header.
-func (h *Header) Len() int {
-	if h.Lane == Bulk {
+func (h *Header) Len() int { return h.Lane.HeaderLen() }
+
+// HeaderLen returns the size of the lane's headers.
+func (l Lane) HeaderLen() int {
+	if l == Bulk {
 		return BulkHeaderLen
 	}
 	return OrderedHeaderLen
@@ -94,22 +120,9 @@ func (h *Header) Len() int {
 
 // Put writes the header at the start of b.
 func (h *Header) Put(b []byte) {
-	b[0] = byte(KindOrdered) + byte(h.Lane)
-	if h.AckNow {
-		b[0] |= FlagAckNow
-	}
-	if h.Closing {
-		b[0] |= FlagClosing
-	}
-	if h.RSSMiss {
-		b[0] |= FlagRSSMiss
-	}
-	if h.ViaKernel {
-		b[0] |= FlagViaKernel
-	}
-	if h.OtherPort {
-		b[0] |= FlagOtherPort
-	}
+	flags := flagIf(h.AckNow, FlagAckNow) | flagIf(h.Closing, FlagClosing) | flagIf(h.RSSMiss, FlagRSSMiss) |
+		flagIf(h.ViaKernel, FlagViaKernel) | flagIf(h.OtherPort, FlagOtherPort)
+	b[0] = (byte(KindOrdered) + byte(h.Lane)) | flags
 	le.PutUint32(b[1:], uint32(h.Conn))
 	le.PutUint32(b[5:], h.Number)
 	if h.Lane == Bulk {
@@ -122,16 +135,19 @@ func (h *Header) Put(b []byte) {
 func (h *Header) Parse(b []byte) bool {
 	switch kind := KindOf(b); {
 	case kind == KindOrdered && len(b) >= OrderedHeaderLen:
-		h.Lane, h.Transfer, h.Offset = Ordered, 0, 0
+		*h = Header{Lane: Ordered}
 	case kind == KindBulk && len(b) >= BulkHeaderLen:
-		h.Lane, h.Transfer, h.Offset = Bulk, le.Uint64(b[9:]), le.Uint64(b[17:])
+		*h = Header{Lane: Bulk, Transfer: le.Uint64(b[9:]), Offset: le.Uint64(b[17:])}
 	default:
 		return false
 	}
-	h.AckNow, h.Closing, h.RSSMiss = b[0]&FlagAckNow != 0, b[0]&FlagClosing != 0, b[0]&FlagRSSMiss != 0
+	h.AckNow = b[0]&FlagAckNow != 0
+	h.Closing = b[0]&FlagClosing != 0
+	h.RSSMiss = b[0]&FlagRSSMiss != 0
 	h.ViaKernel = b[0]&FlagViaKernel != 0
 	h.OtherPort = b[0]&FlagOtherPort != 0
-	h.Conn, h.Number = ConnID(le.Uint32(b[1:])), le.Uint32(b[5:])
+	h.Conn = ConnID(le.Uint32(b[1:]))
+	h.Number = le.Uint32(b[5:])
 	return true
 }
 

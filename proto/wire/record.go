@@ -63,32 +63,32 @@ type layout struct {
 }
 
 var layouts = [recordKinds]layout{
-	RecordShort:    {1, true}, // tag
-	RecordEager:    {2, true}, // tag, size
-	RecordMore:     {0, true},
-	RecordAnnounce: {3, false}, // tag, size, send id
-	RecordGrant:    {3, false}, // send id, transfer, length
-	RecordPayload:  {1, true},  // send id
-	RecordPush:     {1, true},  // send id
-	RecordDone:     {1, false}, // send id
-	RecordAbort:    {2, false}, // send id, reason
-	RecordWithdraw: {2, false}, // send id, reason
-	RecordOpen:     {2, false}, // largest message, credit
-	RecordCredit:   {3, false}, // amount, occasion, envelopes
-	RecordWant:     {1, false}, // the charge that could not be paid
-	RecordRecall:   {0, false},
-	RecordReturn:   {1, false}, // amount
-	RecordFlush:    {1, false}, // id
-	RecordFlushed:  {2, false}, // id, progress
-	RecordBye:      {2, false}, // messages received, reason
-	RecordPut:      {5, true},  // id, region, secret, offset, length
-	RecordGet:      {5, false}, // id, region, secret, offset, length
-	RecordFetchAdd: {5, false}, // id, region, secret, offset, delta
-	RecordSwap:     {6, false}, // id, region, secret, offset, old, new
-	RecordResult:   {2, true},  // id, value
-	RecordRetire:   {0, false},
-	RecordUnpaid:   {1, false}, // send id
-	RecordLeave:    {1, false}, // charge
+	RecordShort:    {words: 1, payload: true}, // tag
+	RecordEager:    {words: 2, payload: true}, // tag, size
+	RecordMore:     {words: 0, payload: true},
+	RecordAnnounce: {words: 3},                // tag, size, send id
+	RecordGrant:    {words: 3},                // send id, transfer, length
+	RecordPayload:  {words: 1, payload: true}, // send id
+	RecordPush:     {words: 1, payload: true}, // send id
+	RecordDone:     {words: 1},                // send id
+	RecordAbort:    {words: 2},                // send id, reason
+	RecordWithdraw: {words: 2},                // send id, reason
+	RecordOpen:     {words: 2},                // largest message, credit
+	RecordCredit:   {words: 3},                // amount, occasion, envelopes
+	RecordWant:     {words: 1},                // the charge that could not be paid
+	RecordRecall:   {words: 0},
+	RecordReturn:   {words: 1},                // amount
+	RecordFlush:    {words: 1},                // id
+	RecordFlushed:  {words: 2},                // id, progress
+	RecordBye:      {words: 2},                // messages received, reason
+	RecordPut:      {words: 5, payload: true}, // id, region, secret, offset, length
+	RecordGet:      {words: 5},                // id, region, secret, offset, length
+	RecordFetchAdd: {words: 5},                // id, region, secret, offset, delta
+	RecordSwap:     {words: 6},                // id, region, secret, offset, old, new
+	RecordResult:   {words: 2, payload: true}, // id, value
+	RecordRetire:   {words: 0},
+	RecordUnpaid:   {words: 1}, // send id
+	RecordLeave:    {words: 1}, // charge
 }
 
 // The occasions of a credit record.
@@ -133,24 +133,26 @@ func (r *Record) HeadLen() int {
 
 // Put writes the record at the start of b, and returns its size.
 func (r *Record) Put(b []byte) int {
-	first, n := byte(r.Kind), RecordHeaderLen
-	if r.Space != 0 || r.Data != 0 {
-		first, n = first|flagContext, n+putContext(b[n:], r.Space, r.Data)
-	}
+	n := putStart(b, r.Kind, r.Space, r.Data)
 	for _, word := range r.Words[:layouts[r.Kind].words] {
 		le.PutUint64(b[n:], word)
 		n += 8
 	}
 	n += copy(b[n:], r.Payload)
-	b[0] = first
 	le.PutUint16(b[1:], uint16(n-RecordHeaderLen))
 	return n
 }
 
-func putContext(b []byte, space uint32, data uint64) int {
-	le.PutUint32(b, space)
-	le.PutUint64(b[4:], data)
-	return contextLen
+// putStart writes a record's kind and any context, and returns where its words begin.
+func putStart(b []byte, kind RecordKind, space uint32, data uint64) int {
+	if space == 0 && data == 0 {
+		b[0] = byte(kind)
+		return RecordHeaderLen
+	}
+	b[0] = byte(kind) | flagContext
+	le.PutUint32(b[RecordHeaderLen:], space)
+	le.PutUint64(b[RecordHeaderLen+4:], data)
+	return RecordHeaderLen + contextLen
 }
 
 // ShortLen returns the size of a short record with size bytes of payload.
@@ -164,12 +166,8 @@ func ShortLen(space uint32, data uint64, size int) int {
 // PutShortHead writes what Put would before the size bytes of a short record's
 // payload, and returns how much that is. Most records are short ones.
 func PutShortHead(b []byte, tag uint64, space uint32, data uint64, size int) int {
-	first, n := byte(RecordShort), RecordHeaderLen
-	if space != 0 || data != 0 {
-		first, n = first|flagContext, n+putContext(b[n:], space, data)
-	}
+	n := putStart(b, RecordShort, space, data)
 	le.PutUint64(b[n:], tag)
-	b[0] = first
 	le.PutUint16(b[1:], uint16(n+8+size-RecordHeaderLen))
 	return n + 8
 }
@@ -184,11 +182,14 @@ func (r *Record) Parse(b []byte) (size int, ok bool) {
 	if len(b) < size {
 		return 0, true
 	}
-	first, body := b[0], b[RecordHeaderLen:size]
+	first := b[0]
+	body := b[RecordHeaderLen:size]
 	r.Kind = RecordKind(first & recordKindMask)
-	r.Space, r.Data = 0, 0
-	if first == byte(RecordShort) && len(body) >= 8 { // most records are
-		r.Words[0], r.Payload = le.Uint64(body), body[8:]
+	r.Space = 0
+	r.Data = 0
+	if first == byte(RecordShort) && len(body) >= 8 { // the commonest record
+		r.Words[0] = le.Uint64(body)
+		r.Payload = body[8:]
 		return size, true
 	}
 	if r.Kind == 0 || r.Kind >= recordKinds {
@@ -200,10 +201,13 @@ func (r *Record) Parse(b []byte) (size int, ok bool) {
 		return 0, false
 	}
 	if first&flagContext != 0 {
-		r.Space, r.Data, body = le.Uint32(body), le.Uint64(body[4:]), body[contextLen:]
+		r.Space = le.Uint32(body)
+		r.Data = le.Uint64(body[4:])
+		body = body[contextLen:]
 	}
 	for i := range shape.words {
-		r.Words[i], body = le.Uint64(body), body[8:]
+		r.Words[i] = le.Uint64(body)
+		body = body[8:]
 	}
 	r.Payload = body
 	return size, true

@@ -43,7 +43,7 @@ func TestRefusals(t *testing.T) {
 			b.receive(hello)
 			refusal := b.sendsOne("it objects", "refusal")
 			want(t, "refusals counted", b.Stats.Refused, 1)
-			want(t, "offers", b.offers.byAge.Len(), 0)
+			want(t, "half-open connections", b.listener.halfOpen.byAge.Len(), 0)
 			a.receive(refusal.flipped(8 * 5))
 			p.wantDown(nil)
 			want(t, "refusals with a wrong echo", a.Stats.Forged, 1)
@@ -104,7 +104,7 @@ func TestARepeatedHelloGetsTheSameWelcome(t *testing.T) {
 			t.Error("the welcome has changed")
 		}
 	}
-	want(t, "offers", b.offers.byAge.Len(), 0)
+	want(t, "half-open connections", b.listener.halfOpen.byAge.Len(), 0)
 }
 
 func TestAReplayedHandshakeReplacesNoPeer(t *testing.T) {
@@ -122,29 +122,31 @@ func TestAReplayedHandshakeReplacesNoPeer(t *testing.T) {
 		b.receive(hello)
 		a.receive(b.sendsOne("it cannot tell a replay", "welcome"))
 		header := ping.Header
-		header.Conn = b.offers.byAddr.First(a.addr).id
+		header.Conn = b.listener.halfOpen.byAddr.First(a.addr).id
 		header.Put(ping.data)
 		b.receive(ping)
 		want(t, "forgeries", b.Stats.Forged, 1)
 		wantConnected(t, a, b)
-		w.run(offerLife + maxSweepGap)
-		want(t, "offers", b.offers.byAge.Len(), 0)
+		w.run(halfOpenLife + maxSweepGap)
+		want(t, "half-open connections", b.listener.halfOpen.byAge.Len(), 0)
 		want(t, "peers", len(b.peers), 1)
 	})
 }
 
-func TestOffersAreBounded(t *testing.T) {
+func TestHalfOpenConnectionsAreBounded(t *testing.T) {
 	w, a, b := twoNodes(t)
 	a.dial(b.addr)
 	hello := a.sendsOne("dialing", "hello")
 	b.receive(hello)
 	b.sendsOne("the hello is good", "welcome")
-	for i := range maxOffers + 10 { // without their key exchanges, which would take seconds
-		b.offers.add(&offer{id: wire.ConnID(i), from: addrPair{remote: address(10 + i)}, expires: w.now + offerLife})
+	for i := range maxHalfOpen + 10 { // without their key exchanges, which would take seconds
+		b.listener.halfOpen.add(&halfOpen{id: wire.ConnID(i), from: addrPair{remote: address(10 + i)}, expires: w.now + halfOpenLife})
 	}
-	sizes := func() [4]int { return [4]int{b.offers.byAge.Len(), len(b.offers.byID), len(b.offers.byAddr), b.Len()} }
-	want(t, "offers in each table, and connections", sizes(), [4]int{maxOffers, maxOffers, maxOffers, 0})
-	w.advance(offerLife + maxSweepGap)
+	sizes := func() [4]int {
+		return [4]int{b.listener.halfOpen.byAge.Len(), len(b.listener.halfOpen.byID), len(b.listener.halfOpen.byAddr), b.Len()}
+	}
+	want(t, "half-open connections in each table, and connections", sizes(), [4]int{maxHalfOpen, maxHalfOpen, maxHalfOpen, 0})
+	w.advance(halfOpenLife + maxSweepGap)
 	want(t, "the same, later", sizes(), [4]int{})
 	want(t, "the deadline of an empty station", b.Deadline(), Never)
 }

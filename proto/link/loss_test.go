@@ -37,12 +37,12 @@ func (l *lossTest) send(count int) []packet {
 	return l.a.sends("it has data", times(count, l.data)...)
 }
 
-// resends checks that the cargo of lost is sent again, under a new number.
+// resends checks that the content of lost is sent again, under a new number.
 func (l *lossTest) resends(why string, lost packet) packet {
 	l.Helper()
 	again := l.a.sendsOne(why, l.data)
 	if !bytes.Equal(again.payload, lost.payload) || again.number <= lost.number {
-		l.Fatalf("%s: packet %d does not repeat the cargo of %d", why, again.number, lost.number)
+		l.Fatalf("%s: packet %d does not repeat the content of %d", why, again.number, lost.number)
 	}
 	return again
 }
@@ -56,11 +56,12 @@ func (l *lossTest) answer(packets ...packet) {
 // finish checks that everything arrives, and the counts of lost packets and probes.
 func (l *lossTest) finish(lost, probes uint64) {
 	l.Helper()
-	l.run(2 * initialProbeTimeout)
-	if l.b.peer().wantStream(l.written); l.lane == wire.Bulk {
+	l.run(2 * initialPTO)
+	l.b.peer().wantStream(l.written)
+	if l.lane == wire.Bulk {
 		l.b.peer().wantTransfer(1)
 	}
-	want(l.T, "in flight", l.a.peer().inFlight(), 0)
+	want(l.T, "in flight", l.a.peer().recovery.inFlight(), 0)
 	want(l.T, "lost, and probes", [2]uint64{l.a.Stats.Lost, l.a.Stats.Probes}, [2]uint64{lost, probes})
 }
 
@@ -84,14 +85,14 @@ func TestLossByTime(t *testing.T) {
 			eachLane(t, func(l *lossTest) {
 				c := l.a.peer()
 				for range 50 {
-					c.rtt.sample(roundTrip)
+					c.recovery.rtt.sample(roundTrip)
 				}
 				packets := l.send(2)
 				l.advance(roundTrip)
 				l.answer(packets[1])
-				f := &c.flights[l.lane]
-				want(l.T, "the deadline (at an earlier one, Tick would spin)", f.deadline(&c.rtt), f.lossAt)
-				l.advance(c.rtt.lossDelay() - roundTrip - 1)
+				f := &c.recovery.lanes[l.lane]
+				want(l.T, "the deadline (at an earlier one, Tick would spin)", f.deadline(&c.recovery.rtt), f.lossAt)
+				l.advance(c.recovery.rtt.lossDelay() - roundTrip - 1)
 				l.a.sendsNothing("the first may only be late")
 				l.advance(1)
 				l.b.receive(l.resends("it is too late", packets[0]))
@@ -111,22 +112,22 @@ func TestSlightReorderingIsNoLoss(t *testing.T) {
 	})
 }
 
-func TestAProbeMendsALostTail(t *testing.T) {
+func TestAPTOProbeRepairsALostTail(t *testing.T) {
 	eachLane(t, func(l *lossTest) {
 		lost := l.send(1)[0]
-		l.advance(initialProbeTimeout - 1)
+		l.advance(initialPTO - 1)
 		l.a.sendsNothing("the answer is not overdue")
 		l.advance(1)
 		l.answer(l.resends("it is", lost))
-		l.a.sendsNothing("the probe carried the cargo")
+		l.a.sendsNothing("the probe carried the content")
 		l.finish(1, 1)
 	})
 }
 
-func TestAProbeRevealsTheLossOfAWholeFlight(t *testing.T) {
+func TestAPTOProbeRevealsTheLossOfAWholeWindow(t *testing.T) {
 	eachLane(t, func(l *lossTest) {
 		packets := l.send(5)
-		l.advance(initialProbeTimeout)
+		l.advance(initialPTO)
 		l.answer(l.resends("the answer is overdue", packets[0]))
 		l.b.receive(l.a.sends("the rest was lost too", times(4, l.data)...)...)
 		l.finish(5, 1)
@@ -137,7 +138,7 @@ func TestALostAcknowledgementDeliversNothingTwice(t *testing.T) {
 	eachLane(t, func(l *lossTest) {
 		sent := l.send(1)[0]
 		l.b.receive(sent)
-		l.advance(initialProbeTimeout)
+		l.advance(initialPTO)
 		l.b.sendsOne("the delay is over", l.ack)
 		l.answer(l.resends("the answer is overdue", sent))
 		l.finish(0, 1)
@@ -149,8 +150,8 @@ func TestProbesBackOffAndDoubtThePath(t *testing.T) {
 		lost := l.send(1)[0]
 		for i := range suspectAfter {
 			want(l.T, "doubts", l.a.suspects, 0)
-			gap := l.a.peer().flights[l.lane].deadline(&l.a.peer().rtt) - l.now
-			if longest := min(initialProbeTimeout<<i, maxProbeGap); gap > longest || gap < longest*3/4 {
+			gap := l.a.peer().recovery.lanes[l.lane].deadline(&l.a.peer().recovery.rtt) - l.now
+			if longest := min(initialPTO<<i, maxPTO); gap > longest || gap < longest*3/4 {
 				l.Fatalf("probe %d comes after %v, want %v or a little less", i, gap, longest)
 			}
 			l.advance(gap - 1)

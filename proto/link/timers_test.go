@@ -17,7 +17,7 @@ func TestASweepOfManyConnectionsIsSpreadOverItsGap(t *testing.T) {
 		w.advance(a.Deadline() - w.now)
 		checked := 0
 		for _, p := range a.peers {
-			if p.liveness.checkedAt == a.sweeper.clock {
+			if p.sweptAt == a.sweeper.clock {
 				checked++
 			}
 		}
@@ -26,7 +26,7 @@ func TestASweepOfManyConnectionsIsSpreadOverItsGap(t *testing.T) {
 		}
 	}
 	for i, p := range a.peers {
-		if p.liveness.checkedAt <= start {
+		if p.sweptAt <= start {
 			t.Fatalf("connection %d was not checked within the gap", i)
 		}
 	}

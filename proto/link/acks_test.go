@@ -52,10 +52,10 @@ func TestALoneAcknowledgementIsDelayed(t *testing.T) {
 	b.sendsNothing("a reply may come")
 	w.advance(1)
 	a.receive(b.sendsOne("none has", "ack"))
-	if off := (a.peer().rtt.latest - minRTTSlack).Abs(); off > wire.LongAckDelay/255 {
-		t.Errorf("the round trip is taken to be %v, want %v without the delay", a.peer().rtt.latest, minRTTSlack)
+	if off := (a.peer().recovery.rtt.latest - minRTTSlack).Abs(); off > wire.LongAckDelay/255 {
+		t.Errorf("the round trip is taken to be %v, want %v without the delay", a.peer().recovery.rtt.latest, minRTTSlack)
 	}
-	w.advance(2 * initialProbeTimeout)
+	w.advance(2 * initialPTO)
 	a.sendsNothing("an acknowledgement is not acknowledged")
 	b.sendsNothing("nor repeated")
 }
@@ -86,7 +86,7 @@ func TestAcknowledgementsThatCannotWait(t *testing.T) {
 
 func TestASenderThatWouldStallAsksForAcknowledgement(t *testing.T) {
 	_, a, _ := connected(t)
-	window := a.peer().congestion.packets()
+	window := a.peer().recovery.window
 	a.peer().writePackets(window + 1)
 	packets := a.sends("the window is full", times(window, "stream")...)
 	want(t, "the first asks", packets[0].AckNow, false)
@@ -129,10 +129,11 @@ func TestARunIsMentionedAFewTimes(t *testing.T) {
 func TestRunsAndGapsTooLongToEncodeAreLeftOut(t *testing.T) {
 	const long = wire.MaxRun + 10
 	for _, last := range []ranges.Range{{Start: 2, End: 2 + long}, {Start: long, End: long + 1}} {
-		h := history{floor: firstNumber}
+		h := ackRanges{floor: firstNumber}
 		h.add(firstNumber, 0)
 		h.received.Add(firstNumber+last.Start, firstNumber+last.End)
-		got := acked(packet{frames: wire.Frames{Acks: [wire.Lanes]wire.Ack{h.appendAck(make([]byte, 0, 64), wire.Ordered, 0)}}}, wire.Ordered)
+		ack := h.appendAck(make([]byte, 0, 64), wire.Ordered, 0)
+		got := acked(packet{frames: wire.Frames{Acks: [wire.Lanes]wire.Ack{ack}}}, wire.Ordered)
 		end := firstNumber + last.End
 		if !slices.Equal(got, ranges.Set{{Start: end - min(last.End-last.Start, wire.MaxRun), End: end}}) {
 			t.Errorf("of %v, %v is acknowledged", h.received, got)
@@ -155,7 +156,7 @@ func TestAReplyConfirmsAQuestionThatWasRepeated(t *testing.T) {
 	b.receive(a.sendsOne("it asks", "stream"))
 	b.peer().write("answer")
 	answer := b.sendsOne("it answers", "ack+stream")
-	w.advance(a.peer().rtt.probeTimeout(0))
+	w.advance(a.peer().recovery.rtt.pto(0))
 	a.sendsOne("the answer is overdue", "stream")
 	a.receive(answer)
 	want(t, "confirmed", a.peer().Confirmed(), position)

@@ -81,21 +81,21 @@ func TestTheStreamStopsAWindowBeyondItsFirstMissingByte(t *testing.T) {
 	start := uint32(a.peer().out.end)
 	written := a.peer().writePackets(streamWindow/a.peer().MaxRecord() + 10)
 	w.loses = func(p packet) bool { return p.from == a.addr && p.frames.Offset == start }
-	w.run(maxProbeGap)
-	want(t, "stashed", b.stashed, streamWindow/a.peer().MaxRecord()-1)
+	w.run(maxPTO)
+	want(t, "stashed", b.segments.stashed, streamWindow/a.peer().MaxRecord()-1)
 	want(t, "sent in vain", b.Stats.Deferred, 0)
 	w.loses = nil
-	w.run(maxProbeGap)
+	w.run(maxPTO)
 	b.peer().wantStream(written)
 }
 
-func TestAJammedDeviceLosesNothing(t *testing.T) {
+func TestABlockedDeviceLosesNothing(t *testing.T) {
 	w, a, b := connected(t)
-	a.jammed = true
+	a.blocked = true
 	a.peer().write("patient")
 	a.sendsNothing("there is no frame")
 	want(t, "pending", a.Pending(), true)
-	a.jammed = false
+	a.blocked = false
 	w.settle()
 	b.peer().wantStream("patient")
 }

@@ -14,10 +14,9 @@ import (
 type packetNumber = uint64
 
 const (
-	// Numbers and offsets start just short of 2^32, so that every connection meets
+	// Numbers start just short of 2^32, so that every connection meets
 	// the wrap of their low bits and a change of key in its first moments.
 	firstNumber packetNumber = 1<<32 - 16
-	firstOffset              = 1<<32 - 1024
 
 	// A key seals 2^epochBits packets, well within what AES-GCM allows (RFC 9001,
 	// appendix B). The next bit of the number thus marks a change of key.
@@ -29,6 +28,12 @@ const (
 	sealLen = 16
 	crcLen  = 4
 )
+
+// A session is the outcome of a handshake.
+type session struct {
+	peer           wire.Params
+	sealer, opener protector
+}
 
 // A protector seals, or opens, the packets of one direction.
 type protector struct {
@@ -59,8 +64,7 @@ func (p *protector) trailerLen() int {
 	return sealLen
 }
 
-// prepare returns a packet's key.
-func (p *protector) prepare(lane wire.Lane, number packetNumber) *packetKey {
+func (p *protector) keyFor(lane wire.Lane, number packetNumber) *packetKey {
 	epoch := number >> epochBits
 	key := &p.keys[lane&1][epoch&1]
 	if key.epoch != epoch {
@@ -89,38 +93,60 @@ func (p *protector) nonceFor(packet []byte, number packetNumber) []byte {
 	return p.nonce[:]
 }
 
-// seal completes a packet whose header fills frame[:headerLen], and returns its
-// size. payload lies either just behind the header or outside the frame.
-func (p *protector) seal(frame []byte, headerLen int, payload []byte, lane wire.Lane, number packetNumber) int {
-	key, end := p.prepare(lane, number), headerLen+len(payload)
-	if p.trusted {
-		crc := crc32c.Copy(crc32c.Update(key.seed, frame[:headerLen]), frame[headerLen:], payload)
-		binary.LittleEndian.PutUint32(frame[end:], crc)
-		return end + crcLen
+// forget frees a lane's keys, which are derived again when they are needed.
+func (p *protector) forget(lane wire.Lane) { clear(p.keys[lane][:]) }
+
+// A cipherJob is one packet to seal or open.
+type cipherJob struct {
+	packet []byte // its header, body and trailer
+	plain  []byte // the plaintext of the body, which lies either exactly there or outside the packet
+	number packetNumber
+}
+
+// seal fills in the bodies and trailers of a lane's packets, whose headers are in place.
+func (p *protector) seal(lane wire.Lane, batch []cipherJob) {
+	start := lane.HeaderLen()
+	for i := range batch {
+		job := &batch[i]
+		key := p.keyFor(lane, job.number)
+		header, body := job.packet[:start], job.packet[start:]
+		if p.trusted {
+			crc := crc32c.Copy(crc32c.Update(key.seed, header), body, job.plain)
+			binary.LittleEndian.PutUint32(body[len(job.plain):], crc)
+		} else {
+			key.aead.Seal(body[:0], p.nonceFor(header, job.number), job.plain, header[wire.OrderedHeaderLen:])
+		}
 	}
-	key.aead.Seal(frame[headerLen:headerLen], p.nonceFor(frame, number), payload, frame[wire.OrderedHeaderLen:headerLen])
-	return end + sealLen
 }
 
-// open checks a packet and puts its payload in place, which has the payload's size
-// and lies either just behind the header or outside the packet. On failure, place
-// may have been overwritten.
-func (p *protector) open(place, packet []byte, headerLen int, lane wire.Lane, number packetNumber) bool {
-	key, end := p.prepare(lane, number), headerLen+len(place)
-	if p.trusted {
-		crc := crc32c.Copy(crc32c.Update(key.seed, packet[:headerLen]), place, packet[headerLen:end])
-		return crc == binary.LittleEndian.Uint32(packet[end:])
+// open checks a lane's packets and fills in their plaintext. It stops at the first that is not
+// authentic, whose plain it may have overwritten, and returns how many came before that.
+func (p *protector) open(lane wire.Lane, batch []cipherJob) int {
+	start := lane.HeaderLen()
+	for i := range batch {
+		job := &batch[i]
+		key := p.keyFor(lane, job.number)
+		header, body := job.packet[:start], job.packet[start:]
+		var authentic bool
+		if p.trusted {
+			crc := crc32c.Copy(crc32c.Update(key.seed, header), job.plain, body[:len(job.plain)])
+			authentic = crc == binary.LittleEndian.Uint32(body[len(job.plain):])
+		} else {
+			_, err := key.aead.Open(job.plain[:0], p.nonceFor(header, job.number), body, header[wire.OrderedHeaderLen:])
+			authentic = err == nil
+		}
+		if !authentic {
+			return i
+		}
 	}
-	_, err := key.aead.Open(place[:0], p.nonceFor(packet, number), packet[headerLen:], packet[wire.OrderedHeaderLen:headerLen])
-	return err == nil
+	return len(batch)
 }
 
-// A session is the outcome of a handshake.
-type session struct {
-	peer           wire.Params
-	sealer, opener protector
-}
-
-func newSession(peer wire.Params, keys secrets, trusted bool) *session {
-	return &session{peer, protector{secret: keys.send, trusted: trusted}, protector{secret: keys.receive, trusted: trusted}}
+// bodyOf returns what lies between a packet's header and trailer, or nil if it is too short for them.
+func (p *protector) bodyOf(lane wire.Lane, packet []byte) []byte {
+	end := len(packet) - p.trailerLen()
+	if end < lane.HeaderLen() {
+		return nil
+	}
+	return packet[lane.HeaderLen():end]
 }

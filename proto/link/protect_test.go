@@ -10,8 +10,8 @@ import (
 
 // snapshot returns all that a packet could change, but for keys and counts of drops.
 func snapshot(p *peer) string {
-	return fmt.Sprint(p.state, p.histories, p.flights, p.in, p.out.confirmed(), p.rtt, p.congestion, p.liveness,
-		p.ackDue, p.ackAt, string(p.stream), p.station.Stats.PacketsReceived, p.station.Buffers(), p.station.Pending())
+	return fmt.Sprint(p.state, p.acks, p.recovery, p.recovery.controller, p.in, p.out.confirmed(), p.liveness,
+		string(p.stream), p.station.Stats.PacketsReceived, p.station.Buffers(), p.station.Pending())
 }
 
 func dropped(s *Stats) uint64 { return s.Malformed + s.Unknown + s.Forged + s.Repeated + s.Refused }
@@ -23,7 +23,8 @@ func wantAllDamageRejected(t *testing.T, n *node, p packet, unchanged func() boo
 	try := func(what string, damaged packet) {
 		t.Helper()
 		n.receive(damaged)
-		if drops++; dropped(&n.Stats) != drops || snapshot(n.peer()) != state || !unchanged() {
+		drops++
+		if dropped(&n.Stats) != drops || snapshot(n.peer()) != state || !unchanged() {
 			t.Fatalf("%s was not counted as dropped, or had an effect: %+v", what, n.Stats)
 		}
 	}
@@ -86,8 +87,9 @@ func TestEachDirectionLaneAndEpochHasItsOwnKey(t *testing.T) {
 		for _, p := range []*peer{a.peer(), b.peers[0], c.peer()} {
 			for lane := range wire.Lane(wire.Lanes) {
 				for epoch := range uint64(3) {
-					keys, frame := p.session.sealer, make([]byte, 1+sealLen)
-					key := keys.prepare(lane, firstNumber+epoch<<epochBits)
+					keys := p.session.sealer
+					frame := make([]byte, 1+sealLen)
+					key := keys.keyFor(lane, firstNumber+epoch<<epochBits)
 					if key.aead != nil {
 						frame = key.aead.Seal(nil, make([]byte, len(keys.nonce)), nil, nil)
 					}
@@ -122,11 +124,11 @@ func TestPacketsCrossTheWrapAndTheChangeOfKeyInAnyOrder(t *testing.T) {
 func TestKeysFollowTheNumbersThroughManyEpochs(t *testing.T) {
 	_, a, b := connected(t)
 	for range 12 {
-		a.peer().flights[wire.Ordered].base += maxLeap - 1
+		a.peer().recovery.lanes[wire.Ordered].base += maxLeap - 1
 		b.receive(a.peer().craftStream(b.peer().in.next, []byte("leap")))
 		b.peer().wantStream("leap")
 	}
-	a.peer().flights[wire.Ordered].base += maxLeap
+	a.peer().recovery.lanes[wire.Ordered].base += maxLeap
 	b.receive(a.peer().craftStream(b.peer().in.next, []byte("too far")))
 	b.peer().wantStream("")
 }
@@ -154,7 +156,7 @@ func TestAForgottenGapStaysClosedToReplays(t *testing.T) {
 		packets = append(packets, a.peer().craft(wire.Header{}, nil))
 	}
 	b.receive(packets...)
-	want(t, "runs kept", len(b.peer().histories[wire.Ordered].received), wire.MaxAckRuns)
+	want(t, "runs kept", len(b.peer().acks.lanes[wire.Ordered].received), wire.MaxAckRuns)
 	b.receive(packets...)
 	want(t, "replays", b.Stats.Repeated, uint64(len(packets)))
 }

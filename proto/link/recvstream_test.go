@@ -60,7 +60,7 @@ func TestAFullStashStillTakesTheNextBytes(t *testing.T) {
 	send(0)
 	send(len(data) - 1)
 	b.peer().wantStream(string(data))
-	want(t, "buffers", b.Buffers()+b.stashed, 0)
+	want(t, "buffers", b.Buffers()+b.segments.stashed, 0)
 }
 
 func TestAnAuthenticPacketWithBadFramesIsDropped(t *testing.T) {

@@ -1,0 +1,150 @@
+package link
+
+import (
+	"slices"
+	"time"
+
+	"github.com/xnic-net/xnic/internal/container/ranges"
+	"github.com/xnic-net/xnic/proto/wire"
+)
+
+const (
+	// An ACK waits for a reply to carry it, for at most ackDelay or ackEvery packets.
+	ackDelay = 100 * time.Microsecond
+	ackEvery = 32
+	// ackRepeats is how many ACK frames mention a packet, in case some are lost.
+	ackRepeats = 4
+)
+
+// ackRanges holds the packet numbers received on one lane. A lost number is never sent
+// again, so gaps stay. The oldest gaps are forgotten, and then count as received.
+type ackRanges struct {
+	received  ranges.Set
+	floor     packetNumber // numbers below it are refused
+	largestAt time.Duration
+	unacked   int // ack-eliciting packets since the last ACK frame
+	// lowest[i] is the lowest number that arrived before the ith latest ACK frame, where
+	// the 0th is the next to be sent. It is zero if none did.
+	lowest [ackRepeats]packetNumber
+}
+
+// next returns the number after the largest received.
+func (r *ackRanges) next() packetNumber {
+	if len(r.received) == 0 {
+		return r.floor
+	}
+	return r.received[len(r.received)-1].End
+}
+
+// expand returns the full number of a packet, and whether it can be a new one.
+func (r *ackRanges) expand(low uint32) (number packetNumber, fresh bool) {
+	next := r.next()
+	number = wire.Expand(low, next)
+	if number >= next {
+		return number, number-next < maxLeap
+	}
+	return number, number >= r.floor && next-number < maxLeap && !r.received.Overlaps(number, number+1)
+}
+
+// add records a fresh packet, and reports whether it came in order.
+func (r *ackRanges) add(number packetNumber, now time.Duration) (inOrder bool) {
+	next := r.next()
+	if number >= next {
+		r.largestAt = now
+	}
+	if r.lowest[0] == 0 || number < r.lowest[0] {
+		r.lowest[0] = number
+	}
+	r.received.Add(number, number+1)
+	if len(r.received) > wire.MaxAckRuns {
+		r.floor = r.received[0].End
+		r.received = slices.Delete(r.received, 0, 1)
+	}
+	return number == next
+}
+
+func runLen(run ranges.Range) uint16 { return uint16(min(run.End-run.Start, wire.MaxRun)) }
+
+// appendLastRun appends the shortest ACK frame, if any packet has come.
+func (r *ackRanges) appendLastRun(b []byte, lane wire.Lane, now time.Duration) wire.Ack {
+	if len(r.received) == 0 {
+		return b
+	}
+	run := r.received[len(r.received)-1]
+	return wire.AppendAck(b, lane, uint32(run.End-1), runLen(run), max(0, now-r.largestAt))
+}
+
+// appendAck appends an ACK frame with the runs that hold recent arrivals. b must have room for it.
+func (r *ackRanges) appendAck(b []byte, lane wire.Lane, now time.Duration) []byte {
+	ack := r.appendLastRun(b[len(b):], lane, now)
+	for i := len(r.received) - 2; i >= 0; i-- {
+		run, above := r.received[i], r.received[i+1]
+		gap := above.Start - run.End
+		recent := slices.ContainsFunc(r.lowest[:], func(n packetNumber) bool { return n != 0 && n < run.End })
+		if !recent || gap > wire.MaxRun || above.End-above.Start > wire.MaxRun {
+			break
+		}
+		ack = ack.AppendRun(uint16(gap), runLen(run))
+	}
+	return b[:len(b)+len(ack)]
+}
+
+// ackState decides when a connection acknowledges, and what (RFC 9000, section 13.2).
+type ackState struct {
+	lanes    [wire.Lanes]ackRanges
+	due      bool          // an ACK is to be sent now
+	deadline time.Duration // when a delayed ACK falls due
+}
+
+func newAckState() ackState {
+	return ackState{lanes: [wire.Lanes]ackRanges{{floor: firstNumber}, {floor: firstNumber}}, deadline: Never}
+}
+
+// onEliciting records a packet that must be acknowledged. urgent rules out a delay.
+func (a *ackState) onEliciting(lane wire.Lane, number packetNumber, urgent bool, now time.Duration) {
+	r := &a.lanes[lane]
+	inOrder := r.add(number, now)
+	r.unacked++
+	if urgent || !inOrder || r.unacked >= ackEvery {
+		a.due = true
+	} else if a.deadline == Never {
+		a.deadline = now + ackDelay
+	}
+}
+
+// onTimeout reports whether a delayed ACK has just fallen due.
+func (a *ackState) onTimeout(now time.Duration) bool {
+	if now < a.deadline {
+		return false
+	}
+	a.due = true
+	a.deadline = Never
+	return true
+}
+
+// stopDelaying makes any ACK that is owed due now.
+func (a *ackState) stopDelaying() {
+	a.due = a.due || a.lanes[wire.Ordered].unacked > 0 || a.lanes[wire.Bulk].unacked > 0
+}
+
+// appendOwed appends the ACK frames that are owed. Both fit in the smallest packet.
+func (a *ackState) appendOwed(b []byte, now time.Duration) []byte {
+	for lane := range wire.Lane(wire.Lanes) {
+		if r := &a.lanes[lane]; r.unacked > 0 {
+			b = r.appendAck(b, lane, now)
+		}
+	}
+	return b
+}
+
+// onSent notes that the frames from appendOwed have been sent.
+func (a *ackState) onSent() {
+	for lane := range a.lanes {
+		if r := &a.lanes[lane]; r.unacked > 0 {
+			r.unacked = 0
+			r.lowest = [ackRepeats]packetNumber{0, r.lowest[0], r.lowest[1], r.lowest[2]}
+		}
+	}
+	a.due = false
+	a.deadline = Never
+}
