@@ -91,9 +91,13 @@ func (q *OverflowQueue) Pop() {
 }
 
 // Trim frees the memory that has not been needed since the last Trim.
+// The unused spares are at the bottom of the stack; those on top are needed again at once.
 func (q *OverflowQueue) Trim() {
-	for range q.minSpares {
-		q.takeSpare()
+	q.spares -= q.minSpares
+	rest := &q.spare
+	for range q.spares {
+		rest = &(*rest).next
 	}
+	*rest = nil
 	q.minSpares = q.spares
 }

@@ -63,3 +63,26 @@ func TestLightTrafficDoesNotKeepTheMemoryOfABurst(t *testing.T) {
 		t.Errorf("it keeps %d bytes", q.memory())
 	}
 }
+
+func TestTrimKeepsTheChunksInUse(t *testing.T) {
+	var s OverflowQueue
+	burst := func() {
+		for range 10 {
+			s.Commit(KindRecords, len(s.Reserve(16<<10)))
+		}
+		for range 10 {
+			s.Pop()
+		}
+	}
+	periods := func() {
+		for range 4 {
+			burst()
+			burst()
+			s.Trim()
+		}
+	}
+	periods()
+	if allocs := testing.AllocsPerRun(3, periods); allocs > 0 {
+		t.Errorf("a steady load allocates %v times", allocs)
+	}
+}
