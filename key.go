@@ -1,6 +1,7 @@
 package xnic
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/hex"
 	"errors"
@@ -94,6 +95,7 @@ func checkKey(key []byte) error {
 
 func (c *Config) completeKey() (err error) {
 	if len(c.Key) > 0 {
+		c.Key = bytes.Clone(c.Key) // the caller may clear its slice once Open has returned
 		return nil
 	}
 	path := os.Getenv(keyFileVariable)

@@ -60,7 +60,6 @@ func TestBadSwitchNamesItsVariable(t *testing.T) {
 
 func TestOpenCopiesTheKey(t *testing.T) {
 	eachTransport(t, func(t *T) {
-		t.skipOn("the handshake of shared memory reads the caller's slice", sharedMemory)
 		key := append([]byte(nil), testKey...)
 		a := open(t, xnic.Config{Key: key})
 		clear(key)
