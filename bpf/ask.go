@@ -11,12 +11,12 @@ import (
 	"github.com/cilium/ebpf/link"
 )
 
-// patience is how long the holders asked so far get, before as many again are asked.
-const patience = 20 * time.Millisecond
+// waveGap is how long the holders asked so far get, before as many again are asked.
+const waveGap = 20 * time.Millisecond
 
-// An inquiry asks holders for the program. Mostly the first answers, but any may be
+// A query asks holders for the program. Mostly the first answers, but any may be
 // stopped, dying or an impostor, so none is waited for alone.
-type inquiry struct {
+type query struct {
 	about   attachment
 	conns   []*net.UnixConn
 	answers chan *Program // one for each of conns; nil if it gave nothing
@@ -25,7 +25,7 @@ type inquiry struct {
 
 func askAll(holders []holder, about attachment, limit time.Duration) (*Program, error) {
 	rand.Shuffle(len(holders), func(i, j int) { holders[i], holders[j] = holders[j], holders[i] })
-	q := inquiry{about: about, answers: make(chan *Program, len(holders))}
+	q := query{about: about, answers: make(chan *Program, len(holders))}
 	defer q.end()
 	for asked := 0; asked < len(holders); {
 		wave := holders[asked:min(2*asked+1, len(holders))]
@@ -35,7 +35,7 @@ func askAll(holders []holder, about attachment, limit time.Duration) (*Program, 
 			}
 		}
 		asked += len(wave)
-		if p := q.await(patience); p != nil {
+		if p := q.await(waveGap); p != nil {
 			return p, nil
 		}
 	}
@@ -47,14 +47,14 @@ func askAll(holders []holder, about attachment, limit time.Duration) (*Program, 
 
 // ask does on the calling thread what depends on its namespace and capabilities.
 // It fails only if the caller can prove nothing.
-func (q *inquiry) ask(h holder) error {
+func (q *query) ask(h holder) error {
 	proof, err := newProof(h)
 	if err != nil {
 		return explainLoad(err)
 	}
 	defer proof.Close()
 	if conn, err := net.DialUnix(network, nil, &net.UnixAddr{Name: h.name()}); err == nil {
-		_ = parcel{fds: []int{proof.FD()}}.send(conn) // a failure shows as an empty answer
+		_ = message{fds: []int{proof.FD()}}.send(conn) // a failure shows as an empty answer
 		q.conns = append(q.conns, conn)
 		q.pending++
 		go func() { q.answers <- adopt(receive(conn), q.about) }()
@@ -63,11 +63,12 @@ func (q *inquiry) ask(h holder) error {
 }
 
 // await returns the first good answer, or nil once none is pending or time is up.
-func (q *inquiry) await(limit time.Duration) *Program {
+func (q *query) await(limit time.Duration) *Program {
 	for timeout := time.After(limit); q.pending > 0; {
 		select {
 		case p := <-q.answers:
-			if q.pending--; p != nil {
+			q.pending--
+			if p != nil {
 				return p
 			}
 		case <-timeout:
@@ -78,7 +79,7 @@ func (q *inquiry) await(limit time.Duration) *Program {
 }
 
 // end hangs up, and lets go of the answers that came second.
-func (q *inquiry) end() {
+func (q *query) end() {
 	for _, conn := range q.conns {
 		conn.Close()
 	}
@@ -89,12 +90,13 @@ func (q *inquiry) end() {
 	}
 }
 
-// adopt returns nil unless the kernel confirms that the parcel holds the program
+// adopt returns nil unless the kernel confirms that the message holds the program
 // that is attached, its link and its maps.
-func adopt(got *parcel, at attachment) *Program {
+func adopt(got *message, at attachment) *Program {
 	defer got.discard()
 	p := newProgram()
-	p.mode, p.whyNotNative = at.mode, got.text
+	p.mode = at.mode
+	p.whyNotNative = got.text
 	if p.adoptLink(got, at) != nil || p.adoptObjects(got, at) != nil {
 		p.Close()
 		return nil
@@ -102,19 +104,21 @@ func adopt(got *parcel, at attachment) *Program {
 	return p
 }
 
-func (p *Program) adoptLink(got *parcel, at attachment) (err error) {
-	if p.link, err = unpack(got, linkKind, link.NewFromFD); err != nil {
+func (p *Program) adoptLink(got *message, at attachment) (err error) {
+	p.link, err = unpack(got, linkKind, link.NewFromFD)
+	if err != nil {
 		return err
 	}
 	info, err := p.link.Info()
 	if err == nil && (info.XDP() == nil || int(info.XDP().Ifindex) != at.ifindex || info.Program != at.program) {
-		return errWrongParcel
+		return errWrongMessage
 	}
 	return err
 }
 
-func (p *Program) adoptObjects(got *parcel, at attachment) (err error) {
-	if p.objects.XnicSteer, err = unpack(got, programKind, ebpf.NewProgramFromFD); err != nil {
+func (p *Program) adoptObjects(got *message, at attachment) (err error) {
+	p.objects.XnicSteer, err = unpack(got, programKind, ebpf.NewProgramFromFD)
+	if err != nil {
 		return err
 	}
 	info, err := p.objects.XnicSteer.Info()
@@ -122,7 +126,7 @@ func (p *Program) adoptObjects(got *parcel, at attachment) (err error) {
 		return err
 	}
 	if id, _ := info.ID(); id != at.program {
-		return errWrongParcel
+		return errWrongMessage
 	}
 	used, _ := info.MapIDs()
 	for _, m := range p.maps() {
@@ -131,8 +135,9 @@ func (p *Program) adoptObjects(got *parcel, at attachment) (err error) {
 	return err
 }
 
-func (m namedMap) adopt(got *parcel, used []ebpf.MapID) (err error) {
-	if *m.field, err = unpack(got, mapKind, ebpf.NewMapFromFD); err != nil {
+func (m namedMap) adopt(got *message, used []ebpf.MapID) (err error) {
+	*m.field, err = unpack(got, mapKind, ebpf.NewMapFromFD)
+	if err != nil {
 		return err
 	}
 	info, err := (*m.field).Info()
@@ -140,7 +145,7 @@ func (m namedMap) adopt(got *parcel, used []ebpf.MapID) (err error) {
 		return err
 	}
 	if id, _ := info.ID(); info.Name != m.name || !slices.Contains(used, id) {
-		return errWrongParcel
+		return errWrongMessage
 	}
 	return nil
 }

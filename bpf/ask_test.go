@@ -23,14 +23,14 @@ func (h *host) claim(t *testing.T, as holder) {
 }
 
 // exchange sends descriptors to a holder, and returns its answer.
-func (h *host) exchange(t *testing.T, with holder, fds ...int) (got *parcel) {
+func (h *host) exchange(t *testing.T, with holder, fds ...int) (got *message) {
 	labtest.Do(t, h.Host, func() error {
 		conn, err := net.DialUnix(network, nil, &net.UnixAddr{Name: with.name()})
 		if err != nil {
 			return err
 		}
 		defer conn.Close()
-		err = parcel{fds: fds}.send(conn)
+		err = message{fds: fds}.send(conn)
 		got = receive(conn)
 		return err
 	})
@@ -66,7 +66,7 @@ func TestOnlyAProofGetsTheProgram(t *testing.T) {
 }
 
 func TestOnlyTheAttachedProgramIsAdopted(t *testing.T) {
-	answer := func(h *host, p *Program) *parcel {
+	answer := func(h *host, p *Program) *message {
 		return h.exchange(t, p.server.self, newMap(t, ebpf.XSKMap, proofName(p.server.self)))
 	}
 	h, elsewhere := newBareHost(t), newBareHost(t)
@@ -79,7 +79,7 @@ func TestOnlyTheAttachedProgramIsAdopted(t *testing.T) {
 		swapped.fds[i], swapped.fds[next] = swapped.fds[next], swapped.fds[i]
 		unix.Close(short.fds[i])
 		short.fds = slices.Delete(short.fds, i, i+1)
-		for how, got := range map[string]*parcel{"another program's": mixed, "misplaced": swapped, "missing": short} {
+		for how, got := range map[string]*message{"another program's": mixed, "misplaced": swapped, "missing": short} {
 			if adopt(got, at) != nil {
 				t.Errorf("adopted although descriptor %d is %s", i, how)
 			}

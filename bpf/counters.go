@@ -63,7 +63,7 @@ func (p *Program) countMisses(owner steerOwner) error {
 	if p.flows[owner.Flow] {
 		flags = ebpf.UpdateNoExist
 	}
-	err := p.objects.Xnic3Misses.Update(owner.Flow, &steerMisses{Station: owner.Station}, flags)
+	err := p.objects.Xnic3Misses.Update(owner.Flow, &steerMisses{L2: owner.L2}, flags)
 	if err != nil && !errors.Is(err, ebpf.ErrKeyExist) {
 		return err
 	}

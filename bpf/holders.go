@@ -25,7 +25,7 @@ type holder struct {
 }
 
 func newHolder(ifindex int) holder {
-	return holder{layoutVersion, ifindex, os.Getpid(), rand.Text()}
+	return holder{version: layoutVersion, ifindex: ifindex, pid: os.Getpid(), word: rand.Text()}
 }
 
 func (h holder) name() string {

@@ -24,7 +24,8 @@ func tagged(id uint16) func(*packet) {
 func overIPv6(change func(*packet, *layers.IPv6)) func(*packet) {
 	return func(p *packet) {
 		ip := &layers.IPv6{Version: 6, HopLimit: 64, NextHeader: layers.IPProtocolUDP, SrcIP: net.ParseIP("2001:db8::2"), DstIP: ours6.Addr().AsSlice()}
-		p.eth.EthernetType, p.layers[1] = layers.EthernetTypeIPv6, ip
+		p.eth.EthernetType = layers.EthernetTypeIPv6
+		p.layers[1] = ip
 		change(p, ip)
 	}
 }

@@ -124,8 +124,10 @@ func load() (*Program, error) {
 func (p *Program) attach(ifindex int, modes []Mode) (err error) {
 	whyNotNative := "generic mode was asked for"
 	for _, mode := range modes {
-		if err = p.attachIn(ifindex, mode); err == nil {
-			if p.mode = mode; mode != Native {
+		err = p.attachIn(ifindex, mode)
+		if err == nil {
+			p.mode = mode
+			if mode != Native {
 				p.whyNotNative = whyNotNative
 			}
 			return nil
@@ -146,10 +148,12 @@ func (p *Program) attachIn(ifindex int, mode Mode) (err error) {
 		return err
 	}
 	// Some drivers refuse a program that takes fragments, even at an MTU that makes none.
-	if options.Program, err = p.loadWithoutFragments(); err != nil {
+	options.Program, err = p.loadWithoutFragments()
+	if err != nil {
 		return err
 	}
-	if p.link, err = link.AttachXDP(options); err == nil {
+	p.link, err = link.AttachXDP(options)
+	if err == nil {
 		p.objects.XnicSteer, options.Program = options.Program, p.objects.XnicSteer
 	}
 	_ = options.Program.Close() // the one that is not attached

@@ -23,8 +23,8 @@ func proofName(to holder) string {
 	return base32.StdEncoding.EncodeToString(digest[:])[:unix.BPF_OBJ_NAME_LEN-1]
 }
 
-// proves reports whether a parcel is a proof that was made for this holder.
-func proves(got *parcel, to holder) bool {
+// proves reports whether a message is a proof that was made for this holder.
+func proves(got *message, to holder) bool {
 	proof, err := unpack(got, mapKind, ebpf.NewMapFromFD)
 	if err != nil {
 		return false

@@ -87,5 +87,5 @@ func (p *Program) handOver(conn *net.UnixConn) {
 	for _, m := range p.maps() {
 		fds = append(fds, (*m.field).FD())
 	}
-	_ = parcel{p.whyNotNative, fds}.send(conn)
+	_ = message{text: p.whyNotNative, fds: fds}.send(conn)
 }

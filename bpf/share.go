@@ -9,6 +9,8 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
+
+	"github.com/xnic-net/xnic/internal/backoff"
 )
 
 const (
@@ -20,8 +22,11 @@ const (
 	answerTime = 3 * time.Second
 )
 
+var shareBackoff = backoff.Policy{First: time.Millisecond, Max: 64 * time.Millisecond}
+
 var (
-	errSilent  = errors.New("none of the processes that claim its XDP program hands it over; continue or end those that are stopped (`ss -xlp` lists them under " + holderPrefix + ")")
+	errSilent = errors.New("none of the processes that claim its XDP program hands it over; " +
+		"continue or end those that are stopped (`ss -xlp` lists them under " + holderPrefix + ")")
 	errVersion = errors.New("its XDP program is held by another version of xnic")
 )
 
@@ -44,7 +49,8 @@ func ShareWithin(limit time.Duration, ifindex int, modes ...Mode) (*Program, err
 	}
 	deadline := time.Now().Add(limit)
 	var foreignSince time.Time
-	for pause := time.Millisecond; ; pause = min(2*pause, 64*time.Millisecond) {
+	var pause backoff.Delay
+	for {
 		began := time.Now()
 		p, err := attachOrJoin(ifindex, modes, limit)
 		switch {
@@ -60,7 +66,7 @@ func ShareWithin(limit time.Duration, ifindex int, modes ...Mode) (*Program, err
 		default:
 			return p, err
 		}
-		time.Sleep(pause)
+		time.Sleep(pause.Next(shareBackoff))
 	}
 }
 
@@ -99,13 +105,16 @@ func attachOrJoin(ifindex int, modes []Mode, limit time.Duration) (*Program, err
 		return nil, fmt.Errorf("bpf: share interface %d: %w", ifindex, err)
 	}
 	if !slices.Contains(modes, p.mode) {
-		err = fmt.Errorf("bpf: %s mode was asked for, but other xnic endpoints share a program in %s mode on interface %d; use that mode or end them",
-			modes[0], p.mode, ifindex)
-	} else if p.server, err = listen(ifindex); err == nil {
-		p.server.start(p.handOver)
-		return p, nil
+		err = fmt.Errorf("bpf: %s mode was asked for, but other xnic endpoints share a program in %s mode on interface %d; "+
+			"use that mode or end them", modes[0], p.mode, ifindex)
+		return nil, errors.Join(err, p.Close())
 	}
-	return nil, errors.Join(err, p.Close())
+	p.server, err = listen(ifindex)
+	if err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	p.server.start(p.handOver)
+	return p, nil
 }
 
 // attachShared listens before it attaches, so that whoever loses the race to attach
@@ -115,7 +124,8 @@ func attachShared(ifindex int, modes []Mode) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.server, err = listen(ifindex); err == nil {
+	p.server, err = listen(ifindex)
+	if err == nil {
 		err = p.attach(ifindex, modes)
 	}
 	if err != nil {
@@ -136,7 +146,8 @@ func join(at attachment, limit time.Duration) (*Program, error) {
 	other := all[0]
 	ours := slices.DeleteFunc(all, func(h holder) bool { return h.version != layoutVersion })
 	if len(ours) == 0 {
-		return nil, fmt.Errorf("%w: process %d has layout %d and this one %d; run one version on the interface", errVersion, other.pid, other.version, layoutVersion)
+		return nil, fmt.Errorf("%w: process %d has layout %d and this one %d; run one version on the interface",
+			errVersion, other.pid, other.version, layoutVersion)
 	}
 	return askAll(ours, at, limit)
 }

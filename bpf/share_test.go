@@ -85,7 +85,8 @@ type child struct {
 
 func (h *host) spawn(t *testing.T, attributes *syscall.SysProcAttr) child {
 	cmd := exec.Command("/proc/self/exe") // other users cannot reach the binary's directory
-	cmd.Env, cmd.SysProcAttr = []string{holdVariable + "=" + strconv.Itoa(h.index)}, attributes
+	cmd.Env = []string{holdVariable + "=" + strconv.Itoa(h.index)}
+	cmd.SysProcAttr = attributes
 	in, inErr := cmd.StdinPipe()
 	out, outErr := cmd.StdoutPipe()
 	if err := errors.Join(inErr, outErr, h.Start(cmd)); err != nil {
@@ -98,7 +99,10 @@ func (h *host) spawn(t *testing.T, attributes *syscall.SysProcAttr) child {
 
 func (c child) begin() child { fmt.Fprintln(c.in); return c }
 
-func (c child) kill() { _, _ = c.Process.Kill(), c.Wait() }
+func (c child) kill() {
+	_ = c.Process.Kill()
+	_ = c.Wait()
+}
 
 func (c child) says() string {
 	line, _ := c.out.ReadString('\n')

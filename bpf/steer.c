@@ -21,7 +21,7 @@
 
 // A sender sets this bit in a datagram's first byte to have the kernel receive it.
 #define VIA_KERNEL 0x20
-#define BELLS 512
+#define DOORBELLS 512
 // The more-fragments flag and the fragment offset.
 #define IP_FRAGMENT 0x3fff
 // Up to this length, a frame may end in padding.
@@ -41,9 +41,9 @@ struct flow {
 	__be16 ether_type;
 };
 
-// A station tells a flow's frames from those for the same IP address elsewhere,
+// An l2_addr tells a flow's frames from those for the same IP address elsewhere,
 // which a trunk or a promiscuous port also sees.
-struct station {
+struct l2_addr {
 	__be16 mac[3]; // zero for any
 	__u16 vlan;
 };
@@ -51,13 +51,13 @@ struct station {
 // An owner is the flow of a queue's socket. The kernel lets a queue have one UMEM.
 struct owner {
 	struct flow flow;
-	struct station station;
+	struct l2_addr l2;
 	__u32 max_frame;
 };
 
 // A flow's frames that came on a queue where it has no socket.
 struct misses {
-	struct station station;
+	struct l2_addr l2;
 	__u64 by_queue[MAX_QUEUES];
 };
 
@@ -98,19 +98,19 @@ struct {
 // Endpoints map this, and watch the word of their port for datagrams that ask for the kernel.
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, BELLS);
+	__uint(max_entries, DOORBELLS);
 	__uint(map_flags, BPF_F_MMAPABLE);
 	__type(key, __u32);
 	__type(value, __u64);
 } xnic3_bells SEC(".maps");
 
-static __always_inline void ring_bell(const struct flow *flow)
+static __always_inline void ring_doorbell(const struct flow *flow)
 {
-	__u32 index = bpf_ntohs(flow->port) % BELLS;
-	__u64 *bell = bpf_map_lookup_elem(&xnic3_bells, &index);
+	__u32 index = bpf_ntohs(flow->port) % DOORBELLS;
+	__u64 *doorbell = bpf_map_lookup_elem(&xnic3_bells, &index);
 
-	if (bell && bpf_map_lookup_elem(&xnic3_misses, flow))
-		++*bell; // any change will do
+	if (doorbell && bpf_map_lookup_elem(&xnic3_misses, flow))
+		++*doorbell; // any change will do
 }
 
 static __always_inline bool checksum_ok(const struct iphdr *ip)
@@ -133,7 +133,7 @@ static __always_inline bool parse_udp(const struct udphdr *udp, const void *end,
 		return false;
 	flow->port = udp->dest;
 	if (*payload & VIA_KERNEL) {
-		ring_bell(flow);
+		ring_doorbell(flow);
 		return false;
 	}
 	if (size <= sizeof(*udp) || size != bpf_ntohs(udp->len))
@@ -166,8 +166,8 @@ static __always_inline bool parse_ipv6(const struct ipv6hdr *ip, const void *end
 	return parse_udp((const void *)(ip + 1), end, bpf_ntohs(ip->payload_len), room - sizeof(*ip), len, flow);
 }
 
-// parse finds the flow of a frame of len bytes, and the station that it is for.
-static __always_inline bool parse(const struct ethhdr *eth, const void *end, __u32 len, struct flow *flow, struct station *to)
+// parse finds the flow of a frame of len bytes, and the Ethernet address and VLAN that it is for.
+static __always_inline bool parse(const struct ethhdr *eth, const void *end, __u32 len, struct flow *flow, struct l2_addr *to)
 {
 	const void *next = eth + 1;
 	__u32 room = len - sizeof(*eth);
@@ -201,7 +201,7 @@ static __always_inline bool same_flow(const struct flow *a, const struct flow *b
 }
 
 // A frame with no tag may be of any VLAN, since most cards strip the tag.
-static __always_inline bool reaches(const struct station *to, const struct station *ours)
+static __always_inline bool reaches(const struct l2_addr *to, const struct l2_addr *ours)
 {
 	if (to->vlan && to->vlan != ours->vlan)
 		return false;
@@ -219,7 +219,7 @@ int xnic_steer(struct xdp_md *ctx)
 	__u32 len = end - start;
 	__u32 queue = ctx->rx_queue_index;
 	struct flow flow = {};
-	struct station to = {};
+	struct l2_addr to = {};
 
 	if (!parse(start, end, len, &flow, &to))
 		return XDP_PASS;
@@ -230,7 +230,7 @@ int xnic_steer(struct xdp_md *ctx)
 		return XDP_PASS;
 	if (same_flow(&owner->flow, &flow)) {
 		// Datagrams merged by GRO have consistent lengths, but exceed the MTU.
-		if (len > owner->max_frame || !reaches(&to, &owner->station))
+		if (len > owner->max_frame || !reaches(&to, &owner->l2))
 			return XDP_PASS;
 		if (bpf_redirect_map(&xnic3_sockets, queue, XDP_PASS) == XDP_REDIRECT) {
 			__u64 *hits = bpf_map_lookup_elem(&xnic3_hits, &queue);
@@ -244,7 +244,7 @@ int xnic_steer(struct xdp_md *ctx)
 	struct misses *misses = bpf_map_lookup_elem(&xnic3_misses, &flow);
 
 	// The queue has an owner's slot, so the remainder only shows the verifier its range.
-	if (misses && reaches(&to, &misses->station))
+	if (misses && reaches(&to, &misses->l2))
 		__sync_fetch_and_add(&misses->by_queue[queue % MAX_QUEUES], 1);
 	return XDP_PASS;
 }

@@ -21,8 +21,8 @@ type steerFlow struct {
 }
 
 type steerMisses struct {
-	_       structs.HostLayout
-	Station struct {
+	_  structs.HostLayout
+	L2 struct {
 		_    structs.HostLayout
 		Mac  [3]uint16
 		Vlan uint16
@@ -31,9 +31,9 @@ type steerMisses struct {
 }
 
 type steerOwner struct {
-	_       structs.HostLayout
-	Flow    steerFlow
-	Station struct {
+	_    structs.HostLayout
+	Flow steerFlow
+	L2   struct {
 		_    structs.HostLayout
 		Mac  [3]uint16
 		Vlan uint16

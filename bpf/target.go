@@ -46,9 +46,9 @@ func (to Target) check() error {
 
 func (to Target) owner(flow steerFlow) steerOwner {
 	owner := steerOwner{Flow: flow, MaxFrame: uint32(to.MaxFrame)}
-	owner.Station.Vlan = to.VLAN
+	owner.L2.Vlan = to.VLAN
 	for i := range len(to.MAC) / 2 {
-		owner.Station.Mac[i] = binary.NativeEndian.Uint16(to.MAC[2*i:])
+		owner.L2.Mac[i] = binary.NativeEndian.Uint16(to.MAC[2*i:])
 	}
 	return owner
 }

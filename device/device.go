@@ -1,4 +1,4 @@
-// Package device is the seam between the protocol and whatever moves its
+// Package device is the contract between the protocol and whatever moves its
 // datagrams: AF_XDP rings, a kernel UDP socket, or a simulated network.
 //
 // A device carries UDP payloads in frames that it owns, and may lose, repeat or
@@ -14,7 +14,24 @@ import (
 // A Device sends and receives batches of datagrams on one address and port.
 type Device interface {
 	Sender
+	Receiver
+	Sleeper
 
+	// Err returns nil until the device has failed for good, and then the cause.
+	Err() error
+
+	// Info describes the device. Only the fields for AF_XDP change, during Receive.
+	Info() Info
+
+	// Stats returns the counters. It may make system calls and allocate.
+	Stats() Stats
+
+	// Close releases everything. Its address can be opened again at once.
+	Close() error
+}
+
+// A Receiver is the half of a device that lends out what has arrived.
+type Receiver interface {
 	// Receive returns some of what has arrived, and never blocks. The caller may
 	// overwrite the payloads, which are on loan until the next Receive or Close.
 	// now is any monotonic clock, by which the device spaces its housekeeping.
@@ -27,13 +44,13 @@ type Device interface {
 	// Spin returns as soon as Receive may have something, and within microseconds
 	// anyway. It notices an arrival sooner than a loop around Receive does.
 	Spin()
+}
 
-	// Err returns nil until the device has failed for good, and then the cause.
-	Err() error
-
-	// Sleep parks the calling goroutine until Receive may have something, Wake is
-	// called or timeout passes. It may return early. One goroutine at a time may
-	// sleep, while another calls any method but Close.
+// A Sleeper parks a goroutine until there is work.
+type Sleeper interface {
+	// Sleep returns when Receive may have something, Wake is called or timeout passes.
+	// It may return early. One goroutine at a time may sleep, while another calls any
+	// method of the device but Close.
 	Sleep(timeout time.Duration)
 
 	// Watch makes every Sleep end also while a descriptor is readable. It is for one that
@@ -43,15 +60,6 @@ type Device interface {
 	// Wake ends the present Sleep, or else the next. Any goroutine may call it
 	// at any time before Close.
 	Wake()
-
-	// Info describes the device. Only the fields for AF_XDP change, during Receive.
-	Info() Info
-
-	// Stats returns the counters. It may make system calls and allocate.
-	Stats() Stats
-
-	// Close releases everything. Its address can be opened again at once.
-	Close() error
 }
 
 // MaxHolds is how many frames Keep holds at a time. A device's Backlog allows for them.
@@ -63,72 +71,11 @@ type Hold interface {
 	Release()
 }
 
-// A Sender is the half of a device that the protocol calls.
-type Sender interface {
-	// Path returns the way to a peer. It may allocate and consult the kernel's
-	// tables. A path that is no longer needed is left to the garbage collector.
-	Path(to netip.AddrPort) Path
-
-	// SendTo sends a copy of payload at once and keeps no state about the
-	// destination. It serves handshakes and answers to strangers.
-	SendTo(to netip.AddrPort, payload []byte)
-
-	// Flush starts the transmission of everything that Path.Send has queued, and
-	// never blocks. It reports whether the device needs another Flush soon, because
-	// the kernel has not taken or finished everything. With nothing to do it costs
-	// a few nanoseconds.
-	Flush() (again bool)
-}
-
-// A Wildcard is a Sender that may be bound to all the addresses of its host. It then gives each
-// datagram's Local address, and can answer from there: a NAT or firewall on the way drops an
-// answer from any other.
-type Wildcard interface {
-	// PathVia is Path from one of the host's addresses.
-	PathVia(local netip.Addr, to netip.AddrPort) Path
-
-	// SendVia is SendTo from one of the host's addresses.
-	SendVia(local netip.Addr, to netip.AddrPort, payload []byte)
-}
-
-// A Path queues datagrams for one destination.
-type Path interface {
-	// Frame lends Info.MaxPayload bytes in which to build the next datagram, or
-	// returns nil if all frames are in use until a later Flush. The loan ends with
-	// the next call on the device or on any of its paths.
-	Frame() []byte
-
-	// Send queues the first n bytes of the frame just lent, for the next Flush.
-	Send(n int)
-
-	// Suspect says that the peer has not answered for a while, so that the device
-	// looks up the next hop afresh.
-	Suspect()
-
-	// Detour returns a path to the same peer through the kernel's own stack, or nil if
-	// this is one, or there is none.
-	Detour() Path
-
-	// Train returns a path to the same peer for a run of datagrams of one size, which the
-	// kernel segments and merges again, or nil if that would be no faster. They may pass
-	// other datagrams, or fall behind them. It serves until the next Flush.
-	Train() Path
-
-	// Variant returns a path to the same peer from another source port: the nth of
-	// those that the device has in use, or a new one if it has fewer. It returns nil if
-	// it can have no more. It may allocate.
-	Variant(n int) Path
-
-	// Release ends the use of a path that Variant returned. What it has queued is still sent,
-	// and Receive returns its bounces from now on at the latest.
-	Release()
-}
-
-// A Datagram is a UDP payload that arrived, or one of ours that came back.
+// A Datagram is a UDP payload that arrived, or an ICMP error about one of ours.
 type Datagram struct {
-	// Payload holds, for a bounce, as much of our datagram as the network quoted.
+	// Payload holds, for an ICMP error, as much of our datagram as the network quoted.
 	Payload []byte
-	// Peer is the source or, for a bounce, the destination that was not reached.
+	// Peer is the source or, for an ICMP error, the destination that was not reached.
 	Peer netip.AddrPort
 	// Local is the address that it was sent to. It is valid only if the device has a wildcard address.
 	Local netip.Addr
@@ -146,7 +93,7 @@ func SameBuffer(a, b []byte) bool {
 // An ICMPError says why the network returned a datagram.
 type ICMPError uint8
 
-// The reasons for a bounce. Other ICMP errors are not passed on.
+// The errors that a device reports. It drops other ICMP messages.
 const (
 	NoICMP      ICMPError = iota // an ordinary datagram from a peer
 	PortClosed                   // the host is up, and nothing listens on the port
@@ -175,7 +122,7 @@ type Info struct {
 	WhyNoBusyPoll string
 }
 
-// Stats counts datagrams by the way that they took. Those of trains are the kernel's.
+// Stats counts datagrams by what carried them. GSO batches count as the kernel's.
 type Stats struct {
 	XDPSent        uint64 `json:"xdp_sent"`
 	XDPReceived    uint64 `json:"xdp_received"`

@@ -5,11 +5,11 @@ import "net/netip"
 // MaxBatch is the most frames that one Reserve lends.
 const MaxBatch = 64
 
-// A BatchSender is the half of a device that the protocol calls.
-type BatchSender interface {
+// A Sender is the half of a device that the protocol calls.
+type Sender interface {
 	// OpenPath returns a path, or nil if the device cannot meet the options SourcePort or
 	// ViaKernel. It may allocate and consult the kernel's tables.
-	OpenPath(PathOptions) BatchPath
+	OpenPath(PathOptions) Path
 
 	// OffersGSO reports whether a path with the option GSO is now the faster way to send
 	// a run of datagrams. The answer may change with any Receive or Flush.
@@ -51,8 +51,8 @@ type PathOptions struct {
 	GSO bool
 }
 
-// A BatchPath queues datagrams for one destination: reserve frames, fill them, and commit them.
-type BatchPath interface {
+// A Path queues datagrams for one destination: reserve frames, fill them, and commit them.
+type Path interface {
 	// Reserve sets frames[:n] to buffers of size bytes, which is at most Info.MaxPayload. It may
 	// lend fewer than len(frames), and lends none if all are in use until a later Flush.
 	// On a GSO path each frame starts where the one before it ends.

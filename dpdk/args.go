@@ -120,7 +120,8 @@ func (a *Args) setPCI(device string) error {
 	if !pciAddress.MatchString(name) {
 		return errors.New("that is no PCI address, such as 0000:3b:00.0")
 	}
-	if name = strings.ToLower(name); strings.Count(name, ":") == 1 {
+	name = strings.ToLower(name)
+	if strings.Count(name, ":") == 1 {
 		name = "0000:" + name
 	}
 	a.PCI = true
@@ -139,7 +140,8 @@ func (a *Args) set(name, parameters string) error {
 	if a.Name != "" {
 		return errNoPort
 	}
-	a.Name, a.Device = name, strings.TrimSuffix(name+","+parameters, ",")
+	a.Name = name
+	a.Device = strings.TrimSuffix(name+","+parameters, ",")
 	return nil
 }
 

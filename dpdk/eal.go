@@ -52,7 +52,8 @@ func start(args *Args) error {
 	for i, word := range words {
 		unsafe.Slice(argv, len(words))[i] = C.CString(word)
 	}
-	eal.started, eal.open = args, map[string]bool{}
+	eal.started = args
+	eal.open = map[string]bool{}
 	if err := failure(C.xnic_start(argv)); err != nil {
 		eal.failure = fmt.Errorf("DPDK did not start, and cannot again in this process: %w; \"xnic doctor\" checks the host", err)
 	}
@@ -65,7 +66,8 @@ func probed() int { return int(C.xnic_ports()) }
 // failure returns nil for zero, and otherwise the error with what DPDK has said of late.
 func failure(result C.int) error {
 	var log [C.XNIC_LOG_SIZE]C.char
-	if C.xnic_take_log(&log[0]); result == 0 {
+	C.xnic_take_log(&log[0])
+	if result == 0 {
 		return nil
 	}
 	const worthQuoting = 4

@@ -37,7 +37,8 @@ func alone(t *testing.T, test func(), env ...string) {
 	folder := t.TempDir()
 	cmd := exec.Command(os.Args[0], "-test.timeout=1m", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
 	cmd.Env = append(append(os.Environ(), childVariable+"=1", "RUNTIME_DIRECTORY="+folder), env...)
-	cmd.Stdout, cmd.Stderr = &said, &said
+	cmd.Stdout = &said
+	cmd.Stderr = &said
 	if err := labtest.New(t, lab.Config{}).Hosts[0].Run(cmd); err != nil || said.String() != "PASS\n" {
 		t.Errorf("the process ended with %v, and said:\n%s", err, &said)
 	}
@@ -94,7 +95,8 @@ func TestOnlyThePortIsProbed(t *testing.T) {
 		p, err := Open(args)
 		check(t, err)
 		whileOpen := probed()
-		if check(t, p.Close()); whileOpen != 1 || probed() != 0 {
+		check(t, p.Close())
+		if whileOpen != 1 || probed() != 0 {
 			t.Errorf("DPDK had %d ports, and has %d after Close", whileOpen, probed())
 		}
 	})
@@ -132,7 +134,8 @@ func TestCloseFromAnotherNamespace(t *testing.T) {
 		labtest.Do(t, hosts[0], func() (err error) { p, err = Open(parse(t, xdpPort)); return err })
 		labtest.Do(t, hosts[1], p.Close)
 		link, err := hosts[0].Netlink().LinkByName(hosts[0].Interface)
-		if check(t, err); link.Attrs().Xdp.Attached {
+		check(t, err)
+		if link.Attrs().Xdp.Attached {
 			t.Error("the port's program is still on its interface")
 		}
 	})

@@ -67,7 +67,9 @@ func open(args *Args) (*Port, error) {
 		return nil, errors.Join(err, unix.Close(netns))
 	}
 	p := &Port{c: (*C.struct_xnic_port)(C.calloc(1, C.sizeof_struct_xnic_port)), name: args.Name}
-	p.c.name, p.c.devargs, p.c.netns = C.CString(args.Name), C.CString(args.Device), C.int(netns)
+	p.c.name = C.CString(args.Name)
+	p.c.devargs = C.CString(args.Device)
+	p.c.netns = C.int(netns)
 	eal.open[p.name] = true
 	if err := failure(C.xnic_open(p.c)); err != nil {
 		_ = p.close() // the first error is the one to report
@@ -97,7 +99,10 @@ func (p *Port) address() C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer
 
 // Info describes the port.
 func (p *Port) Info() Info {
-	return Info{p.name, *(*[6]byte)(unsafe.Pointer(&p.c.mac)), int(p.c.mtu), int(p.c.rx_ring), bool(p.c.offload)}
+	return Info{
+		Name: p.name, MAC: *(*[6]byte)(unsafe.Pointer(&p.c.mac)),
+		MTU: int(p.c.mtu), Ring: int(p.c.rx_ring), Offload: bool(p.c.offload),
+	}
 }
 
 // Receive returns a burst of frames, which are on loan until the next Receive or Close.
@@ -112,14 +117,16 @@ func (p *Port) Receive() [][]byte {
 
 // Keep extends the loan of the ith frame of the last Receive until Release, beyond Close too.
 func (p *Port) Keep(i int) (token uintptr) {
-	token, p.c.rx_mbufs[i] = uintptr(p.c.rx_mbufs[i]), 0
+	token = uintptr(p.c.rx_mbufs[i])
+	p.c.rx_mbufs[i] = 0
 	p.kept++
 	return token
 }
 
 // Release undoes Keep.
 func (p *Port) Release(token uintptr) {
-	if p.kept--; p.closed {
+	p.kept--
+	if p.closed {
 		eal.Lock()
 		defer eal.Unlock()
 		p.freeIfUnused()
@@ -130,18 +137,23 @@ func (p *Port) Release(token uintptr) {
 }
 
 // Frame lends room for the next frame to send, or returns nil if there is none before a Flush.
-func (p *Port) Frame() []byte {
+func (p *Port) Frame() []byte { return p.FrameAt(0) }
+
+// FrameAt is Frame for the frame that follows i further calls of Send.
+func (p *Port) FrameAt(i int) []byte {
 	const ethernetHeader = 14
-	if p.c.queued == p.c.spare {
+	i += int(p.c.queued)
+	if i >= int(p.c.spare) {
 		return nil
 	}
-	return unsafe.Slice((*byte)(p.c.tx_data[p.c.queued]), p.c.mtu+ethernetHeader)
+	return unsafe.Slice((*byte)(p.c.tx_data[i]), p.c.mtu+ethernetHeader)
 }
 
-// Send queues n bytes of the frame just lent. With offload, which Info must allow, the
+// Send queues n bytes of the next frame. With offload, which Info must allow, the
 // frame holds UDP whose checksum is that of the pseudo-header, and the port completes it.
 func (p *Port) Send(n int, offload bool) {
-	p.c.tx_len[p.c.queued], p.c.tx_offload[p.c.queued] = C.uint16_t(n), C.bool(offload)
+	p.c.tx_len[p.c.queued] = C.uint16_t(n)
+	p.c.tx_offload[p.c.queued] = C.bool(offload)
 	p.c.queued++
 }
 
@@ -161,7 +173,8 @@ func (p *Port) Drops() (sent, received uint64) {
 
 // Check returns an error once the port has failed for good.
 func (p *Port) Check() error {
-	switch C.xnic_inspect(p.c); {
+	C.xnic_inspect(p.c)
+	switch {
 	case bool(C.xnic_given_up()):
 		return explain(failure(-C.int(unix.ENOTRECOVERABLE)))
 	case bool(p.c.removed):

@@ -33,7 +33,8 @@ func TestFailedOpenLeavesAnothersProgram(t *testing.T) {
 		_, err := Open(parse(t, "-m 48 --no-pci --no-huge --vdev net_af_xdp1,iface=eth0"))
 		wantMention(t, err, "raise -m")
 		link, err := netlink.LinkByName("eth0")
-		if check(t, err); !link.Attrs().Xdp.Attached {
+		check(t, err)
+		if !link.Attrs().Xdp.Attached {
 			t.Error("the first port has lost its program")
 		}
 	})
@@ -127,7 +128,8 @@ func TestInterfaceStaysPromiscuous(t *testing.T) {
 		for _, line := range []string{xdpPort, "--no-pci --no-huge --vdev net_af_packet0,iface=eth0"} {
 			check(t, mustOpen(t, line).Close())
 			link, err = netlink.LinkByName("eth0")
-			if check(t, err); link.Attrs().RawFlags&unix.IFF_PROMISC == 0 {
+			check(t, err)
+			if link.Attrs().RawFlags&unix.IFF_PROMISC == 0 {
 				t.Fatalf("%s has turned it off", line)
 			}
 		}

@@ -25,12 +25,13 @@ func (a *Attachment) Device() (device.Device, error) {
 	return &nullDevice{Sleeper: s, info: device.Info{Addr: addr, MaxPayload: int(a.Manager.MaxPayload)}}, nil
 }
 
-func (d *nullDevice) Info() device.Info                     { return d.info }
-func (*nullDevice) Stats() device.Stats                     { return device.Stats{} }
-func (*nullDevice) Err() error                              { return nil }
-func (*nullDevice) Receive(time.Duration) []device.Datagram { return nil }
-func (*nullDevice) Keep(*device.Datagram) device.Hold       { return nil }
-func (*nullDevice) Spin()                                   {}
-func (*nullDevice) Path(netip.AddrPort) device.Path         { return nil }
-func (*nullDevice) SendTo(netip.AddrPort, []byte)           {}
-func (*nullDevice) Flush() bool                             { return false }
+func (d *nullDevice) Info() device.Info                       { return d.info }
+func (*nullDevice) Stats() device.Stats                       { return device.Stats{} }
+func (*nullDevice) Err() error                                { return nil }
+func (*nullDevice) Receive(time.Duration) []device.Datagram   { return nil }
+func (*nullDevice) Keep(*device.Datagram) device.Hold         { return nil }
+func (*nullDevice) Spin()                                     {}
+func (*nullDevice) OpenPath(device.PathOptions) device.Path   { return nil }
+func (*nullDevice) OffersGSO() bool                           { return false }
+func (*nullDevice) SendTo(netip.AddrPort, netip.Addr, []byte) {}
+func (*nullDevice) Flush() bool                               { return false }

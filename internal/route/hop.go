@@ -33,26 +33,28 @@ const (
 // NextHop returns where the kernel would send a packet from the local address src
 // to dst. It fails if there is no route.
 func (t *Table) NextHop(src, dst netip.Addr) (Hop, error) {
-	way, err := t.lookup(dst, &netlink.RouteGetOptions{SrcAddr: src.AsSlice()})
+	found, err := t.lookup(dst, &netlink.RouteGetOptions{SrcAddr: src.AsSlice()})
 	if err != nil {
 		return Hop{}, fmt.Errorf("no route from %v to %v: %w", src, dst, err)
 	}
-	hop := Hop{Local: way.Type == unix.RTN_LOCAL, Tunnel: way.Encap != nil, Index: way.LinkIndex, Addr: dst}
+	hop := Hop{Local: found.Type == unix.RTN_LOCAL, Tunnel: found.Encap != nil, Index: found.LinkIndex, Addr: dst}
 	if hop.Local {
 		return hop, nil
 	}
-	if via, ok := way.Via.(*netlink.Via); ok { // an IPv6 gateway for IPv4
-		way.Gw = via.Addr
+	if via, ok := found.Via.(*netlink.Via); ok { // an IPv6 gateway for IPv4
+		found.Gw = via.Addr
 	}
-	if way.Gw != nil {
-		hop.Addr = addrOf(way.Gw)
+	if found.Gw != nil {
+		hop.Addr = addrOf(found.Gw)
 	}
 	entry, err := t.neighbour(hop)
 	if err != nil {
 		return Hop{}, err
 	}
 	if entry.State&usable != 0 && len(entry.HardwareAddr) == len(hop.MAC) {
-		hop.MAC, hop.Resolved, hop.Stale = [6]byte(entry.HardwareAddr), true, entry.State == netlink.NUD_STALE
+		hop.MAC = [6]byte(entry.HardwareAddr)
+		hop.Resolved = true
+		hop.Stale = entry.State == netlink.NUD_STALE
 	}
 	return hop, nil
 }

@@ -21,6 +21,9 @@ type Port struct {
 	GenericOnly bool      // the kernel's own code lies between it and the wire
 }
 
+// IsMember reports whether the port lies below the interface that holds the address.
+func (p *Port) IsMember() bool { return p.Index != p.Owner.Index }
+
 const listTries = 8
 
 var (
@@ -56,7 +59,8 @@ func (t *Table) Port(addr netip.Addr) (Port, error) {
 	case slices.Contains(nicKinds, owner.Kind):
 		return Port{Interface: owner, Owner: owner}, nil
 	case !slices.Contains(upperKinds, owner.Kind):
-		return Port{}, unsupported(fmt.Sprintf("%s is a %s interface, whose packets only the kernel can send; give the address of a NIC or use the UDP device", owner.Name, owner.Kind))
+		return Port{}, unsupported(fmt.Sprintf("%s is a %s interface, whose packets only the kernel can send; "+
+			"give the address of a NIC or use the UDP device", owner.Name, owner.Kind))
 	}
 	links, err := t.netlink.LinkList()
 	for try := 1; try < listTries && errors.Is(err, netlink.ErrDumpInterrupted); try++ { // an interface came or went meanwhile

@@ -32,7 +32,8 @@ func Open() (*Table, error) {
 }
 
 func (t *Table) open() (err error) {
-	if t.netlink, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
+	t.netlink, err = netlink.NewHandle(unix.NETLINK_ROUTE)
+	if err != nil {
 		return err
 	}
 	raw, err := nl.Subscribe(unix.NETLINK_ROUTE)
@@ -80,7 +81,7 @@ func (t *Table) Interface(addr netip.Addr) (Interface, error) {
 }
 
 func (t *Table) owner(addr netip.Addr) (netlink.Link, error) {
-	// The way to a local address is loopback, but the matching entry names its owner.
+	// The route to a local address is loopback, but the matching entry names its owner.
 	entry, err := t.lookup(addr, &netlink.RouteGetOptions{FIBMatch: true})
 	if err != nil || entry.Type != unix.RTN_LOCAL {
 		return nil, fmt.Errorf("no interface of this host has the address %v (ip address lists them): %w",
@@ -96,7 +97,8 @@ func (t *Table) owner(addr netip.Addr) (netlink.Link, error) {
 func (t *Table) describe(link netlink.Link) Interface {
 	attrs := link.Attrs()
 	found := Interface{Name: attrs.Name, Index: attrs.Index, MTU: attrs.MTU, Kind: link.Type(), Queues: max(attrs.NumRxQueues, 1)}
-	if found.Ethernet = attrs.EncapType == "ether"; found.Ethernet {
+	found.Ethernet = attrs.EncapType == "ether"
+	if found.Ethernet {
 		copy(found.MAC[:], attrs.HardwareAddr)
 	}
 	// The link tells how many queues there could be, and a driver that can use fewer how many there are.
@@ -106,13 +108,22 @@ func (t *Table) describe(link netlink.Link) Interface {
 	return found
 }
 
+// LocalAddrs returns the addresses of all interfaces.
+func (t *Table) LocalAddrs() (local []netip.Addr, err error) {
+	addrs, err := t.netlink.AddrList(nil, netlink.FAMILY_ALL)
+	for _, addr := range addrs {
+		local = append(local, addrOf(addr.IP))
+	}
+	return local, err
+}
+
 // Source returns the local address that the kernel would use to reach dst.
 func (t *Table) Source(dst netip.Addr) (netip.Addr, error) {
-	way, err := t.lookup(dst, nil)
+	found, err := t.lookup(dst, nil)
 	if err != nil {
 		return netip.Addr{}, fmt.Errorf("no route to %v: %w", dst, err)
 	}
-	return addrOf(way.Src), nil
+	return addrOf(found.Src), nil
 }
 
 func (t *Table) lookup(dst netip.Addr, options *netlink.RouteGetOptions) (netlink.Route, error) {

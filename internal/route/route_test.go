@@ -23,7 +23,8 @@ var remote = netip.MustParseAddr("10.88.0.9")
 func routed(t *testing.T) (host, neighbour, gateway *lab.Host, table *route.Table) {
 	hosts := labtest.New(t, lab.Config{Hosts: 3, MTU: 4000}).Hosts
 	labtest.Do(t, hosts[0], func() (err error) {
-		if table, err = route.Open(); err != nil {
+		table, err = route.Open()
+		if err != nil {
 			return err
 		}
 		t.Cleanup(table.Close)
@@ -67,7 +68,9 @@ func TestNextHopResolvesOnceTheKernelHasSent(t *testing.T) {
 		for deadline := time.Now().Add(10 * time.Second); !got.Resolved && time.Now().Before(deadline); {
 			got, err = table.NextHop(host.Addr, dst)
 		}
-		if want.MAC, want.Resolved = [6]byte(next.MAC), true; err != nil || got != want {
+		want.MAC = [6]byte(next.MAC)
+		want.Resolved = true
+		if err != nil || got != want {
 			t.Errorf("after sending to %v: got %+v, %v; want %+v", dst, got, err, want)
 		}
 	}

@@ -43,6 +43,14 @@ func NewWatch() (*Watch, error) {
 // Close ends the watch.
 func (w *Watch) Close() { w.socket.Close() }
 
+// Pending reports whether Poll has anything to read. It takes none of the kernel's locks, and
+// may be called while another goroutine is in Poll.
+func (w *Watch) Pending() bool {
+	fds := [1]unix.PollFd{{Fd: int32(w.socket.GetFd()), Events: unix.POLLIN}}
+	n, _ := unix.Poll(fds[:], 0) // after a signal, the next call tells
+	return n > 0
+}
+
 // Poll returns what has changed since the last call, and never blocks. The result is
 // on loan until the next.
 func (w *Watch) Poll() Changes {
@@ -52,7 +60,8 @@ func (w *Watch) Poll() Changes {
 		if errors.Is(err, unix.EAGAIN) {
 			break
 		} else if err != nil { // the socket has overflowed, and anything may have been lost
-			changes.Links, changes.Routes = true, true
+			changes.Links = true
+			changes.Routes = true
 			continue
 		}
 		changes.add(w.notice[:n])
@@ -70,7 +79,8 @@ func (c *Changes) add(notice []byte) {
 			c.Neighbours = append(c.Neighbours, addr)
 		}
 	case unix.RTM_NEWLINK, unix.RTM_DELLINK, unix.RTM_NEWADDR, unix.RTM_DELADDR:
-		c.Links, c.Routes = true, true // IPv4 routes go with their link unannounced
+		c.Links = true
+		c.Routes = true // IPv4 routes go with their link unannounced
 	default:
 		c.Routes = true
 	}

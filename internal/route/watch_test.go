@@ -48,7 +48,8 @@ func FuzzNotice(f *testing.F) {
 	f.Add(notice.Serialize())
 	f.Fuzz(func(t *testing.T, notice []byte) {
 		var c Changes
-		if c.add(notice); len(c.Neighbours) > 0 && !c.Neighbours[0].IsValid() {
+		c.add(notice)
+		if len(c.Neighbours) > 0 && !c.Neighbours[0].IsValid() {
 			t.Errorf("%x names no neighbour", notice)
 		}
 	})

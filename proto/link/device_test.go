@@ -27,7 +27,7 @@ func (n *node) SendTo(to netip.AddrPort, local netip.Addr, payload []byte) {
 
 func (n *node) OffersGSO() bool { return n.gso }
 
-func (n *node) OpenPath(options device.PathOptions) device.BatchPath {
+func (n *node) OpenPath(options device.PathOptions) device.Path {
 	if options.ViaKernel || options.SourcePort != 0 {
 		return nil
 	}

@@ -69,7 +69,7 @@ func (w *network) start(addr netip.AddrPort, options ...option) *node {
 		set(&config)
 	}
 	var err error
-	n.Station, err = newStation(config, n)
+	n.Station, err = NewStation(config, n)
 	if err != nil {
 		w.t.Fatal(err)
 	}

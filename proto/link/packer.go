@@ -175,7 +175,7 @@ func (p *packer) add(c *Conn, header *wire.Header, body []byte) int {
 }
 
 // commit seals the packets that were added, hands them to the device, and returns their number.
-func (p *packer) commit(c *Conn, path device.BatchPath, lane wire.Lane) int {
+func (p *packer) commit(c *Conn, path device.Path, lane wire.Lane) int {
 	n := p.n
 	if n == 0 {
 		return 0

@@ -27,7 +27,7 @@ type pathOwner interface {
 
 // pathEnv is what the path managers of a station share.
 type pathEnv struct {
-	network device.BatchSender
+	network device.Sender
 	stats   *Stats
 	hosts   hostSearches
 	queues  int // of our own NIC
@@ -40,7 +40,7 @@ type pathEnv struct {
 // property of the route. Where it is not enough, the manager runs a search with path probes,
 // one search at a time. Only the manager opens and releases the device's paths.
 type pathManager struct {
-	current  device.BatchPath
+	current  device.Path
 	search   *search // nil unless one is running
 	reporter probeReporter
 	options  device.PathOptions // of current
@@ -48,9 +48,9 @@ type pathManager struct {
 	gso      gsoDetector
 
 	// No ordinary packet touches the rest.
-	batches   device.BatchPath // current with GSO, opened when first needed
-	ownPort   device.BatchPath // current from the station's own port
-	direct    device.BatchPath // ownPort without the kernel fallback
+	batches   device.Path // current with GSO, opened when first needed
+	ownPort   device.Path // current from the station's own port
+	direct    device.Path // ownPort without the kernel fallback
 	fallback  kernelFallback
 	ports     portSearch
 	validator *pathValidator // nil unless the peer has been heard from another address
@@ -105,7 +105,7 @@ func (m *pathManager) setActive(active bool) {
 }
 
 // use switches to another path, and releases the last unless that is from the station's own port.
-func (m *pathManager) use(path device.BatchPath, sourcePort int) {
+func (m *pathManager) use(path device.Path, sourcePort int) {
 	if m.batches != nil {
 		m.batches.Release()
 		m.batches = nil
@@ -126,7 +126,7 @@ func (m *pathManager) useOwnPort() {
 }
 
 // setFallback starts or ends the kernel fallback. Only an MTU search outlasts that.
-func (m *pathManager) setFallback(path device.BatchPath, on bool) {
+func (m *pathManager) setFallback(path device.Path, on bool) {
 	if !m.searching(searchMTU) {
 		m.endSearch()
 	}
@@ -139,7 +139,7 @@ func (m *pathManager) setFallback(path device.BatchPath, on bool) {
 func (m *pathManager) useDirect() { m.setFallback(m.direct, false) }
 
 // gsoPath returns the path for GSO batches, or nil if there is none to use now.
-func (m *pathManager) gsoPath(now time.Duration) device.BatchPath {
+func (m *pathManager) gsoPath(now time.Duration) device.Path {
 	if now < m.gso.resumeAt || !m.env.network.OffersGSO() {
 		return nil
 	}

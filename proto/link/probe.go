@@ -29,7 +29,7 @@ const (
 
 // A route is how one path probe differs from the connection's other packets.
 type route struct {
-	path       device.BatchPath // from sourcePort, or nil; the search must release it
+	path       device.Path // from sourcePort, or nil; the search must release it
 	sourcePort int
 	size       int  // of the datagram, or zero for the least
 	direct     bool // it avoids the kernel fallback

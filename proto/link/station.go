@@ -66,7 +66,7 @@ type Station struct {
 	InPlace bool
 
 	config   Config
-	network  device.BatchSender
+	network  device.Sender
 	now      time.Duration
 	arrivals uint64 // counts datagrams
 
@@ -88,10 +88,6 @@ type Station struct {
 
 // NewStation returns a station that sends through network.
 func NewStation(config Config, network device.Sender) (*Station, error) {
-	return newStation(config, device.Batches(network))
-}
-
-func newStation(config Config, network device.BatchSender) (*Station, error) {
 	if !config.Shard.Valid() {
 		return nil, fmt.Errorf("shard %+v needs at most %d bits, and an index that fits in them", config.Shard, wire.MaxShardBits)
 	}

@@ -35,7 +35,7 @@ func Wrap(dev device.Device, dir, label string) (*Device, error) {
 		return nil, fmt.Errorf("%w; name a folder that this user can write to", err)
 	}
 	d := &Device{Device: dev, local: local, file: newFile(out)}
-	if d.file.flush(); d.file.err != nil {
+	if d.file.writer.Flush() != nil {
 		return nil, errors.Join(d.file.close(), os.Remove(out.Name()))
 	}
 	return d, nil
@@ -57,9 +57,9 @@ func (d *Device) Receive(now time.Duration) []device.Datagram {
 }
 
 // SendTo implements device.Device.
-func (d *Device) SendTo(to netip.AddrPort, payload []byte) {
-	d.file.add(d.localFor(to, netip.Addr{}), to, payload)
-	d.Device.SendTo(to, payload)
+func (d *Device) SendTo(to netip.AddrPort, local netip.Addr, payload []byte) {
+	d.file.add(d.localFor(to, local), to, payload)
+	d.Device.SendTo(to, local, payload)
 	d.file.flush()
 }
 
@@ -70,30 +70,14 @@ func (d *Device) Flush() (again bool) {
 	return again
 }
 
-// Path implements device.Device.
-func (d *Device) Path(to netip.AddrPort) device.Path {
-	return &path{Path: d.Device.Path(to), file: d.file, from: d.localFor(to, netip.Addr{}), to: to}
-}
-
-// SendVia implements device.Wildcard.
-func (d *Device) SendVia(local netip.Addr, to netip.AddrPort, payload []byte) {
-	wildcard, ok := d.Device.(device.Wildcard)
-	if !ok {
-		d.SendTo(to, payload)
-		return
+// OpenPath implements device.Device. What leaves from an extra port is recorded under the
+// device's own, since a path does not tell its port.
+func (d *Device) OpenPath(options device.PathOptions) device.Path {
+	inner := d.Device.OpenPath(options)
+	if inner == nil {
+		return nil
 	}
-	d.file.add(d.localFor(to, local), to, payload)
-	wildcard.SendVia(local, to, payload)
-	d.file.flush()
-}
-
-// PathVia implements device.Wildcard.
-func (d *Device) PathVia(local netip.Addr, to netip.AddrPort) device.Path {
-	wildcard, ok := d.Device.(device.Wildcard)
-	if !ok {
-		return d.Path(to)
-	}
-	return &path{Path: wildcard.PathVia(local, to), file: d.file, from: d.localFor(to, local), to: to}
+	return &path{Path: inner, file: d.file, from: d.localFor(options.To, options.Local), to: options.To}
 }
 
 // Close implements device.Device. It also tells of a capture that has ended early.
@@ -115,40 +99,11 @@ type path struct {
 	device.Path
 	file     *file
 	from, to netip.AddrPort
-	frame    []byte
-	train    *path
 }
 
-func (p *path) Frame() []byte {
-	p.frame = p.Path.Frame()
-	return p.frame
-}
-
-func (p *path) Send(n int) {
-	p.file.add(p.from, p.to, p.frame[:n])
-	p.Path.Send(n)
-}
-
-func (p *path) Train() device.Path {
-	train := p.Path.Train()
-	if train == nil {
-		return nil
+func (p *path) Commit(frames [][]byte) {
+	for _, frame := range frames {
+		p.file.add(p.from, p.to, frame)
 	}
-	if p.train == nil {
-		p.train = &path{file: p.file, from: p.from, to: p.to}
-	}
-	p.train.Path = train
-	return p.train
-}
-
-// Variant records under the device's own port, since a path does not tell its own.
-func (p *path) Variant(n int) device.Path { return p.recorded(p.Path.Variant(n)) }
-
-func (p *path) Detour() device.Path { return p.recorded(p.Path.Detour()) }
-
-func (p *path) recorded(other device.Path) device.Path {
-	if other == nil {
-		return nil
-	}
-	return &path{Path: other, file: p.file, from: p.from, to: p.to}
+	p.Path.Commit(frames)
 }

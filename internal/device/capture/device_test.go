@@ -33,11 +33,13 @@ func TestAFullDiskEndsOnlyTheCapture(t *testing.T) {
 		t.Fatal(err)
 	}
 	d.file.out.Close()
-	if d.file.out, err = os.OpenFile("/dev/full", os.O_WRONLY, 0); err != nil {
+	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
+	if err != nil {
 		t.Fatal(err)
 	}
+	d.file = newFile(full)
 	for range 2 {
-		d.SendTo(d.Info().Addr, []byte("on"))
+		d.SendTo(d.Info().Addr, netip.Addr{}, []byte("on"))
 	}
 	if sent := d.Stats().KernelSent; sent != 2 || d.Err() != nil {
 		t.Errorf("sent %d: %v", sent, d.Err())

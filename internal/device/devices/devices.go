@@ -23,7 +23,7 @@ const (
 	DPDK Kind = "dpdk"
 )
 
-// AllQueues, as Config.Queues, lets AF_XDP take every queue on which its packets arrive.
+// AllQueues is a value of Config.Queues that lets AF_XDP take every queue on which its packets arrive.
 const AllQueues = -1
 
 const askedFor = "it was asked for"

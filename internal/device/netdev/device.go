@@ -61,7 +61,7 @@ func Open(addr netip.AddrPort) (*Device, error) {
 	payload := packet.SocketPayload(ip, nic.MTU)
 	return &Device{
 		receiver: startReceiver(conn, payload),
-		sender:   sender{conn: conn, arena: make([]byte, device.MaxBatch*payload), maxPayload: payload},
+		sender:   sender{conn: conn, frames: slices.Collect(slices.Chunk(make([]byte, device.MaxBatch*payload), payload))},
 		info: device.Info{
 			Addr:       netip.AddrPortFrom(ip, uint16(conn.LocalAddr().(*net.UDPAddr).Port)),
 			Interface:  nic.Name,

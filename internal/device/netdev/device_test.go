@@ -55,12 +55,12 @@ func TestAWildcardAnswersFromTheAddressThatWasAsked(t *testing.T) {
 			server := open(t, netip.MustParseAddr(test.server))
 			client := open(t, netip.MustParseAddr(test.client))
 			asked := netip.AddrPortFrom(netip.MustParseAddr(test.asked), server.info.Addr.Port())
-			client.SendTo(asked, []byte("request"))
+			client.SendTo(asked, netip.Addr{}, []byte("request"))
 			request := next(t, server.receiver)
 			if request.Local != asked.Addr() || request.Peer != client.info.Addr {
 				t.Fatalf("the request is %+v", request)
 			}
-			server.SendVia(request.Local, request.Peer, []byte("answer"))
+			server.SendTo(request.Peer, request.Local, []byte("answer"))
 			if answer := next(t, client.receiver); answer.Peer != asked {
 				t.Errorf("the answer came from %v", answer.Peer)
 			}
@@ -97,7 +97,7 @@ func TestKeepHoldsUpToItsLimit(t *testing.T) {
 	d := open(t, loopback)
 	var kept [][]byte
 	for i := range device.MaxHolds + 1 {
-		d.SendTo(d.info.Addr, []byte{byte(i)})
+		d.SendTo(d.info.Addr, netip.Addr{}, []byte{byte(i)})
 		payload := next(t, d.receiver).Payload
 		if d.Keep(&d.batch[0]) != nil {
 			kept = append(kept, payload)

@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"slices"
 	"time"
 
 	"golang.org/x/net/ipv4"
@@ -21,10 +20,9 @@ const writeLimit = time.Millisecond
 // A sender queues datagrams, and writes them one by one.
 type sender struct {
 	conn          *net.UDPConn
-	queue         []outgoing
-	arena         []byte // holds their payloads
-	used          int
-	maxPayload    int
+	queue         []outgoing // queue[next:] waits for Flush
+	next          int
+	frames        [][]byte // one for each place in the queue
 	sent, dropped uint64
 }
 
@@ -50,14 +48,26 @@ func (s *sender) newPath(to netip.AddrPort, local netip.Addr) path {
 	return p
 }
 
-// SendVia implements device.Wildcard.
-func (s *sender) SendVia(local netip.Addr, to netip.AddrPort, payload []byte) {
+// OpenPath implements device.Sender.
+func (s *sender) OpenPath(options device.PathOptions) device.Path {
+	if options.SourcePort != 0 || options.ViaKernel {
+		return nil
+	}
+	p := s.newPath(options.To, options.Local)
+	return &p
+}
+
+// OffersGSO implements device.Sender.
+func (s *sender) OffersGSO() bool { return false }
+
+// SendTo implements device.Sender.
+func (s *sender) SendTo(to netip.AddrPort, local netip.Addr, payload []byte) {
 	p := s.newPath(to, local)
-	for range 2 { // the first deadline may be an old one
+	for range 2 { // a goroutine that is preempted here misses its deadline
+		s.extendDeadline()
 		if s.write(&p, payload) {
 			return
 		}
-		s.extendDeadline()
 	}
 	s.dropped++
 }
@@ -68,15 +78,14 @@ func (s *sender) Flush() (again bool) {
 		return false
 	}
 	s.extendDeadline()
-	done := 0
-	for done < len(s.queue) && s.write(s.queue[done].path, s.queue[done].payload) {
-		done++
+	for ; s.next < len(s.queue); s.next++ {
+		if out := s.queue[s.next]; !s.write(out.path, out.payload) {
+			return true
+		}
 	}
-	s.queue = slices.Delete(s.queue, 0, done)
-	if len(s.queue) == 0 {
-		s.used = 0
-	}
-	return len(s.queue) > 0
+	s.queue = s.queue[:0]
+	s.next = 0
+	return false
 }
 
 // extendDeadline ignores the error of a closed socket, which the write then meets too.
@@ -96,28 +105,20 @@ func (s *sender) write(p *path, payload []byte) bool {
 	return true
 }
 
+func (p *path) Reserve(frames [][]byte, size int) int {
+	s := p.sender
+	n := min(len(frames), device.MaxBatch-len(s.queue))
+	for i := range n {
+		frames[i] = s.frames[len(s.queue)+i][:size]
+	}
+	return n
+}
+
+func (p *path) Commit(frames [][]byte) {
+	for _, frame := range frames {
+		p.sender.queue = append(p.sender.queue, outgoing{path: p, payload: frame})
+	}
+}
+
 func (p *path) Suspect() {}
 func (p *path) Release() {}
-
-// OLD
-func (s *sender) SendTo(to netip.AddrPort, payload []byte) { s.SendVia(netip.Addr{}, to, payload) }
-func (s *sender) Path(to netip.AddrPort) device.Path       { return s.PathVia(netip.Addr{}, to) }
-func (s *sender) PathVia(local netip.Addr, to netip.AddrPort) device.Path {
-	p := s.newPath(to, local)
-	return &p
-}
-func (p *path) Detour() device.Path     { return nil }
-func (p *path) Train() device.Path      { return nil }
-func (p *path) Variant(int) device.Path { return nil }
-func (p *path) Frame() []byte {
-	s := p.sender
-	if len(s.queue) == device.MaxBatch || len(s.arena)-s.used < s.maxPayload {
-		return nil
-	}
-	return s.arena[s.used:][:s.maxPayload]
-}
-func (p *path) Send(n int) {
-	s := p.sender
-	s.queue = append(s.queue, outgoing{path: p, payload: s.arena[s.used:][:n]})
-	s.used += n
-}

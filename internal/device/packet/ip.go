@@ -24,8 +24,13 @@ func (p *IP) Parse(frame []byte) bool {
 	}
 	p.From = MAC(frame[6:])
 	etherType := be.Uint16(frame[atEtherType:])
-	return p.parse(frame[atIP:], false) && (etherType == etherIPv4 && p.Src.Is4() && sumWords(p.Whole[:ipv4Len]) == 0xffff ||
-		etherType == etherIPv6 && p.Src.Is6())
+	if !p.parse(frame[atIP:], false) {
+		return false
+	}
+	if p.Src.Is6() {
+		return etherType == etherIPv6
+	}
+	return etherType == etherIPv4 && sumWords(p.Whole[:ipv4Len]) == 0xffff
 }
 
 // parse reads a packet or, if quoted, as much as there is of one.
@@ -33,13 +38,19 @@ func (p *IP) parse(b []byte, quoted bool) bool {
 	var start, end int
 	switch {
 	case len(b) >= ipv4Len && b[0] == ipv4NoOptions && be.Uint16(b[atIPv4Fragment:])&fragmentBits == 0:
-		p.Src, p.Dst = netip.AddrFrom4([4]byte(b[atIPv4Src:])), netip.AddrFrom4([4]byte(b[atIPv4Src+4:]))
-		p.HopLimit, p.Protocol = b[atIPv4Protocol-1], b[atIPv4Protocol]
-		start, end = ipv4Len, int(be.Uint16(b[atIPv4Len:]))
+		p.Src = netip.AddrFrom4([4]byte(b[atIPv4Src:]))
+		p.Dst = netip.AddrFrom4([4]byte(b[atIPv4Src+4:]))
+		p.HopLimit = b[atIPv4Protocol-1]
+		p.Protocol = b[atIPv4Protocol]
+		start = ipv4Len
+		end = int(be.Uint16(b[atIPv4Len:]))
 	case len(b) >= ipv6Len && b[0]&0xf0 == ipv6Version:
-		p.Src, p.Dst = netip.AddrFrom16([16]byte(b[atIPv6Src:])), netip.AddrFrom16([16]byte(b[atIPv6Src+16:]))
-		p.Protocol, p.HopLimit = b[atIPv6Next], b[atIPv6Next+1]
-		start, end = ipv6Len, ipv6Len+int(be.Uint16(b[atIPv6Len:]))
+		p.Src = netip.AddrFrom16([16]byte(b[atIPv6Src:]))
+		p.Dst = netip.AddrFrom16([16]byte(b[atIPv6Src+16:]))
+		p.Protocol = b[atIPv6Next]
+		p.HopLimit = b[atIPv6Next+1]
+		start = ipv6Len
+		end = ipv6Len + int(be.Uint16(b[atIPv6Len:]))
 	default:
 		return false
 	}
@@ -49,7 +60,8 @@ func (p *IP) parse(b []byte, quoted bool) bool {
 	if end < start || end > len(b) || p.Src.Is4In6() {
 		return false
 	}
-	p.Whole, p.Payload = b[:end], b[start:end:end]
+	p.Whole = b[:end]
+	p.Payload = b[start:end:end]
 	return true
 }
 
@@ -62,8 +74,8 @@ func (p *IP) UDP() (from, to uint16, payload []byte, ok bool) {
 	return be.Uint16(b), be.Uint16(b[2:]), b[udpLen:], true
 }
 
-// A Station is one end of a frame.
-type Station struct {
+// A Host is one end of a frame.
+type Host struct {
 	MAC  MAC
 	Addr netip.Addr
 }
@@ -78,15 +90,27 @@ func appendAddr(b []byte, addr netip.Addr) []byte {
 }
 
 // appendIP starts a frame with size bytes of IP payload.
-func appendIP(b []byte, from, to Station, protocol, hopLimit uint8, size int) []byte {
-	if from.Addr.Is6() {
-		b = append(appendEthernet(b, from.MAC, to.MAC, etherIPv6), ipv6Version, 0, 0, 0)
-		b = append(be.AppendUint16(b, uint16(size)), protocol, hopLimit)
-		return appendAddr(appendAddr(b, from.Addr), to.Addr)
+func appendIP(b []byte, from, to Host, protocol, hopLimit uint8, size int) []byte {
+	b = appendEthernet(b, from.MAC, to.MAC, etherTypeOf(from.Addr))
+	return appendIPHeader(b, from.Addr, to.Addr, protocol, hopLimit, size)
+}
+
+func etherTypeOf(addr netip.Addr) uint16 {
+	if addr.Is6() {
+		return etherIPv6
 	}
-	b = append(appendEthernet(b, from.MAC, to.MAC, etherIPv4), ipv4NoOptions, 0)
+	return etherIPv4
+}
+
+func appendIPHeader(b []byte, from, to netip.Addr, protocol, hopLimit uint8, size int) []byte {
+	if from.Is6() {
+		b = append(b, ipv6Version, 0, 0, 0)
+		b = append(be.AppendUint16(b, uint16(size)), protocol, hopLimit)
+		return appendAddr(appendAddr(b, from), to)
+	}
+	b = append(b, ipv4NoOptions, 0)
 	b = append(be.AppendUint16(b, uint16(ipv4Len+size)), 0, 0, dontFragment>>8, 0, hopLimit, protocol, 0, 0)
-	b = appendAddr(appendAddr(b, from.Addr), to.Addr)
+	b = appendAddr(appendAddr(b, from), to)
 	header := b[len(b)-ipv4Len:]
 	be.PutUint16(header[atIPv4Checksum:], ^uint16(sumWords(header)))
 	return b

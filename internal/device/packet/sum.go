@@ -1,8 +1,10 @@
 package packet
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math/bits"
+	"net/netip"
 )
 
 // sumWords returns the ones' complement sum of b's big-endian 16-bit words, which fits in
@@ -31,6 +33,15 @@ func sumWords(b []byte) uint32 {
 	}
 	return uint32(bits.ReverseBytes16(fold(uint32(sum>>16 + sum&0xffff))))
 }
+
+// sumPseudoHeader sums what a transport's checksum covers of the IP header (RFC 768; RFC 8200, 8.1).
+func sumPseudoHeader(src, dst netip.Addr, protocol uint8, size int) uint32 {
+	var addrs [32]byte
+	return sumWords(appendAddr(appendAddr(addrs[:0], src), dst)) + uint32(protocol) + uint32(size)
+}
+
+// udpChecksum completes a sum. Zero would mean that there is no checksum (RFC 768).
+func udpChecksum(sum uint32) uint16 { return cmp.Or(^fold(sum), 0xffff) }
 
 // fold adds the carries back in.
 func fold(sum uint32) uint16 {

@@ -92,26 +92,47 @@ type Header struct {
 
 // NewHeader returns the header from one address to another, on a VLAN unless that is 0.
 func NewHeader(srcMAC, dstMAC [6]byte, vlan uint16, src, dst netip.AddrPort) (h Header) {
-	b := append(append(h.bytes[:0], dstMAC[:]...), srcMAC[:]...)
+	b := h.bytes[:0]
 	if vlan != 0 {
-		b = be.AppendUint16(be.AppendUint16(b, etherVLAN), vlan)
-	}
-	if h.ipv6 = src.Addr().Is6(); h.ipv6 {
-		b = append(be.AppendUint16(b, etherIPv6), ipv6Version, 0, 0, 0, 0, 0, protocolUDP, timeToLive)
+		b = appendEthernet(b, srcMAC, dstMAC, etherVLAN)
+		b = be.AppendUint16(be.AppendUint16(b, vlan), etherTypeOf(src.Addr()))
 	} else {
-		b = append(be.AppendUint16(b, etherIPv4), ipv4NoOptions, 0, 0, 0, 0, 0, dontFragment>>8, 0, timeToLive, protocolUDP, 0, 0)
+		b = appendEthernet(b, srcMAC, dstMAC, etherTypeOf(src.Addr()))
 	}
-	atAddrs := len(b)
-	b = append(append(b, src.Addr().AsSlice()...), dst.Addr().AsSlice()...)
+	b = appendIPHeader(b, src.Addr(), dst.Addr(), protocolUDP, timeToLive, 0)
 	atUDP := len(b)
-	h.pseudoSum = sumWords(b[atAddrs:]) + protocolUDP
 	b = be.AppendUint16(be.AppendUint16(b, src.Port()), dst.Port())
-	if h.Len = atUDP + udpLen; h.ipv6 {
-		h.sum = sumWords(b[atAddrs:]) + protocolUDP
-	} else {
-		h.sum = sumWords(b[atUDP-ipv4Len : atUDP])
+	h.Len = atUDP + udpLen
+	h.ipv6 = src.Addr().Is6()
+	h.pseudoSum = sumPseudoHeader(src.Addr(), dst.Addr(), protocolUDP, 0)
+	if h.ipv6 {
+		h.sum = h.pseudoSum + sumWords(b[atUDP:])
+		return h
 	}
+	ip := b[atUDP-ipv4Len : atUDP]
+	be.PutUint16(ip[atIPv4Len:], 0) // Write fills in both
+	be.PutUint16(ip[atIPv4Checksum:], 0)
+	h.sum = sumWords(ip)
 	return h
+}
+
+// AppendUDP appends an IP packet with no Ethernet header, and with a UDP checksum in either
+// family. If only one of the addresses is IPv4, it is mapped to IPv6.
+func AppendUDP(b []byte, from, to netip.AddrPort, payload []byte) []byte {
+	src, dst := from.Addr().Unmap(), to.Addr().Unmap()
+	if !src.Is4() || !dst.Is4() {
+		src = netip.AddrFrom16(src.As16())
+		dst = netip.AddrFrom16(dst.As16())
+	}
+	size := udpLen + len(payload)
+	b = appendIPHeader(b, src, dst, protocolUDP, timeToLive, size)
+	atUDP := len(b)
+	for _, field := range [...]uint16{from.Port(), to.Port(), uint16(size), 0} {
+		b = be.AppendUint16(b, field)
+	}
+	b = append(b, payload...)
+	be.PutUint16(b[atUDP+atUDPChecksum:], udpChecksum(sumPseudoHeader(src, dst, protocolUDP, size)+sumWords(b[atUDP:])))
+	return b
 }
 
 // Write puts the header in front of a payload of n bytes.
@@ -128,11 +149,7 @@ func (h *Header) Write(frame []byte, n int) {
 	}
 	be.PutUint16(frame[atUDP-ipv6Len+atIPv6Len:], size)
 	// The length counts twice, since the pseudo-header repeats it.
-	checksum := ^fold(h.sum + 2*uint32(size) + sumWords(frame[h.Len:h.Len+n]))
-	if checksum == 0 {
-		checksum = 0xffff
-	}
-	be.PutUint16(udp[atUDPChecksum:], checksum)
+	be.PutUint16(udp[atUDPChecksum:], udpChecksum(h.sum+2*uint32(size)+sumWords(frame[h.Len:h.Len+n])))
 }
 
 // WriteForOffload is Write for a NIC that completes the UDP checksum, from the sum of the
@@ -162,8 +179,11 @@ func Parse(frame []byte, out *device.Datagram) bool {
 	switch be.Uint16(frame[atEtherType:]) {
 	case etherIPv4:
 		ip := (*[ipv4Len]byte)(frame[atIP:])
-		return ip[0] == ipv4NoOptions && ip[atIPv4Protocol] == protocolUDP && be.Uint16(ip[atIPv4Fragment:])&fragmentBits == 0 &&
-			parseUDP(frame[atIP+ipv4Len:], int(be.Uint16(ip[atIPv4Len:]))-ipv4Len, netip.AddrFrom4([4]byte(ip[atIPv4Src:])), out)
+		if ip[0] != ipv4NoOptions || ip[atIPv4Protocol] != protocolUDP || be.Uint16(ip[atIPv4Fragment:])&fragmentBits != 0 {
+			return false
+		}
+		src := netip.AddrFrom4([4]byte(ip[atIPv4Src:]))
+		return parseUDP(frame[atIP+ipv4Len:], int(be.Uint16(ip[atIPv4Len:]))-ipv4Len, src, out)
 	case etherIPv6:
 		if len(frame) < atIP+ipv6Len {
 			return false
@@ -181,6 +201,7 @@ func parseUDP(udp []byte, size int, src netip.Addr, out *device.Datagram) bool {
 	if size < udpLen || size > len(udp) || size != int(be.Uint16(udp[atUDPLen:])) {
 		return false
 	}
-	out.Payload, out.Peer = udp[udpLen:size:size], netip.AddrPortFrom(src, be.Uint16(udp))
+	out.Payload = udp[udpLen:size:size]
+	out.Peer = netip.AddrPortFrom(src, be.Uint16(udp))
 	return true
 }

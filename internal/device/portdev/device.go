@@ -26,9 +26,9 @@ type Port interface {
 	Keep(i int) (token uintptr)
 	Release(token uintptr)
 
-	// Frame lends room for the next frame, or returns nil if there is none before a Flush.
-	Frame() []byte
-	// Send queues n bytes of it. With offload, the port completes its UDP checksum.
+	// FrameAt lends room for the ith next frame, or returns nil if there is none before a Flush.
+	FrameAt(i int) []byte
+	// Send queues n bytes of the next frame. With offload, the port completes its UDP checksum.
 	Send(n int, offload bool)
 	// Flush transmits what it can, and reports whether anything is left.
 	Flush() (again bool)
@@ -58,9 +58,11 @@ type Config struct {
 func (c *Config) Check() error {
 	switch ip, router := c.Addr.Addr(), c.Gateway.Addr(); {
 	case !ip.IsGlobalUnicast() && !ip.IsLinkLocalUnicast() || ip.Zone() != "":
-		return fmt.Errorf("a port outside the kernel has no address to fall back on, and cannot have %v: give it one, such as 10.0.0.1:7400", ip)
+		return fmt.Errorf("a port outside the kernel has no address to fall back on, and cannot have %v: "+
+			"give it one, such as 10.0.0.1:7400", ip)
 	case c.Gateway.IsValid() && (router == ip || !c.Gateway.Contains(ip)):
-		return fmt.Errorf("the gateway %v is not another address in the subnet of %v: give the router's, with the length of the link's prefix", c.Gateway, ip)
+		return fmt.Errorf("the gateway %v is not another address in the subnet of %v: "+
+			"give the router's, with the length of the link's prefix", c.Gateway, ip)
 	}
 	return nil
 }
@@ -69,28 +71,34 @@ const (
 	// Ports are picked from the kernel's usual range.
 	firstFreePort, freePorts = 32768, 28232
 
-	// A port gives no interrupt, so a sleep is a nap. It lasts a sixteenth of the time since
-	// the last frame, which is thus all that it adds to a wait.
-	shortNap, longNap = 20 * time.Microsecond, time.Millisecond
+	// A port gives no interrupt, so Sleep returns in time to poll it: after a sixteenth of the
+	// time since the last frame, which is thus all that it adds to a wait.
+	minPollGap, maxPollGap = 20 * time.Microsecond, time.Millisecond
 )
+
+// A nic is a port with its addresses and counters.
+type nic struct {
+	port    Port
+	self    packet.Host
+	stats   device.Stats
+	scratch [128]byte // for ARP and neighbour discovery
+}
 
 // A Device is a device.Device on a Port.
 type Device struct {
-	port    Port
+	*sleeper.Sleeper
+	nic
 	config  Config
-	us      packet.Station
 	info    device.Info
-	stats   device.Stats
 	err     error
 	closed  bool
-	sleeper *sleeper.Sleeper
-	nap     atomic.Int64
+	pollGap atomic.Int64
 
 	now, busyAt time.Duration
 	sentBefore  uint64 // by busyAt
 	inbox
-	neighbours
-	holds pool.Pool[hold]
+	neighbours neighbourTable
+	holds      pool.Pool[hold]
 }
 
 var _ device.Device = (*Device)(nil)
@@ -108,24 +116,25 @@ func Open(port Port, config Config) (*Device, error) {
 	if config.Addr.Port() == 0 {
 		config.Addr = netip.AddrPortFrom(ip, uint16(firstFreePort+rand.N(freePorts)))
 	}
-	d := &Device{port: port, config: config, us: packet.Station{MAC: config.MAC, Addr: ip}, sleeper: s}
+	d := &Device{Sleeper: s, nic: nic{port: port, self: packet.Host{MAC: config.MAC, Addr: ip}}, config: config}
 	d.info = device.Info{
 		Addr: config.Addr, Interface: config.Name, Backlog: config.Backlog,
 		MaxPayload: config.MTU - packet.Overhead(ip),
 	}
-	d.known = map[netip.Addr]*neighbour{}
-	d.nap.Store(int64(shortNap))
-	d.say(packet.AppendAnnouncement(d.scratch[:0], d.us))
+	d.neighbours = neighbourTable{nic: &d.nic, known: map[netip.Addr]*neighbour{}}
+	d.pollGap.Store(int64(minPollGap))
+	d.sendNow(packet.AppendAnnouncement(d.scratch[:0], d.self))
 	return d, nil
 }
 
-// say sends a frame of the device's own at once, if there is room.
-func (d *Device) say(frame []byte) (sent bool) {
-	room := d.port.Frame()
-	if sent = len(room) >= len(frame); sent {
-		d.port.Send(copy(room, frame), false)
+// sendNow sends a copy of a whole frame, if there is room.
+func (n *nic) sendNow(frame []byte) (sent bool) {
+	room := n.port.FrameAt(0)
+	sent = len(room) >= len(frame)
+	if sent {
+		n.port.Send(copy(room, frame), false)
 	}
-	d.port.Flush()
+	n.port.Flush()
 	return sent
 }
 
@@ -137,14 +146,8 @@ func (d *Device) Spin() {}
 
 // Sleep implements device.Device.
 func (d *Device) Sleep(timeout time.Duration) {
-	d.sleeper.Sleep(min(timeout, time.Duration(d.nap.Load())))
+	d.Sleeper.Sleep(min(timeout, time.Duration(d.pollGap.Load())))
 }
-
-// Watch implements device.Device.
-func (d *Device) Watch(fd int) error { return d.sleeper.Watch(fd) }
-
-// Wake implements device.Device.
-func (d *Device) Wake() { d.sleeper.Wake() }
 
 // Info implements device.Device.
 func (d *Device) Info() device.Info { return d.info }
@@ -157,7 +160,8 @@ func (d *Device) Stats() device.Stats {
 	stats := d.stats
 	if !d.closed {
 		sent, received := d.port.Drops()
-		stats.SendDropped, stats.ReceiveDropped = stats.SendDropped+sent, stats.ReceiveDropped+received
+		stats.SendDropped += sent
+		stats.ReceiveDropped += received
 	}
 	return stats
 }
@@ -168,6 +172,8 @@ func (d *Device) Close() error {
 		return nil
 	}
 	d.takeBack()
-	d.stats, d.closed, d.err = d.Stats(), true, net.ErrClosed
-	return errors.Join(d.port.Close(), d.sleeper.Close())
+	d.stats = d.Stats()
+	d.closed = true
+	d.err = net.ErrClosed
+	return errors.Join(d.port.Close(), d.Sleeper.Close())
 }

@@ -29,19 +29,24 @@ type scriptedPort struct {
 	offloaded int
 }
 
-func (p *scriptedPort) Receive() (frames [][]byte) { frames, p.in = p.in, nil; return frames }
-func (p *scriptedPort) Keep(int) uintptr           { return 0 }
-func (p *scriptedPort) Release(uintptr)            {}
-func (p *scriptedPort) Frame() []byte              { return p.room[:] }
-func (p *scriptedPort) Flush() bool                { return false }
-func (p *scriptedPort) Drops() (uint64, uint64)    { return 0, 0 }
-func (p *scriptedPort) Check() error               { return nil }
-func (p *scriptedPort) Close() error               { return nil }
+func (p *scriptedPort) Receive() (frames [][]byte) {
+	frames = p.in
+	p.in = nil
+	return frames
+}
+func (p *scriptedPort) Keep(int) uintptr        { return 0 }
+func (p *scriptedPort) Release(uintptr)         {}
+func (p *scriptedPort) FrameAt(int) []byte      { return p.room[:] }
+func (p *scriptedPort) Flush() bool             { return false }
+func (p *scriptedPort) Drops() (uint64, uint64) { return 0, 0 }
+func (p *scriptedPort) Check() error            { return nil }
+func (p *scriptedPort) Close() error            { return nil }
 
 // Send completes a checksum as a card does: it sums from the UDP header on, as that stands.
 func (p *scriptedPort) Send(n int, offload bool) {
 	frame := slices.Clone(p.room[:n])
-	if p.out = append(p.out, frame); !offload {
+	p.out = append(p.out, frame)
+	if !offload {
 		return
 	}
 	p.offloaded++
@@ -56,7 +61,7 @@ func (p *scriptedPort) Send(n int, offload bool) {
 type rig struct {
 	*Device
 	wire  *scriptedPort
-	peer  packet.Station
+	peer  packet.Host
 	to    netip.AddrPort
 	clock time.Duration
 }
@@ -64,7 +69,7 @@ type rig struct {
 var subnets = map[string]string{"IPv4": "192.0.2.", "IPv6": "2001:db8::"}
 
 func newRig(t testing.TB, subnet string, offload bool) *rig {
-	r := &rig{wire: &scriptedPort{}, peer: packet.Station{MAC: packet.MAC{2, 5: 2}, Addr: netip.MustParseAddr(subnet + "2")}}
+	r := &rig{wire: &scriptedPort{}, peer: packet.Host{MAC: packet.MAC{2, 5: 2}, Addr: netip.MustParseAddr(subnet + "2")}}
 	r.to = netip.AddrPortFrom(r.peer.Addr, 7400)
 	var err error
 	r.Device, err = Open(r.wire, Config{Addr: netip.AddrPortFrom(netip.MustParseAddr(subnet+"1"), 7400), MAC: packet.MAC{2, 5: 1}, MTU: 1500, Offload: offload})
@@ -82,19 +87,27 @@ func eachFamily(t *testing.T, offload bool, test func(*testing.T, *rig)) {
 
 // pass lets time pass and frames arrive.
 func (r *rig) pass(span time.Duration, frames ...[]byte) []device.Datagram {
-	r.clock, r.wire.in = r.clock+span, frames
+	r.clock += span
+	r.wire.in = frames
 	return r.Receive(r.clock)
 }
 
-func (r *rig) answer() { r.pass(0, packet.AppendAnswer(nil, r.peer, r.us)) }
+func (r *rig) answer() { r.pass(0, packet.AppendAdvertisement(nil, r.peer, r.self)) }
 
 func (r *rig) last() []byte { return r.wire.out[len(r.wire.out)-1] }
 
 func (r *rig) hasJustAsked() bool {
-	return bytes.Equal(r.last(), packet.AppendQuestion(nil, r.us, r.peer.Addr))
+	return bytes.Equal(r.last(), packet.AppendSolicitation(nil, r.self, r.peer.Addr))
 }
 
-func datagram(from, to packet.Station, port uint16) []byte {
+func send(path device.Path, payload string) {
+	frames := make([][]byte, 1)
+	path.Reserve(frames, len(payload))
+	copy(frames[0], payload)
+	path.Commit(frames)
+}
+
+func datagram(from, to packet.Host, port uint16) []byte {
 	const payload = "Hello"
 	h := packet.NewHeader(from.MAC, to.MAC, 0, netip.AddrPortFrom(from.Addr, 7400), netip.AddrPortFrom(to.Addr, port))
 	frame := append(make([]byte, h.Len), payload...)
@@ -104,12 +117,12 @@ func datagram(from, to packet.Station, port uint16) []byte {
 
 func TestChecksumOffload(t *testing.T) {
 	eachFamily(t, true, func(t *testing.T, r *rig) {
-		r.SendTo(r.to, nil)
+		r.SendTo(r.to, netip.Addr{}, nil)
 		r.answer()
 		sizes := []int{0, 1, 18, 333, r.Info().MaxPayload}
 		for _, size := range sizes {
 			payload := bytes.Repeat([]byte{byte(size)}, size)
-			r.SendTo(r.to, payload)
+			r.SendTo(r.to, netip.Addr{}, payload)
 			p := gopacket.NewPacket(r.last(), layers.LayerTypeEthernet, gopacket.Default)
 			udp := p.Layer(layers.LayerTypeUDP).(*layers.UDP)
 			check(t, udp.SetNetworkLayerForChecksum(p.NetworkLayer()))
@@ -125,7 +138,7 @@ func TestChecksumOffload(t *testing.T) {
 
 func TestAddressThatNobodyHas(t *testing.T) {
 	eachFamily(t, false, func(t *testing.T, r *rig) {
-		r.SendTo(r.to, []byte("Anyone?"))
+		r.SendTo(r.to, netip.Addr{}, []byte("Anyone?"))
 		var got []device.Datagram
 		for len(got) == 0 && r.clock < 3*time.Second {
 			got = r.pass(time.Millisecond)
@@ -133,8 +146,8 @@ func TestAddressThatNobodyHas(t *testing.T) {
 		if len(got) != 1 || got[0].ICMP != device.Unreachable || got[0].Peer != r.to || string(got[0].Payload) != "Anyone?" || r.clock < 2*time.Second {
 			t.Errorf("after %v came %+v", r.clock, got)
 		}
-		if len(r.known) > 0 || r.parcels > 0 {
-			t.Errorf("%d neighbours and %d frames are left", len(r.known), r.parcels)
+		if len(r.neighbours.known) > 0 || r.neighbours.pending > 0 {
+			t.Errorf("%d neighbours and %d frames are left", len(r.neighbours.known), r.neighbours.pending)
 		}
 	})
 }
@@ -142,23 +155,23 @@ func TestAddressThatNobodyHas(t *testing.T) {
 func TestNextHopChangesItsMAC(t *testing.T) {
 	for name, notice := range map[string]func(*rig, device.Path){
 		"suspected": func(_ *rig, path device.Path) { path.Suspect() },
-		"handshake": func(r *rig, _ device.Path) { r.pass(2 * trusted); r.SendTo(r.to, nil) },
+		"handshake": func(r *rig, _ device.Path) { r.pass(2 * reachableTime); r.SendTo(r.to, netip.Addr{}, nil) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachFamily(t, false, func(t *testing.T, r *rig) {
-				path := r.Path(r.to)
+				path := r.OpenPath(device.PathOptions{To: r.to})
 				for range 2 {
-					path.Frame()
-					path.Send(0)
+					send(path, "")
 					r.answer()
 				}
-				if notice(r, path); !r.hasJustAsked() {
+				notice(r, path)
+				if !r.hasJustAsked() {
 					t.Fatalf("the device has not asked again, but sent %x", r.last())
 				}
 				r.peer.MAC[4]++
 				r.answer()
-				path.Frame()
-				if path.Send(0); packet.MAC(r.last()) != r.peer.MAC {
+				send(path, "")
+				if packet.MAC(r.last()) != r.peer.MAC {
 					t.Errorf("a frame went to %x", r.last()[:6])
 				}
 			})
@@ -166,10 +179,10 @@ func TestNextHopChangesItsMAC(t *testing.T) {
 	}
 }
 
-func TestVariantHearsOfAClosedPort(t *testing.T) {
+func TestAnExtraPortHearsOfAClosedPort(t *testing.T) {
 	eachFamily(t, false, func(t *testing.T, r *rig) {
-		path := r.Path(r.to).Variant(0)
-		path.Send(copy(path.Frame(), "Hello"))
+		path := r.OpenPath(device.PathOptions{To: r.to, SourcePort: 1})
+		send(path, "Hello")
 		r.answer()
 		var ip packet.IP
 		ip.Parse(r.last())
@@ -182,17 +195,17 @@ func TestVariantHearsOfAClosedPort(t *testing.T) {
 func TestPeerOfTheOtherFamily(t *testing.T) {
 	r := newRig(t, subnets["IPv4"], false)
 	before := len(r.wire.out)
-	r.SendTo(netip.MustParseAddrPort("[2001:db8::2]:7400"), nil)
+	r.SendTo(netip.MustParseAddrPort("[2001:db8::2]:7400"), netip.Addr{}, nil)
 	if s := r.Stats(); s.SendDropped != 1 || len(r.wire.out) != before {
 		t.Errorf("want it dropped: %+v", s)
 	}
 }
 
-func TestAnswersAreRationed(t *testing.T) {
+func TestAnswersAreRateLimited(t *testing.T) {
 	eachFamily(t, false, func(t *testing.T, r *rig) {
 		before := len(r.wire.out)
-		r.pass(0, slices.Repeat([][]byte{datagram(r.peer, r.us, 9)}, 3*answersPerChore)...)
-		if answers := len(r.wire.out) - before; answers != answersPerChore {
+		r.pass(0, slices.Repeat([][]byte{datagram(r.peer, r.self, 9)}, 3*answersPerTick)...)
+		if answers := len(r.wire.out) - before; answers != answersPerTick {
 			t.Errorf("%d answers went", answers)
 		}
 	})
@@ -203,10 +216,10 @@ func FuzzReceive(f *testing.F) {
 	for _, subnet := range subnets {
 		r := newRig(f, subnet, false)
 		var ours packet.IP
-		ours.Parse(datagram(r.us, r.peer, 9))
+		ours.Parse(datagram(r.self, r.peer, 9))
 		for _, frame := range [][]byte{
-			datagram(r.peer, r.us, 7400), datagram(r.peer, r.us, 9), ours.AppendPortClosed(nil, r.peer),
-			packet.AppendQuestion(nil, r.peer, r.us.Addr), packet.AppendAnswer(nil, r.peer, r.us),
+			datagram(r.peer, r.self, 7400), datagram(r.peer, r.self, 9), ours.AppendPortClosed(nil, r.peer),
+			packet.AppendSolicitation(nil, r.peer, r.self.Addr), packet.AppendAdvertisement(nil, r.peer, r.self),
 		} {
 			f.Add(frame)
 		}
@@ -214,7 +227,7 @@ func FuzzReceive(f *testing.F) {
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		for _, subnet := range subnets {
 			r := newRig(t, subnet, false)
-			r.SendTo(r.to, nil)
+			r.SendTo(r.to, netip.Addr{}, nil)
 			for _, d := range r.pass(0, frame, withChecksums(frame)) {
 				if len(d.Payload) > len(frame) || !d.Peer.IsValid() {
 					t.Errorf("got %+v", d)

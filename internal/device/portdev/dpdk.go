@@ -24,7 +24,10 @@ func OpenDPDK(ealArgs []string, config Config) (*Device, error) {
 		return nil, err
 	}
 	info := port.Info()
-	config.Name, config.MAC, config.MTU, config.Offload = info.Name, info.MAC, info.MTU, info.Offload
+	config.Name = info.Name
+	config.MAC = info.MAC
+	config.MTU = info.MTU
+	config.Offload = info.Offload
 	// Virtual drivers take any size of ring, and hold as few as 512 frames.
 	config.Backlog = min(info.Ring/2, 448)
 	return Open(port, config)

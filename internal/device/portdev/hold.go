@@ -18,7 +18,7 @@ func (d *Device) Keep(datagram *device.Datagram) device.Hold {
 		}
 		if l.hold == nil {
 			l.hold = d.holds.Get()
-			*l.hold = hold{d, d.port.Keep(l.frame), 1}
+			*l.hold = hold{device: d, token: d.port.Keep(l.frame), holders: 1}
 		}
 		l.hold.holders++
 		return l.hold
@@ -32,12 +32,14 @@ func (d *Device) takeBack() {
 			l.hold.Release()
 		}
 	}
-	d.datagrams, d.lent = d.datagrams[:0], d.lent[:0]
+	d.datagrams = d.datagrams[:0]
+	d.lent = d.lent[:0]
 }
 
 // Release implements device.Hold.
 func (h *hold) Release() {
-	if h.holders--; h.holders == 0 {
+	h.holders--
+	if h.holders == 0 {
 		h.device.port.Release(h.token)
 		h.device.holds.Put(h)
 	}

@@ -30,7 +30,7 @@ func echo(t *testing.T, driver string, h *lab.Host, config Config) {
 		for start := time.Now(); t.Context().Err() == nil; d.Sleep(time.Second) {
 			for _, got := range d.Receive(time.Since(start)) {
 				if got.ICMP == device.NoICMP {
-					d.SendTo(got.Peer, got.Payload)
+					d.SendTo(got.Peer, netip.Addr{}, got.Payload)
 				}
 			}
 		}
@@ -63,7 +63,8 @@ func TestKernelIsAnswered(t *testing.T) {
 
 				var said strings.Builder
 				ping := exec.Command("ping", "-n", "-c", "2", "-i", "0.01", "-s", "1401", "-w", "20", ip.String())
-				ping.Stdout, ping.Stderr = &said, &said
+				ping.Stdout = &said
+				ping.Stderr = &said
 				if err := kernel.Run(ping); err != nil || strings.Contains(said.String(), "wrong") || strings.Contains(said.String(), "BAD") {
 					t.Errorf("ping: %v\n%s", err, &said)
 				}
@@ -104,13 +105,13 @@ func TestGateway(t *testing.T) {
 			})
 			defer d.Close()
 			to := netip.AddrPortFrom(far.Addr, 9)
-			d.SendTo(to, []byte("Hello"))
+			d.SendTo(to, netip.Addr{}, []byte("Hello"))
 			var got []device.Datagram
 			for start := time.Now(); len(got) == 0 && time.Since(start) < 20*time.Second; d.Sleep(time.Second) {
 				got = d.Receive(time.Since(start))
 			}
-			if len(got) != 1 || got[0].ICMP != device.PortClosed || got[0].Peer != to || d.known[far.Addr] != nil {
-				t.Errorf("want the far host's refusal through the router; got %+v, with the neighbours %v", got, d.known)
+			if len(got) != 1 || got[0].ICMP != device.PortClosed || got[0].Peer != to || d.neighbours.known[far.Addr] != nil {
+				t.Errorf("want the far host's refusal through the router; got %+v, with the neighbours %v", got, d.neighbours.known)
 			}
 		})
 	}

@@ -5,148 +5,154 @@ import (
 	"slices"
 	"time"
 
-	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/backoff"
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/internal/device/packet"
 )
 
 const (
-	// Strangers can make the device look for any address, so all of this is bounded.
-	maxNeighbours = 1 << 16
-	maxSought     = 4096
-	maxParcels    = 4096 // in all
-	ownParcels    = 16   // for one neighbour
+	// Strangers can make the device resolve any address, so all of this is bounded.
+	maxNeighbours  = 1 << 16
+	maxResolving   = 4096
+	maxPending     = 4096 // frames in all
+	maxPendingEach = 16   // frames for one neighbour
 
-	// A question is repeated after firstQuestionGap, which doubles, for 2.5 s in all.
-	firstQuestionGap = 10 * time.Millisecond
-	questions        = 8
-
-	// trusted is how long SendTo relies on an answer without asking again.
-	trusted = time.Second
+	// maxSolicitations take 2.5 s in all.
+	maxSolicitations = 8
+	// reachableTime is how long SendTo relies on an answer without asking again.
+	reachableTime = time.Second
 )
 
-// neighbours maps the link's IP addresses to Ethernet's.
-type neighbours struct {
-	known   map[netip.Addr]*neighbour
-	sought  list.List[neighbour]
-	parcels int
+var solicitBackoff = backoff.Policy{First: 10 * time.Millisecond, Max: 2 * time.Second}
+
+// A neighbourTable maps the link's IP addresses to Ethernet's, by ARP (RFC 826) or
+// neighbour discovery (RFC 4861).
+type neighbourTable struct {
+	nic       *nic
+	known     map[netip.Addr]*neighbour
+	resolving list.List[neighbour]
+	pending   int // frames, of all neighbours
 }
 
 type neighbour struct {
-	addr    netip.Addr
-	mac     packet.MAC
-	found   bool
-	heardAt time.Duration
-	version int // changes with mac, and when the table forgets it
+	addr     netip.Addr
+	mac      packet.MAC
+	resolved bool
+	heardAt  time.Duration
+	version  int // changes with mac, and when the table forgets it
 
-	node    list.Node[neighbour] // in sought
-	asked   int
-	askAt   time.Duration
-	waiting []parcel
+	node          list.Node[neighbour] // in resolving
+	solicitations int
+	solicitAt     time.Duration
+	pending       []pendingFrame
 }
 
-// A parcel is a frame that waits for its destination's Ethernet address.
-type parcel struct {
+// A pendingFrame waits for its destination's Ethernet address.
+type pendingFrame struct {
 	frame     []byte
 	headerLen int
 	to        netip.AddrPort
 }
 
-func (d *Device) hopTo(addr netip.Addr) *neighbour {
-	if gateway := d.config.Gateway; gateway.IsValid() && !gateway.Contains(addr) {
-		addr = gateway.Addr()
-	}
-	return d.neighbour(addr)
-}
-
-func (d *Device) neighbour(addr netip.Addr) *neighbour {
-	n := d.known[addr]
-	if n != nil {
+// get returns the entry for an address, which may be a new one.
+func (t *neighbourTable) get(addr netip.Addr) *neighbour {
+	if n := t.known[addr]; n != nil {
 		return n
 	}
-	for _, other := range d.known { // any will do: one that is in use is found again
-		if len(d.known) < maxNeighbours {
+	for _, other := range t.known { // evict any: one that is in use is resolved again
+		if len(t.known) < maxNeighbours {
 			break
 		}
-		d.stats.SendDropped += uint64(len(other.waiting))
-		d.settle(other)
-		delete(d.known, other.addr)
+		t.nic.stats.SendDropped += uint64(len(other.pending))
+		t.forget(other)
 	}
-	n = &neighbour{addr: addr}
-	d.known[addr] = n
+	n := &neighbour{addr: addr}
+	t.known[addr] = n
 	return n
 }
 
-func (d *Device) keepFor(n *neighbour, p parcel) {
-	p.frame = slices.Clone(p.frame) // before a question takes its place
-	if d.seek(n); !n.node.Linked() || len(n.waiting) == ownParcels || d.parcels == maxParcels {
-		d.stats.SendDropped++
+// enqueue copies a frame for a neighbour that is not resolved.
+func (t *neighbourTable) enqueue(n *neighbour, p pendingFrame, now time.Duration) {
+	p.frame = slices.Clone(p.frame) // before a solicitation takes its place
+	t.resolve(n, now)
+	if !n.node.Linked() || len(n.pending) == maxPendingEach || t.pending == maxPending {
+		t.nic.stats.SendDropped++
 		return
 	}
-	n.waiting = append(n.waiting, p)
-	d.parcels++
+	n.pending = append(n.pending, p)
+	t.pending++
 }
 
-// seek starts asking for a neighbour. An address that it has serves meanwhile.
-func (d *Device) seek(n *neighbour) {
-	if !n.node.Linked() && d.sought.Len() < maxSought {
-		n.asked = 0
-		d.sought.PushBack(&n.node, n)
-		d.ask(n)
+// resolve starts asking for a neighbour. An address that it has serves meanwhile.
+func (t *neighbourTable) resolve(n *neighbour, now time.Duration) {
+	if !n.node.Linked() && t.resolving.Len() < maxResolving {
+		n.solicitations = 0
+		t.resolving.PushBack(&n.node, n)
+		t.solicit(n, now)
 	}
 }
 
-func (d *Device) ask(n *neighbour) {
-	n.asked, n.askAt = n.asked+1, d.now+firstQuestionGap<<n.asked
-	d.say(packet.AppendQuestion(d.scratch[:0], d.us, n.addr))
+func (t *neighbourTable) solicit(n *neighbour, now time.Duration) {
+	n.solicitAt = now + solicitBackoff.After(n.solicitations)
+	n.solicitations++
+	t.nic.sendNow(packet.AppendSolicitation(t.nic.scratch[:0], t.nic.self, n.addr))
 }
 
-// askAgain repeats the questions that are due, and bounces what has waited in vain.
-func (d *Device) askAgain() {
-	for n, next := d.sought.Front(), (*neighbour)(nil); n != nil; n = next {
-		switch next = n.node.Next(); {
-		case d.now < n.askAt:
-		case n.asked < questions:
-			d.ask(n)
+// retry repeats the solicitations that are due, and returns the frames that have waited in vain.
+func (t *neighbourTable) retry(now time.Duration) (unreachable []pendingFrame) {
+	for n := t.resolving.Front(); n != nil; {
+		next := n.node.Next()
+		switch {
+		case now < n.solicitAt:
+		case n.solicitations < maxSolicitations:
+			t.solicit(n, now)
 		default:
-			for _, p := range n.waiting {
-				d.deliver(device.Datagram{Payload: p.frame[p.headerLen:], Peer: p.to, ICMP: device.Unreachable}, -1)
-			}
-			d.settle(n)
-			delete(d.known, n.addr)
+			unreachable = append(unreachable, n.pending...)
+			t.forget(n)
 		}
+		n = next
 	}
+	return unreachable
 }
 
-// settle ends the search for a neighbour, and has its paths look it up again.
-func (d *Device) settle(n *neighbour) {
+func (t *neighbourTable) forget(n *neighbour) {
+	t.endResolution(n)
+	delete(t.known, n.addr)
+}
+
+// endResolution also has the neighbour's paths look it up again.
+func (t *neighbourTable) endResolution(n *neighbour) {
 	n.node.Unlink()
-	d.parcels -= len(n.waiting)
-	n.waiting = nil
+	t.pending -= len(n.pending)
+	n.pending = nil
 	n.version++
 }
 
-// hear learns of those that we know or that ask for us, as RFC 826 has it, and answers.
-func (d *Device) hear(news packet.News) {
-	asked, from := news.Wanted == d.us.Addr, news.Of.Addr
-	if news.Of.MAC == d.us.MAC || from.Is4() != d.us.Addr.Is4() {
+// receive answers a solicitation for our address. As RFC 826 has it, the table learns the
+// sender's address only if it has an entry for it already, or if the sender asks for us.
+func (t *neighbourTable) receive(m packet.NeighbourMessage, now time.Duration) {
+	self, from := t.nic.self, m.Sender.Addr
+	if m.Sender.MAC == self.MAC || from.Is4() != self.Addr.Is4() {
 		return
 	}
-	if asked && from != d.us.Addr {
-		d.say(packet.AppendAnswer(d.scratch[:0], d.us, news.Of))
+	forUs := m.Wanted == self.Addr
+	if forUs && from != self.Addr {
+		t.nic.sendNow(packet.AppendAdvertisement(t.nic.scratch[:0], self, m.Sender))
 	}
-	if !asked && d.known[from] == nil || from.IsUnspecified() {
+	if !forUs && t.known[from] == nil || from.IsUnspecified() {
 		return
 	}
-	n := d.neighbour(from)
-	n.mac, n.found, n.heardAt = news.Of.MAC, true, d.now
-	for _, p := range n.waiting {
+	n := t.get(from)
+	n.mac = m.Sender.MAC
+	n.resolved = true
+	n.heardAt = now
+	for _, p := range n.pending {
 		copy(p.frame, n.mac[:])
-		if d.say(p.frame) {
-			d.stats.DPDKSent++
+		if t.nic.sendNow(p.frame) {
+			t.nic.stats.DPDKSent++
 		} else {
-			d.stats.SendDropped++
+			t.nic.stats.SendDropped++
 		}
 	}
-	d.settle(n)
+	t.endResolution(n)
 }

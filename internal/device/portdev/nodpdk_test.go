@@ -10,7 +10,8 @@ import (
 )
 
 func TestDefaultBuildHasNoC(t *testing.T) {
-	list := exec.Command("go", "list", "-buildvcs=false", "-deps", "-f", "{{if not .Standard}}{{range .CgoFiles}}{{.}} {{end}}{{end}}", "../../cmd/xnic")
+	const cgoFiles = "{{if not .Standard}}{{range .CgoFiles}}{{.}} {{end}}{{end}}"
+	list := exec.Command("go", "list", "-buildvcs=false", "-deps", "-f", cgoFiles, "../../../cmd/xnic")
 	list.Env = append(list.Environ(), "CGO_ENABLED=1")
 	if files, err := list.CombinedOutput(); err != nil || len(files) > 0 {
 		t.Errorf("these need a C compiler: %s (%v)", files, err)

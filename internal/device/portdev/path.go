@@ -13,88 +13,112 @@ type path struct {
 	hop      *neighbour
 	version  int // of the hop, when header was made
 	header   packet.Header
-	frame    []byte
 }
 
-// Path implements device.Sender.
-func (d *Device) Path(to netip.AddrPort) device.Path {
-	return &path{device: d, from: d.info.Addr, to: to}
+// OpenPath implements device.Sender. An extra source port needs no reservation, since every
+// port of the address is the device's.
+func (d *Device) OpenPath(options device.PathOptions) device.Path {
+	if options.ViaKernel {
+		return nil
+	}
+	port := int(d.info.Addr.Port())
+	if options.SourcePort != 0 {
+		distance := 1 + (options.SourcePort-1)%(freePorts-1) // never a whole turn, which would give our own
+		port = firstFreePort + (port+distance+freePorts-firstFreePort%freePorts)%freePorts
+	}
+	return &path{device: d, from: netip.AddrPortFrom(d.self.Addr, uint16(port)), to: options.To}
 }
+
+// OffersGSO implements device.Sender. A burst already shares the cost of a call.
+func (d *Device) OffersGSO() bool { return false }
 
 // SendTo implements device.Sender.
-func (d *Device) SendTo(to netip.AddrPort, payload []byte) {
+func (d *Device) SendTo(to netip.AddrPort, _ netip.Addr, payload []byte) {
 	d.SendFrom(d.info.Addr.Port(), to, payload)
 }
 
-// SendFrom is SendTo from any port of the device's address.
+// SendFrom implements device.Ports.
 func (d *Device) SendFrom(port uint16, to netip.AddrPort, payload []byte) {
-	p := path{device: d, from: netip.AddrPortFrom(d.us.Addr, port), to: to}
-	if frame := p.Frame(); len(frame) >= len(payload) && frame != nil {
-		p.Send(copy(frame, payload))
-	} else {
+	p := path{device: d, from: netip.AddrPortFrom(d.self.Addr, port), to: to}
+	var frames [1][]byte
+	if len(payload) > d.info.MaxPayload || p.Reserve(frames[:], len(payload)) == 0 {
 		d.stats.SendDropped++
+		d.port.Flush()
+		return
 	}
+	copy(frames[0], payload)
+	p.Commit(frames[:])
+	d.port.Flush()
 	// A handshake has no path to suspect, and its peer may have a new card.
-	if d.port.Flush(); p.hop.found && d.now-p.hop.heardAt > trusted {
-		d.seek(p.hop)
+	if p.hop.resolved && d.now-p.hop.heardAt > reachableTime {
+		d.neighbours.resolve(p.hop, d.now)
 	}
 }
 
 // isForeign reports whether the peer's address is of the other family.
 func (p *path) isForeign() bool { return p.to.Addr().BitLen() != p.from.Addr().BitLen() }
 
-func (p *path) Frame() []byte {
+func (p *path) findHop() {
 	d := p.device
-	if p.hop == nil || p.hop.version != p.version {
-		p.hop = d.hopTo(p.to.Addr())
-		to := p.to
-		if p.isForeign() {
-			to = p.from // for the header's length
-		}
-		p.version, p.header = p.hop.version, packet.NewHeader(d.us.MAC, p.hop.mac, 0, p.from, to)
+	next := p.to.Addr()
+	if gateway := d.config.Gateway; gateway.IsValid() && !gateway.Contains(next) {
+		next = gateway.Addr()
 	}
-	if p.frame = d.port.Frame(); p.frame == nil {
-		return nil
+	to := p.to
+	if p.isForeign() {
+		to = p.from // for the header's length
 	}
-	end := p.header.Len + d.info.MaxPayload
-	return p.frame[p.header.Len:end:end]
+	p.hop = d.neighbours.get(next)
+	p.version = p.hop.version
+	p.header = packet.NewHeader(d.self.MAC, p.hop.mac, 0, p.from, to)
 }
 
-func (p *path) Send(n int) {
-	d := p.device
-	switch {
-	case p.isForeign():
-		d.stats.SendDropped++
-		return
-	case !p.hop.found:
-		p.header.Write(p.frame, n)
-		d.keepFor(p.hop, parcel{p.frame[:p.header.Len+n], p.header.Len, p.to})
-		return
-	case d.config.Offload:
-		p.header.WriteForOffload(p.frame, n)
-	default:
-		p.header.Write(p.frame, n)
+func (p *path) Reserve(frames [][]byte, size int) int {
+	if p.hop == nil || p.hop.version != p.version {
+		p.findHop()
 	}
-	d.port.Send(p.header.Len+n, d.config.Offload)
-	d.stats.DPDKSent++
+	n := min(len(frames), device.MaxBatch)
+	if !p.hop.resolved {
+		n = min(n, 1) // a solicitation would overwrite the others
+	}
+	end := p.header.Len + size
+	for i := range n {
+		frame := p.device.port.FrameAt(i)
+		if frame == nil {
+			return i
+		}
+		frames[i] = frame[p.header.Len:end:end]
+	}
+	return n
+}
+
+func (p *path) Commit(frames [][]byte) {
+	d := p.device
+	if p.isForeign() {
+		d.stats.SendDropped += uint64(len(frames))
+		return
+	}
+	offload := d.config.Offload && p.hop.resolved
+	for _, payload := range frames {
+		frame := d.port.FrameAt(0)[:p.header.Len+len(payload)]
+		if offload {
+			p.header.WriteForOffload(frame, len(payload))
+		} else {
+			p.header.Write(frame, len(payload))
+		}
+		if !p.hop.resolved {
+			d.neighbours.enqueue(p.hop, pendingFrame{frame: frame, headerLen: p.header.Len, to: p.to}, d.now)
+			return
+		}
+		d.port.Send(len(frame), offload)
+		d.stats.DPDKSent++
+	}
 }
 
 func (p *path) Suspect() {
 	if p.hop != nil && !p.isForeign() {
-		p.device.seek(p.hop)
+		p.device.neighbours.resolve(p.hop, p.device.now)
 	}
 }
-
-// Variant needs to reserve nothing, since every port of the address is the device's.
-func (p *path) Variant(n int) device.Path {
-	port := firstFreePort + (int(p.device.info.Addr.Port())+n%(freePorts-1)+1+freePorts-firstFreePort%freePorts)%freePorts
-	return &path{device: p.device, from: netip.AddrPortFrom(p.from.Addr(), uint16(port)), to: p.to}
-}
-
-// Detour returns nil, since no kernel is behind the port.
-func (p *path) Detour() device.Path { return nil }
-
-// Train returns nil, since a burst already shares the cost of a call.
-func (p *path) Train() device.Path { return nil }
 
 func (p *path) Release() {}

@@ -9,9 +9,10 @@ import (
 )
 
 const (
-	choreGap = 10 * time.Millisecond
-	// answersPerChore bounds the pings and closed ports that are answered in one such gap.
-	answersPerChore = 100
+	// tickGap spaces the work that is not for any one frame.
+	tickGap = 10 * time.Millisecond
+	// answersPerTick bounds the pings and closed ports that are answered in one such gap.
+	answersPerTick = 100
 	// membershipGap is well within the time after which switches forget a group's member.
 	membershipGap = time.Minute
 )
@@ -23,13 +24,12 @@ type inbox struct {
 
 	others func(port uint16, datagram device.Datagram) bool // see Share
 
-	choresAt, joinAt time.Duration
-	answers          int
-	scratch          [128]byte // for ARP and neighbour discovery
+	tickAt, joinAt time.Duration
+	answers        int
 }
 
 type loan struct {
-	frame int // its place in the port's batch, or -1 for a bounce
+	frame int // its place in the port's batch, or -1 for an ICMP error
 	hold  *hold
 }
 
@@ -42,44 +42,50 @@ func (d *Device) Receive(now time.Duration) []device.Datagram {
 		d.take(i, frame)
 	}
 	if len(frames) > 0 || d.stats.DPDKSent != d.sentBefore { // an answer may be on its way
-		d.busyAt, d.sentBefore = now, d.stats.DPDKSent
+		d.busyAt = now
+		d.sentBefore = d.stats.DPDKSent
 	}
-	if now >= d.choresAt {
-		d.doChores()
+	if now >= d.tickAt {
+		d.tick()
 	}
-	if nap := int64(min(max((now-d.busyAt)/16, shortNap), longNap)); nap != d.nap.Load() {
-		d.nap.Store(nap)
+	if gap := int64(min(max((now-d.busyAt)/16, minPollGap), maxPollGap)); gap != d.pollGap.Load() {
+		d.pollGap.Store(gap)
 	}
 	return d.datagrams
 }
 
-func (d *Device) doChores() {
-	d.choresAt, d.answers = d.now+choreGap, 0
+func (d *Device) tick() {
+	d.tickAt = d.now + tickGap
+	d.answers = 0
 	if d.err == nil {
 		d.err = d.port.Check()
 	}
-	if d.us.Addr.Is6() && d.now >= d.joinAt {
+	if d.self.Addr.Is6() && d.now >= d.joinAt {
 		d.joinAt = d.now + membershipGap
-		d.say(packet.AppendMembership(d.scratch[:0], d.us))
+		d.sendNow(packet.AppendMembership(d.scratch[:0], d.self))
 	}
-	d.askAgain()
+	for _, p := range d.neighbours.retry(d.now) {
+		d.deliver(device.Datagram{Payload: p.frame[p.headerLen:], Peer: p.to, ICMP: device.Unreachable}, -1)
+	}
 }
 
 func (d *Device) take(index int, frame []byte) {
 	var ip packet.IP
 	if !ip.Parse(frame) {
-		if news, ok := packet.ParseARP(frame); ok {
-			d.hear(news)
+		if m, ok := packet.ParseARP(frame); ok {
+			d.neighbours.receive(m, d.now)
 		}
 		return
 	}
 	// A virtual port also sees what is meant for others.
-	ours := ip.Dst == d.us.Addr && packet.MAC(frame) == d.us.MAC
-	switch from, to, payload, isUDP := ip.UDP(); {
+	ours := ip.Dst == d.self.Addr && packet.MAC(frame) == d.self.MAC
+	from, to, payload, isUDP := ip.UDP()
+	datagram := device.Datagram{Payload: payload, Peer: netip.AddrPortFrom(ip.Src, from)}
+	switch {
 	case ours && isUDP && to == d.info.Addr.Port():
 		d.stats.DPDKReceived++
-		d.deliver(device.Datagram{Payload: payload, Peer: netip.AddrPortFrom(ip.Src, from)}, index)
-	case ours && isUDP && d.others != nil && d.others(to, device.Datagram{Payload: payload, Peer: netip.AddrPortFrom(ip.Src, from)}):
+		d.deliver(datagram, index)
+	case ours && isUDP && d.others != nil && d.others(to, datagram):
 	case isUDP:
 		if ours && d.mayAnswer(&ip) {
 			d.answer(ip.AppendPortClosed)
@@ -90,35 +96,36 @@ func (d *Device) take(index int, frame []byte) {
 }
 
 func (d *Device) takeICMP(ip *packet.IP, ours bool) {
-	var bounce device.Datagram
-	switch news, isNews := ip.Discovery(); {
-	case isNews:
-		d.hear(news)
+	var icmp device.Datagram
+	m, isDiscovery := ip.Discovery()
+	switch {
+	case isDiscovery:
+		d.neighbours.receive(m, d.now)
 	case !ours:
-	case ip.ParseICMPError(d.us.Addr, &bounce):
-		d.deliver(bounce, -1)
-	case ip.IsPing() && len(ip.Whole) <= d.config.MTU && d.mayAnswer(ip):
-		d.answer(ip.AppendPong)
+	case ip.ParseICMPError(d.self.Addr, &icmp):
+		d.deliver(icmp, -1)
+	case ip.IsEchoRequest() && len(ip.Whole) <= d.config.MTU && d.mayAnswer(ip):
+		d.answer(ip.AppendEchoReply)
 	}
 }
 
 func (d *Device) deliver(datagram device.Datagram, frame int) {
-	d.datagrams, d.lent = append(d.datagrams, datagram), append(d.lent, loan{frame: frame})
+	d.datagrams = append(d.datagrams, datagram)
+	d.lent = append(d.lent, loan{frame: frame})
 }
 
 func (d *Device) mayAnswer(ip *packet.IP) bool {
 	d.answers++
-	return d.answers <= answersPerChore && ip.From[0]&1 == 0 && (ip.Src.IsGlobalUnicast() || ip.Src.IsLinkLocalUnicast())
+	return d.answers <= answersPerTick && ip.From[0]&1 == 0 && (ip.Src.IsGlobalUnicast() || ip.Src.IsLinkLocalUnicast())
 }
 
 // answer builds a frame that is no longer than the MTU in the port's own memory.
-func (d *Device) answer(build func([]byte, packet.Station) []byte) {
-	if room := d.port.Frame(); room != nil {
-		d.port.Send(len(build(room[:0], d.us)), false)
+func (d *Device) answer(build func([]byte, packet.Host) []byte) {
+	if room := d.port.FrameAt(0); room != nil {
+		d.port.Send(len(build(room[:0], d.self)), false)
 	}
 	d.port.Flush()
 }
 
-// Share has Receive offer to take each datagram for another port of the device's address.
-// If take declines it, the port is reported closed. The payload's loan ends with the call.
+// Share implements device.Ports.
 func (d *Device) Share(take func(port uint16, datagram device.Datagram) bool) { d.others = take }

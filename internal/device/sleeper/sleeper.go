@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// blindSleep bounds a sleep during which the kernel refused to watch a descriptor.
-const blindSleep = time.Millisecond
+// unwatchedSleep bounds a sleep during which the kernel refused to watch a descriptor.
+const unwatchedSleep = time.Millisecond
 
 // A Sleeper parks a goroutine, but no thread, until a descriptor is readable.
 //
@@ -41,32 +41,39 @@ func New() (*Sleeper, error) {
 }
 
 func (s *Sleeper) open() (err error) {
-	if s.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+	s.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
 		return err
 	}
 	// os.NewFile hands only non-blocking descriptors to the poller.
 	err = unix.SetNonblock(s.epoll, true)
-	if s.file = os.NewFile(uintptr(s.epoll), "epoll"); err != nil {
+	s.file = os.NewFile(uintptr(s.epoll), "epoll")
+	if err != nil {
 		return err
 	}
-	if s.poller, err = s.file.SyscallConn(); err != nil {
+	s.poller, err = s.file.SyscallConn()
+	if err != nil {
 		return err
 	}
-	if s.event, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
+	s.event, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	if err != nil {
 		return err
 	}
-	if s.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK); err != nil {
+	s.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
+	if err != nil {
 		return err
 	}
 	return errors.Join(s.control(unix.EPOLL_CTL_ADD, s.event), s.control(unix.EPOLL_CTL_ADD, s.timer))
 }
 
-// WatchSocket has each Sleep end also when fd is readable. It must not be called during one.
+// WatchSocket has each Sleep end also when fd is readable. It must not be called during one,
+// and fd must stay open until the last has ended.
 func (s *Sleeper) WatchSocket(fd int) {
-	s.watched, s.events = append(s.watched, fd), append(s.events, unix.EpollEvent{})
+	s.watched = append(s.watched, fd)
+	s.events = append(s.events, unix.EpollEvent{})
 }
 
-// Watch is Watch for a descriptor that seldom is, and so can stay a member.
+// Watch is WatchSocket for a descriptor that is seldom readable, and so can stay in the set.
 func (s *Sleeper) Watch(fd int) error {
 	s.events = append(s.events, unix.EpollEvent{})
 	return os.NewSyscallError("epoll_ctl", s.control(unix.EPOLL_CTL_ADD, fd))
@@ -79,7 +86,7 @@ func (s *Sleeper) Sleep(timeout time.Duration) {
 	}
 	for _, fd := range s.watched {
 		if s.control(unix.EPOLL_CTL_ADD, fd) != nil {
-			timeout = min(timeout, blindSleep)
+			timeout = min(timeout, unwatchedSleep)
 		}
 	}
 	// Nothing below can fail while the descriptors are open.
@@ -120,6 +127,8 @@ func (s *Sleeper) control(op, fd int) error {
 // Close releases the descriptors.
 func (s *Sleeper) Close() error {
 	err := errors.Join(s.file.Close(), unix.Close(s.event), unix.Close(s.timer))
-	s.epoll, s.event, s.timer = -1, -1, -1
+	s.epoll = -1
+	s.event = -1
+	s.timer = -1
 	return err
 }

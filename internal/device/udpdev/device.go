@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,41 +19,37 @@ import (
 )
 
 const (
-	sendBatch    = 64
 	receiveBatch = 16
-	// trainBatch is how many buffers Receive fills while trains are coming, so that they
-	// are still in the cache when they are opened.
-	trainBatch = 2
+	// groBatch is how many buffers Receive fills while GRO is merging datagrams, so that
+	// they are still in the cache when they are decrypted.
+	groBatch = 2
 )
 
 // A Device is a device.Device on a non-blocking UDP socket.
 type Device struct {
-	fd      int // -1 once closed
-	info    device.Info
-	stats   device.Stats
-	sleeper *sleeper.Sleeper
-	net     *namespace.Net
+	*sleeper.Sleeper
+	fd    int // -1 once closed
+	info  device.Info
+	stats device.Stats
+	net   *namespace.Net
 
 	out          batch
 	sent, queued int    // out[sent:queued] waits for Flush
 	arena        []byte // holds their payloads
 	used         int
-	single       batch // for SendTo
-	ports        []*port
-	noTrains     bool // the kernel has refused to segment one
+	single       batch         // for SendTo
+	ports        map[int]*port // by PathOptions.SourcePort
+	noGSO        bool          // the kernel has refused to segment a batch
 
 	in       batch
-	merging  bool // the last Receive got a train
+	merging  bool // the last Receive got datagrams that GRO had merged
 	received []device.Datagram
-	bounces  bounces
+	icmp     icmpQueue
 	holds    pool.Pool[hold]
-	lastHold *hold // for the next message in the same datagram
+	lastHold *hold // serves the other datagrams in the same buffer too
 }
 
-var (
-	_ device.Device   = (*Device)(nil)
-	_ device.Wildcard = (*Device)(nil)
-)
+var _ device.Device = (*Device)(nil)
 
 // Open binds a socket in the calling thread's network namespace, after which any
 // goroutine may use the device. Port 0 picks a port, and [::] serves IPv4 too.
@@ -79,35 +74,23 @@ func Open(addr netip.AddrPort) (*Device, error) {
 	return &Device{
 		fd:       fd,
 		info:     info,
-		sleeper:  s,
+		Sleeper:  s,
 		net:      home,
-		out:      newBatch(sendBatch, 0),
-		arena:    make([]byte, sendBatch*info.MaxPayload),
+		out:      newBatch(device.MaxBatch, 0),
+		arena:    make([]byte, device.MaxBatch*info.MaxPayload),
 		single:   newBatch(1, 0),
-		bounces:  bounces{fromPort: newBatch(1, quoteBytes)},
-		in:       newBatch(receiveBatch, maxMergedBytes),
-		received: make([]device.Datagram, 0, trainBatch*maxTrainDatagrams),
+		ports:    map[int]*port{},
+		icmp:     icmpQueue{scratch: newBatch(1, quoteBytes)},
+		in:       newBatch(receiveBatch, maxGROBytes),
+		received: make([]device.Datagram, 0, groBatch*maxSegments),
 	}, nil
 }
-
-// WatchSocket makes Sleep end also when fd is readable. It must not be called during a
-// Sleep, and fd must stay open until the last one has ended.
-func (d *Device) WatchSocket(fd int) { d.sleeper.WatchSocket(fd) }
 
 // Net returns the namespace of the socket, until Close.
 func (d *Device) Net() *namespace.Net { return d.net }
 
-// Watch implements device.Device.
-func (d *Device) Watch(fd int) error { return d.sleeper.Watch(fd) }
-
-// Sleep implements device.Device.
-func (d *Device) Sleep(timeout time.Duration) { d.sleeper.Sleep(timeout) }
-
 // Spin implements device.Device. Only Receive can tell what the socket holds.
 func (d *Device) Spin() {}
-
-// Wake implements device.Device.
-func (d *Device) Wake() { d.sleeper.Wake() }
 
 // Info implements device.Device.
 func (d *Device) Info() device.Info { return d.info }
@@ -137,7 +120,7 @@ func (d *Device) Close() error {
 	for _, p := range d.ports {
 		p.close()
 	}
-	err := errors.Join(d.sleeper.Close(), d.net.Close(), unix.Close(d.fd))
+	err := errors.Join(d.Sleeper.Close(), d.net.Close(), unix.Close(d.fd))
 	d.fd = -1
 	return err
 }

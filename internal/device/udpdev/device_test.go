@@ -84,13 +84,13 @@ func TestWildcardsServeIPv4(t *testing.T) {
 	for _, wildcard := range []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()} {
 		server, client := open(t, wildcard, h[0].Do), open(t, h[1].Addr, h[1].Do)
 		serverAddr, clientAddr := netip.AddrPortFrom(h[0].Addr, server.Info().Addr.Port()), client.Info().Addr
-		client.SendTo(serverAddr, []byte("question"))
-		server.SendTo(next(t, server).Peer, []byte("answer"))
+		client.SendTo(serverAddr, netip.Addr{}, []byte("question"))
+		server.SendTo(next(t, server).Peer, netip.Addr{}, []byte("answer"))
 		if got := next(t, client); got.Peer != serverAddr || string(got.Payload) != "answer" {
 			t.Errorf("%v: the client got %+v", wildcard, got)
 		}
 		client.Close()
-		server.SendTo(clientAddr, []byte("late"))
+		server.SendTo(clientAddr, netip.Addr{}, []byte("late"))
 		if got := next(t, server); got.Peer != clientAddr || got.ICMP != device.PortClosed {
 			t.Errorf("%v: the server got %+v", wildcard, got)
 		}

@@ -12,7 +12,14 @@ import (
 	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
-func queue(p device.Path, payload string) { p.Send(copy(p.Frame(), payload)) }
+// queue reports false if the device has no frame.
+func queue(p device.Path, payload string) bool {
+	frames := make([][]byte, 1)
+	n := p.Reserve(frames, len(payload))
+	copy(frames[0], payload)
+	p.Commit(frames[:n])
+	return n == 1
+}
 
 func TestUnreachable(t *testing.T) {
 	h := labtest.New(t, lab.Config{}).Hosts
@@ -22,14 +29,14 @@ func TestUnreachable(t *testing.T) {
 	a, b := open(t, h[0].Addr, h[0].Do), open(t, h[1].Addr, h[1].Do)
 	for why, addr := range map[string]string{"no route": "10.99.0.1:7", "no ARP reply": "10.77.0.99:7", "other family": "[fd00::1]:7"} {
 		lost := netip.MustParseAddrPort(addr)
-		queue(a.Path(lost), why)
-		queue(a.Path(b.Info().Addr), "behind "+why)
+		queue(a.OpenPath(device.PathOptions{To: lost}), why)
+		queue(a.OpenPath(device.PathOptions{To: b.Info().Addr}), "behind "+why)
 		a.Flush()
-		bounce := device.NoRoute
+		want := device.NoRoute
 		if why == "no ARP reply" {
-			bounce = device.Unreachable
+			want = device.Unreachable
 		}
-		if got := next(t, a); got.ICMP != bounce || got.Peer != lost || string(got.Payload) != why {
+		if got := next(t, a); got.ICMP != want || got.Peer != lost || string(got.Payload) != why {
 			t.Errorf("%s: got %+v", why, got)
 		}
 		if got := next(t, b); string(got.Payload) != "behind "+why {
@@ -41,7 +48,7 @@ func TestUnreachable(t *testing.T) {
 func TestOversizeIsNeverFragmented(t *testing.T) {
 	h := labtest.New(t, lab.Config{}).Hosts
 	a, b := open(t, h[0].Addr, h[0].Do), open(t, h[1].Addr, h[1].Do)
-	a.SendTo(b.Info().Addr, make([]byte, a.Info().MaxPayload+1))
+	a.SendTo(b.Info().Addr, netip.Addr{}, make([]byte, a.Info().MaxPayload+1))
 	if s, got := a.Stats(), a.Receive(0); s.SendDropped != 1 || s.KernelSent != 0 || len(got) != 0 {
 		t.Errorf("counted %+v, received %+v", s, got)
 	}
@@ -49,8 +56,8 @@ func TestOversizeIsNeverFragmented(t *testing.T) {
 
 func TestTruncatedIsDroppedAndCounted(t *testing.T) {
 	a, b := open(t, loopback, here), open(t, loopback, here)
-	a.SendTo(b.Info().Addr, make([]byte, b.Info().MaxPayload+1))
-	a.SendTo(b.Info().Addr, []byte("fits"))
+	a.SendTo(b.Info().Addr, netip.Addr{}, make([]byte, b.Info().MaxPayload+1))
+	a.SendTo(b.Info().Addr, netip.Addr{}, []byte("fits"))
 	if got, s := next(t, b), b.Stats(); string(got.Payload) != "fits" || s.ReceiveDropped != 1 || s.KernelReceived != 1 {
 		t.Errorf("got %d bytes, counted %+v", len(got.Payload), s)
 	}
@@ -62,7 +69,7 @@ func TestOverflowIsCounted(t *testing.T) {
 		t.Fatal(err)
 	}
 	for range 100 {
-		a.SendTo(b.Info().Addr, make([]byte, 1000))
+		a.SendTo(b.Info().Addr, netip.Addr{}, make([]byte, 1000))
 	}
 	if s := b.Stats(); s.ReceiveDropped == 0 {
 		t.Errorf("counted %+v", s)
@@ -77,29 +84,29 @@ func TestFullSendBufferLosesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	// Datagrams that wait for ARP stay charged to the socket.
-	path := a.Path(netip.MustParseAddrPort("10.77.0.99:7"))
-	for path.Frame() != nil {
-		path.Send(1000)
+	path := a.OpenPath(device.PathOptions{To: netip.MustParseAddrPort("10.77.0.99:7")})
+	for queue(path, string(make([]byte, 1000))) {
+		continue
 	}
-	if again, s := a.Flush(), a.Stats(); !again || s.KernelSent >= sendBatch || s.SendDropped != 0 {
+	if again, s := a.Flush(), a.Stats(); !again || s.KernelSent >= device.MaxBatch || s.SendDropped != 0 {
 		t.Fatalf("Flush gave %v, and counted %+v", again, s)
 	}
 	if err := unix.SetsockoptInt(a.fd, unix.SOL_SOCKET, unix.SO_SNDBUF, 1<<20); err != nil {
 		t.Fatal(err)
 	}
-	if again, s := a.Flush(), a.Stats(); again || s.KernelSent != sendBatch || path.Frame() == nil {
+	if again, s := a.Flush(), a.Stats(); again || s.KernelSent != device.MaxBatch || !queue(path, "") {
 		t.Errorf("with room again, Flush gave %v, and counted %+v", again, s)
 	}
 }
 
-func TestAFurtherPortsBouncesComeWhenItIsReleased(t *testing.T) {
+func TestAnExtraPortsICMPErrorsComeWhenItIsReleased(t *testing.T) {
 	a, gone := open(t, loopback, here), open(t, loopback, here)
 	to := gone.Info().Addr
 	gone.Close()
-	variant := a.Path(to).Variant(0)
-	queue(variant, "anyone?")
+	path := a.OpenPath(device.PathOptions{To: to, SourcePort: 1})
+	queue(path, "anyone?")
 	a.Flush()
-	variant.Release()
+	path.Release()
 	if got := next(t, a); got.ICMP != device.PortClosed || got.Peer != to || string(got.Payload) != "anyone?" {
 		t.Errorf("got %+v", got)
 	}

@@ -17,23 +17,27 @@ func (d *Device) Keep(datagram *device.Datagram) device.Hold {
 		return h
 	}
 	for i := range d.in.messages {
-		if m := &d.in.messages[i]; device.SameBuffer(datagram.Payload, m.buffer) && d.holds.Out < device.MaxHolds {
-			h := d.holds.Get()
-			spare := h.buffer
-			if spare == nil {
-				spare = make([]byte, len(m.buffer))
-			}
-			*h, d.lastHold = hold{d, m.buffer, 1}, h
-			m.point(spare)
-			return h
+		m := &d.in.messages[i]
+		if !device.SameBuffer(datagram.Payload, m.buffer) || d.holds.Out == device.MaxHolds {
+			continue
 		}
+		h := d.holds.Get()
+		spare := h.buffer
+		if spare == nil {
+			spare = make([]byte, len(m.buffer))
+		}
+		*h = hold{device: d, buffer: m.buffer, holders: 1}
+		d.lastHold = h
+		m.point(spare)
+		return h
 	}
 	return nil
 }
 
 // Release implements device.Hold.
 func (h *hold) Release() {
-	if h.holders--; h.holders > 0 {
+	h.holders--
+	if h.holders > 0 {
 		return
 	}
 	if h.device.lastHold == h {

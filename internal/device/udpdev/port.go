@@ -2,43 +2,40 @@ package udpdev
 
 import (
 	"net/netip"
-	"slices"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/xnic-net/xnic/device"
 )
 
-// maxPorts bounds the further source ports of a device, each of which is a descriptor.
+// maxPorts bounds the extra source ports of a device, each of which is a descriptor.
 // Peers share them, so that is enough for cards with some dozens of queues.
 const maxPorts = 512
 
-// A port is a further socket, which only sends. It keeps other programs off a source
+// A port is an extra socket, which only sends. It keeps other programs off a source
 // port for as long as paths use that.
 type port struct {
 	fd     int // -1 once closed
+	key    int // in Device.ports
 	number uint16
 	paths  int
 }
 
-// Variant implements device.Path.
-func (p *Path) Variant(n int) device.Path {
-	if v := p.FromPort(n); v != nil {
-		return v
+// acquirePort returns nil if the host has no descriptor or port to spare, which only costs speed.
+func (d *Device) acquirePort(key int) *port {
+	if p := d.ports[key]; p != nil {
+		p.paths++
+		return p
 	}
-	return nil
-}
-
-// FromPort is Variant, with its result's own type.
-func (p *Path) FromPort(n int) *Path {
-	d := p.device
-	if n >= len(d.ports) {
-		if n = len(d.ports); n == maxPorts || !d.openPort() {
-			return nil
+	if d.fd < 0 || len(d.ports) == maxPorts {
+		return nil
+	}
+	_ = d.net.Do(func() error { // a failure leaves no entry
+		fd, addr, err := openBound(netip.AddrPortFrom(d.info.Addr.Addr(), 0), false)
+		if err == nil {
+			d.ports[key] = &port{fd: fd, key: key, number: addr.Port(), paths: 1}
 		}
-	}
-	d.ports[n].paths++
-	return &Path{device: d, to: p.to, source: p.source, from: d.ports[n]}
+		return err
+	})
+	return d.ports[key]
 }
 
 // Port returns the source port.
@@ -52,30 +49,19 @@ func (p *Path) Port() uint16 {
 // Release implements device.Path.
 func (p *Path) Release() {
 	d, from := p.device, p.from
-	if p.from = nil; from == nil {
+	if from == nil {
 		return
 	}
-	d.collectBounces(from)
-	if from.paths--; from.paths == 0 {
+	p.from = nil
+	if d.icmp.collect(from.fd) {
+		d.Wake()
+	}
+	from.paths--
+	if from.paths == 0 {
 		d.Flush() // what the socket will not take now leaves from the device's own port
 		from.close()
-		d.ports = slices.DeleteFunc(d.ports, func(other *port) bool { return other == from })
+		delete(d.ports, from.key)
 	}
-}
-
-// openPort reports false if the host has no descriptor or port to spare, which only costs speed.
-func (d *Device) openPort() bool {
-	if d.fd < 0 {
-		return false
-	}
-	err := d.net.Do(func() error {
-		fd, addr, err := openBound(netip.AddrPortFrom(d.info.Addr.Addr(), 0), false)
-		if err == nil {
-			d.ports = append(d.ports, &port{fd: fd, number: addr.Port()})
-		}
-		return err
-	})
-	return err == nil
 }
 
 func (p *port) close() {

@@ -9,34 +9,38 @@ import (
 	"github.com/xnic-net/xnic/device"
 )
 
-// Receive implements device.Device. Bounces come only after every waiting datagram,
-// so that a peer's last words are heard before the news that its port has closed.
+// Receive implements device.Device. ICMP errors come only after every waiting datagram,
+// so that a peer's last packets are processed before the error that its port has closed.
 func (d *Device) Receive(time.Duration) []device.Datagram {
 	headers := d.in.headers
 	if d.merging {
-		headers = headers[:trainBatch]
+		headers = headers[:groBatch]
 	}
-	d.received, d.merging = d.received[:0], false
+	d.received = d.received[:0]
+	d.merging = false
 	n, errno := transfer(unix.SYS_RECVMMSG, d.fd, headers)
 	if errno != 0 && errno != unix.EAGAIN {
 		// That was the notice of an ICMP error, and reading it has cleared it.
-		d.bounces.inKernel = true
+		d.icmp.inKernel = true
 		n, _ = transfer(unix.SYS_RECVMMSG, d.fd, headers)
 	}
 	for i := range n {
 		d.unpack(&headers[i], &d.in.messages[i])
 	}
 	d.stats.KernelReceived += uint64(len(d.received))
-	if d.bounces.inKernel || d.bounces.waiting > 0 {
-		if n == len(headers) { // more datagrams may wait, so no buffer is free for a bounce
+	if d.icmp.inKernel || d.icmp.waiting > 0 {
+		if n == len(headers) { // more datagrams may wait, so no buffer is free for an error
 			n = receiveBatch
 		}
-		d.receiveBounces(n)
+		d.received = d.icmp.appendTo(d.received, d.fd, d.in, n)
+		if d.icmp.waiting > 0 {
+			d.Wake()
+		}
 	}
 	return d.received
 }
 
-// unpack takes apart what the kernel has merged.
+// unpack takes apart what GRO has merged.
 func (d *Device) unpack(h *header, m *message) {
 	data, peer := m.buffer[:h.length], m.peer.addrPort()
 	info := h.takeControl(m)

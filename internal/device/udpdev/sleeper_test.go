@@ -2,6 +2,7 @@ package udpdev
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -41,9 +42,10 @@ func TestSocketIsPolledOnlyDuringSleep(t *testing.T) {
 func TestWatchedDescriptorEndsSleep(t *testing.T) {
 	d, other := open(t, loopback, here), open(t, loopback, here)
 	d.WatchSocket(other.fd)
-	d.SendTo(other.Info().Addr, nil)
+	d.SendTo(other.Info().Addr, netip.Addr{}, nil)
 	start := time.Now()
-	if d.Sleep(20 * time.Second); time.Since(start) >= 20*time.Second {
+	d.Sleep(20 * time.Second)
+	if time.Since(start) >= 20*time.Second {
 		t.Error("Sleep ran to its time-out")
 	}
 }

@@ -54,10 +54,12 @@ func optionsFor(addr netip.Addr, listening bool) []option {
 }
 
 func openSocket(addr netip.AddrPort) (fd int, info device.Info, err error) {
-	if info, err = describe(addr.Addr()); err != nil {
+	info, err = describe(addr.Addr())
+	if err != nil {
 		return -1, info, err
 	}
-	if fd, info.Addr, err = openBound(addr, true); err != nil {
+	fd, info.Addr, err = openBound(addr, true)
+	if err != nil {
 		return -1, info, explain(err)
 	}
 	// Without CAP_NET_ADMIN this fails, which leaves net.core.rmem_max.
@@ -72,10 +74,12 @@ func openBound(addr netip.AddrPort, listening bool) (fd int, bound netip.AddrPor
 	if addr.Addr().Is6() {
 		family = unix.AF_INET6
 	}
-	if fd, err = unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0); err != nil {
+	fd, err = unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
 		return -1, bound, err
 	}
-	if err = configure(fd, optionsFor(addr.Addr(), listening)); err == nil {
+	err = configure(fd, optionsFor(addr.Addr(), listening))
+	if err == nil {
 		bound, err = bind(fd, addr)
 	}
 	if err != nil {
@@ -97,7 +101,8 @@ func describe(addr netip.Addr) (device.Info, error) {
 			return device.Info{}, explain(err)
 		}
 		defer table.Close()
-		if nic, err = table.Interface(addr); err != nil {
+		nic, err = table.Interface(addr)
+		if err != nil {
 			return device.Info{}, err
 		}
 	}

@@ -23,9 +23,11 @@ type sockaddr struct {
 func sockaddrOf(addr netip.AddrPort) (s sockaddr) {
 	binary.BigEndian.PutUint16(s.port[:], addr.Port())
 	if ip := addr.Addr().Unmap(); ip.Is4() {
-		s.family, s.ipv4 = unix.AF_INET, ip.As4()
+		s.family = unix.AF_INET
+		s.ipv4 = ip.As4()
 	} else {
-		s.family, s.ipv6 = unix.AF_INET6, ip.As16()
+		s.family = unix.AF_INET6
+		s.ipv6 = ip.As16()
 	}
 	return s
 }
@@ -56,11 +58,17 @@ type message struct {
 	source    netip.Addr
 	sourceEnd int // in control
 	datagrams int
-	segment   int // their size, if they are a train
+	segment   int // their size, if they are a GSO batch
 }
 
-// address says where m is to go, and from which address if that is valid.
-func (h *header) address(m *message, p *Path) {
+// prepare makes m one datagram on a path.
+func (h *header) prepare(m *message, p *Path, payload []byte) {
+	m.point(payload)
+	m.datagrams = 1
+	m.segment = 0
+	if p.gso {
+		m.segment = len(payload)
+	}
 	m.peer = p.to
 	m.source = p.source
 	m.from = p.from
@@ -81,7 +89,8 @@ func (h *header) takeControl(m *message) controlInfo {
 }
 
 func (m *message) point(buffer []byte) {
-	m.buffer, m.vector.Base = buffer, unsafe.SliceData(buffer)
+	m.buffer = buffer
+	m.vector.Base = unsafe.SliceData(buffer)
 	m.vector.SetLen(len(buffer))
 }
 
@@ -92,12 +101,14 @@ type batch struct {
 }
 
 func newBatch(n, size int) batch {
-	b := batch{make([]header, n), make([]message, n)}
+	b := batch{headers: make([]header, n), messages: make([]message, n)}
 	for i := range n {
 		h, m := &b.headers[i], &b.messages[i]
 		m.point(make([]byte, size))
-		h.Name, h.Namelen = (*byte)(unsafe.Pointer(&m.peer)), unix.SizeofSockaddrInet6
-		h.Iov, h.Iovlen, h.Control = &m.vector, 1, &m.control[0]
+		h.Msghdr = unix.Msghdr{
+			Name: (*byte)(unsafe.Pointer(&m.peer)), Namelen: unix.SizeofSockaddrInet6,
+			Iov: &m.vector, Iovlen: 1, Control: &m.control[0],
+		}
 		h.SetControllen(min(size, len(m.control)))
 	}
 	return b
@@ -118,7 +129,7 @@ func readError(fd int, h *header) (int, unix.Errno) {
 	return int(n), errno
 }
 
-// routable asks the kernel to find the way to a peer, from source if that is valid, without
+// routable asks the kernel to find a route to a peer, from source if that is valid, without
 // sending anything. Unlike a send, this neither reports nor clears the socket's pending error.
 func routable(fd int, source netip.Addr, to sockaddr) bool {
 	const msgProbe = 0x10

@@ -19,12 +19,14 @@ type claim int
 func claimQueue(ifindex, id int) (claim, error) {
 	// Nobody can connect or send to a stream socket that does not listen.
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err == nil {
-		if err = unix.Bind(fd, &unix.SockaddrUnix{Name: claimPrefix(ifindex) + strconv.Itoa(id)}); err == nil {
-			return claim(fd), nil
-		}
-		unix.Close(fd)
+	if err != nil {
+		return -1, fmt.Errorf("claim queue %d: %w", id, err)
 	}
+	err = unix.Bind(fd, &unix.SockaddrUnix{Name: claimPrefix(ifindex) + strconv.Itoa(id)})
+	if err == nil {
+		return claim(fd), nil
+	}
+	unix.Close(fd)
 	if errors.Is(err, unix.EADDRINUSE) {
 		return -1, ErrNoQueue
 	}

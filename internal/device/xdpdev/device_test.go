@@ -27,8 +27,9 @@ func openOn(h *lab.Host, cfg Config) (d *Device, err error) {
 // An end is a device, and its path to another.
 type end struct {
 	*Device
-	host *lab.Host
-	path device.Path
+	host   *lab.Host
+	path   device.Path
+	frames [1][]byte
 }
 
 func open(t testing.TB, h *lab.Host, attach Attach) *end {
@@ -44,8 +45,10 @@ func open(t testing.TB, h *lab.Host, attach Attach) *end {
 // pair returns two ends whose paths are direct.
 func pair(t testing.TB) (a, b *end) {
 	hosts := labtest.New(t, lab.Config{}).Hosts
-	a, b = open(t, hosts[0], Auto), open(t, hosts[1], Auto)
-	a.path, b.path = a.Path(b.info.Addr), b.Path(a.info.Addr)
+	a = open(t, hosts[0], Auto)
+	b = open(t, hosts[1], Auto)
+	a.path = a.OpenPath(device.PathOptions{To: b.Info().Addr})
+	b.path = b.OpenPath(device.PathOptions{To: a.Info().Addr})
 	awaitDirect(t, a, b)
 	awaitDirect(t, b, a)
 	return a, b
@@ -64,9 +67,9 @@ func (e *end) receive() []device.Datagram { return e.Receive(time.Since(epoch)) 
 
 // send takes text in capitals, which lack the bit bpf.ViaKernel.
 func (e *end) send(text string) {
-	if frame := e.path.Frame(); frame != nil {
-		e.path.Send(copy(frame, text))
-	}
+	n := e.path.Reserve(e.frames[:], len(text))
+	copy(e.frames[0][:n*len(text)], text)
+	e.path.Commit(e.frames[:n])
 	e.Flush()
 }
 
@@ -85,7 +88,7 @@ func awaitDirect(t testing.TB, from, to *end) {
 	t.Helper()
 	await(t, "a direct path", func() bool {
 		from.receive()
-		from.send("DETOUR")
+		from.send("FALLBACK")
 		return from.path.(*path).direct
 	})
 	before := from.Stats()
@@ -113,7 +116,7 @@ func TestMissesComeThroughTheKernel(t *testing.T) {
 	for range flows {
 		var a *udpdev.Device
 		labtest.Do(t, hosts[0], func() (err error) { a, err = udpdev.Open(netip.AddrPortFrom(hosts[0].Addr, 0)); return err })
-		a.SendTo(b.info.Addr, []byte("FLOW"))
+		a.SendTo(b.Info().Addr, netip.Addr{}, []byte("FLOW"))
 		await(t, "the datagram", func() bool { return b.hears("FLOW") })
 		a.Close()
 	}
@@ -128,8 +131,8 @@ func TestKernelSocketIsAskedOnlyWhenDue(t *testing.T) {
 	now := time.Hour
 	b.Receive(now)
 	arrives := func(after time.Duration) bool {
-		a.send("")                       // the program leaves it to the kernel, and rings no bell
-		b.kernel.Sleep(20 * time.Second) // until it is there, and unknown to b
+		a.send("")                              // the program leaves it to the kernel, and rings no doorbell
+		b.kernel.socket.Sleep(20 * time.Second) // until it is there, and unknown to b
 		now += after
 		return len(b.Receive(now)) > 0
 	}
@@ -144,21 +147,22 @@ func TestKernelSocketIsAskedOnlyWhenDue(t *testing.T) {
 	if arrives(0) {
 		t.Error("a socket that has gone quiet is still asked every time")
 	}
-	if b.Sleep(time.Millisecond); len(b.Receive(now)) == 0 {
+	b.Sleep(time.Millisecond)
+	if len(b.Receive(now)) == 0 {
 		t.Error("the socket was not asked after Sleep")
 	}
 }
 
-func TestLastWordsComeBeforeTheBounce(t *testing.T) {
-	const words = 5 * receiveBatch
+func TestLastPacketsComeBeforeTheICMPError(t *testing.T) {
+	const packets = 5 * receiveBatch
 	a, b := pair(t)
-	for range words {
+	for range packets {
 		b.send("LAST")
 	}
 	b.Close()
 	a.send("ANYONE")
 	heard := 0
-	await(t, "the bounce", func() bool {
+	await(t, "the ICMP error", func() bool {
 		batch := a.receive()
 		if len(batch) > 0 && batch[0].ICMP == device.PortClosed {
 			return true
@@ -166,15 +170,15 @@ func TestLastWordsComeBeforeTheBounce(t *testing.T) {
 		heard += len(batch)
 		return false
 	})
-	if heard != words {
-		t.Errorf("%d of %d datagrams came before the bounce", heard, words)
+	if heard != packets {
+		t.Errorf("%d of %d datagrams came before the ICMP error", heard, packets)
 	}
 }
 
 func TestOwnHostIsReachedThroughTheKernel(t *testing.T) {
 	a, _ := pair(t)
 	before := a.Stats()
-	a.path = a.Path(a.info.Addr)
+	a.path = a.OpenPath(device.PathOptions{To: a.Info().Addr})
 	a.send("SELF")
 	await(t, "the datagram", func() bool { return a.hears("SELF") })
 	if after := a.Stats(); after.KernelSent != before.KernelSent+1 || after.XDPSent != before.XDPSent {
@@ -187,9 +191,14 @@ func TestSuspectFindsAChangedMAC(t *testing.T) {
 	mac := net.HardwareAddr{2, 0xff, 0, 0, 0, 1}
 	b.changeLink(t, func(link netlink.Link) error { return netlink.LinkSetHardwareAddr(link, mac) })
 	// The change has emptied b's neighbour table, and its next ARP request tells a's kernel.
-	b.SendTo(a.info.Addr, []byte("MOVED"))
+	b.SendTo(a.Info().Addr, netip.Addr{}, []byte("MOVED"))
 	await(t, "the datagram", func() bool { return a.hears("MOVED") })
 	a.path.Suspect()
+	await(t, "the new hop", func() bool {
+		a.receive()
+		a.send("ANY")
+		return a.path.(*path).hop.MAC == [6]byte(mac)
+	})
 	awaitDirect(t, a, b)
 	// The program ignores the MAC address, but the kernel does not.
 	a.send("via kernel")
@@ -205,7 +214,7 @@ func TestLinkFlap(t *testing.T) {
 		a.send("WAITS")
 		b.send("LOST")
 	}
-	if a.path.Frame() != nil || !a.Flush() || b.Stats().SendDropped == 0 {
+	if a.path.Reserve(a.frames[:], 1) != 0 || !a.Flush() || b.Stats().SendDropped == 0 {
 		t.Errorf("with the link down, the counters are %+v and %+v", a.Stats(), b.Stats())
 	}
 	if err := a.host.SetLink(true); err != nil {
@@ -222,7 +231,8 @@ func TestLinkFlap(t *testing.T) {
 func TestRemovalIsAnError(t *testing.T) {
 	sender, sleeper := pair(t)
 	sender.changeLink(t, netlink.LinkDel)
-	if sender.send("GONE"); !errors.Is(sender.Err(), xdp.ErrRemoved) {
+	sender.send("GONE")
+	if !errors.Is(sender.Err(), xdp.ErrRemoved) {
 		t.Errorf("the sender's error is %v", sender.Err())
 	}
 	await(t, "the idle end to notice", func() bool {
@@ -244,26 +254,28 @@ func BenchmarkHop(b *testing.B) {
 	}
 }
 
-func TestTheBellHasTheKernelSocketAsked(t *testing.T) {
+func TestTheDoorbellHasTheKernelSocketAsked(t *testing.T) {
 	a, b := pair(t)
 	now := time.Hour
 	b.Receive(now)
 	arrives := func(text string) bool {
 		a.send(text)
-		b.kernel.Sleep(20 * time.Second)
+		b.kernel.socket.Sleep(20 * time.Second)
 		return len(b.Receive(now)) > 0
 	}
 	if !arrives(string(rune(bpf.ViaKernel))) {
-		t.Error("the socket was not asked, though the bell rang")
+		t.Error("the socket was not asked, though the doorbell rang")
 	}
-	if now += bellLinger; arrives("") {
-		t.Error("the socket is still asked every time, long after a train")
+	now += doorbellLinger
+	if arrives("") {
+		t.Error("the socket is still asked every time, long after a GSO batch")
 	}
 }
 
-func TestNoTrainsInZeroCopyMode(t *testing.T) {
+func TestNoGSOInZeroCopyMode(t *testing.T) {
 	a, _ := pair(t)
-	if a.info.ZeroCopy = true; a.path.Train() != nil { // which veth does not have
-		t.Error("the path offers a train")
+	a.control.info.ZeroCopy = true // which veth does not have
+	if a.OffersGSO() {
+		t.Error("the device offers GSO")
 	}
 }

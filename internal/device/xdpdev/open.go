@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/device/packet"
 	"github.com/xnic-net/xnic/internal/device/udpdev"
+	"github.com/xnic-net/xnic/internal/route"
 	"github.com/xnic-net/xnic/xdp"
 )
 
@@ -34,33 +37,86 @@ type Config struct {
 // bpf.ErrOccupied, and one whose queues are all taken ErrNoQueue.
 func Open(cfg Config) (*Device, error) {
 	cfg.Addr = netip.AddrPortFrom(cfg.Addr.Addr().Unmap(), cfg.Addr.Port())
-	d := &Device{config: cfg}
-	if err := d.open(); err != nil {
-		return nil, errors.Join(fmt.Errorf("open AF_XDP on %v: %w", cfg.Addr, err), d.Close())
+	cfg.Queues = min(max(cfg.Queues, 1), maxQueues)
+	d := new(Device)
+	d.control = control{config: cfg, host: host{addr: cfg.Addr.Addr()}, rings: &d.rings, kernel: &d.kernel}
+	err := d.control.open()
+	if err == nil {
+		return d, nil
 	}
-	return d, nil
+	err = errors.Join(fmt.Errorf("open AF_XDP on %v: %w", cfg.Addr, err), d.control.close())
+	if d.kernel.socket != nil {
+		err = errors.Join(err, d.kernel.socket.Close())
+	}
+	return nil, err
 }
 
-func (d *Device) open() (err error) {
-	if err = d.openNetwork(d.config.Addr.Addr()); err != nil {
+// open attaches the device and starts the worker. close is due even if it fails.
+func (c *control) open() (err error) {
+	c.watch, err = route.NewWatch() // first, so that no change is missed
+	if err != nil {
 		return err
 	}
-	if d.kernel, err = udpdev.Open(d.config.Addr); err != nil {
+	c.routes, err = route.Open()
+	if err != nil {
 		return err
 	}
-	d.info = d.kernel.Info()
-	d.info.MaxPayload = min(d.info.MaxPayload, maxFrame-d.headerLen)
-	d.info.Backlog = min(d.info.Backlog, xdp.Backlog-receiveBatch-device.MaxHolds) // a flow may take either way
-	for range min(max(d.config.Queues, 1), maxQueues) {
-		s, err := newSlot()
-		if err != nil {
-			return err
-		}
-		d.slots = append(d.slots, s)
-		d.kernel.WatchSocket(int(s))
+	if err := c.host.reread(c.routes); err != nil {
+		return err
 	}
-	if err := d.settle(true); err != nil {
-		return fmt.Errorf("%s: %w", d.port.Name, err)
+	socket, err := udpdev.Open(c.config.Addr)
+	if err != nil {
+		return err
 	}
+	c.kernel.socket = socket
+	c.info = socket.Info()
+	c.info.MaxPayload = min(c.info.MaxPayload, maxFrame-packet.HeaderLen(c.host.addr, c.host.port.VLAN))
+	c.info.Backlog = min(c.info.Backlog, xdp.Backlog-receiveBatch-device.MaxHolds) // a flow may take the ring or the socket
+	c.config.Addr = c.info.Addr
+	c.hops = hopCache{hops: map[netip.Addr]*hop{}, host: &c.host, routes: c.routes, worker: &c.worker}
+
+	slots, err := newSlots(c.config.Queues)
+	c.attachment = attachment{config: c.config, maxPayload: c.info.MaxPayload, net: socket.Net(), routes: c.routes, slots: slots}
+	if err != nil {
+		return err
+	}
+	for _, s := range slots {
+		socket.WatchSocket(int(s))
+	}
+	b, err := c.attach(c.host.port, true)
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.host.port.Name, err)
+	}
+	c.bind(b)
+	c.worker.start(socket.Wake)
 	return nil
+}
+
+// close releases all but the kernel socket.
+func (c *control) close() (err error) {
+	c.worker.stop()
+	c.rings.transmitOn(nil)
+	c.kernel.setDoorbell(nil)
+	err = c.attachment.detach()
+	for _, q := range c.rings.active() {
+		c.rings.retire(q, c.now)
+	}
+	for _, q := range slices.Clone(c.rings.queues) {
+		c.rings.remove(q)
+		unmap, closeErr := q.close(q.held > 0)
+		q.closed(unmap)
+		err = errors.Join(err, closeErr)
+	}
+	for _, s := range c.attachment.slots {
+		err = errors.Join(err, s.close())
+	}
+	c.host.hasPort = false
+	if c.watch != nil {
+		c.watch.Close()
+		c.watch = nil
+	}
+	if c.routes != nil {
+		c.routes.Close()
+	}
+	return err
 }

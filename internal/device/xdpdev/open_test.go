@@ -11,6 +11,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/tool/lab"
 	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 	"github.com/xnic-net/xnic/xdp"
@@ -58,7 +59,7 @@ func TestPlanNamesTheModeThatOpenUses(t *testing.T) {
 		h := labtest.New(t, lab.Config{Queues: queues}).Hosts[0]
 		var plan Placement
 		labtest.Do(t, h, func() (err error) { plan, err = Plan(Config{Addr: netip.AddrPortFrom(h.Addr, 0)}); return err })
-		if got := open(t, h, Auto).info.Attach; plan.Port.Name != h.Interface || string(plan.Modes[0]) != want || got != want {
+		if got := open(t, h, Auto).control.info.Attach; plan.Port.Name != h.Interface || string(plan.Modes[0]) != want || got != want {
 			t.Errorf("with %d queues the plan is %+v and the mode %s, want %s", queues, plan, got, want)
 		}
 	}
@@ -66,7 +67,7 @@ func TestPlanNamesTheModeThatOpenUses(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	h := labtest.New(t, lab.Config{}).Hosts[0]
-	taken := open(t, h, Auto).info.Addr
+	taken := open(t, h, Auto).Info().Addr
 	labtest.Do(t, h, func() error {
 		addr, err := netlink.ParseAddr("192.0.2.1/32")
 		return errors.Join(err, netlink.AddrAdd(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}}, addr))
@@ -126,10 +127,13 @@ func TestNothingIsLeftBehind(t *testing.T) {
 	}
 
 	// Holding the queue makes Open fail at its last step.
-	var squatter *xdp.Socket
-	labtest.Do(t, h, func() (err error) { squatter, err = xdp.Open(xdp.Config{Interface: first.port.Index}); return err })
-	_, err := openOn(h, Config{Addr: first.info.Addr})
-	squatter.Close()
+	var foreign *xdp.Socket
+	labtest.Do(t, h, func() (err error) {
+		foreign, err = xdp.Open(xdp.Config{Interface: first.control.host.port.Index})
+		return err
+	})
+	_, err := openOn(h, Config{Addr: first.Info().Addr})
+	foreign.Close()
 	if after := holdingsOf(t, first); !errors.Is(err, ErrNoQueue) || after != before {
 		t.Errorf("a failed Open (%v) leaves %+v, want %+v", err, after, before)
 	}
@@ -137,11 +141,11 @@ func TestNothingIsLeftBehind(t *testing.T) {
 
 func TestClosedDeviceIsHarmless(t *testing.T) {
 	a, b := pair(t)
-	a.path.Frame()
+	a.path.Reserve(a.frames[:], 1)
 	before := a.Stats()
 	a.Close()
 	a.send("LATE")
-	a.Path(b.info.Addr)
+	a.OpenPath(device.PathOptions{To: b.Info().Addr})
 	if a.Err() == nil || len(a.receive()) != 0 || a.Stats().XDPSent != before.XDPSent || a.Close() != nil {
 		t.Errorf("after Close the error is %v, and the counters %+v, want %+v", a.Err(), a.Stats(), before)
 	}

@@ -2,7 +2,6 @@ package xdpdev
 
 import (
 	"net/netip"
-	"time"
 
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/device/packet"
@@ -14,100 +13,66 @@ import (
 type path struct {
 	device *Device
 	hop    *hop
-	direct bool // the way of the frame last lent
-	frame  []byte
+	direct bool // the frames last reserved are the ring's
 	header packet.Header
 
 	to     netip.AddrPort
-	kernel *udpdev.Path
+	kernel *udpdev.Path // also keeps an extra source port ours
 }
 
-// Path implements device.Sender.
-func (d *Device) Path(to netip.AddrPort) device.Path {
-	to = netip.AddrPortFrom(to.Addr().Unmap(), to.Port())
-	p := &path{device: d, to: to, kernel: d.kernel.PathTo(to)}
-	p.takeHop(firstInquiry)
+// OpenPath implements device.Sender.
+func (d *Device) OpenPath(options device.PathOptions) device.Path {
+	kernel := d.kernel.socket.NewPath(options)
+	if kernel == nil {
+		return nil
+	}
+	if options.ViaKernel || options.GSO {
+		return kernel
+	}
+	to := netip.AddrPortFrom(options.To.Addr().Unmap(), options.To.Port())
+	p := &path{device: d, to: to, kernel: kernel}
+	p.setHop(d.control.hops.get(to.Addr()))
 	return p
 }
 
-// Variant implements device.Path. The kernel's socket for the port keeps it ours.
-func (p *path) Variant(n int) device.Path {
-	v := *p
-	if v.kernel = p.kernel.FromPort(n); v.kernel == nil {
-		return nil
+func (p *path) setHop(h *hop) {
+	if h.direct && h != p.hop {
+		host := &p.device.control.host
+		from := netip.AddrPortFrom(host.addr, p.kernel.Port())
+		p.header = packet.NewHeader(host.port.Owner.MAC, h.MAC, host.port.VLAN, from, p.to)
 	}
-	v.takeHop(firstInquiry)
-	return &v
+	p.hop = h
 }
 
-// Train goes through the kernel, whose one pass for a whole train beats a copy and a pass
-// for each frame. In zero-copy mode a frame needs neither.
-func (p *path) Train() device.Path {
-	if p.device.info.ZeroCopy {
-		return nil
+func (p *path) Reserve(frames [][]byte, size int) int {
+	d := p.device
+	if !p.hop.direct || p.hop.expired {
+		p.setHop(d.control.hops.renew(p.hop, d.now))
 	}
-	return p.kernel.Train()
+	p.direct = p.hop.direct && d.rings.tx != nil
+	if !p.direct {
+		return p.kernel.Reserve(frames, size)
+	}
+	return d.rings.reserve(frames, p.header.Len, size)
 }
 
-func (p *path) Detour() device.Path { return p.kernel }
+func (p *path) Commit(frames [][]byte) {
+	if !p.direct {
+		p.kernel.Commit(frames)
+		return
+	}
+	d := p.device
+	for i, frame := range frames {
+		if len(frame) <= d.control.host.maxPayload {
+			d.rings.send(&p.header, len(frame))
+			continue
+		}
+		// The MTU has shrunk, and a driver would not check. The kernel refuses and counts it.
+		p.kernel.Commit(frames[i : i+1])
+		d.rings.skip()
+	}
+}
+
+func (p *path) Suspect() { p.device.control.hops.suspect(p.hop) }
 
 func (p *path) Release() { p.kernel.Release() }
-
-func (p *path) takeHop(inquiry time.Duration) {
-	d := p.device
-	if p.hop = d.hopTo(p.to.Addr(), inquiry); p.hop.direct {
-		p.header = packet.NewHeader(d.port.Owner.MAC, p.hop.MAC, d.port.VLAN, netip.AddrPortFrom(d.addr, p.kernel.Port()), p.to)
-	}
-}
-
-// renewHop replaces a hop that has had its time.
-func (p *path) renewHop() {
-	switch h := p.hop; {
-	case h.expired:
-		p.takeHop(firstInquiry)
-	case h.inquiryIsOver(p.device.now):
-		p.device.expire(h)
-		p.takeHop(min(2*h.inquiry, longInquiry))
-	}
-}
-
-func (p *path) Frame() []byte {
-	d := p.device
-	if !p.hop.direct {
-		p.renewHop()
-	}
-	if p.direct = p.hop.direct && d.canSendDirectly(); !p.direct {
-		frame := p.kernel.Frame()
-		return frame[:min(len(frame), d.info.MaxPayload)]
-	}
-	if p.frame = d.frame(); p.frame == nil {
-		return nil
-	}
-	end := p.header.Len + d.info.MaxPayload
-	return p.frame[p.header.Len:end:end]
-}
-
-func (p *path) Send(n int) {
-	switch d := p.device; {
-	case !p.direct:
-		p.hop.noteInquiry(d.now)
-		p.kernel.Send(n)
-	case n <= d.fits:
-		p.header.Write(p.frame, n)
-		d.send(p.header.Len + n)
-	default:
-		// The MTU has shrunk, and a driver would not check. The kernel refuses and counts it.
-		if frame := p.kernel.Frame(); frame != nil {
-			p.kernel.Send(copy(frame, p.frame[p.header.Len:][:n]))
-		}
-	}
-}
-
-// Suspect has the neighbour confirmed and looked up again. The kernel never sees what
-// goes directly, so by itself it would be slow to notice that an address has changed.
-func (p *path) Suspect() {
-	if h := p.hop; h.direct {
-		p.device.confirm(h)
-		p.device.expire(h)
-	}
-}

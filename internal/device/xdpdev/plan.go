@@ -27,13 +27,17 @@ type Placement struct {
 // Plan says what Open would try, or why it would not. It changes nothing, and needs
 // no privileges.
 func Plan(cfg Config) (Placement, error) {
-	var n network
-	defer n.closeNetwork()
-	if err := n.openNetwork(cfg.Addr.Addr().Unmap()); err != nil {
+	routes, err := route.Open()
+	if err != nil {
 		return Placement{}, err
 	}
-	modes, err := attachModes(cfg.Attach, n.port)
-	return Placement{n.port, modes}, err
+	defer routes.Close()
+	port, err := routes.Port(cfg.Addr.Addr().Unmap())
+	if err != nil {
+		return Placement{}, err
+	}
+	modes, err := attachModes(cfg.Attach, port)
+	return Placement{Port: port, Modes: modes}, err
 }
 
 // attachModes lists the modes to try, in order.

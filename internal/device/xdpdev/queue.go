@@ -2,13 +2,9 @@ package xdpdev
 
 import (
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/xnic-net/xnic/bpf"
+	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/device/xdpdev/ntuple"
 	"github.com/xnic-net/xnic/xdp"
 )
@@ -20,106 +16,70 @@ const (
 	retireLimit = time.Second
 )
 
-// A queue is a socket on one of the interface's queues.
+// A queue is a socket on one of the interface's queues. The worker opens and closes the
+// socket, and in between only the data path calls it.
 type queue struct {
 	socket *xdp.Socket
 	id     int
-	claim  claim
-	slot   slot
-	rule   *ntuple.Rule // nil if there is none
-	hits   uint64       // frames received since the observer last looked
 
-	retired   bool // it gets no new frames, and is closed once it is empty
+	// These belong to the data path.
+	hits      uint64 // frames received since the miss tracker last looked
+	held      int    // frames that Keep holds
+	retired   bool   // the program no longer steers to it
+	draining  bool   // it has been retired for retireGrace
+	drained   bool   // its ring has been found empty since then
+	removed   bool   // the socket is the worker's to close
 	retiredAt time.Duration
+	unmap     func() error // set once the socket is closed, for the last hold to call
 
-	held  int          // frames that Keep holds
-	unmap func() error // set when it is closed, for the last hold to call
+	// These belong to the attachment.
+	claim   claim
+	slot    slot
+	rule    *ntuple.Rule // nil if there is none
+	steered bool         // guarded by attachment.mu
 }
 
-// take opens a queue and steers our address to it, in the device's namespace. If
-// another has it, the error is ErrNoQueue.
-func (d *Device) take(id int, s slot, deadline time.Time) (q *queue, err error) {
-	q = &queue{id: id, slot: s}
-	if q.claim, err = claimQueue(d.port.Index, id); err != nil {
-		return nil, err
-	}
-	if q.socket, err = d.bind(id, deadline); err != nil {
-		return nil, errors.Join(err, q.claim.release())
-	}
-	d.queues = append(d.queues, q)
-	if err := d.steer(q); err != nil {
-		return nil, errors.Join(err, d.retire(q), d.closeQueue(q))
-	}
-	d.kernel.Wake() // a Sleep that has begun does not watch the new socket
-	return q, nil
-}
-
-// bind follows a claim, so a socket that holds the queue is being released, or is not xnic's.
-func (d *Device) bind(id int, deadline time.Time) (*xdp.Socket, error) {
-	cfg := xdp.Config{
-		Interface: d.port.Index, Queue: id, NoWait: true, MaxFrame: d.headerLen + d.info.MaxPayload,
-		ForceCopy: d.config.ForceCopy || d.program.Mode() != bpf.Native, BusyPoll: d.config.BusyPoll,
-	}
-	for pause := time.Millisecond; ; pause = min(2*pause, 16*time.Millisecond) {
-		late := time.Now().After(deadline)
-		socket, err := xdp.Open(cfg)
-		switch {
-		case !errors.Is(err, unix.EBUSY):
-			return socket, err
-		case late:
-			return nil, ErrNoQueue
-		}
-		time.Sleep(pause)
-	}
-}
-
-func (d *Device) steer(q *queue) (err error) {
-	target := ntuple.Queue{Interface: d.port.Index, MAC: d.port.MAC, ID: q.id, Of: d.info.Queues}
-	if d.config.Ntuple {
-		if q.rule, err = ntuple.Steer(target, d.info.Addr); err != nil {
-			return err
-		}
-	} else {
-		_ = ntuple.Sweep(target) // a rule that stays does us no harm
-	}
-	err = d.program.Steer(bpf.UDP(d.info.Addr), bpf.Target{
-		FD: q.socket.FD(), Queue: q.id, MaxFrame: d.headerLen + d.info.MaxPayload, VLAN: d.port.VLAN, MAC: d.station,
-	})
-	if err != nil {
-		return err
-	}
-	return q.slot.fill(q.socket.FD())
-}
-
-// retire leaves the queue's future frames to the kernel.
-func (d *Device) retire(q *queue) error {
-	q.retired, q.retiredAt = true, d.now
-	d.unsettled.Store(true)
-	err := d.program.Unsteer(q.id)
-	if q.rule != nil {
-		err = errors.Join(err, d.kernel.Net().Do(q.rule.Remove))
-	}
-	if err != nil {
-		return fmt.Errorf("give up queue %d: %w", q.id, err)
-	}
-	return nil
-}
-
-// spent reports whether a retired queue, whose ring is empty, may be closed.
-func (q *queue) spent(now time.Duration) bool {
+// advance moves a retired queue towards its end, and reports whether it may be closed.
+func (q *queue) advance(now time.Duration) bool {
 	age := now - q.retiredAt
-	return age >= retireLimit || age >= retireGrace && !q.socket.Flush()
+	q.draining = q.retired && age >= retireGrace
+	return q.drained && (age >= retireLimit || !q.socket.Flush())
 }
 
-// closeQueue leaves the frames mapped while any is held.
-func (d *Device) closeQueue(q *queue) (err error) {
-	q.addCounts(&d.past)
-	d.queues = slices.DeleteFunc(d.queues, func(other *queue) bool { return other == q })
-	d.unsettled.Store(len(d.active()) < len(d.queues))
-	if q.held == 0 {
-		err = q.socket.Close()
+// close is the worker's, and may wait for the kernel. If frames are held, it leaves them
+// mapped and returns the function for closed to call.
+func (q *queue) close(framesHeld bool) (unmap func() error, err error) {
+	if framesHeld {
+		unmap, err = q.socket.Detach()
 	} else {
-		q.unmap, err = q.socket.Detach()
+		err = q.socket.Close()
 	}
-	return errors.Join(err, q.claim.release())
+	return unmap, errors.Join(err, q.claim.release())
+}
+
+// closed takes the result of close.
+func (q *queue) closed(unmap func() error) {
+	q.unmap = unmap
+	if q.held == 0 && unmap != nil {
+		_ = unmap() // it fails only for memory that is not mapped
+	}
+}
+
+func (q *queue) releaseHeld(frame xdp.Frame) {
+	q.held--
+	if q.removed {
+		q.closed(q.unmap)
+	} else {
+		q.socket.Release(frame)
+	}
+}
+
+// addCounts adds the socket's counters to stats, and returns how many frames were redirected to it.
+func (q *queue) addCounts(stats *device.Stats) (redirected uint64) {
+	socket, _ := q.socket.Stats() // with an error come the counts kept in this process
+	stats.XDPSent += socket.Sent
+	stats.XDPReceived += socket.Received
+	stats.SendDropped += socket.SendDropped
+	stats.ReceiveDropped += socket.ReceiveDropped
+	return socket.Received + socket.ReceiveDropped
 }

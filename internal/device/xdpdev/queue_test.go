@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/vishvananda/netlink"
+
 	"github.com/xnic-net/xnic/bpf"
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/tool/lab"
@@ -56,7 +58,7 @@ func senders(t *testing.T, queues int, cfg Config) (from []*end, to *end) {
 	to = openWith(t, hosts[1], cfg)
 	for range queues {
 		e := open(t, hosts[0], Auto)
-		e.path = e.Path(to.info.Addr)
+		e.path = e.OpenPath(device.PathOptions{To: to.Info().Addr})
 		awaitDirect(t, e, to)
 		from = append(from, e)
 	}
@@ -77,13 +79,13 @@ func next(t *testing.T, from, to *end, text string) (got *device.Datagram) {
 	return got
 }
 
-func TestOnlyMissesFromOtherHostsAreAstray(t *testing.T) {
+func TestOnlyMissesFromOtherHostsAreMarked(t *testing.T) {
 	from, to := senders(t, 2, Config{})
 	neighbour := open(t, to.host, Auto)
-	neighbour.path = neighbour.Path(to.info.Addr)
+	neighbour.path = neighbour.OpenPath(device.PathOptions{To: to.Info().Addr})
 	for text, sender := range map[string]*end{"HIT": from[0], "MISS": from[1], "via kernel": from[1], "LOCAL": neighbour} {
-		if astray := next(t, sender, to, text).RSSMiss; astray != (text == "MISS") {
-			t.Errorf("%s: RSSMiss is %v", text, astray)
+		if missed := next(t, sender, to, text).RSSMiss; missed != (text == "MISS") {
+			t.Errorf("%s: RSSMiss is %v", text, missed)
 		}
 	}
 	if s := neighbour.Stats(); s.XDPSent != 0 {
@@ -100,12 +102,12 @@ func TestMoveKeepsTheOldRingAndItsHeldFrames(t *testing.T) {
 		from[0].send("OLD")
 	}
 	await(t, "the frames to be in the ring", func() bool { return to.Stats().Redirected >= to.Stats().XDPReceived+waiting })
-	to.takeBack()
-	labtest.Do(t, to.host, func() error { return to.move(to.queues[0], 1) })
+	to.control.takeQueue([]int{1}, to.rings.queues[0])
+	to.finishJobs()
 	heard := 0
 	await(t, "the old queue to close", func() bool {
 		heard += len(to.receive())
-		return len(to.queues) == 1
+		return len(to.rings.queues) == 1
 	})
 	if heard != waiting || string(payload) != "HELD" || next(t, from[1], to, "NEW").RSSMiss {
 		t.Errorf("%d of %d frames came from the old ring, and the held one reads %q", heard, waiting, payload)
@@ -121,7 +123,7 @@ func TestMoveKeepsTheOldRingAndItsHeldFrames(t *testing.T) {
 
 func TestQueuesAreAddedUpToTheLimit(t *testing.T) {
 	from, to := senders(t, 3, Config{Queues: 2})
-	astray := func() (n int) {
+	missed := func() (n int) {
 		for _, e := range from {
 			if next(t, e, to, "ROUND").RSSMiss {
 				n++
@@ -129,67 +131,99 @@ func TestQueuesAreAddedUpToTheLimit(t *testing.T) {
 		}
 		return n
 	}
-	await(t, "a second queue", func() bool { return astray() == 1 })
+	await(t, "a second queue", func() bool { return missed() == 1 })
 	for start := time.Now(); time.Since(start) < 8*lookInterval; {
-		if n := astray(); n != 1 || len(to.queues) != 2 || to.Info().Queue != 0 {
-			t.Fatalf("%d of 3 senders are astray, with %d queues and %+v", n, len(to.queues), to.Info())
+		if n := missed(); n != 1 || len(to.rings.queues) != 2 || to.Info().Queue != 0 {
+			t.Fatalf("%d of 3 senders miss, with %d queues and %+v", n, len(to.rings.queues), to.Info())
 		}
 	}
 }
 
 func TestSleepWatchesTheNewQueue(t *testing.T) {
 	from, to := senders(t, 2, Config{})
-	await(t, "the move", func() bool { return !next(t, from[1], to, "HERE").RSSMiss && len(to.queues) == 1 })
+	await(t, "the move", func() bool { return !next(t, from[1], to, "HERE").RSSMiss && len(to.rings.queues) == 1 })
 	to.Sleep(time.Millisecond) // uses up the move's Wake
 	from[1].send("WAKE")
 	alarm := time.AfterFunc(20*time.Second, to.Wake)
-	if to.Sleep(time.Hour); !alarm.Stop() || !to.hears("WAKE") {
+	to.Sleep(time.Hour)
+	if !alarm.Stop() || !to.hears("WAKE") {
 		t.Error("a frame on the new queue did not end Sleep")
 	}
 }
 
-func TestRehomeFindsAQueueAgain(t *testing.T) {
+func TestReattachFindsAQueueAgain(t *testing.T) {
 	a, b := pair(t)
-	b.takeBack()
-	b.rehome() // its own retired socket still has the only queue
-	if next(t, a, b, "MEANWHILE"); b.canSendDirectly() || !strings.Contains(b.Info().WhyCopyMode, "no free queue") {
+	b.control.reattach() // its own retired socket still has the only queue
+	b.finishJobs()
+	next(t, a, b, "MEANWHILE")
+	if b.rings.tx != nil || !strings.Contains(b.Info().WhyCopyMode, "no free queue") {
 		t.Errorf("without a queue the device says %+v", b.Info())
 	}
-	await(t, "a queue", func() bool { b.receive(); return b.canSendDirectly() })
+	await(t, "a queue", func() bool { b.receive(); return b.rings.tx != nil })
 	before := b.Stats().XDPReceived
-	if next(t, a, b, "BACK"); b.Stats().XDPReceived != before+1 {
+	next(t, a, b, "BACK")
+	if b.Stats().XDPReceived != before+1 {
 		t.Errorf("the counters are %+v", b.Stats())
 	}
 }
 
 // A program with a socket that never answers is what a stopped process leaves.
-func TestRehomeDoesNotWaitForAStoppedHolder(t *testing.T) {
+func TestReattachDoesNotWaitForAStoppedHolder(t *testing.T) {
 	const openWaits = 3 * time.Second
 	a, b := pair(t)
-	b.takeBack()
 	labtest.Do(t, b.host, func() error {
-		if err := b.leave(); err != nil {
+		if err := b.control.attachment.detach(); err != nil {
 			return err
 		}
-		program, err := bpf.Attach(b.port.Index, bpf.Generic)
+		program, err := bpf.Attach(b.control.host.port.Index, bpf.Generic)
 		if err != nil {
 			return err
 		}
 		t.Cleanup(func() { program.Close() })
-		holder, err := net.Listen("unixpacket", fmt.Sprintf("@xnic/bpf/3/%d/1/stopped", b.port.Index))
+		holder, err := net.Listen("unixpacket", fmt.Sprintf("@xnic/bpf/3/%d/1/stopped", b.control.host.port.Index))
 		if err == nil {
 			t.Cleanup(func() { holder.Close() })
 		}
 		return err
 	})
-	for _, want := range []time.Duration{firstHomeGap, 2 * firstHomeGap} {
+	for _, want := range []time.Duration{reattachBackoff.First, 2 * reattachBackoff.First} {
 		start := time.Now()
-		b.rehome()
-		if took, why := time.Since(start), b.Info().WhyCopyMode; took >= openWaits || b.homeAt-b.now != want || !strings.Contains(why, "stopped") {
-			t.Fatalf("an attempt took %v and failed with %q; the next is in %v, want %v", took, why, b.homeAt-b.now, want)
+		b.control.reattach()
+		b.finishJobs()
+		took, why, gap := time.Since(start), b.Info().WhyCopyMode, b.control.retryAt-b.control.now
+		if took >= openWaits || gap != want || !strings.Contains(why, "stopped") {
+			t.Fatalf("an attempt took %v and failed with %q; the next is in %v, want %v", took, why, gap, want)
 		}
 	}
 	next(t, a, b, "MEANWHILE")
+}
+
+// finishJobs applies the results of the jobs that were submitted so far.
+func (e *end) finishJobs() {
+	done := false
+	e.control.worker.submit(func() func() { return func() { done = true } })
+	for !done {
+		apply := <-e.control.worker.results
+		apply()
+	}
+}
+
+// The worker stands still, as it does while another process holds the kernel's rtnl lock.
+func TestTheDataPathNeverWaitsForTheWorker(t *testing.T) {
+	a, b := pair(t)
+	resume := make(chan struct{})
+	defer close(resume)
+	for a.control.worker.submit(func() func() { <-resume; return func() {} }) {
+		continue
+	}
+	a.changeLink(t, func(link netlink.Link) error { return netlink.LinkSetMTU(link, 1400) })
+	a.path.Suspect()
+	a.Receive(time.Since(epoch) + watchInterval)
+	before := a.Stats()
+	next(t, a, b, "STILL DIRECT")
+	if after := a.Stats(); after.XDPSent != before.XDPSent+1 {
+		t.Errorf("the counters went from %+v to %+v", before, after)
+	}
 }
 
 func TestNtupleOnACardWithoutIt(t *testing.T) {

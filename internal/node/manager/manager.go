@@ -35,7 +35,7 @@ type Device struct {
 	XDP         bool
 	Description string
 	// Ports is nil unless the device is bare: no kernel is behind its address.
-	Ports Ports
+	Ports device.Ports
 }
 
 // Config describes a manager.

@@ -31,13 +31,20 @@ func (c *card) Info() device.Info {
 	return device.Info{Addr: c.addr, MaxPayload: mtu, Backlog: 1024}
 }
 
-func (c *card) Stats() device.Stats                { return device.Stats{} }
-func (c *card) Flush() bool                        { return false }
-func (c *card) Err() error                         { return nil }
-func (c *card) Watch(int) error                    { return nil }
-func (c *card) Sleep(time.Duration)                {}
-func (c *card) Close() error                       { return nil }
-func (c *card) Path(to netip.AddrPort) device.Path { return path{c, to} }
+func (c *card) Stats() device.Stats { return device.Stats{} }
+func (c *card) Flush() bool         { return false }
+func (c *card) Err() error          { return nil }
+func (c *card) Watch(int) error     { return nil }
+func (c *card) Sleep(time.Duration) {}
+func (c *card) Close() error        { return nil }
+func (c *card) OffersGSO() bool     { return false }
+
+func (c *card) OpenPath(options device.PathOptions) device.Path {
+	if options.ViaKernel || options.SourcePort != 0 {
+		return nil
+	}
+	return path{card: c, to: options.To}
+}
 
 func (c *card) Receive(time.Duration) (datagrams []device.Datagram) {
 	datagrams = c.arrived
@@ -47,7 +54,7 @@ func (c *card) Receive(time.Duration) (datagrams []device.Datagram) {
 }
 
 // SendTo also plays the clients' own ports, which refer a hello to their manager.
-func (c *card) SendTo(to netip.AddrPort, payload []byte) {
+func (c *card) SendTo(to netip.AddrPort, _ netip.Addr, payload []byte) {
 	var hello wire.Hello
 	switch far := c.network[to.Addr()]; {
 	case far == nil:
@@ -64,20 +71,20 @@ type path struct {
 	to   netip.AddrPort
 }
 
-func (p path) Frame() []byte {
+func (p path) Reserve(frames [][]byte, size int) int {
 	if p.card.left == 0 {
-		return nil
+		return 0
 	}
-	return p.card.frame[:]
+	frames[0] = p.card.frame[:size]
+	return 1
 }
 
-func (p path) Send(n int) {
-	p.card.left--
-	p.card.SendTo(p.to, p.card.frame[:n])
+func (p path) Commit(frames [][]byte) {
+	for _, frame := range frames {
+		p.card.left--
+		p.card.SendTo(p.to, netip.Addr{}, frame)
+	}
 }
 
-func (path) Suspect()                {}
-func (path) Detour() device.Path     { return nil }
-func (path) Train() device.Path      { return nil }
-func (path) Variant(int) device.Path { return nil }
-func (path) Release()                {}
+func (path) Suspect() {}
+func (path) Release() {}

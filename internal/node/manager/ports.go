@@ -19,27 +19,17 @@ const (
 	ephemeralPorts     = 28232
 )
 
-// Ports gives access to the other UDP ports of a bare device's address. With no kernel
-// to do so, the manager gives them out, and answers on them.
-type Ports interface {
-	// Share has Receive offer to take each datagram for another port than the device's
-	// own. If take declines it, the port is reported closed.
-	Share(take func(port uint16, datagram device.Datagram) bool)
-	// SendFrom is SendTo from such a port.
-	SendFrom(port uint16, to netip.AddrPort, payload []byte)
-}
-
 // A clientPort stands in for a client's UDP socket, with the link.Station that the client would run on it.
 type clientPort struct {
-	device.Sender // for Path and Flush, which a station that only refers never calls
-	ports         Ports
+	device.Sender // for OpenPath and Flush, which a station that only refers never calls
+	ports         device.Ports
 	client        *client
 	link          *link.Station
 	incoming      device.Datagram
 }
 
 // SendTo answers from the port that was dialed, as a firewall on the way expects.
-func (p *clientPort) SendTo(to netip.AddrPort, payload []byte) {
+func (p *clientPort) SendTo(to netip.AddrPort, _ netip.Addr, payload []byte) {
 	p.ports.SendFrom(p.client.port, to, payload)
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/xnic-net/xnic/device"
 )
 
-// patience is how long a test waits for what should take microseconds.
-const patience = 20 * time.Second
+// timeLimit is how long a test waits for what should take microseconds.
+const timeLimit = 20 * time.Second
 
 // A Side is a place where devices can be opened.
 type Side struct {
@@ -37,16 +37,17 @@ func Run(t *testing.T, a, b Side) {
 	}{
 		{"Sizes", testSizes},
 		{"Batches", testBatches},
+		{"Reservations", testReservations},
 		{"SendTo", testSendTo},
-		{"Variants", testVariants},
-		{"Detour", testDetour},
-		{"Trains", testTrains},
-		{"TrainsKeepToTheirPaths", testTrainsKeepToTheirPaths},
-		{"KeepInATrain", testKeepInATrain},
+		{"SourcePorts", testSourcePorts},
+		{"ViaKernel", testViaKernel},
+		{"GSO", testGSO},
+		{"GSOBatchesKeepToTheirPaths", testGSOBatchesKeepToTheirPaths},
+		{"KeepInAGSOBatch", testKeepInAGSOBatch},
 		{"LoanOutlastsSends", testLoanOutlastsSends},
 		{"Backlog", testBacklog},
 		{"PortClosed", testPortClosed},
-		{"BounceSparesOtherPeers", testBounceSparesOtherPeers},
+		{"ICMPErrorSparesOtherPeers", testICMPErrorSparesOtherPeers},
 		{"Reopen", testReopen},
 		{"NoAllocation", testNoAllocation},
 		{"SleepLasts", testSleepLasts},
@@ -56,7 +57,7 @@ func Run(t *testing.T, a, b Side) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			x, y := open(t, a, 0), open(t, b, 0)
-			introduce(t, x, y)
+			connect(t, x, y)
 			test.run(t, x, y)
 		})
 	}
@@ -68,6 +69,7 @@ type end struct {
 	side   Side
 	addr   netip.AddrPort
 	path   device.Path
+	frames [1][]byte
 	closed bool
 }
 
@@ -98,13 +100,14 @@ func (e *end) close(t *testing.T) {
 	}
 }
 
-// introduce exchanges datagrams until both ends use the way that they should.
-func introduce(t *testing.T, a, b *end) {
+// connect exchanges datagrams until both ends use the way that they should.
+func connect(t *testing.T, a, b *end) {
 	t.Helper()
-	a.path, b.path = a.Path(b.addr), b.Path(a.addr)
+	a.path = a.OpenPath(device.PathOptions{To: b.addr})
+	b.path = b.OpenPath(device.PathOptions{To: a.addr})
 	if a.side.DPDK || b.side.DPDK {
-		acquaint(t, a, b)
-		acquaint(t, b, a)
+		resolve(t, a, b)
+		resolve(t, b, a)
 	}
 	await(t, "the expected way to carry the data", func() bool {
 		sentA, receivedA := a.carried()
@@ -115,9 +118,9 @@ func introduce(t *testing.T, a, b *end) {
 	})
 }
 
-// acquaint gets one datagram across while both ends are polled, which a device with no
+// resolve gets one datagram across while both ends are polled, which a device with no
 // kernel needs to hear and answer ARP.
-func acquaint(t *testing.T, from, to *end) {
+func resolve(t *testing.T, from, to *end) {
 	from.queue(t, from.path, []byte("hello"))
 	from.flush(t)
 	await(t, "the first datagram", func() bool { return len(from.receive()) == 0 && len(to.receive()) > 0 })
@@ -146,12 +149,12 @@ func (e *end) receive() []device.Datagram { return e.Receive(time.Since(epoch)) 
 
 func (e *end) queue(t *testing.T, path device.Path, payload []byte) {
 	await(t, "a free frame", func() bool {
-		frame := path.Frame()
-		if frame == nil {
+		if path.Reserve(e.frames[:], len(payload)) == 0 {
 			e.Flush()
 			return false
 		}
-		path.Send(copy(frame, payload))
+		copy(e.frames[0], payload)
+		path.Commit(e.frames[:])
 		return true
 	})
 }
@@ -171,7 +174,7 @@ func (e *end) expect(t *testing.T, from *end, payloads ...[]byte) {
 	await(t, "the datagrams to arrive", func() bool {
 		for _, d := range e.receive() {
 			if d.ICMP != device.NoICMP || d.Peer != from.addr || missing[string(d.Payload)] == 0 {
-				t.Fatalf("unexpected datagram of %d bytes from %v, bounce %d", len(d.Payload), d.Peer, d.ICMP)
+				t.Fatalf("unexpected datagram of %d bytes from %v, ICMP error %d", len(d.Payload), d.Peer, d.ICMP)
 			}
 			missing[string(d.Payload)]--
 			left--
@@ -191,7 +194,7 @@ func deliver(t *testing.T, from, to *end, payloads ...[]byte) {
 }
 
 func await(t *testing.T, what string, done func() bool) {
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Microsecond) {
+	for deadline := time.Now().Add(timeLimit); !done(); time.Sleep(20 * time.Microsecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting for " + what)
 		}
@@ -205,7 +208,7 @@ func pattern(seed, size int) []byte {
 	return p
 }
 
-// isQuote reports whether a bounce holds enough of a datagram to tell which it was.
+// isQuote reports whether an ICMP error holds enough of a datagram to tell which it was.
 func isQuote(quote, sent []byte) bool {
 	return len(quote) >= min(len(sent), 64) && bytes.HasPrefix(sent, quote)
 }

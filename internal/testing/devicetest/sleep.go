@@ -10,14 +10,15 @@ import (
 
 // testSleepLasts allows early returns, as the contract does, but not all the time.
 func testSleepLasts(t *testing.T, a, _ *end) {
-	nap := 5 * time.Millisecond
+	timeout := 5 * time.Millisecond
 	if a.side.DPDK {
-		nap = 200 * time.Microsecond
+		timeout = 200 * time.Microsecond
 	}
 	for range 100 {
 		a.receive()
 		start := time.Now()
-		if a.Sleep(nap); time.Since(start) >= nap {
+		a.Sleep(timeout)
+		if time.Since(start) >= timeout {
 			return
 		}
 	}
@@ -34,12 +35,13 @@ func interrupt(t *testing.T, e *end, before bool, cause func()) {
 	}
 	start := time.Now()
 	var sleeper sync.WaitGroup
-	sleeper.Go(func() { e.Sleep(patience) })
+	sleeper.Go(func() { e.Sleep(timeLimit) })
 	if !before {
 		time.Sleep(2 * time.Millisecond)
 		cause()
 	}
-	if sleeper.Wait(); time.Since(start) >= patience {
+	sleeper.Wait()
+	if time.Since(start) >= timeLimit {
 		t.Fatalf("Sleep ran to its time-out (cause came before it: %v)", before)
 	}
 }

@@ -12,7 +12,7 @@ import (
 func Steerable(d device.Device) device.Device { return steerable{d} }
 
 // steerable puts a zero byte before the suite's arbitrary payloads, since the
-// program leaves empty ones, and those marked bpf.ViaKernel, to the kernel. In a train
+// program leaves empty ones, and those marked bpf.ViaKernel, to the kernel. On a GSO path
 // the byte is that mark.
 type steerable struct{ device.Device }
 
@@ -30,38 +30,39 @@ func (s steerable) Receive(now time.Duration) []device.Datagram {
 	return batch
 }
 
-func (s steerable) SendTo(to netip.AddrPort, payload []byte) {
-	s.Device.SendTo(to, append([]byte{0}, payload...))
+func (s steerable) SendTo(to netip.AddrPort, local netip.Addr, payload []byte) {
+	s.Device.SendTo(to, local, append([]byte{0}, payload...))
 }
 
-func (s steerable) Path(to netip.AddrPort) device.Path { return steerablePath{Path: s.Device.Path(to)} }
+func (s steerable) OpenPath(options device.PathOptions) device.Path {
+	p := &steerablePath{Path: s.Device.OpenPath(options)}
+	if p.Path == nil {
+		return nil
+	}
+	if options.GSO {
+		p.first = wire.FlagViaKernel
+	}
+	return p
+}
 
 type steerablePath struct {
 	device.Path
 	first byte
+	whole [device.MaxBatch][]byte
 }
 
-func (p steerablePath) Train() device.Path {
-	if train := p.Path.Train(); train != nil {
-		return steerablePath{train, wire.FlagViaKernel}
+func (p *steerablePath) Reserve(frames [][]byte, size int) int {
+	n := p.Path.Reserve(p.whole[:len(frames)], 1+size)
+	for i := range n {
+		p.whole[i][0] = p.first
+		frames[i] = p.whole[i][1:]
 	}
-	return nil
+	return n
 }
 
-func (p steerablePath) Detour() device.Path {
-	if detour := p.Path.Detour(); detour != nil {
-		return steerablePath{Path: detour}
+func (p *steerablePath) Commit(frames [][]byte) {
+	for i, frame := range frames {
+		p.whole[i] = p.whole[i][:1+len(frame)]
 	}
-	return nil
+	p.Path.Commit(p.whole[:len(frames)])
 }
-
-func (p steerablePath) Frame() []byte {
-	frame := p.Path.Frame()
-	if frame == nil {
-		return nil
-	}
-	frame[0] = p.first
-	return frame[1:]
-}
-
-func (p steerablePath) Send(n int) { p.Path.Send(n + 1) }

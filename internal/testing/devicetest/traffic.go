@@ -2,6 +2,7 @@ package devicetest
 
 import (
 	"bytes"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -11,9 +12,6 @@ import (
 func largest(a, b *end) int { return min(a.Info().MaxPayload, b.Info().MaxPayload) }
 
 func testSizes(t *testing.T, a, b *end) {
-	if got, want := len(a.path.Frame()), a.Info().MaxPayload; got != want {
-		t.Fatalf("a frame has %d bytes, but MaxPayload is %d", got, want)
-	}
 	// Ethernet pads a payload of under 18 bytes.
 	for _, size := range []int{0, 1, 2, 3, 17, 18, 19, 255, 256, 1001, largest(a, b) - 1, largest(a, b)} {
 		deliver(t, a, b, pattern(size, size))
@@ -39,19 +37,45 @@ func testBatches(t *testing.T, a, b *end) {
 	}
 }
 
+// testReservations fills whole reservations, cuts some frames short, and commits only a part.
+func testReservations(t *testing.T, a, b *end) {
+	paths := []device.Path{a.path}
+	if canTestGSO(t, a, b) {
+		paths = append(paths, a.OpenPath(device.PathOptions{To: b.addr, GSO: true}))
+	}
+	size := largest(a, b)
+	for _, path := range paths {
+		for _, lengths := range [][]int{{size, size, size}, {size, 10, size, 0, 5}, {100, 100, 100}, {}} {
+			frames := make([][]byte, 8)
+			if n := path.Reserve(frames, size); n != len(frames) || len(frames[n-1]) != size {
+				t.Fatalf("an idle device lent %d frames of %d", n, len(frames))
+			}
+			var payloads [][]byte
+			for i, length := range lengths {
+				payloads = append(payloads, pattern(i, length))
+				frames[i] = frames[i][:length]
+				copy(frames[i], payloads[i])
+			}
+			path.Commit(frames[:len(lengths)])
+			a.flush(t)
+			b.expect(t, a, payloads...)
+		}
+	}
+}
+
 func testSendTo(t *testing.T, a, b *end) {
 	payload := pattern(1, 300)
-	a.SendTo(b.addr, payload)
+	a.SendTo(b.addr, netip.Addr{}, payload)
 	clear(payload)
 	b.expect(t, a, pattern(1, 300))
 }
 
 func testLoanOutlastsSends(t *testing.T, a, b *end) {
-	a.SendTo(b.addr, pattern(1, 500))
+	a.SendTo(b.addr, netip.Addr{}, pattern(1, 500))
 	var lent []device.Datagram
 	await(t, "a datagram", func() bool { lent = b.receive(); return len(lent) > 0 })
 	for i := range 300 {
-		a.SendTo(b.addr, pattern(2, 500))
+		a.SendTo(b.addr, netip.Addr{}, pattern(2, 500))
 		deliver(t, b, a, pattern(3+i, 500))
 	}
 	if !bytes.Equal(lent[0].Payload, pattern(1, 500)) {
@@ -74,7 +98,7 @@ func testBacklog(t *testing.T, a, b *end) {
 
 func testPortClosed(t *testing.T, a, b *end) {
 	if a.side.Portable {
-		return
+		return // it reports no ICMP errors
 	}
 	b.close(t)
 	host := func() {}
@@ -84,10 +108,10 @@ func testPortClosed(t *testing.T, a, b *end) {
 	}
 	sent := pattern(1, 1000)
 	var got []device.Datagram
-	await(t, "a bounce", func() bool {
+	await(t, "an ICMP error", func() bool {
 		a.queue(t, a.path, sent)
 		a.flush(t)
-		// ICMP is rationed, and a port's sleep is only a nap.
+		// ICMP is rate-limited, and a port's Sleep returns early.
 		for next := time.Now().Add(100 * time.Millisecond); len(got) == 0 && time.Now().Before(next); got = a.receive() {
 			host()
 			a.Sleep(time.Until(next))
@@ -95,13 +119,13 @@ func testPortClosed(t *testing.T, a, b *end) {
 		return len(got) > 0
 	})
 	if d := got[0]; d.ICMP != device.PortClosed || d.Peer != b.addr || !isQuote(d.Payload, sent) {
-		t.Errorf("got bounce %d from %v, quoting %x", d.ICMP, d.Peer, d.Payload)
+		t.Errorf("got ICMP error %d from %v, quoting %x", d.ICMP, d.Peer, d.Payload)
 	}
 }
 
-func testBounceSparesOtherPeers(t *testing.T, a, b *end) {
+func testICMPErrorSparesOtherPeers(t *testing.T, a, b *end) {
 	if a.side.Portable {
-		return
+		return // it reports no ICMP errors
 	}
 	b.close(t)
 	dead, deadAddr := a.path, b.addr
@@ -109,7 +133,7 @@ func testBounceSparesOtherPeers(t *testing.T, a, b *end) {
 		b.close(t)
 		b = open(t, b.side, 0)
 	}
-	introduce(t, a, b)
+	connect(t, a, b)
 	var payloads [][]byte
 	for i := range 20 {
 		payloads = append(payloads, pattern(i, 100))
@@ -119,12 +143,12 @@ func testBounceSparesOtherPeers(t *testing.T, a, b *end) {
 			continue
 		}
 		a.flush(t)
-		a.SendTo(b.addr, payloads[i])
+		a.SendTo(b.addr, netip.Addr{}, payloads[i])
 	}
 	b.expect(t, a, payloads...)
 
-	// The sends have consumed the socket's notices, but the bounces must still come out.
-	await(t, "a bounce", func() bool { return len(a.receive()) > 0 })
+	// The sends have consumed the socket's notices, but the errors must still come out.
+	await(t, "an ICMP error", func() bool { return len(a.receive()) > 0 })
 	testSleepLasts(t, a, b)
 }
 
@@ -132,7 +156,7 @@ func testReopen(t *testing.T, a, b *end) {
 	for range 3 {
 		b.close(t)
 		b = open(t, b.side, b.addr.Port())
-		introduce(t, a, b)
+		connect(t, a, b)
 	}
 }
 
@@ -147,7 +171,7 @@ func testNoAllocation(t *testing.T, a, b *end) {
 		hop(a, b)
 		hop(b, a)
 		a.Wake()
-		a.Sleep(patience)
+		a.Sleep(timeLimit)
 		a.Sleep(10 * time.Microsecond)
 	})
 	if allocations != 0 {

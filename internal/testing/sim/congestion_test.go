@@ -22,7 +22,8 @@ func TestEightSendersShareABottleneck(t *testing.T) {
 	for _, link := range []struct{ gigabits, queueKiB float64 }{{0.2, 32}, {1, 32}, {1, 128}, {10, 64}, {10, 1024}, {100, 256}} {
 		t.Run(fmt.Sprintf("%v Gbit/s, %v KiB", link.gigabits, link.queueKiB), func(t *testing.T) {
 			c := newCluster(t, 9, trustedNode())
-			c.Faults.Reordering, c.Faults.Jitter = 1, time.Microsecond/4 // no two hosts keep in step
+			c.Faults.Reordering = 1
+			c.Faults.Jitter = time.Microsecond / 4 // no two hosts keep in step
 			rate := link.gigabits * 1e9 / 8
 			c.Bottlenecks[c.nodes[0].Addr] = &sim.Bottleneck{BytesPerSecond: rate, QueueBytes: link.queueKiB * 1024}
 			c.connect()
@@ -34,13 +35,16 @@ func TestEightSendersShareABottleneck(t *testing.T) {
 			}
 			clear(received)
 			for _, n := range c.nodes {
-				n.Link.Stats.PacketsSent, n.Link.Stats.Resent = 0, 0
+				n.Link.Stats.PacketsSent = 0
+				n.Link.Stats.Resent = 0
 			}
 			c.RunFor(length)
 			var sum, squares, sent, resent float64
 			for i, n := range c.nodes[1:] {
-				sum, squares = sum+float64(received[i]), squares+float64(received[i])*float64(received[i])
-				sent, resent = sent+float64(n.Link.Stats.PacketsSent), resent+float64(n.Link.Stats.Resent)
+				sum += float64(received[i])
+				squares += float64(received[i]) * float64(received[i])
+				sent += float64(n.Link.Stats.PacketsSent)
+				resent += float64(n.Link.Stats.Resent)
 			}
 			goodput, fairness := sum/length.Seconds()/rate, sum*sum/(8*squares)
 			t.Logf("goodput %.1f%%, fairness %.3f, resent %.2f%%", 100*goodput, fairness, 100*resent/sent)
@@ -66,7 +70,8 @@ func TestRandomLossIsNotTakenForCongestion(t *testing.T) {
 		return float64(received)
 	}
 	clean, lossy := rate(0), rate(0.01)
-	if t.Logf("%.0f%% of %.0f MB", 100*lossy/clean, clean/1e6); lossy < 0.7*clean || clean < 100e6 {
+	t.Logf("%.0f%% of %.0f MB", 100*lossy/clean, clean/1e6)
+	if lossy < 0.7*clean || clean < 100e6 {
 		t.Error("want at least 70% of at least 100 MB")
 	}
 }
@@ -87,7 +92,8 @@ func TestLossCostsMicroseconds(t *testing.T) {
 	}
 	slices.Sort(trips)
 	tail := trips[len(trips)*999/1000]
-	if t.Logf("p99.9 %v", tail); tail > 3*time.Millisecond || tail == trips[0] {
+	t.Logf("p99.9 %v", tail)
+	if tail > 3*time.Millisecond || tail == trips[0] {
 		t.Error("want a tail that shows the loss, of at most 3 ms")
 	}
 }
@@ -105,7 +111,8 @@ func TestAStoppedPeerLeavesNoLongTimeouts(t *testing.T) {
 	a.do(a.Messages.Ping(a.PeerAt(b.Addr)), nil)
 	c.RunFor(oneWay)
 	c.Faults.Loss = 0
-	if c.finish(); c.Now-start > 3*time.Millisecond {
+	c.finish()
+	if c.Now-start > 3*time.Millisecond {
 		t.Errorf("one loss took %v to mend", c.Now-start)
 	}
 }

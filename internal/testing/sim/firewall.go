@@ -30,14 +30,14 @@ func (l icmpLimits) allow(from, to netip.Addr, now time.Duration) bool {
 	return true
 }
 
-// bounce has the host at an address answer a datagram with "port unreachable".
-func (n *Network) bounce(at netip.AddrPort, d *device.Datagram) {
+// sendPortClosed has the host at an address answer a datagram with "port unreachable".
+func (n *Network) sendPortClosed(at netip.AddrPort, d *device.Datagram) {
 	if !n.icmp.allow(at.Addr(), d.Peer.Addr(), n.Now) {
 		return
 	}
 	sender := d.Peer
-	bounce := device.Datagram{Payload: d.Payload, Peer: at, ICMP: device.PortClosed}
-	n.At(n.Now+n.delay(), func() { n.arrive(sender, bounce) })
+	icmp := device.Datagram{Payload: d.Payload, Peer: at, ICMP: device.PortClosed}
+	n.At(n.Now+n.delay(), func() { n.arrive(sender, icmp) })
 }
 
 // A firewall is that of a host on AF_XDP, which only GSO batches meet. It tracks their flows
@@ -60,7 +60,7 @@ func (n *Network) RejectGSO(host netip.Addr) { n.firewallOf(host).strict = true 
 
 // rejects reports whether the firewall of the host at an address stops a datagram.
 func (n *Network) rejects(at netip.AddrPort, d *device.Datagram) bool {
-	if d.ICMP != device.NoICMP || !inTrain(d.Payload) {
+	if d.ICMP != device.NoICMP || !inGSOBatch(d.Payload) {
 		return false
 	}
 	f, source := n.firewallOf(at.Addr()), d.Peer.Addr()

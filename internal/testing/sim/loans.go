@@ -21,7 +21,7 @@ func (p *Node) keep(d *device.Datagram) device.Hold {
 		if p.Held == maxFrames {
 			return nil
 		}
-		p.kept = &frame{p, d.Payload, 1}
+		p.kept = &frame{node: p, payload: d.Payload, holders: 1}
 		p.Held++
 	}
 	p.kept.holders++
@@ -29,7 +29,8 @@ func (p *Node) keep(d *device.Datagram) device.Hold {
 }
 
 func (f *frame) Release() {
-	if f.holders--; f.holders == 0 {
+	f.holders--
+	if f.holders == 0 {
 		f.node.Held--
 		spoil(f.payload)
 	}

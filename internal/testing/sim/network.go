@@ -46,7 +46,7 @@ type Network struct {
 	Faults Faults
 	// Filter, if set, sees each datagram as it is sent, and drops it by returning false.
 	Filter func(from, to netip.AddrPort, datagram []byte) bool
-	// Trains has devices offer them. They take TrainDelay longer, or meet a firewall.
+	// Trains has devices offer GSO. Its batches take TrainDelay longer, and with TrainsBlocked never arrive.
 	Trains, TrainsBlocked bool
 	TrainDelay            time.Duration
 	// Bounces makes a host with no process answer that its port is closed, as often as Linux would.
@@ -56,13 +56,13 @@ type Network struct {
 	MaxPayload int
 	Now        time.Duration
 
-	random    *rand.Rand
-	events    eventHeap
-	nodes     map[netip.AddrPort]*Node
-	icmp      icmpLimits
-	firewalls map[netip.Addr]*firewall
-	variants  map[netip.AddrPort]*path // by their source
-	vacated   map[netip.AddrPort]bool  // by nodes that have moved
+	random     *rand.Rand
+	events     eventHeap
+	nodes      map[netip.AddrPort]*Node
+	icmp       icmpLimits
+	firewalls  map[netip.Addr]*firewall
+	extraPorts map[netip.AddrPort]*extraPort
+	vacated    map[netip.AddrPort]bool // by nodes that have moved
 }
 
 // NewNetwork returns a network with no hosts.
@@ -70,7 +70,7 @@ func NewNetwork(random *rand.Rand, faults Faults) *Network {
 	return &Network{
 		Faults: faults, random: random,
 		nodes: map[netip.AddrPort]*Node{}, Bottlenecks: map[netip.AddrPort]*Bottleneck{},
-		icmp: icmpLimits{}, firewalls: map[netip.Addr]*firewall{}, variants: map[netip.AddrPort]*path{},
+		icmp: icmpLimits{}, firewalls: map[netip.Addr]*firewall{}, extraPorts: map[netip.AddrPort]*extraPort{},
 		vacated: map[netip.AddrPort]bool{},
 	}
 }
@@ -88,7 +88,7 @@ func Addr(i int) netip.AddrPort {
 // At has f run at a virtual time, after whatever is already due then.
 func (n *Network) At(at time.Duration, f func()) {
 	n.events.added++
-	heap.Push(&n.events, event{max(at, n.Now), n.events.added, f})
+	heap.Push(&n.events, event{at: max(at, n.Now), order: n.events.added, run: f})
 }
 
 // RunUntil runs events until done, and reports false if limit comes first.
@@ -111,23 +111,28 @@ func (n *Network) RunFor(d time.Duration) { n.RunUntil(n.Now+d, func() bool { re
 
 func (n *Network) chance(p float64) bool { return p > 0 && n.random.Float64() < p }
 
-func inTrain(datagram []byte) bool { return len(datagram) > 0 && datagram[0]&wire.FlagViaKernel != 0 }
+func inGSOBatch(datagram []byte) bool {
+	return len(datagram) > 0 && datagram[0]&wire.FlagViaKernel != 0
+}
 
 func (n *Network) send(from, to netip.AddrPort, payload []byte) {
-	if n.Filter != nil && !n.Filter(from, to, payload) || n.MaxPayload != 0 && len(payload) > n.MaxPayload || n.chance(n.Faults.Loss) {
+	filtered := n.Filter != nil && !n.Filter(from, to, payload)
+	tooLarge := n.MaxPayload != 0 && len(payload) > n.MaxPayload
+	if filtered || tooLarge || n.chance(n.Faults.Loss) {
 		return
 	}
-	if inTrain(payload) && n.TrainsBlocked {
+	if inGSOBatch(payload) && n.TrainsBlocked {
 		return
 	}
 	departure := n.Now
 	if b := n.Bottlenecks[to]; b != nil {
 		var admitted bool
-		if departure, admitted = b.admit(n.Now, len(payload)); !admitted {
+		departure, admitted = b.admit(n.Now, len(payload))
+		if !admitted {
 			return
 		}
 	}
-	if inTrain(payload) {
+	if inGSOBatch(payload) {
 		departure += n.TrainDelay
 	}
 	for again := true; again; again = n.chance(n.Faults.Duplication) {
@@ -158,13 +163,13 @@ func (n *Network) arrive(to netip.AddrPort, d device.Datagram) {
 	node := n.nodes[to]
 	switch {
 	case n.rejects(to, &d):
-		n.bounce(to, &d)
-	case d.ICMP != device.NoICMP && n.variants[to] != nil:
-		n.variants[to].bounces = append(n.variants[to].bounces, d)
+		n.sendPortClosed(to, &d)
+	case d.ICMP != device.NoICMP && n.extraPorts[to] != nil:
+		n.extraPorts[to].icmp = append(n.extraPorts[to].icmp, d)
 	case node != nil:
 		node.enqueue(d)
 	case n.Bounces && d.ICMP == device.NoICMP && !n.vacated[to]:
-		n.bounce(to, &d)
+		n.sendPortClosed(to, &d)
 	}
 }
 

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -45,7 +44,7 @@ type Node struct {
 	Program func()
 	// Held counts the received frames that are on loan.
 	Held int
-	// Variants counts the paths from other ports that are in use, and RSSMiss the
+	// Variants counts the extra source ports that are in use, and RSSMiss the
 	// datagrams that missed its queue.
 	Variants, RSSMiss int
 	// Hash is the key of its card's hash, which with zero ignores ports and never hits.
@@ -57,7 +56,8 @@ type Node struct {
 	config      NodeConfig
 	inbox       []device.Datagram
 	kept        *frame // the datagram at hand, once it is on loan
-	frame       []byte
+	arena       []byte // of the frames that Reserve lends
+	ports       map[portKey]*extraPort
 	framesLeft  int
 	stepAt      time.Duration
 	pausedUntil time.Duration
@@ -68,7 +68,7 @@ type Node struct {
 
 // Start starts a process on a host that has none.
 func (n *Network) Start(addr netip.AddrPort, config NodeConfig) (*Node, error) {
-	node := &Node{Addr: addr, network: n, config: config, frame: make([]byte, config.MaxPayload), stepAt: link.Never, Hash: 1}
+	node := &Node{Addr: addr, network: n, config: config, ports: map[portKey]*extraPort{}, stepAt: link.Never, Hash: 1}
 	var err error
 	node.Stack, err = proto.New(addr, node, link.Config{
 		Trusted: config.Trusted, Name: addr.String(), MaxPayload: config.MaxPayload, Backlog: config.Backlog, Queues: config.Queues,
@@ -77,7 +77,8 @@ func (n *Network) Start(addr netip.AddrPort, config NodeConfig) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	node.Keep, n.nodes[addr] = node.keep, node
+	node.Keep = node.keep
+	n.nodes[addr] = node
 	return node, nil
 }
 
@@ -126,13 +127,14 @@ func (p *Node) Close() {
 // Ended reports whether the process has been killed, or has finished closing.
 func (p *Node) Ended() bool { return p.ended }
 
-// astray reports whether the card puts what comes from a port on another queue than ours.
-func (p *Node) astray(port uint16) bool {
+// missesQueue reports whether the card puts what comes from a port on another queue than ours.
+func (p *Node) missesQueue(port uint16) bool {
 	return p.config.Queues > 1 && (p.Hash == 0 || rand.NewPCG(p.Hash, uint64(port)).Uint64()%uint64(p.config.Queues) != 0)
 }
 
 func (p *Node) enqueue(d device.Datagram) {
-	if d.RSSMiss = p.astray(d.Peer.Port()); d.RSSMiss {
+	d.RSSMiss = p.missesQueue(d.Peer.Port())
+	if d.RSSMiss {
 		p.RSSMiss++
 	}
 	if len(p.inbox) < p.config.Backlog {
@@ -142,7 +144,8 @@ func (p *Node) enqueue(d device.Datagram) {
 }
 
 func (p *Node) stepBy(at time.Duration) {
-	if at = max(at, p.pausedUntil, p.network.Now); at < p.stepAt {
+	at = max(at, p.pausedUntil, p.network.Now)
+	if at < p.stepAt {
 		p.stepAt = at
 		p.network.At(at, p.step)
 	}
@@ -153,7 +156,8 @@ func (p *Node) step() {
 	if p.ended || now != p.stepAt {
 		return
 	}
-	if p.stepAt = link.Never; now < p.pausedUntil {
+	p.stepAt = link.Never
+	if now < p.pausedUntil {
 		p.Poke()
 		return
 	}
@@ -190,75 +194,3 @@ func (p *Node) receiveBatch() {
 	}
 	p.inbox = slices.Delete(p.inbox, 0, count)
 }
-
-// send sends from a port of the node's present address. Zero stands for its own.
-func (p *Node) send(port uint16, to netip.AddrPort, payload []byte) {
-	p.spent += p.config.DatagramTime
-	p.network.send(netip.AddrPortFrom(p.Addr.Addr(), cmp.Or(port, p.Addr.Port())), to, payload)
-}
-
-// SendTo implements device.Sender.
-func (p *Node) SendTo(to netip.AddrPort, payload []byte) { p.send(0, to, payload) }
-
-// Flush implements device.Sender.
-func (p *Node) Flush() bool { return false }
-
-// Path implements device.Sender.
-func (p *Node) Path(to netip.AddrPort) device.Path { return &path{node: p, to: to} }
-
-type path struct {
-	node    *Node
-	port    uint16 // zero for the node's own
-	to      netip.AddrPort
-	kernel  bool
-	bounces []device.Datagram // of a variant, until it is released
-}
-
-// Variant picks a port at random, as a kernel does.
-func (p *path) Variant(int) device.Path {
-	p.node.Variants++
-	v := &path{node: p.node, port: uint16(1<<15 + p.node.network.random.IntN(1<<15)), to: p.to, kernel: p.kernel}
-	p.node.network.variants[v.source()] = v
-	return v
-}
-
-func (p *path) Detour() device.Path {
-	if p.kernel {
-		return nil
-	}
-	return &path{node: p.node, port: p.port, to: p.to, kernel: true}
-}
-
-// Train leaves it to the network to tell those packets by their flag.
-func (p *path) Train() device.Path {
-	if !p.node.network.Trains {
-		return nil
-	}
-	return p
-}
-
-func (p *path) Release() {
-	p.node.Variants--
-	delete(p.node.network.variants, p.source())
-	for _, d := range p.bounces {
-		p.node.network.At(p.node.network.Now, func() { p.node.enqueue(d) })
-	}
-}
-
-func (p *path) source() netip.AddrPort { return netip.AddrPortFrom(p.node.Addr.Addr(), p.port) }
-
-func (p *path) Frame() []byte {
-	if p.node.framesLeft == 0 {
-		return nil
-	}
-	return p.node.frame
-}
-
-func (p *path) Send(n int) {
-	p.node.framesLeft--
-	if datagram := p.node.frame[:n]; p.kernel || inTrain(datagram) || p.node.Spoils == nil || !p.node.Spoils(n) {
-		p.node.send(p.port, p.to, datagram)
-	}
-}
-
-func (p *path) Suspect() {}

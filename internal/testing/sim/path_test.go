@@ -11,31 +11,37 @@ import (
 	"github.com/xnic-net/xnic/proto/msg"
 )
 
-// chatter is two hosts with cards of so many queues, that keep a message going each way.
-func chatter(t *testing.T, queues int) (c *cluster, a, b *node, received *int) {
+// pingPongPair is two hosts with cards of so many queues, that keep a message going each way.
+func pingPongPair(t *testing.T, queues int) (c *cluster, a, b *node, received *int) {
 	config := sim.DefaultNode()
 	config.Queues = queues
-	c, received = newCluster(t, 2, config), new(int)
+	c = newCluster(t, 2, config)
+	received = new(int)
 	c.Faults.Delay = 100 * time.Microsecond
-	a, b = c.nodes[0], c.nodes[1]
-	volley(a, b, received)
+	a = c.nodes[0]
+	b = c.nodes[1]
+	pingPong(a, b, received)
 	return c, a, b, received
 }
 
-func volley(from, to *node, received *int) {
+func pingPong(from, to *node, received *int) {
 	from.send(to, 0, nil, nil)
-	to.recv(from, 0, nil, func(msg.Status) { *received++; volley(to, from, received) })
+	to.recv(from, 0, nil, func(msg.Status) { *received++; pingPong(to, from, received) })
 }
 
 func TestPortsAreTriedUntilOneHitsTheQueue(t *testing.T) {
 	for _, queues := range []int{2, 8, 64} {
-		c, a, b, received := chatter(t, queues)
+		c, a, b, received := pingPongPair(t, queues)
 		for hash := range uint64(10) {
-			a.Hash, b.Hash = hash+1, hash+100
+			a.Hash = hash + 1
+			b.Hash = hash + 100
 			c.RunFor(time.Second)
-			a.RSSMiss, b.RSSMiss, *received = 0, 0, 0
-			if c.RunFor(100 * time.Millisecond); a.RSSMiss+b.RSSMiss > 0 || *received < 900 {
-				t.Fatalf("%d queues, hash %d: %d of %d messages went astray", queues, hash, a.RSSMiss+b.RSSMiss, *received)
+			a.RSSMiss = 0
+			b.RSSMiss = 0
+			*received = 0
+			c.RunFor(100 * time.Millisecond)
+			if a.RSSMiss+b.RSSMiss > 0 || *received < 900 {
+				t.Fatalf("%d queues, hash %d: %d of %d messages missed the queue", queues, hash, a.RSSMiss+b.RSSMiss, *received)
 			}
 		}
 		if a.Link.Stats.Steered == 0 || a.Variants > 1 {
@@ -45,16 +51,16 @@ func TestPortsAreTriedUntilOneHitsTheQueue(t *testing.T) {
 }
 
 func TestASearchThatCannotSucceedGrowsRare(t *testing.T) {
-	c, a, b, _ := chatter(t, 8)
+	c, a, b, _ := pingPongPair(t, 8)
 	b.Hash = 0
 	c.RunFor(20 * time.Second)
-	if scouts := a.Link.Stats.Scouts; scouts < 48 || scouts > 7*48 || a.Variants != 0 {
-		t.Errorf("%d scouts were sent, and %d ports are held", scouts, a.Variants)
+	if probes := a.Link.Stats.Scouts; probes < 48 || probes > 7*48 || a.Variants != 0 {
+		t.Errorf("%d path probes were sent, and %d ports are held", probes, a.Variants)
 	}
 }
 
-// crowd is one endpoint that talks to many on another host, whose card has the hash.
-func crowd(t *testing.T, size int, hash uint64) (c *cluster, a *node, others []*node) {
+// oneToMany is one endpoint that talks to many on another host, whose card has the hash.
+func oneToMany(t *testing.T, size int, hash uint64) (c *cluster, a *node, others []*node) {
 	config := sim.DefaultNode()
 	config.Queues = size
 	c = newCluster(t, 1, config)
@@ -62,17 +68,17 @@ func crowd(t *testing.T, size int, hash uint64) (c *cluster, a *node, others []*
 	for i := range size {
 		b := c.add(netip.AddrPortFrom(sim.Addr(1).Addr(), uint16(7400+i)), config)
 		b.Hash = hash
-		volley(c.nodes[0], b, new(int))
+		pingPong(c.nodes[0], b, new(int))
 	}
 	return c, c.nodes[0], c.nodes[1:]
 }
 
 func TestManyPeersOnAHostThatIgnoresPortsCostNoMoreSearchesThanOne(t *testing.T) {
 	const size, search = 32, 6 * 32
-	c, a, others := crowd(t, size, 0)
+	c, a, others := oneToMany(t, size, 0)
 	c.RunFor(5 * time.Second)
-	if scouts := a.Link.Stats.Scouts; scouts < search || scouts > 4*search {
-		t.Errorf("%d scouts were sent, and a search takes %d", scouts, search)
+	if probes := a.Link.Stats.Scouts; probes < search || probes > 4*search {
+		t.Errorf("%d path probes were sent, and a search takes %d", probes, search)
 	}
 	for _, b := range others {
 		b.Hash = 1
@@ -86,7 +92,7 @@ func TestManyPeersOnAHostThatIgnoresPortsCostNoMoreSearchesThanOne(t *testing.T)
 }
 
 func TestAPeerThatNoPortReachesLeavesItsNeighboursTheirSearches(t *testing.T) {
-	c, a, others := crowd(t, 8, 1)
+	c, a, others := oneToMany(t, 8, 1)
 	others[0].Hash = 0
 	c.RunFor(2 * time.Second)
 	for _, b := range others[1:] {
@@ -128,7 +134,7 @@ func (c *cluster) other(n *node) *node {
 }
 
 func TestAKilledPeerIsNoticedFromAnotherPort(t *testing.T) {
-	c, a, b, _ := chatter(t, 64)
+	c, a, b, _ := pingPongPair(t, 64)
 	c.Bounces = true
 	c.RunFor(100 * time.Millisecond)
 	if route, _ := a.Link.Route(b.Addr); !route.Steered {
@@ -146,7 +152,8 @@ func (c *cluster) carry(from, to *node, size int) link.Route {
 	data, buf := bytes.Repeat([]byte("0123456"), size)[:size], make([]byte, size)
 	from.send(to, 0, data, nil)
 	to.recv(from, 0, buf, nil)
-	if c.finish(); !bytes.Equal(data, buf) {
+	c.finish()
+	if !bytes.Equal(data, buf) {
 		c.t.Fatalf("a message of %d bytes is damaged", size)
 	}
 	route, _ := from.Link.Route(to.Addr)

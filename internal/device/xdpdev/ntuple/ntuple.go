@@ -37,7 +37,7 @@ type Rule struct {
 
 func ruleFor(q Queue, d driver, folder string) *Rule {
 	name := fmt.Sprintf("xnic-ntuple-%d-%x-%d-%d", os.Geteuid(), q.MAC, q.Interface, q.ID)
-	return &Rule{q, d, filepath.Join(folder, name)}
+	return &Rule{queue: q, driver: d, record: filepath.Join(folder, name)}
 }
 
 // Steer adds a rule, in place of any that an earlier user of the queue left.
@@ -73,7 +73,8 @@ func (r *Rule) insert(to netip.AddrPort) error {
 	if _, found := t.find(ours); found {
 		return nil // somebody else's serves, and stays theirs
 	}
-	if ours.location, err = t.vacancy(r.queue); err != nil {
+	ours.location, err = t.freeLocation(r.queue)
+	if err != nil {
 		return err
 	}
 	if err := os.Symlink(to.String(), r.record); err != nil {

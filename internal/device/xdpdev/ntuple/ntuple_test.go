@@ -22,11 +22,13 @@ type card struct {
 func (c *card) answer(r *request) error {
 	switch r.command {
 	case unix.ETHTOOL_GRXCLSRLCNT:
-		if r.count = uint32(len(c.rules)); c.locates {
+		r.count = uint32(len(c.rules))
+		if c.locates {
 			r.data = driverLocates
 		}
 	case unix.ETHTOOL_GRXCLSRLALL:
-		r.data, r.count = uint64(c.size), 0
+		r.data = uint64(c.size)
+		r.count = 0
 		for location := range c.rules {
 			r.locations[r.count] = location
 			r.count++
@@ -104,11 +106,13 @@ func TestOthersRulesStay(t *testing.T) {
 	r := ruleFor(queue, c.answer, t.TempDir())
 	check(t, r.install(ours))
 	c.plant(14, theirs)
-	if check(t, r.Remove()); len(c.rules) != 1 {
+	check(t, r.Remove())
+	if len(c.rules) != 1 {
 		t.Errorf("a rule that had replaced ours became %v", c.rules)
 	}
 	check(t, r.install(theirs))
-	if check(t, r.Remove()); len(c.rules) != 1 {
+	check(t, r.Remove())
+	if len(c.rules) != 1 {
 		t.Errorf("a rule that was just like ours became %v", c.rules)
 	}
 }

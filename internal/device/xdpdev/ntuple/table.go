@@ -29,7 +29,8 @@ func (d driver) read() (t table, err error) {
 	t.size = int(r.data &^ driverLocates)
 	for _, location := range slices.Clone(r.locations[:min(r.count, maxListedRules)]) {
 		// One that cannot be read is not ours, and still has its place.
-		r.command, r.spec = unix.ETHTOOL_GRXCLSRULE, spec{location: location}
+		r.command = unix.ETHTOOL_GRXCLSRULE
+		r.spec = spec{location: location}
 		if d(r) != nil {
 			r.spec = spec{location: location}
 		}
@@ -47,9 +48,9 @@ func (t table) find(ours spec) (location uint32, found bool) {
 	return 0, false
 }
 
-// vacancy picks a place of low priority. An insertion overwrites what is there, so each
+// freeLocation picks a place of low priority. An insertion overwrites what is there, so each
 // queue has places of its own, and processes that start together cannot pick the same.
-func (t table) vacancy(q Queue) (uint32, error) {
+func (t table) freeLocation(q Queue) (uint32, error) {
 	if t.driverLocates {
 		return anyLocation, nil
 	}

@@ -12,21 +12,21 @@ import (
 	"github.com/xnic-net/xnic/device"
 )
 
-func sendTrain(from, to *Device, texts ...string) {
-	train := from.Path(to.Info().Addr).Train()
+func sendGSO(from, to *Device, texts ...string) {
+	path := from.OpenPath(device.PathOptions{To: to.Info().Addr, GSO: true})
 	for _, text := range texts {
-		queue(train, text)
+		queue(path, text)
 	}
 	from.Flush()
 }
 
-func TestATrainArrivesInOneBufferUnlessMergingIsOff(t *testing.T) {
+func TestAGSOBatchArrivesInOneBufferUnlessGROIsOff(t *testing.T) {
 	a, b := open(t, loopback, here), open(t, loopback, here)
 	for _, merge := range []bool{true, false} {
-		if err := b.Merge(merge); err != nil {
+		if err := b.SetGRO(merge); err != nil {
 			t.Fatal(err)
 		}
-		sendTrain(a, b, "one", "two")
+		sendGSO(a, b, "one", "two")
 		next(t, b)
 		if got := b.received; (len(got) == 2 && device.SameBuffer(got[0].Payload, got[1].Payload)) != merge {
 			t.Errorf("with merging %v, received %+v", merge, got)
@@ -35,7 +35,7 @@ func TestATrainArrivesInOneBufferUnlessMergingIsOff(t *testing.T) {
 }
 
 // Kernels before 6.11 refuse to segment for such an interface, and later ones do it themselves.
-func TestATrainCrossesAnInterfaceWithoutChecksumOffload(t *testing.T) {
+func TestAGSOBatchCrossesAnInterfaceWithoutChecksumOffload(t *testing.T) {
 	h := labtest.New(t, lab.Config{}).Hosts
 	a, b := open(t, h[0].Addr, h[0].Do), open(t, h[1].Addr, h[1].Do)
 	labtest.Do(t, h[0], func() error {
@@ -46,19 +46,20 @@ func TestATrainCrossesAnInterfaceWithoutChecksumOffload(t *testing.T) {
 		defer tool.Close()
 		return tool.Change(h[0].Interface, map[string]bool{"tx-checksum-ip-generic": false})
 	})
-	sendTrain(a, b, "one", "two", "3")
+	sendGSO(a, b, "one", "two", "3")
 	wantTexts(t, b, "one", "two", "3")
 }
 
-func TestAnUncoupledTrainIsTheLast(t *testing.T) {
+func TestARefusedGSOBatchIsTheLast(t *testing.T) {
 	a, b := open(t, loopback, here), open(t, loopback, here)
-	path := a.Path(b.Info().Addr)
+	path := a.OpenPath(device.PathOptions{To: b.Info().Addr, GSO: true})
 	for _, text := range []string{"one", "two", "3"} {
-		queue(path.Train(), text)
+		queue(path, text)
 	}
-	a.uncouple(&a.out.messages[0])
-	if wantTexts(t, b, "one", "two", "3"); path.Train() != nil || a.Stats().KernelSent != 3 {
-		t.Errorf("the path offers %v, and the counters are %+v", path.Train(), a.Stats())
+	a.sendSegments(&a.out.messages[0])
+	wantTexts(t, b, "one", "two", "3")
+	if a.OffersGSO() || a.Stats().KernelSent != 3 {
+		t.Errorf("the device offers GSO: %v, and the counters are %+v", a.OffersGSO(), a.Stats())
 	}
 }
 
@@ -71,7 +72,8 @@ func wantTexts(t *testing.T, d *Device, want ...string) {
 			got = append(got, string(datagram.Payload))
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		t.Errorf("received %q, want %q", got, want)
 	}
 }

@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-// watch gives an observer the same traffic every millisecond, and returns when it
+// watch gives a tracker the same traffic every millisecond, and returns when it
 // wanted to move and, the first time, where to.
 func watch(span time.Duration, traffic func(now time.Duration) (misses []uint64, hits uint64)) (times []time.Duration, first []int) {
-	var o observer
+	var o missTracker
 	var hits uint64
 	missed := make([]uint64, 4)
 	for now := time.Duration(0); now < span; now += time.Millisecond {
@@ -26,7 +26,8 @@ func watch(span time.Duration, traffic func(now time.Duration) (misses []uint64,
 			hits = 0
 		}
 		if len(wanted) > 0 {
-			if times = append(times, now); first == nil {
+			times = append(times, now)
+			if first == nil {
 				first = wanted
 			}
 		}
@@ -34,7 +35,7 @@ func watch(span time.Duration, traffic func(now time.Duration) (misses []uint64,
 	return times, first
 }
 
-func TestObserverWantsWhatOutweighsOurQueue(t *testing.T) {
+func TestMissTrackerWantsWhatOutweighsOurQueue(t *testing.T) {
 	for _, test := range []struct {
 		misses []uint64
 		hits   uint64
@@ -51,7 +52,7 @@ func TestObserverWantsWhatOutweighsOurQueue(t *testing.T) {
 	}
 }
 
-func TestObserverLetsThePortSearchGoFirst(t *testing.T) {
+func TestMissTrackerLetsThePortSearchGoFirst(t *testing.T) {
 	times, _ := watch(time.Second, func(now time.Duration) ([]uint64, uint64) {
 		if now < lookInterval {
 			return []uint64{0, 100}, 0
@@ -63,7 +64,7 @@ func TestObserverLetsThePortSearchGoFirst(t *testing.T) {
 	}
 }
 
-func TestObserverBacksOff(t *testing.T) {
+func TestMissTrackerBacksOff(t *testing.T) {
 	times, _ := watch(time.Minute, func(time.Duration) ([]uint64, uint64) { return []uint64{0, 1}, 0 })
 	if len(times) < 2 || len(times) > maxDoublings+2 {
 		t.Errorf("a queue that is never free was tried at %v", times)

@@ -31,16 +31,16 @@ func TestAWildcardAnswersFromTheAddressThatWasDialed(t *testing.T) {
 			server, client := open(t, c.wildcard, h[0].Do), open(t, h[1].Addr, h[1].Do)
 			for _, ip := range []netip.Addr{h[0].Addr, second.Addr()} {
 				dialed := netip.AddrPortFrom(ip, server.Info().Addr.Port())
-				client.SendTo(dialed, []byte("question"))
+				client.SendTo(dialed, netip.Addr{}, []byte("question"))
 				question := next(t, server)
 				if question.Local != ip {
 					t.Fatalf("what was sent to %v came to %v", ip, question.Local)
 				}
-				server.SendVia(question.Local, question.Peer, []byte("1"))
-				path := server.PathVia(question.Local, question.Peer)
-				queue(path, "2")
-				queue(path.Train(), "3")
-				queue(path.Train(), "4")
+				server.SendTo(question.Peer, question.Local, []byte("1"))
+				queue(server.OpenPath(device.PathOptions{To: question.Peer, Local: question.Local}), "2")
+				gso := server.OpenPath(device.PathOptions{To: question.Peer, Local: question.Local, GSO: true})
+				queue(gso, "3")
+				queue(gso, "4")
 				server.Flush()
 				var sources []netip.AddrPort
 				for range 100 {
@@ -64,7 +64,7 @@ func TestASourceThatTheHostLacksIsNamed(t *testing.T) {
 	for lacking, config := range map[string]lab.Config{"10.77.0.200": {}, "fd77::200": {IPv6: true}} {
 		h := labtest.New(t, config).Hosts
 		d := open(t, netip.IPv6Unspecified(), h[0].Do)
-		d.SendVia(netip.MustParseAddr(lacking), netip.AddrPortFrom(h[1].Addr, 7), []byte("lost"))
+		d.SendTo(netip.AddrPortFrom(h[1].Addr, 7), netip.MustParseAddr(lacking), []byte("lost"))
 		if got := next(t, d); got.ICMP != device.NoSource {
 			t.Errorf("from %s: got %+v", lacking, got)
 		}

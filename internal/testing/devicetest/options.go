@@ -21,15 +21,19 @@ func sourceOf(t *testing.T, from, to *end, path device.Path) (source netip.AddrP
 	return source
 }
 
-func testVariants(t *testing.T, a, b *end) {
-	if a.side.Portable {
+func testSourcePorts(t *testing.T, a, b *end) {
+	from := func(port int) device.Path { return a.OpenPath(device.PathOptions{To: b.addr, SourcePort: port}) }
+	first, second, shared := from(1), from(2), from(1)
+	if (first == nil) != a.side.Portable {
+		t.Fatalf("the path from an extra port is %v", first)
+	}
+	if first == nil {
 		return
 	}
-	first, second, shared := a.path.Variant(0), a.path.Variant(1), a.path.Variant(0)
 	sent, received := a.carried()
 	one, two := sourceOf(t, a, b, first), sourceOf(t, a, b, second)
 	if one.Addr() != a.addr.Addr() || two.Addr() != a.addr.Addr() || one == two || one == a.addr || two == a.addr {
-		t.Errorf("the variants of %v send from %v and %v", a.addr, one, two)
+		t.Errorf("the extra ports of %v send from %v and %v", a.addr, one, two)
 	}
 	if !a.carriedSince(sent, received, 2, 0) {
 		t.Errorf("they took another way than the path itself: %+v", a.Stats())
@@ -46,16 +50,17 @@ func testVariants(t *testing.T, a, b *end) {
 	deliver(t, a, b, []byte("Home"))
 }
 
-func testDetour(t *testing.T, a, b *end) {
-	detour, before := a.path.Detour(), a.Stats()
-	if (detour != nil) != a.side.XDP {
-		t.Fatalf("the detour is %v, and only AF_XDP should have one", detour)
+func testViaKernel(t *testing.T, a, b *end) {
+	kernel := a.OpenPath(device.PathOptions{To: b.addr, ViaKernel: true})
+	before := a.Stats()
+	if (kernel != nil) != a.side.XDP {
+		t.Fatalf("the kernel path is %v, and only AF_XDP should have one", kernel)
 	}
-	if detour == nil {
+	if kernel == nil {
 		return
 	}
-	if source := sourceOf(t, a, b, detour); source != a.addr || detour.Detour() != nil {
-		t.Errorf("the detour of %v sends from %v, and its own detour is %v", a.addr, source, detour.Detour())
+	if source := sourceOf(t, a, b, kernel); source != a.addr {
+		t.Errorf("the kernel path of %v sends from %v", a.addr, source)
 	}
 	if after := a.Stats(); after.KernelSent != before.KernelSent+1 || after.XDPSent != before.XDPSent {
 		t.Errorf("the kernel did not carry it: the counters went from %+v to %+v", before, after)

@@ -1,0 +1,280 @@
+package xdpdev
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/xnic-net/xnic/bpf"
+	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/backoff"
+	"github.com/xnic-net/xnic/internal/device/packet"
+	"github.com/xnic-net/xnic/internal/device/xdpdev/ntuple"
+	"github.com/xnic-net/xnic/internal/namespace"
+	"github.com/xnic-net/xnic/internal/route"
+	"github.com/xnic-net/xnic/xdp"
+)
+
+const (
+	// releaseWait bounds Open's wait for sockets that were closed, or whose process was
+	// killed. The kernel frees their queues from a work item, usually in milliseconds.
+	releaseWait = time.Second
+	// claimWait covers a claim that a dying process, or a child before its exec, still has.
+	claimWait = 20 * time.Millisecond
+	// shareWait bounds a reattachment's wait for the program, since other jobs queue behind it.
+	shareWait = 20 * time.Millisecond
+)
+
+var bindBackoff = backoff.Policy{First: time.Millisecond, Max: 16 * time.Millisecond}
+
+// ErrNoQueue says that other endpoints have taken all of an interface's queues.
+var ErrNoQueue = errors.New("no free queue")
+
+// An attachment is a device's hold on an interface: the steering program, and the queues to
+// which that steers. Its methods may block, so all but counters are the worker's. Those that
+// take a queue must run in the device's network namespace.
+type attachment struct {
+	config     Config // with the port that was picked
+	maxPayload int
+	net        *namespace.Net
+	routes     *route.Table
+	slots      []slot // one for each queue that the device may take
+
+	port   route.Port
+	active []*queue
+
+	mu         sync.Mutex   // guards the rest against counters, and is never held across a wait
+	program    *bpf.Program // nil while detached
+	pastMissed uint64       // the counts of earlier programs
+}
+
+// A binding is what the data path gets from an attachment.
+type binding struct {
+	port     route.Port
+	mode     bpf.Mode
+	doorbell *bpf.Doorbell
+	queue    *queue
+	// whyGeneric is empty in native mode.
+	whyGeneric string
+}
+
+// attach joins the program on a port, and takes the lowest free queue. Only Open is patient.
+// After an error, detach is due.
+func (a *attachment) attach(port route.Port, patient bool) (b binding, err error) {
+	modes, err := attachModes(a.config.Attach, port)
+	if err != nil {
+		return b, err
+	}
+	var program *bpf.Program
+	if patient {
+		program, err = bpf.Share(port.Index, modes...)
+	} else {
+		program, err = bpf.ShareWithin(shareWait, port.Index, modes...)
+	}
+	if err != nil {
+		return b, err
+	}
+	a.mu.Lock()
+	a.program = program
+	a.mu.Unlock()
+
+	// Some drivers give up queues to XDP.
+	if fresh, err := a.routes.Port(a.config.Addr.Addr()); err == nil && fresh.Index == port.Index {
+		port.Queues = fresh.Queues
+	}
+	a.port = port
+	b = binding{port: port, mode: program.Mode(), whyGeneric: a.whyGeneric(modes[0])}
+	var deadline time.Time
+	if patient {
+		deadline = time.Now().Add(releaseWait)
+	}
+	b.queue, err = a.takeLowest(deadline)
+	if patient && errors.Is(err, ErrNoQueue) {
+		time.Sleep(claimWait)
+		b.queue, err = a.takeLowest(deadline)
+	}
+	if err != nil {
+		return b, err
+	}
+	b.doorbell, err = program.Doorbell(bpf.UDP(a.config.Addr))
+	return b, err
+}
+
+func (a *attachment) whyGeneric(preferred bpf.Mode) string {
+	switch {
+	case a.program.Mode() != bpf.Generic:
+		return ""
+	case a.port.GenericOnly:
+		return fmt.Sprintf("%s is a %s with no single NIC below it to attach to", a.port.Name, a.port.Kind)
+	case a.config.Attach == Generic:
+		return "it was asked for"
+	case preferred == bpf.Generic:
+		return "that is the faster on a veth with one queue"
+	}
+	return a.program.WhyNotNative()
+}
+
+// visibleQueues returns on how many queues a program sees the frames of a port.
+func visibleQueues(port route.Port, mode bpf.Mode) int {
+	if port.Kind == "veth" && mode == bpf.Generic {
+		return 1
+	}
+	return max(port.Queues, 1)
+}
+
+func (a *attachment) takeLowest(deadline time.Time) (*queue, error) {
+	queues := visibleQueues(a.port, a.program.Mode())
+	for id := range queues {
+		if q, err := a.take(id, a.slots[0], deadline); !errors.Is(err, ErrNoQueue) {
+			return q, err
+		}
+	}
+	remedy := "`ethtool -L` adds more"
+	switch {
+	case a.port.GenericOnly:
+		remedy = "an address on a NIC would have that NIC's queues"
+	case queues < a.port.Queues:
+		remedy = "native attach mode would give more"
+	}
+	return nil, fmt.Errorf("%w: the interface has %d, all in use by AF_XDP sockets; %s", ErrNoQueue, queues, remedy)
+}
+
+// takeAny takes the first free queue of some, in place of old unless that is nil.
+// It returns nil if it can have none.
+func (a *attachment) takeAny(ids []int, old *queue) *queue {
+	s := a.slots[min(len(a.active), len(a.slots)-1)]
+	if old != nil {
+		s = old.slot
+	}
+	for _, id := range ids {
+		q, err := a.take(id, s, time.Time{})
+		if err != nil {
+			continue
+		}
+		if old != nil {
+			_ = a.unsteer(old) // at worst the steering ends with the socket
+		}
+		return q
+	}
+	return nil
+}
+
+// take opens a queue and steers our address to it. If another has it, the error is ErrNoQueue.
+func (a *attachment) take(id int, s slot, deadline time.Time) (*queue, error) {
+	claim, err := claimQueue(a.port.Index, id)
+	if err != nil {
+		return nil, err
+	}
+	socket, err := a.bind(id, deadline)
+	if err != nil {
+		return nil, errors.Join(err, claim.release())
+	}
+	q := &queue{socket: socket, id: id, claim: claim, slot: s}
+	if err := a.steer(q); err != nil {
+		return nil, errors.Join(err, a.unsteer(q), socket.Close(), claim.release())
+	}
+	a.active = append(a.active, q)
+	return q, nil
+}
+
+func (a *attachment) maxFrame() int {
+	return packet.HeaderLen(a.config.Addr.Addr(), a.port.VLAN) + a.maxPayload
+}
+
+// bind follows a claim, so a socket that holds the queue is being released, or is not xnic's.
+func (a *attachment) bind(id int, deadline time.Time) (*xdp.Socket, error) {
+	cfg := xdp.Config{
+		Interface: a.port.Index, Queue: id, NoWait: true, MaxFrame: a.maxFrame(),
+		ForceCopy: a.config.ForceCopy || a.program.Mode() != bpf.Native, BusyPoll: a.config.BusyPoll,
+	}
+	var pause backoff.Delay
+	for {
+		late := time.Now().After(deadline)
+		socket, err := xdp.Open(cfg)
+		switch {
+		case !errors.Is(err, unix.EBUSY):
+			return socket, err
+		case late:
+			return nil, ErrNoQueue
+		}
+		time.Sleep(pause.Next(bindBackoff))
+	}
+}
+
+func (a *attachment) steer(q *queue) (err error) {
+	nicQueue := ntuple.Queue{Interface: a.port.Index, MAC: a.port.MAC, ID: q.id, Of: visibleQueues(a.port, a.program.Mode())}
+	if a.config.Ntuple {
+		q.rule, err = ntuple.Steer(nicQueue, a.config.Addr)
+	} else {
+		_ = ntuple.Sweep(nicQueue) // a rule that stays does us no harm
+	}
+	if err != nil {
+		return err
+	}
+	target := bpf.Target{FD: q.socket.FD(), Queue: q.id, MaxFrame: a.maxFrame(), VLAN: a.port.VLAN}
+	if a.port.IsMember() { // such a port sees other hosts' frames too
+		target.MAC = a.port.Owner.MAC[:]
+	}
+	a.mu.Lock()
+	q.steered = true
+	err = a.program.Steer(bpf.UDP(a.config.Addr), target)
+	a.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return q.slot.fill(q.socket.FD())
+}
+
+// unsteer leaves a queue's future frames to the kernel.
+func (a *attachment) unsteer(q *queue) error {
+	a.active = slices.DeleteFunc(a.active, func(other *queue) bool { return other == q })
+	a.mu.Lock()
+	q.steered = false
+	err := a.program.Unsteer(q.id)
+	a.mu.Unlock()
+	if q.rule != nil {
+		err = errors.Join(err, a.net.Do(q.rule.Remove))
+	}
+	if err != nil {
+		return fmt.Errorf("give up queue %d: %w", q.id, err)
+	}
+	return nil
+}
+
+// detach unsteers every queue, and lets go of the program. The sockets stay open.
+func (a *attachment) detach() (err error) {
+	program := a.program
+	if program == nil {
+		return nil
+	}
+	missed := a.counters(nil).Missed
+	for _, q := range slices.Clone(a.active) {
+		err = errors.Join(err, a.unsteer(q), q.slot.vacate())
+	}
+	a.mu.Lock()
+	a.program = nil
+	a.pastMissed = missed
+	a.mu.Unlock()
+	return errors.Join(err, program.Close())
+}
+
+// counters returns the program's counts for our address. The program forgets a queue that
+// is unsteered, so for those among open the socket's own count stands in.
+func (a *attachment) counters(open []*queue) (counts bpf.Counters) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.program != nil {
+		counts, _ = a.program.Counters(bpf.UDP(a.config.Addr)) // zeros will do
+	}
+	counts.Missed += a.pastMissed
+	for _, q := range open {
+		if !q.steered {
+			counts.Redirected += q.addCounts(new(device.Stats))
+		}
+	}
+	return counts
+}
