@@ -7,7 +7,7 @@ local xnic = Proto("xnic", "xnic")
 local KINDS = { "ordered", "bulk", "hello", "welcome", "refusal", "reset", "referral" }
 local ORDERED, BULK, HELLO = 1, 2, 3
 local VERSION, HELLO_SIZE = 2, 97
-local FRAMES = { "ping", "stream", "scout", "report", "challenge", "response", [0x80] = "ack" }
+local FRAMES = { "ping", "stream", "path probe", "report", "challenge", "response", [0x80] = "ack" }
 local STREAM, ACK = 2, 0x80
 local TRUNK_KINDS = { [0] = "hang up", "records", "piece", "ping", "ack", "open", "close" }
 local TRUNK_RECORDS = 1
@@ -61,7 +61,13 @@ local function bytes(name, size, label)
 end
 
 number("kind", 1, "Kind", KINDS, 0x07)
-local FLAGS = { { "closing", "Closing", 0x08 }, { "ack_now", "Ack now", 0x10 }, { "via_kernel", "Via kernel (in a train)", 0x20 }, { "astray", "Astray", 0x40 }, { "other_port", "Other port", 0x80 } }
+local FLAGS = {
+	{ "closing", "Closing", 0x08 },
+	{ "ack_now", "Ack now", 0x10 },
+	{ "via_kernel", "Via kernel (in a GSO batch)", 0x20 },
+	{ "rss_miss", "RSS miss", 0x40 },
+	{ "other_port", "Other port", 0x80 },
+}
 for _, flag in ipairs(FLAGS) do
 	f[flag[1]] = ProtoField.bool("xnic." .. flag[1], flag[2], 8, nil, flag[3])
 end
@@ -88,11 +94,11 @@ number("ack.length", 2, "Run")
 number("ack.gap", 2, "Gap")
 number("stream.offset", 4, "Offset, low bits")
 f["stream.repeat"] = ProtoField.bool("xnic.stream.repeat", "Seen before")
-number("survey.round", 2, "Round")
-number("survey.index", 1, "Index")
-number("survey.arrived", 1, "Arrived")
-number("survey.direct", 1, "Direct")
-number("survey.queues", 2, "Queues")
+number("probe.round", 2, "Round")
+number("probe.index", 1, "Index")
+number("probe.arrived", 1, "Arrived")
+number("probe.direct", 1, "Direct")
+number("probe.queues", 2, "Queues")
 bytes("path.token", 8, "Token")
 number("trunk", 1, "Trunk frame", TRUNK_KINDS)
 number("trunk.length", 2, "Length")
@@ -140,8 +146,8 @@ local HEADERS = {
 local FRAME_FIELDS = {
 	{},
 	{ "stream.offset" },
-	{ "survey.round", "survey.index" },
-	{ "survey.round", "survey.arrived", "survey.direct", "survey.queues" },
+	{ "probe.round", "probe.index" },
+	{ "probe.round", "probe.arrived", "probe.direct", "probe.queues" },
 	{ "path.token" },
 	{ "path.token" },
 }

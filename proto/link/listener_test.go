@@ -174,3 +174,20 @@ func TestStrangersAreAnsweredAtABoundedRate(t *testing.T) {
 	}
 	b.sends("answers to hellos have a limit of their own", times(strangerBurst, "refusal")...)
 }
+
+func TestHandshakersWithOneKeyAgreeOnASession(t *testing.T) {
+	_, a, b := twoNodes(t)
+	key := must(a.handshaker.newEphemeral())
+	packet, _, _ := a.handshaker.writeHello(1, true, key)
+	var hello wire.Hello
+	hello.Parse(packet)
+	var params wire.Params
+	packet, responder := b.handshaker.writeWelcome(b.handshaker.readHello(&hello, &params), 2, &params)
+	var welcome wire.Reply
+	welcome.Parse(packet)
+	initiator := a.handshaker.readWelcome(1, true, key, welcome.Noise)
+	want(t, "the ids", [2]wire.ConnID{responder.peer.Conn, initiator.peer.Conn}, [2]wire.ConnID{1, 2})
+	want(t, "the initiator's secret", initiator.sealer.secret, responder.opener.secret)
+	want(t, "the responder's secret", responder.sealer.secret, initiator.opener.secret)
+	want(t, "a session for another hello", a.handshaker.readWelcome(3, true, key, welcome.Noise), nil)
+}

@@ -102,3 +102,17 @@ func TestOurOwnFreezeIsNotHeldAgainstThePeer(t *testing.T) {
 	b.peer().wantStream("before the freeze")
 	wantConnected(t, a, b)
 }
+
+func TestLivenessCountsFromTheFirstUnansweredPing(t *testing.T) {
+	var l liveness
+	l.onSweep(time.Second, false)
+	want(t, "a ping before the keep-alive", l.startPing(2*time.Second, &peer{}), false)
+	want(t, "a ping for a waiting operation", l.startPing(2*time.Second, &peer{waiting: true}), true)
+	l.onSweep(time.Second, true)
+	want(t, "expired early", l.expired(2*time.Second), false)
+	l.onSweep(time.Second, true)
+	want(t, "expired", l.expired(2*time.Second), true)
+	l.onAcked()
+	l.onSweep(time.Second, true)
+	want(t, "expired after an ACK", l.expired(2*time.Second), false)
+}

@@ -160,3 +160,22 @@ func TestAForgottenGapStaysClosedToReplays(t *testing.T) {
 	b.receive(packets...)
 	want(t, "replays", b.Stats.Repeated, uint64(len(packets)))
 }
+
+func TestAProtectorOpensABatchUpToTheFirstForgery(t *testing.T) {
+	for _, trusted := range []bool{false, true} {
+		p := protector{secret: secret{1}, trusted: trusted}
+		batch := make([]cipherJob, 32) // crosses a change of key
+		for i := range batch {
+			packet := make([]byte, wire.BulkHeaderLen+i+p.trailerLen())
+			batch[i] = cipherJob{packet: packet, plain: pattern(i), number: firstNumber + uint64(i)}
+		}
+		p.seal(wire.Bulk, batch)
+		for _, job := range batch {
+			clear(job.plain)
+		}
+		want(t, "packets opened", p.open(wire.Bulk, batch), len(batch))
+		want(t, "the last plaintext", string(batch[31].plain), string(pattern(31)))
+		batch[20].packet[wire.BulkHeaderLen]++
+		want(t, "packets opened before a forgery", p.open(wire.Bulk, batch), 20)
+	}
+}

@@ -117,3 +117,27 @@ func TestConnectionsTakeTurnsAtTheDevice(t *testing.T) {
 	}
 	c.peer().wantStream("me too")
 }
+
+func TestStreamsCarryASegmentThatIsSplitAndReordered(t *testing.T) {
+	segments := &segmentPool{bufferSize: BufferSize(testPayload)}
+	var out sendStream
+	out.startSegment(segments)
+	out.commit(copy(out.tail.data[:6], "abcdef"), 6)
+	want(t, "ready before a push", out.ready(), false)
+	out.push()
+	var sent []*segment
+	for out.ready() {
+		sent = append(sent, out.peek(segments, 4))
+		out.onSent()
+	}
+	far := &peer{t: t, recordLen: 3}
+	in := recvStream{consumer: far}
+	for _, g := range []*segment{sent[1], sent[0]} {
+		want(t, "confirmed early", out.arrived(), 0)
+		in.receive(segments, g.offset, g.data)
+		out.onAcked(segments, &content{segment: g})
+	}
+	far.wantStream("abcdef")
+	want(t, "confirmed", out.arrived(), 6)
+	want(t, "segments in use", segments.Out, 0)
+}
