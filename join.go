@@ -92,7 +92,7 @@ func join(ctx context.Context, config Config, store bootstrap.Store) (*Job, erro
 		}
 		return nil, secret.Hide(joinError(err))
 	}
-	e.stack.Band(ranks.Addrs)
+	e.stack.JoinJob(ranks.Addrs)
 	e.driver.Unlock()
 
 	e.serveStats(config.Logger)

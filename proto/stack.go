@@ -49,14 +49,14 @@ type Stack struct {
 	noChannel  channel.Pipe     // a placeholder for the peers that have not been dialed yet
 	lendable   *device.Datagram // the datagram being received, if a receive may borrow it
 
-	closing    bool
-	checkAt    time.Duration // when a shutdown next checks the peers' progress
-	checkEvery time.Duration
-	tendedAt   time.Duration
+	closing            bool
+	progressCheckAt    time.Duration // when a shutdown next checks the peers' progress
+	progressCheckEvery time.Duration
+	stallsCheckedAt    time.Duration
 }
 
-// tendEvery is how often the message layer is tended, while it needs that.
-const tendEvery = 50 * time.Millisecond
+// stallCheckEvery is how often the message layer looks for stalled peers, while it needs to.
+const stallCheckEvery = 50 * time.Millisecond
 
 // selfBurst is how much of a message to itself an endpoint copies at a time.
 const selfBurst = 256 << 10
@@ -66,12 +66,12 @@ const selfBurst = 256 << 10
 func New(addr netip.AddrPort, network device.Sender, config link.Config, limits msg.Limits, onEvent func(msg.Event)) (*Stack, error) {
 	config.DialTimeout = cmp.Or(config.DialTimeout, config.PeerTimeout)
 	s := &Stack{
-		addr:       addr,
-		maxRecord:  link.MaxRecord(config.MaxPayload),
-		peers:      newPeerTable(config.MaxPeers),
-		multiDials: multiDialTimer{timeout: config.DialTimeout},
-		checkAt:    link.Never,
-		checkEvery: config.DialTimeout / msg.Patience,
+		addr:               addr,
+		maxRecord:          link.MaxRecord(config.MaxPayload),
+		peers:              newPeerTable(config.MaxPeers),
+		multiDials:         multiDialTimer{timeout: config.DialTimeout},
+		progressCheckAt:    link.Never,
+		progressCheckEvery: config.DialTimeout / msg.ShutdownChecks,
 	}
 	s.trunks = stream.NewTrunkTable(s.newTrunkSession)
 	s.Channels.PeerTimeout = config.PeerTimeout
@@ -110,9 +110,9 @@ func (s *Stack) Self() int {
 	return s.self.Number()
 }
 
-// Band makes the stations at addrs, this one among them, the only peers there will
+// JoinJob makes the stations at addrs, this one among them, the only peers there will
 // be, each numbered by its index. It comes before there is any peer.
-func (s *Stack) Band(addrs []netip.AddrPort) {
+func (s *Stack) JoinJob(addrs []netip.AddrPort) {
 	for _, addr := range addrs {
 		s.Peer(addr)
 	}
@@ -150,8 +150,8 @@ func (s *Stack) keep(payload []byte) device.Hold {
 // Uncork sends the messages that were held back because more would follow.
 func (s *Stack) Uncork() { s.Link.Release() }
 
-// FailDeserted is Job.FailWithoutSenders, once all that the endpoint has sent to itself has arrived.
-func (s *Stack) FailDeserted(sought func(*msg.Op) bool) {
+// FailWithoutSenders is Job.FailWithoutSenders, once all that the endpoint has sent to itself has arrived.
+func (s *Stack) FailWithoutSenders(sought func(*msg.Op) bool) {
 	if s.Job.NoSendersLeft() && !s.selfPipe.Pending() {
 		s.Job.FailWithoutSenders(sought)
 	}
@@ -173,20 +173,20 @@ func (s *Stack) Tick(now time.Duration) {
 			t.Close()
 		}
 	}
-	if now-s.tendedAt >= tendEvery && (s.Messages.NeedsTending() || s.Job.NoSendersLeft()) {
-		s.tendedAt = now
-		s.Messages.Tend()
-		s.FailDeserted(s.Messages.Awaited)
+	if now-s.stallsCheckedAt >= stallCheckEvery && (s.Messages.NeedsStallChecks() || s.Job.NoSendersLeft()) {
+		s.stallsCheckedAt = now
+		s.Messages.CheckStalls()
+		s.FailWithoutSenders(s.Messages.Awaited)
 	}
-	if now >= s.checkAt {
-		s.checkAt = now + s.checkEvery
+	if now >= s.progressCheckAt {
+		s.progressCheckAt = now + s.progressCheckEvery
 		s.Messages.CheckProgress()
 	}
 }
 
 // Deadline returns when Tick must next be called.
 func (s *Stack) Deadline() time.Duration {
-	deadline := min(s.Link.Deadline(), s.checkAt, s.tendAt(), s.multiDials.deadline())
+	deadline := min(s.Link.Deadline(), s.progressCheckAt, s.stallCheckAt(), s.multiDials.deadline())
 	if s.Channels.Len() > 0 {
 		return min(deadline, s.Channels.Deadline(), s.Mux.Deadline())
 	}
@@ -196,9 +196,9 @@ func (s *Stack) Deadline() time.Duration {
 	return deadline
 }
 
-func (s *Stack) tendAt() time.Duration {
-	if s.Messages.NeedsTending() || s.Job.NoSendersLeft() {
-		return s.tendedAt + tendEvery
+func (s *Stack) stallCheckAt() time.Duration {
+	if s.Messages.NeedsStallChecks() || s.Job.NoSendersLeft() {
+		return s.stallsCheckedAt + stallCheckEvery
 	}
 	return link.Never
 }
@@ -231,7 +231,7 @@ func (s *Stack) Shutdown(now time.Duration) {
 	s.Link.Shut()
 	s.Messages.Shutdown()
 	s.Collectives.Advance()
-	s.checkAt = now
+	s.progressCheckAt = now
 }
 
 // Finished reports whether a shutdown has nothing left to do.

@@ -45,8 +45,8 @@ type frameMemory struct {
 	// asleep is set by a consumer that wants to be woken, and cleared by either end.
 	asleep atomic.Bool
 	_      [slotBytes - 4]byte
-	// cramped is set by a producer that waits for room.
-	cramped atomic.Bool
+	// blocked is set by a producer that waits for room.
+	blocked atomic.Bool
 	_       [4096 - 3*slotBytes - 4]byte
 
 	slots [FrameSlots]struct {
@@ -129,11 +129,11 @@ func (w *FrameWriter) Commit(kind uint8, size int) (wake bool) {
 	}
 	w.ends[slot] = w.next
 	m.slots[slot].head.Store(head)
-	return w.Rouse()
+	return w.Disarm()
 }
 
-// Rouse reports whether the consumer is asleep, and then only once.
-func (w *FrameWriter) Rouse() bool { return w.memory.asleep.Load() && w.memory.asleep.Swap(false) }
+// Disarm reports whether the consumer is asleep, and then only once.
+func (w *FrameWriter) Disarm() bool { return w.memory.asleep.Load() && w.memory.asleep.Swap(false) }
 
 // Consumed returns the number of frames that the consumer has given back.
 func (w *FrameWriter) Consumed() uint64 {
@@ -149,8 +149,8 @@ func (w *FrameWriter) Consumed() uint64 {
 // Seen returns what Consumed last did, or Reserve last found.
 func (w *FrameWriter) Seen() uint64 { return w.consumed }
 
-// SetCramped tells the consumer whether the producer waits for room.
-func (w *FrameWriter) SetCramped(cramped bool) { w.memory.cramped.Store(cramped) }
+// SetBlocked tells the consumer whether the producer waits for room.
+func (w *FrameWriter) SetBlocked(blocked bool) { w.memory.blocked.Store(blocked) }
 
 // A FrameReader is the consuming end of a ring of frames.
 type FrameReader struct {
@@ -199,9 +199,9 @@ func (r *FrameReader) Next() (kind uint8, frame []byte, ok bool) {
 }
 
 // Release gives back all frames read so far, and reports whether the producer waits for room.
-func (r *FrameReader) Release() (cramped bool) {
+func (r *FrameReader) Release() (blocked bool) {
 	r.memory.consumed.Store(r.read)
-	return r.memory.cramped.Load()
+	return r.memory.blocked.Load()
 }
 
 // SetAsleep asks for the producer's next Commit to report that the consumer must be

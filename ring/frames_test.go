@@ -22,7 +22,7 @@ func newFrames(t interface{ Fatal(...any) }) (*FrameWriter, *FrameReader) {
 
 func TestNilChecksReadNoLineThatIsWritten(t *testing.T) {
 	var m frameMemory
-	if first := min(unsafe.Offsetof(m.consumed), unsafe.Offsetof(m.asleep), unsafe.Offsetof(m.cramped)); first < slotBytes {
+	if first := min(unsafe.Offsetof(m.consumed), unsafe.Offsetof(m.asleep), unsafe.Offsetof(m.blocked)); first < slotBytes {
 		t.Errorf("a shared word lies at offset %d", first)
 	}
 }
@@ -84,14 +84,14 @@ func TestBulkLeavesRoomForOtherFrames(t *testing.T) {
 func TestNoWakeUpIsLost(t *testing.T) {
 	const frames = 100_000
 	w, r := newFrames(t)
-	bell := make(chan struct{}, frames)
+	doorbell := make(chan struct{}, frames)
 	go func() {
 		for i := range frames {
 			for w.Reserve(200, false) == nil {
 				runtime.Gosched()
 			}
 			if w.Reserve(200, false)[199] = byte(i); w.Commit(0, 200) {
-				bell <- struct{}{}
+				doorbell <- struct{}{}
 			}
 		}
 	}()
@@ -103,7 +103,7 @@ func TestNoWakeUpIsLost(t *testing.T) {
 			r.Release()
 			i++
 		} else if r.SetAsleep(true); !r.Ready() {
-			<-bell
+			<-doorbell
 		}
 	}
 }

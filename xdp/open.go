@@ -105,11 +105,11 @@ func (s *Socket) setUp(cfg Config, mode uint16) error {
 	}
 	s.stock() // zero-copy drivers take their buffers during bind
 	addr := &unix.SockaddrXDP{Flags: mode | unix.XDP_USE_NEED_WAKEUP, Ifindex: uint32(cfg.Interface), QueueID: uint32(cfg.Queue)}
-	patience := releaseDelay
+	limit := releaseDelay
 	if cfg.NoWait {
-		patience = 0
+		limit = 0
 	}
-	if err := retry(unix.EBUSY, patience, func() error { return unix.Bind(s.fd, addr) }); err != nil {
+	if err := retry(unix.EBUSY, limit, func() error { return unix.Bind(s.fd, addr) }); err != nil {
 		return &bindError{cfg, err}
 	}
 	options, err := unix.GetsockoptInt(s.fd, unix.SOL_XDP, unix.XDP_OPTIONS)
@@ -137,8 +137,8 @@ func (s *Socket) widenCopyMode() {
 }
 
 // retry repeats attempt, with back-off, while it fails with transient.
-func retry(transient unix.Errno, patience time.Duration, attempt func() error) error {
-	deadline := time.Now().Add(patience)
+func retry(transient unix.Errno, limit time.Duration, attempt func() error) error {
+	deadline := time.Now().Add(limit)
 	for pause := time.Millisecond; ; pause = min(2*pause, 32*time.Millisecond) {
 		late := !time.Now().Before(deadline)
 		if err := attempt(); late || !errors.Is(err, transient) {

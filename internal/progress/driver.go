@@ -90,7 +90,7 @@ func (d *Driver) push() {
 	if d.stopped {
 		return
 	}
-	d.stack.Link.Hurry() // A lone packet leaves before the clock is read.
+	d.stack.Link.SendEarly() // A lone packet leaves before the clock is read.
 	now := d.Now()
 	d.transmit(now)
 	if now-d.poller.polledAt > senderPollInterval && !d.dedicated {
@@ -146,7 +146,7 @@ func (d *Driver) Poll(sought func(*msg.Op) bool) {
 	d.cork.endRun()
 	d.uncork()
 	d.pollOnce()
-	d.stack.FailDeserted(sought)
+	d.stack.FailWithoutSenders(sought)
 }
 
 func (d *Driver) pollOnce() {
@@ -161,7 +161,7 @@ func (d *Driver) pollOnce() {
 
 // Wait blocks until w's wait is over, and then recycles w. It releases the lock meanwhile.
 func (d *Driver) Wait(w *Waiter) {
-	d.stack.FailDeserted(d.stack.Messages.Awaited)
+	d.stack.FailWithoutSenders(d.stack.Messages.Awaited)
 	d.wait(w)
 }
 
@@ -197,7 +197,7 @@ func (d *Driver) Await(op *msg.Op, cancel <-chan struct{}, deadline time.Duratio
 
 // mayPollInline reports whether every peer is in shared memory, and the caller would spin with nothing else to do.
 func (d *Driver) mayPollInline() bool {
-	if !d.poller.hub.Hot() || d.stack.Link.Len() > 0 {
+	if !d.poller.hub.Polling() || d.stack.Link.Len() > 0 {
 		return false
 	}
 	alone := d.waiters.Out == 0 && !d.dedicated

@@ -12,7 +12,7 @@ import (
 // A Hub is always idle, since this build has no shared memory. A nil one will do.
 type Hub struct{}
 
-func (*Hub) Hot() bool               { return false }
+func (*Hub) Polling() bool           { return false }
 func (*Hub) Poll(time.Duration) bool { return false }
 func (*Hub) PollInline()             {}
 func (*Hub) Spin()                   {}

@@ -25,7 +25,7 @@ func (p *poller) pollShared(now time.Duration) (moved bool) {
 }
 
 // receiveDue reports whether the device is to be polled although no connection uses it.
-func (p *poller) receiveDue(now time.Duration) bool { return !p.hub.Hot() || now >= p.receiveAt }
+func (p *poller) receiveDue(now time.Duration) bool { return !p.hub.Polling() || now >= p.receiveAt }
 
 func (p *poller) receive(now time.Duration) []device.Datagram {
 	datagrams := p.device.Receive(now)
@@ -40,7 +40,7 @@ func (p *poller) flush() { p.unflushed = p.device.Flush() }
 
 // pause passes the time between two idle polls. It watches the source that is likelier to have work next.
 func (p *poller) pause() {
-	if p.hub.Hot() {
+	if p.hub.Polling() {
 		p.hub.Spin()
 	} else {
 		p.device.Spin()

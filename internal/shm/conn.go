@@ -44,7 +44,7 @@ type Conn struct {
 	in      *ring.FrameReader
 	out     *ring.FrameWriter
 	blocked bool // Reserve has returned nil, when blockedAt frames had been consumed
-	hot     bool // the hub polls the rings
+	polled  bool // the hub polls the rings
 	used    bool // since the hub's last idle check
 	noAcks  bool // the other end is no longer told that frames have been read
 	paused  bool
@@ -80,7 +80,7 @@ func (c *Conn) Reserve(size int, bulk bool) []byte {
 	if room == nil && !c.blocked {
 		c.blocked = true
 		c.blockedAt = c.out.Seen()
-		c.out.SetCramped(true)
+		c.out.SetBlocked(true)
 		room = c.out.Reserve(size, bulk) // the reader may have made room before it saw the flag
 	}
 	return room
@@ -115,7 +115,7 @@ func (c *Conn) poll() (moved bool) {
 	if !c.isClosed() && c.unblocked() {
 		moved = true
 		c.blocked = false
-		c.out.SetCramped(false)
+		c.out.SetBlocked(false)
 		c.handler.Resume()
 	}
 	if c.in.Broken || c.out.Broken {
@@ -146,7 +146,7 @@ func (c *Conn) receive(maxFrames int) (moved bool) {
 
 // release returns the room of the frames that have been read, and wakes a writer that sleeps for lack of it.
 func (c *Conn) release() {
-	if !c.noAcks && c.in.Release() && !c.isClosed() && c.out.Rouse() {
+	if !c.noAcks && c.in.Release() && !c.isClosed() && c.out.Disarm() {
 		ringDoorbell(c.fd)
 	}
 }
@@ -182,14 +182,14 @@ func (c *Conn) Drain() {
 
 func (c *Conn) markUsed() {
 	c.used = true
-	if !c.hot {
+	if !c.polled {
 		c.startPolling()
 	}
 }
 
 func (c *Conn) startPolling() {
-	c.hot = true
-	c.hub.hot = append(c.hub.hot, c)
+	c.polled = true
+	c.hub.polled = append(c.hub.polled, c)
 	c.in.SetAsleep(c.hub.armed)
 }
 
@@ -200,8 +200,8 @@ func (c *Conn) stopPollingIfIdle() bool {
 		return false
 	}
 	c.in.SetAsleep(true)
-	c.hot = c.ready() // a frame may have come before the writer saw the flag
-	return !c.hot
+	c.polled = c.ready() // a frame may have come before the writer saw the flag
+	return !c.polled
 }
 
 func (c *Conn) fail(cause error) {

@@ -32,7 +32,7 @@ type Hub struct {
 	watchers map[int32]func()
 	events   [64]unix.EpollEvent
 
-	hot    []*Conn // those whose rings are polled
+	polled []*Conn // those whose rings are polled
 	closed []*Conn // those whose memory is still mapped
 	armed  bool
 
@@ -83,13 +83,13 @@ func (h *Hub) Drop(fd int) {
 	unix.Close(fd)
 }
 
-// Hot reports whether any connection is being polled.
-func (h *Hub) Hot() bool { return len(h.hot) > 0 }
+// Polling reports whether any connection is being polled.
+func (h *Hub) Polling() bool { return len(h.polled) > 0 }
 
 // Poll hands some of the frames on each connection to its handler, and reports whether anything happened.
 func (h *Hub) Poll(now time.Duration) (moved bool) {
-	for i := 0; i < len(h.hot); i++ { // a handler may append to h.hot
-		if c := h.hot[i]; c.needsPoll() {
+	for i := 0; i < len(h.polled); i++ { // a handler may append to h.polled
+		if c := h.polled[i]; c.needsPoll() {
 			moved = c.poll() || moved
 		}
 	}
@@ -116,14 +116,14 @@ func (h *Hub) pollSockets(now time.Duration) (moved bool) {
 	}
 	if now >= h.idleCheckAt {
 		h.idleCheckAt = now + idleTimeout
-		h.hot = slices.DeleteFunc(h.hot, (*Conn).stopPollingIfIdle)
+		h.polled = slices.DeleteFunc(h.polled, (*Conn).stopPollingIfIdle)
 	}
 	return n > 0
 }
 
 // unmapClosed must wait until no frame of a closed connection is on loan.
 func (h *Hub) unmapClosed() {
-	h.hot = slices.DeleteFunc(h.hot, (*Conn).isClosed)
+	h.polled = slices.DeleteFunc(h.polled, (*Conn).isClosed)
 	for _, c := range h.closed {
 		_ = unix.Munmap(c.memory) // it fails only for memory that is not mapped
 	}
@@ -143,12 +143,12 @@ func (h *Hub) PollInline() {
 	}
 }
 
-// spin returns the hot connections from the first that needs a poll, or nil if none does in time.
+// spin returns the polled connections from the first that needs a poll, or nil if none does in time.
 func (h *Hub) spin(limit int) []*Conn {
-	for polls := 0; polls < limit; polls += len(h.hot) + 1 {
-		for i, c := range h.hot {
+	for polls := 0; polls < limit; polls += len(h.polled) + 1 {
+		for i, c := range h.polled {
 			if c.needsPoll() {
-				return h.hot[i:]
+				return h.polled[i:]
 			}
 		}
 	}
@@ -158,7 +158,7 @@ func (h *Hub) spin(limit int) []*Conn {
 // Arm asks the other ends to ring the doorbell, and reports false if there is work already.
 func (h *Hub) Arm() (idle bool) {
 	h.setArmed(true)
-	return !slices.ContainsFunc(h.hot, func(c *Conn) bool { return c.ready() || c.unblocked() })
+	return !slices.ContainsFunc(h.polled, func(c *Conn) bool { return c.ready() || c.unblocked() })
 }
 
 // Disarm follows Arm, and has the next Poll check the sockets.
@@ -169,7 +169,7 @@ func (h *Hub) Disarm() {
 
 func (h *Hub) setArmed(armed bool) {
 	h.armed = armed
-	for _, c := range h.hot {
+	for _, c := range h.polled {
 		c.in.SetAsleep(armed)
 	}
 }

@@ -84,9 +84,9 @@ func (s *Station) Release() {
 	}
 }
 
-// Hurry sends a lone packet of records, if that is all there is to send, without waiting
+// SendEarly sends a lone packet of records, if that is all there is to send, without waiting
 // to be told the time. Transmit must follow at once, and sets the packet's send time.
-func (s *Station) Hurry() {
+func (s *Station) SendEarly() {
 	c := s.queue.ready.Front()
 	if s.queue.ready.Len() == 1 && c.state == open && c.out.segments.Len() <= 2 && c.out.ready() && c.recovery.maySendOrdered() {
 		s.packer.sendUntimed(c)

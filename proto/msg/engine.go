@@ -141,12 +141,12 @@ func (e *Engine) KeepMatches() { e.limits.KeepMatches = true }
 // SetClock gives the time with which operations are dated until the next call.
 func (e *Engine) SetClock(now time.Duration) { e.clock = now }
 
-// NeedsTending reports whether Tend should be called now and then, because a peer waits for
+// NeedsStallChecks reports whether CheckStalls should be called now and then, because a peer waits for
 // credit, or a receive for a peer that may stall.
-func (e *Engine) NeedsTending() bool { return e.pool.AnyStarved() || e.stalls.needsChecks() }
+func (e *Engine) NeedsStallChecks() bool { return e.pool.AnyStarved() || e.stalls.needsChecks() }
 
-// Tend does what no record will prompt, because peers have fallen silent.
-func (e *Engine) Tend() {
+// CheckStalls does what no record will prompt, because peers have fallen silent.
+func (e *Engine) CheckStalls() {
 	e.pool.Relieve()
 	e.stalls.check()
 }

@@ -69,7 +69,7 @@ func TestKeepMatchesUndoesNone(t *testing.T) {
 	w.ranks[2].engine.Send(Envelope{}, nil)
 	w.deliverRecords()
 	for range stallChecks {
-		root.Tend()
+		root.CheckStalls()
 	}
 	w.playUntil(slow.FlushMatched(0))
 	wantResult(t, send, nil)

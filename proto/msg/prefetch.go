@@ -9,7 +9,7 @@ import "time"
 // meanwhile, so its send still completes only when it has been received.
 
 const (
-	// slowChecks is how many calls of Tend a transfer may hold a receive that others need.
+	// slowChecks is how many calls of CheckStalls a transfer may hold a receive that others need.
 	slowChecks = 2
 	// A peer stops counting as slow when a prefetch has taken less than fastPrefetch.
 	fastPrefetch = 50 * time.Millisecond

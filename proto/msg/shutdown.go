@@ -9,8 +9,8 @@ import (
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
-// Patience is how many calls of CheckProgress a peer may let pass without any.
-const Patience = 8
+// ShutdownChecks is how many calls of CheckProgress a peer may let pass without any.
+const ShutdownChecks = 8
 
 // A closeWatch tells whether a peer that keeps a Shutdown waiting still gets on.
 type closeWatch struct {
@@ -35,7 +35,7 @@ func (w *closeWatch) stalled(acknowledged channel.Position, active int) bool {
 		w.last = mark
 		w.stalls = 0
 	}
-	return w.stalls >= Patience
+	return w.stalls >= ShutdownChecks
 }
 
 // Shutdown fails the pending operations and drops what has not been received. Each

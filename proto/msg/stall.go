@@ -9,7 +9,7 @@ import (
 const (
 	// maxStarted bounds the watched receives that are not blocking calls, since each message is compared with those.
 	maxStarted = 64
-	// stallChecks is how many calls of Tend a peer may send no payload for.
+	// stallChecks is how many calls of CheckStalls a peer may send no payload for.
 	stallChecks = 5
 	// maxLeniency is how often that doubles for a peer that proves to be alive, so that a
 	// path with a long round trip gets its message through in the end.
@@ -37,7 +37,7 @@ type stallTracker struct {
 	deferred   list.List[Peer]
 	prefetches int
 	fetching   int // the prefetches that are not complete
-	checks     int // counts the calls of Tend
+	checks     int // counts the calls of CheckStalls
 }
 
 // peerStall is what the stallTracker knows of one peer.

@@ -13,9 +13,9 @@ func stalledServer() (w *world, server, stalled, healthy *Engine) {
 	return w, w.ranks[0].engine, w.ranks[1].engine, w.ranks[2].engine
 }
 
-func tend(e *Engine, times int) {
+func checkStalls(e *Engine, times int) {
 	for range times {
-		e.Tend()
+		e.CheckStalls()
 	}
 }
 
@@ -31,7 +31,7 @@ func TestEveryBlockingReceiveIsTakenFromAStalledPeer(t *testing.T) {
 		healthy.Send(Envelope{}, nil)
 	}
 	w.deliverRecords()
-	tend(server, stallChecks)
+	checkStalls(server, stallChecks)
 	for _, op := range workers {
 		wantResult(t, op, nil)
 		if op.status.Peer != 1 {
@@ -58,7 +58,7 @@ func TestAMatchThatWasOvertakenIsKept(t *testing.T) {
 	wantResult(t, second, nil)
 	healthy.Send(Envelope{}, nil)
 	w.deliverRecords()
-	tend(server, 2*stallChecks)
+	checkStalls(server, 2*stallChecks)
 	if first.Done() {
 		t.Errorf("the receive has turned to %+v, so that its first message will come out of order", first.status)
 	}
@@ -73,7 +73,7 @@ func TestAPeerThatAnswersLateIsWaitedForEverLonger(t *testing.T) {
 		server.Expire(op)
 		checks := 0
 		for ; !op.Done() && checks <= want; checks++ {
-			server.Tend()
+			server.CheckStalls()
 		}
 		wantResult(t, op, ErrCanceled)
 		if checks != want {
@@ -104,7 +104,7 @@ func TestFlushMatchedStopsWaitingForAMessageThatIsPutBack(t *testing.T) {
 		t.Fatal("the drain has passed a message that is matched")
 	}
 	server.Expire(op)
-	tend(server, stallChecks)
+	checkStalls(server, stallChecks)
 	w.deliverRecords()
 	wantResult(t, op, ErrCanceled)
 	wantResult(t, drain, nil)
@@ -140,7 +140,7 @@ func TestAStartedReceiveYieldsUnlessThatChangesTheOrder(t *testing.T) {
 			test.meanwhile(w, server, healthy)
 			healthy.Send(Envelope{}, nil)
 			w.deliverRecords()
-			tend(server, stallChecks)
+			checkStalls(server, stallChecks)
 			if op.Done() != test.yields {
 				t.Errorf("the receive has turned to the other peer: %v", op.Done())
 			}

@@ -73,7 +73,7 @@ func TestAHostMovesToAPathWithASmallerMTU(t *testing.T) {
 
 func TestAFirewallThatRejectsGSOBatchesLosesNoPeerEvenAPausedOne(t *testing.T) {
 	c := newCluster(t, 2, sim.DefaultNode())
-	c.Trains = true
+	c.GSO = true
 	from, to := c.nodes[0], c.nodes[1]
 	c.connect()
 	c.RejectGSO(to.Addr.Addr())
@@ -93,7 +93,7 @@ func TestAKilledPeerIsReportedWithinASecond(t *testing.T) {
 	for name, streaming := range map[string]bool{"while idle": false, "during a stream of GSO batches": true} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, 2, sim.DefaultNode())
-			c.Trains, c.Bounces = true, true
+			c.GSO, c.ICMPErrors = true, true
 			survivor, victim := c.nodes[0], c.nodes[1]
 			c.connect()
 			peer := survivor.PeerAt(victim.Addr)
@@ -128,7 +128,7 @@ func TestEachAddressOfANameIsTried(t *testing.T) {
 	closed, silent, alsoSilent := sim.Addr(7), sim.Addr(8), sim.Addr(9)
 	start := func(t *testing.T) (c *cluster, client, server *node) {
 		c = newCluster(t, 2, config)
-		c.Bounces = true
+		c.ICMPErrors = true
 		c.Filter = func(_, to netip.AddrPort, _ []byte) bool { return to != silent && to != alsoSilent }
 		return c, c.nodes[0], c.nodes[1]
 	}

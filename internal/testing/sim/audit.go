@@ -78,7 +78,7 @@ func (p *process) audit() {
 	for name, n := range map[string]uint64{
 		"short": stats.ShortReceived, "eager": stats.EagerReceived, "rendezvous": stats.RendezvousReceived,
 		"sent in place": stats.SentInPlace, "received in place": stats.ReceivedInPlace,
-		"steered": link.Steered, "shrunk": link.Shrunk, "detours": link.Detours, "migrations": link.Migrations,
+		"steered": link.Steered, "shrunk": link.Shrunk, "kernel fallbacks": link.Detours, "migrations": link.Migrations,
 		"prefetched": stats.Prefetched, "unpaid": stats.Unpaid,
 		"demoted": stats.Demoted, "revoked": stats.Revoked, "resent": link.Resent, "forged": link.Forged, "repeated": link.Repeated,
 	} {
@@ -88,7 +88,7 @@ func (p *process) audit() {
 		return // it was killed
 	}
 	left := stats.Requests + stats.Sends + stats.Queued + stats.Envelopes + stats.UnexpectedBytes + stats.PromisedBytes + stats.Buffers + p.Held
-	if left+p.Link.Buffers()+p.Variants != 0 {
+	if left+p.Link.Buffers()+p.ExtraPorts != 0 {
 		s.failf("%v has closed, and holds %d buffers and %+v", p.Addr, p.Link.Buffers(), stats)
 	}
 	if err := p.Messages.Undelivered(); err != nil && !p.host.unreliable {

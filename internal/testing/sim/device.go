@@ -21,7 +21,7 @@ func (p *Node) SendTo(to netip.AddrPort, _ netip.Addr, payload []byte) { p.send(
 func (p *Node) Flush() bool { return false }
 
 // OffersGSO implements device.Sender. The network tells such packets by their flag.
-func (p *Node) OffersGSO() bool { return p.network.Trains }
+func (p *Node) OffersGSO() bool { return p.network.GSO }
 
 // An extraPort is a source port other than the node's own.
 type extraPort struct {
@@ -46,7 +46,7 @@ func (p *Node) OpenPath(options device.PathOptions) device.Path {
 		port = &extraPort{number: uint16(1<<15 + p.network.random.IntN(1<<15))}
 		p.ports[path.key()] = port
 		p.network.extraPorts[netip.AddrPortFrom(p.Addr.Addr(), port.number)] = port
-		p.Variants++
+		p.ExtraPorts++
 	}
 	port.paths++
 	path.port = port.number
@@ -98,6 +98,6 @@ func (p *path) Release() {
 	if port.paths == 0 {
 		delete(node.ports, p.key())
 		delete(network.extraPorts, netip.AddrPortFrom(node.Addr.Addr(), p.port))
-		node.Variants--
+		node.ExtraPorts--
 	}
 }

@@ -15,7 +15,7 @@ func exchange(t *testing.T, size, unexpected int, class func(msg.Stats) uint64, 
 	config := sim.DefaultNode()
 	config.Limits.Eager, config.Limits.Unexpected = 3000, unexpected
 	c := newCluster(t, 2, config)
-	c.Bounces = true
+	c.ICMPErrors = true
 	c.Filter = func(_, _ netip.AddrPort, _ []byte) bool {
 		sent++
 		return sent != first && sent != second

@@ -75,8 +75,8 @@ func TestAKernelFallbackEndsWhenFramesArriveAgain(t *testing.T) {
 	a.Spoils = nil
 	c.RunFor(5 * time.Second)
 	b.RSSMiss = 0
-	if sent := c.direct(a, time.Second); sent < 400 || onFallback(a, b) || b.RSSMiss > 0 || a.Variants > 1 {
-		t.Errorf("%d packets went directly, %d missed the queue, and %d ports are held", sent, b.RSSMiss, a.Variants)
+	if sent := c.direct(a, time.Second); sent < 400 || onFallback(a, b) || b.RSSMiss > 0 || a.ExtraPorts > 1 {
+		t.Errorf("%d packets went directly, %d missed the queue, and %d ports are held", sent, b.RSSMiss, a.ExtraPorts)
 	}
 }
 
@@ -168,7 +168,7 @@ func TestAGSOBatchThatArrivesEndsNoKernelFallback(t *testing.T) {
 	c := newCluster(t, 2, sim.DefaultNode())
 	c.connect()
 	a, b := c.nodes[0], c.nodes[1]
-	c.Trains = true
+	c.GSO = true
 	a.Spoils = corruptsAll
 	b.Pause(250 * time.Millisecond)
 	c.carry(a, b, 10_000)

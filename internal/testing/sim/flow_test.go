@@ -314,7 +314,7 @@ func TestAPeerThatLeavesInMidMessage(t *testing.T) {
 	} {
 		t.Run(how, func(t *testing.T) {
 			c := newCluster(t, 3, trustedNode())
-			c.Bounces = true
+			c.ICMPErrors = true
 			c.connect()
 			server, client, other := c.nodes[0], c.nodes[1], c.nodes[2]
 			var named error

@@ -46,11 +46,11 @@ type Network struct {
 	Faults Faults
 	// Filter, if set, sees each datagram as it is sent, and drops it by returning false.
 	Filter func(from, to netip.AddrPort, datagram []byte) bool
-	// Trains has devices offer GSO. Its batches take TrainDelay longer, and with TrainsBlocked never arrive.
-	Trains, TrainsBlocked bool
-	TrainDelay            time.Duration
-	// Bounces makes a host with no process answer that its port is closed, as often as Linux would.
-	Bounces     bool
+	// GSO has devices offer GSO. Its batches take GSODelay longer, and with GSOBlocked never arrive.
+	GSO, GSOBlocked bool
+	GSODelay        time.Duration
+	// ICMPErrors makes a host with no process answer that its port is closed, as often as Linux would.
+	ICMPErrors  bool
 	Bottlenecks map[netip.AddrPort]*Bottleneck
 	// MaxPayload, unless it is zero, is the largest datagram that crosses. Larger ones just vanish.
 	MaxPayload int
@@ -121,7 +121,7 @@ func (n *Network) send(from, to netip.AddrPort, payload []byte) {
 	if filtered || tooLarge || n.chance(n.Faults.Loss) {
 		return
 	}
-	if inGSOBatch(payload) && n.TrainsBlocked {
+	if inGSOBatch(payload) && n.GSOBlocked {
 		return
 	}
 	departure := n.Now
@@ -133,7 +133,7 @@ func (n *Network) send(from, to netip.AddrPort, payload []byte) {
 		}
 	}
 	if inGSOBatch(payload) {
-		departure += n.TrainDelay
+		departure += n.GSODelay
 	}
 	for again := true; again; again = n.chance(n.Faults.Duplication) {
 		d := device.Datagram{Payload: slices.Clone(payload), Peer: from}
@@ -168,7 +168,7 @@ func (n *Network) arrive(to netip.AddrPort, d device.Datagram) {
 		n.extraPorts[to].icmp = append(n.extraPorts[to].icmp, d)
 	case node != nil:
 		node.enqueue(d)
-	case n.Bounces && d.ICMP == device.NoICMP && !n.vacated[to]:
+	case n.ICMPErrors && d.ICMP == device.NoICMP && !n.vacated[to]:
 		n.sendPortClosed(to, &d)
 	}
 }

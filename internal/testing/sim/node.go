@@ -44,9 +44,9 @@ type Node struct {
 	Program func()
 	// Held counts the received frames that are on loan.
 	Held int
-	// Variants counts the extra source ports that are in use, and RSSMiss the
+	// ExtraPorts counts the extra source ports that are in use, and RSSMiss the
 	// datagrams that missed its queue.
-	Variants, RSSMiss int
+	ExtraPorts, RSSMiss int
 	// Hash is the key of its card's hash, which with zero ignores ports and never hits.
 	Hash uint64
 	// Spoils, if set, says which sizes its driver spoils, of what does not go through its kernel.
@@ -168,7 +168,7 @@ func (p *Node) step() {
 	}
 	p.framesLeft = p.config.Frames
 	if p.network.chance(0.5) {
-		p.Link.Hurry()
+		p.Link.SendEarly()
 	}
 	moved := p.Transmit(now)
 	p.Pause(p.spent)

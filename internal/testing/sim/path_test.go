@@ -44,8 +44,8 @@ func TestPortsAreTriedUntilOneHitsTheQueue(t *testing.T) {
 				t.Fatalf("%d queues, hash %d: %d of %d messages missed the queue", queues, hash, a.RSSMiss+b.RSSMiss, *received)
 			}
 		}
-		if a.Link.Stats.Steered == 0 || a.Variants > 1 {
-			t.Errorf("%d queues: %d ports are held after %+v", queues, a.Variants, a.Link.Stats)
+		if a.Link.Stats.Steered == 0 || a.ExtraPorts > 1 {
+			t.Errorf("%d queues: %d ports are held after %+v", queues, a.ExtraPorts, a.Link.Stats)
 		}
 	}
 }
@@ -54,8 +54,8 @@ func TestASearchThatCannotSucceedGrowsRare(t *testing.T) {
 	c, a, b, _ := pingPongPair(t, 8)
 	b.Hash = 0
 	c.RunFor(20 * time.Second)
-	if probes := a.Link.Stats.Scouts; probes < 48 || probes > 7*48 || a.Variants != 0 {
-		t.Errorf("%d path probes were sent, and %d ports are held", probes, a.Variants)
+	if probes := a.Link.Stats.Scouts; probes < 48 || probes > 7*48 || a.ExtraPorts != 0 {
+		t.Errorf("%d path probes were sent, and %d ports are held", probes, a.ExtraPorts)
 	}
 }
 
@@ -135,15 +135,15 @@ func (c *cluster) other(n *node) *node {
 
 func TestAKilledPeerIsNoticedFromAnotherPort(t *testing.T) {
 	c, a, b, _ := pingPongPair(t, 64)
-	c.Bounces = true
+	c.ICMPErrors = true
 	c.RunFor(100 * time.Millisecond)
 	if route, _ := a.Link.Route(b.Addr); !route.Steered {
 		t.Fatal("the port was never changed")
 	}
 	a.Program = nil
 	b.Kill()
-	if !c.RunUntil(c.Now+time.Second, func() bool { return a.Messages.Peers() == 0 }) || a.Variants != 0 {
-		t.Errorf("after a second there are %d peers and %d ports", a.Messages.Peers(), a.Variants)
+	if !c.RunUntil(c.Now+time.Second, func() bool { return a.Messages.Peers() == 0 }) || a.ExtraPorts != 0 {
+		t.Errorf("after a second there are %d peers and %d ports", a.Messages.Peers(), a.ExtraPorts)
 	}
 }
 

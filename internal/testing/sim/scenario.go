@@ -14,9 +14,9 @@ import (
 const (
 	// longestOutage, of a pause or a partition, is well within the peers' time-out.
 	longestOutage = 10 * time.Second
-	// patience is how long any phase may take before the run counts as hung.
-	patience = 30 * time.Minute
-	maxSteps = 1_000_000
+	// phaseLimit is how long any phase may take before the run counts as hung.
+	phaseLimit = 30 * time.Minute
+	maxSteps   = 1_000_000
 
 	// Limits that runs reach.
 	smallMessage = 50_000
@@ -93,7 +93,7 @@ func (s *scenario) draw() {
 		Delay: delay, Jitter: delay * pick[time.Duration](s, 1, 10, 300),
 	})
 	s.network.Filter = s.carries
-	s.network.Bounces = pick(s, true, false)
+	s.network.ICMPErrors = pick(s, true, false)
 	s.trusted = pick(s, false, false, true)
 	s.span = delay * pick[time.Duration](s, 1, 30, 1000)
 	for i := range 2 + s.random.IntN(3) {
@@ -103,9 +103,9 @@ func (s *scenario) draw() {
 		s.start(h)
 		s.drawTrouble(h)
 	}
-	s.network.Trains = pick(s, true, true, false)
-	s.network.TrainsBlocked = pick(s, false, false, false, true)
-	s.network.TrainDelay = pick(s, 0, 20*time.Microsecond, 5*time.Millisecond)
+	s.network.GSO = pick(s, true, true, false)
+	s.network.GSOBlocked = pick(s, false, false, false, true)
+	s.network.GSODelay = pick(s, 0, 20*time.Microsecond, 5*time.Millisecond)
 }
 
 func (s *scenario) drawNode() NodeConfig {
@@ -195,7 +195,7 @@ func (s *scenario) await(what string, done func(*process) bool) {
 		p.Poke()
 	}
 	var waiting *process
-	finished := s.network.RunUntil(s.network.Now+patience, func() bool {
+	finished := s.network.RunUntil(s.network.Now+phaseLimit, func() bool {
 		for _, waiting = range s.processes {
 			if !waiting.Ended() && !done(waiting) {
 				return s.failed()

@@ -103,7 +103,7 @@ func (s *service) draw() {
 		faults.Jitter = 3 * faults.Delay
 	}
 	s.network = NewNetwork(r, faults)
-	s.network.Bounces = choose(r, true, false)
+	s.network.ICMPErrors = choose(r, true, false)
 	s.config = DefaultNode()
 	s.config.Trusted = true
 	s.config.Backlog = 1 << 14
@@ -173,7 +173,7 @@ func (s *service) finish() {
 		}
 		return next == len(s.clients) || s.failed()
 	}
-	if !s.network.RunUntil(s.network.Now+patience, allEnded) {
+	if !s.network.RunUntil(s.network.Now+phaseLimit, allEnded) {
 		c := s.clients[next]
 		s.failf("hang: %v has %d calls pending and %+v", c.Addr, c.pending, c.Messages.Stats())
 	}
@@ -181,7 +181,7 @@ func (s *service) finish() {
 		before := s.server.received
 		s.network.RunUntil(s.network.Now+s.config.PeerTimeout/4, s.failed)
 		waiting = s.server.received != before || s.server.Messages.Peers() > 0
-		if s.network.Now > 2*patience {
+		if s.network.Now > 2*phaseLimit {
 			s.failf("hang: the server has %+v", s.server.Messages.Stats())
 		}
 	}

@@ -69,7 +69,7 @@ func (c *client) closeWhenDone() {
 func (c *client) vanish() {
 	c.service.tally["vanished"]++
 	c.vanished = true
-	c.Pause(4 * patience)
+	c.Pause(4 * phaseLimit)
 	c.ended = true
 }
 

@@ -49,7 +49,7 @@ func TestSeeds(t *testing.T) {
 		"short", "eager", "rendezvous", "unpaid", "demoted", "confirmed", "revoked", "truncated", "canceled", "aborted", "abandoned", "limits",
 		"resent", "forged", "repeated", "number wraps", "pauses", "partitions", "crashes", "restarts",
 		"early closes", "peer lost", "peer closed", "puts", "gets", "atomics", "refused accesses",
-		"steered", "shrunk", "detours", "migrations", "firewalls", "sent in place", "received in place",
+		"steered", "shrunk", "kernel fallbacks", "migrations", "firewalls", "sent in place", "received in place",
 	)
 }
 
@@ -57,9 +57,9 @@ func TestSeeds(t *testing.T) {
 func TestSeedsThatOnceFailed(t *testing.T) {
 	for seed, fault := range map[uint64]string{
 		4901:  "a closing peer acknowledged a message that it dropped",
-		18237: "the late bounce of a hello ended a dial that had been welcomed",
+		18237: "the late ICMP error for a hello ended a dial that had been welcomed",
 		44580: "a dead process's late packet displaced its successor",
-		75612: "scouts filled the peer's backlog ahead of each acknowledgement",
+		75612: "path probes filled the peer's backlog ahead of each acknowledgement",
 	} {
 		if err := sim.Run(seed, sim.Tally{}); err != nil {
 			t.Errorf("%s: %v", fault, err)
