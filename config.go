@@ -55,9 +55,10 @@ const (
 // Config describes an endpoint. The zero value of each field is its default.
 type Config struct {
 	// Addr is the local address, such as "10.0.0.1:7400". Port 0 picks a port. With no
-	// host the endpoint listens on every IPv4 address, and cannot use AF_XDP; Join
-	// picks an address instead. With DeviceNode an empty host stands for the manager's address,
-	// and with DeviceDPDK for the one that XNIC_DPDK_ADDR has for this host.
+	// host the endpoint listens on every IPv4 address, and with "[::]" on every IPv6 address
+	// too. It then cannot use AF_XDP; Join picks an address instead. With DeviceNode an empty
+	// host stands for the manager's address, and with DeviceDPDK for the one that
+	// XNIC_DPDK_ADDR has for this host.
 	Addr string
 	// Interface says where to pick the address if Addr has no host, or a wildcard: it is the
 	// name of an interface, or a subnet such as "10.1.0.0/16". Open takes the first address
@@ -124,8 +125,9 @@ type Config struct {
 	// MaxMessageSize is the most that peers may send in a message: a larger send
 	// fails there with ErrLimit. The default is no limit.
 	MaxMessageSize int
-	// MaxUnexpected caps the memory for messages that arrive before their receive,
-	// for all peers together. Past it, payload waits at the sender. The default is 64 MiB.
+	// MaxUnexpected caps the memory for messages that arrive before their receive, for all
+	// live peers together. Past it, payload waits at the sender. The default is 64 MiB. The
+	// unread messages of departed peers may take four times as much again, and at least 16 MiB.
 	MaxUnexpected int
 
 	// Profile, or XNIC_PROFILE, names a file from xnic model fit. It sets the eager limit,

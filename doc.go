@@ -17,9 +17,13 @@
 //
 // # What a caller may rely on
 //
-// A message reaches the peer's endpoint once and intact, or the sender gets an error. That
-// comes from the send itself or, if the send had already completed, from [Endpoint.Flush] or
-// [Endpoint.Close]. After such an error delivery is unknown, unless it is [ErrNotSent].
+// A message whose send has completed is delivered, once and intact, as long as both ends live and
+// the receiver keeps receiving. If a message may not have arrived, the sender gets an error: from
+// the send itself or, if that had completed, from [Endpoint.Flush] or [Endpoint.Close]. After
+// such an error delivery is unknown, unless the error matches [ErrNotSent].
+//
+// A call does not start its operation if its context has ended. A receive whose context
+// ends destroys no message.
 //
 // A send completes when its buffer may be reused. That may be at once, or only when
 // the peer has posted the receive. A program that would finish if no message were
@@ -27,6 +31,7 @@
 //
 // Two messages from one peer that both fit a receive are matched in the order sent.
 // Two receives that both fit a message are matched in the order posted.
+// Peers take turns at receives from [AnyPeer].
 //
 // Operations that name a lost peer fail with [ErrPeerLost], and those that name a peer that
 // said goodbye fail with [ErrPeerClosed]. Whole messages that have already arrived from it

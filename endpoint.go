@@ -139,12 +139,15 @@ func linkConfig(config *Config, dev device.Info) link.Config {
 	}
 }
 
-// Close fails the pending operations with ErrClosed, delivers every send that had
-// completed, says goodbye to the peers and releases the device. Further calls return nil.
+// Close fails the pending operations with ErrClosed, and drops the messages that have not been
+// received. It then delivers every send that had completed, says goodbye to the peers and
+// releases the device. Further calls return nil.
 //
-// If a peer has no room for the last messages, Close waits as long as that peer's program
-// keeps receiving, and gives up once it has received nothing for PeerTimeout. Close returns an
-// error if a completed send may not have been delivered and no Flush has reported that.
+// Close does not normally wait for a peer's program. If a peer has no room for the last messages,
+// Close waits as long as that program keeps receiving from any sender. It gives up after 30 s
+// without such progress, or after PeerTimeout if that is set, or when Evict is called for the peer.
+//
+// Close returns an error if a completed send may not have been delivered and no Flush has reported that.
 func (e *Endpoint) Close() (err error) {
 	e.closeOnce.Do(func() {
 		err = e.close()

@@ -86,14 +86,16 @@ func (e *Endpoint) Send(ctx context.Context, peer int, tag uint64, data []byte) 
 // Recv receives the oldest message from peer with tag into buf. With AnyPeer, the peers
 // that have such a message take turns.
 //
-// No message is lost when ctx ends. If ctx has ended, or ends before a message has
-// matched, Recv returns its error at once. After the match Recv carries on for as long as
-// bytes keep arriving. If they stop for a quarter of a second, it returns the error of ctx,
-// and the message waits for another receive. buf may then hold a part of it.
+// No message is lost when ctx ends. If ctx has ended, or ends before a message has matched, Recv
+// returns its error at once. After the match, Recv finishes the message as long as bytes keep
+// arriving. It returns the error of ctx if they stop for about 250 ms, or if a slow sender holds
+// a receive from AnyPeer that another peer's message waits for. The message then waits for
+// another receive, and buf may hold a part of it.
 //
-// If a peer leaves or stalls in mid-message, a receive from AnyPeer takes another's message. The
-// first one's bytes may then remain in buf beyond Status.Len. ErrTruncated and ErrAborted concern one
-// message, from Status.Peer, so a server carries on after them.
+// If a peer leaves, stalls or is slow in mid-message, a receive from AnyPeer takes another peer's
+// message, except in a [Job]. Bytes of the first message may then remain in buf beyond Status.Len.
+//
+// ErrTruncated and ErrAborted concern one message, from Status.Peer, so a server carries on after them.
 func (e *Endpoint) Recv(ctx context.Context, peer int, tag uint64, buf []byte) (status Status, err error) {
 	if err := ctx.Err(); err != nil {
 		return Status{Peer: peer, Tag: tag}, err

@@ -138,10 +138,13 @@ func (e *Endpoint) Route(peer int) (Route, bool) {
 	return Route(route), ok
 }
 
-// Evict ends the connection to a peer, and drops the messages from it that have not
-// been received. Operations that name the other side fail with ErrPeerClosed on both.
-// If sends to it had completed and may not have arrived, Flush or Close says so.
-// For a peer that has already gone, it only drops the messages.
+// Evict ends the connection to a peer, and drops the peer's messages that have not been received.
+// If the peer has already gone, Evict only drops the messages. The peer may connect again, and then
+// gets a new number.
+//
+// On both sides, operations that name the other side fail with ErrPeerClosed. If completed sends
+// to the peer may not have arrived, Flush or Close reports that. A Close that is waiting for the
+// peer stops waiting.
 func (e *Endpoint) Evict(peer int) error {
 	e.driver.Lock()
 	defer e.driver.Unlock()
