@@ -9,7 +9,7 @@ PACKAGES = ./...
 RACE_PACKAGES = . ./apitest ./ring ./xdp ./proto/stream ./internal/progress ./internal/shm ./internal/node/... \
 	./internal/device/netdev ./internal/device/udpdev ./internal/device/xdpdev ./internal/tool/lab
 # What builds on macOS and Windows, with all that it imports.
-PORTABLE_PACKAGES = . ./examples/...
+PORTABLE_PACKAGES = . ./apitest ./examples/...
 TESTFLAGS =
 BENCHFLAGS =
 # A count, since go test can fail when a time limit ends a fuzzing run.
@@ -166,10 +166,10 @@ test-guests: test-tools dpdk-tools guest-tools
 	CGO_ENABLED=0 $(GO_TEST) -tags interop -timeout 30m -run '^TestVirtio|^TestStackedInterfaces' ./hwtest
 	CGO_ENABLED=1 $(GO_TEST) -tags interop,dpdk -timeout 30m -run '^TestDPDKOnPCI' ./hwtest
 
-# The promises are not checked twice more through managers, which would double its time.
+# Under the race detector, apitest itself leaves out the transports that its table marks as slow: the managers and AF_XDP.
 race: test-tools
 	@$(call need,gcc,gcc libc6-dev,gcc)
-	CGO_ENABLED=1 $(GO_TEST) -race -skip 'TestOtherWays/(TwoManagers|HalfManaged)' $(RACE_PACKAGES)
+	CGO_ENABLED=1 $(GO_TEST) -race $(RACE_PACKAGES)
 
 fuzz:
 	@set -e; dirs=$$(go list -f '{{.Dir}}' $(PACKAGES)); for dir in $$dirs; do \
