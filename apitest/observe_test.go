@@ -23,8 +23,8 @@ const statIsLocal = "xnic stat sees only the endpoints of its own network namesp
 
 // entryOf returns what xnic stat finds for an endpoint of this process.
 func entryOf(e *xnic.Endpoint) (entry stat.Entry) {
-	observer := stat.Observer{Patience: waitLimit, Addrs: []netip.AddrPort{netip.MustParseAddrPort(e.Addr())}}
-	for _, entry := range observer.Survey().Entries {
+	observer := stat.Observer{Timeout: waitLimit, Addrs: []netip.AddrPort{netip.MustParseAddrPort(e.Addr())}}
+	for _, entry := range observer.Snapshot().Entries {
 		if entry.PID == os.Getpid() {
 			return entry
 		}

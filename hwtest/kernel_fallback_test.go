@@ -9,7 +9,7 @@ import (
 func TestKernelFallbackPassesADriverThatDropsFrames(t *testing.T) {
 	l, hosts := labHosts(t, lab.Config{Bridge: true})
 	for _, h := range l.Hosts {
-		check(t, l.SpoilFrames(h))
+		check(t, l.DropXDPFrames(h))
 	}
 	a, b := joinedOn(t, hosts, overXDP, overXDP)
 	awaitPath(a, b, xdpInOnly)

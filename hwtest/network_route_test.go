@@ -89,9 +89,9 @@ func TestNeighbourIsKeptFresh(t *testing.T) {
 		h := l.Hosts[0]
 		peer := l.Hosts[1].Addr
 		age := func(n *netlink.Neigh) error { n.State = netlink.NUD_STALE; return h.Netlink().NeighSet(n) }
-		for _, spoil := range []func(*netlink.Neigh) error{age, h.Netlink().NeighDel} {
+		for _, invalidate := range []func(*netlink.Neigh) error{age, h.Netlink().NeighDel} {
 			awaitPath(a, b, xdpBothWays)
-			check(t, spoil(neighbourOf(t, h, peer)))
+			check(t, invalidate(neighbourOf(t, h, peer)))
 			eventually(t, "the neighbour is confirmed", func() bool {
 				exchange(a, b, []int{8}, 1)
 				return neighbourOf(t, h, peer).State == netlink.NUD_REACHABLE

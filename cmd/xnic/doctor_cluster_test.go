@@ -78,7 +78,7 @@ func TestDoctorNamesBlockedPortAndSmallMTU(t *testing.T) {
 
 func TestDoctorNamesHostWhoseFramesAreLost(t *testing.T) {
 	l := labtest.New(t, lab.Config{Hosts: 3})
-	check(t, l.SpoilFrames(l.Hosts[2]))
+	check(t, l.DropXDPFrames(l.Hosts[2]))
 	r := checkCluster(t, clusterCommand(t, l, "--json", "--timeout=10s"), 2)
 	wantTrouble(t, r, fmt.Sprintf("on %v: frames sent by AF_XDP do not arrive", l.Hosts[2].Addr))
 }

@@ -38,7 +38,7 @@ are asked.`,
 	flags := cmd.Flags()
 	flags.BoolVarP(&o.watch, "watch", "w", false, "look again and again, and show rates")
 	flags.DurationVar(&o.interval, "interval", time.Second, "the `TIME` between looks; implies --watch")
-	flags.DurationVar(&o.observer.Patience, "timeout", 2*time.Second, "the `TIME` to wait for answers")
+	flags.DurationVar(&o.observer.Timeout, "timeout", 2*time.Second, "the `TIME` to wait for answers")
 	flags.BoolVar(&o.asJSON, "json", false, "print JSON, one line for each look")
 	flags.StringVar(&o.metrics, "metrics", "", "print nothing, and serve Prometheus at http://`ADDR`/metrics")
 	for _, other := range []string{"watch", "interval", "json"} {
@@ -55,35 +55,35 @@ func (o *statOptions) run(cmd *cobra.Command, addrs []string) error {
 		}
 		o.observer.Addrs = append(o.observer.Addrs, addr)
 	}
-	if o.interval <= 0 || o.observer.Patience <= 0 {
+	if o.interval <= 0 || o.observer.Timeout <= 0 {
 		return errors.New("--interval and --timeout must be above zero")
 	}
 	if o.metrics != "" {
 		return o.serve(cmd)
 	}
 	o.watch = o.watch || cmd.Flags().Changed("interval")
-	var earlier stat.Survey
+	var earlier stat.Snapshot
 	for tick := time.Tick(o.interval); ; {
-		survey := o.observer.Survey()
-		if err := o.print(cmd.OutOrStdout(), &survey, earlier); err != nil || !o.watch {
+		snapshot := o.observer.Snapshot()
+		if err := o.print(cmd.OutOrStdout(), &snapshot, earlier); err != nil || !o.watch {
 			return err
 		}
 		select {
 		case <-tick:
-			earlier = survey
+			earlier = snapshot
 		case <-cmd.Context().Done():
 			return nil
 		}
 	}
 }
 
-func (o *statOptions) print(out io.Writer, survey *stat.Survey, earlier stat.Survey) error {
+func (o *statOptions) print(out io.Writer, snapshot *stat.Snapshot, earlier stat.Snapshot) error {
 	if o.asJSON {
-		return json.NewEncoder(out).Encode(survey)
+		return json.NewEncoder(out).Encode(snapshot)
 	}
-	text := survey.Text(earlier)
+	text := snapshot.Text(earlier)
 	if o.watch {
-		text = "--- " + survey.Time.Format(time.TimeOnly) + "\n" + text
+		text = "--- " + snapshot.Time.Format(time.TimeOnly) + "\n" + text
 	}
 	_, err := io.WriteString(out, text)
 	return err
@@ -95,5 +95,5 @@ func (o *statOptions) serve(cmd *cobra.Command) error {
 		return err
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "serving http://%v/metrics\n", listener.Addr())
-	return stat.ServeMetrics(cmd.Context(), listener, func() []stat.Entry { return o.observer.Survey().Entries })
+	return stat.ServeMetrics(cmd.Context(), listener, func() []stat.Entry { return o.observer.Snapshot().Entries })
 }

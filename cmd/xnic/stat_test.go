@@ -31,12 +31,12 @@ func watchStat(t *testing.T, addr string) (await func(pid int, what string, hold
 	check(t, err)
 	check(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // By now the test's context has killed it.
-	surveys := json.NewDecoder(stdout)
+	snapshots := json.NewDecoder(stdout)
 	return func(pid int, what string, holds func(stat.Entry) bool) {
 		t.Helper()
 		for {
-			var s stat.Survey
-			if err := surveys.Decode(&s); err != nil {
+			var s stat.Snapshot
+			if err := snapshots.Decode(&s); err != nil {
 				t.Fatalf("waiting until %s: %v", what, err)
 			}
 			if holds(append(slices.DeleteFunc(s.Entries, func(e stat.Entry) bool { return e.PID != pid }), stat.Entry{})[0]) {

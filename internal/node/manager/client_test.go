@@ -180,7 +180,7 @@ func TestAManagerThatStopsRelaysTheLastFrames(t *testing.T) {
 	near, far := r.pair(jobKey)
 	near.send(far.addr, records([]byte("bye")))
 	near.die()
-	r.near.dismissClients()
+	r.near.removeClients()
 	received := far.from(near.addr)
 	r.until("the peer knows", func() bool { return received.closed != 0 })
 	if string(received.last) != "bye" {

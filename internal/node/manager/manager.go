@@ -218,8 +218,8 @@ func (m *Manager) usesID(id wire.ConnID) bool {
 	return slices.ContainsFunc(m.tenants, func(t *tenant) bool { return t.link.UsesID(id) })
 }
 
-// dismissClients reads their connections first, since a job's manager is stopped as soon as its ranks have exited.
-func (m *Manager) dismissClients() {
+// removeClients reads their connections first, since a job's manager is stopped as soon as its ranks have exited.
+func (m *Manager) removeClients() {
 	for c := m.clients.Front(); c != nil; c = m.clients.Front() {
 		if c.tenant != nil {
 			c.out.Conn.Drain()
@@ -229,7 +229,7 @@ func (m *Manager) dismissClients() {
 }
 
 func (m *Manager) close() (err error) {
-	m.dismissClients()
+	m.removeClients()
 	m.hub.Drop(m.config.Listener)
 	// The clients' last frames, and those that close their streams, are still to be delivered.
 	for end := m.now + lingerTime; len(m.tenants) > 1 && m.device.Err() == nil && m.now < end; {

@@ -19,7 +19,7 @@ type limits struct {
 
 const resetsLink = "resets the link when the first xnic process starts and when the last ends, which stalls all traffic on it for a moment"
 
-const virtioNote = "has zero-copy mode only if the hypervisor gives the device iommu_platform=on; as a module it may spoil " +
+const virtioNote = "has zero-copy mode only if the hypervisor gives the device iommu_platform=on; as a module it may corrupt " +
 	"frames in that mode, so if xnic stat shows detours, set XNIC_COPY=1"
 
 var drivers = map[string]limits{

@@ -54,16 +54,16 @@ func (l *Lab) BlockPort(to *Host, port uint16) error {
 	return l.filter(fmt.Sprintf(dropRules, fmt.Sprintf("oifname %q udp dport %d", to.far.name, port)))
 }
 
-// SpoilFrames makes the bridge drop the IPv4 packets that a host sends without its kernel,
+// DropXDPFrames makes the bridge drop the IPv4 packets that a host sends without its kernel,
 // as a faulty driver would. It tells the kernel's by an unusual TTL.
-func (l *Lab) SpoilFrames(h *Host) error {
+func (l *Lab) DropXDPFrames(h *Host) error {
 	const ttl = "33"
 	return errors.Join(
 		h.ns.sysctl("ipv4/ip_default_ttl="+ttl),
 		l.filter(fmt.Sprintf(dropRules, fmt.Sprintf("iifname %q ip ttl != %s", h.far.name, ttl))))
 }
 
-// DropNothing undoes BlockPort and SpoilFrames.
+// DropNothing undoes BlockPort and DropXDPFrames.
 func (l *Lab) DropNothing() error { return l.filter("flush table bridge unwanted\n") }
 
 // LimitMTU makes the bridge silently drop IP packets of more than mtu bytes

@@ -12,7 +12,7 @@ import (
 
 // shown returns the text and the counter metrics of an endpoint that gives this answer.
 func shown(t *testing.T, answer string) (text string, counts map[string]float64) {
-	s := Survey{Entries: []Entry{{Role: statsock.Endpoint}}}
+	s := Snapshot{Entries: []Entry{{Role: statsock.Endpoint}}}
 	s.Entries[0].take([]byte(answer), time.Unix(1, 0))
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector(func() []Entry { return s.Entries }))
@@ -24,7 +24,7 @@ func shown(t *testing.T, answer string) (text string, counts map[string]float64)
 	for _, family := range families {
 		counts[family.GetName()] = family.GetMetric()[0].GetCounter().GetValue()
 	}
-	return s.Text(Survey{}), counts
+	return s.Text(Snapshot{}), counts
 }
 
 func TestDPDKCountersAreShown(t *testing.T) {

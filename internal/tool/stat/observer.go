@@ -26,11 +26,11 @@ const maxPerUser = 4096
 
 const troubleStopped = "stopped"
 
-// An Observer surveys the host. Root sees everything, and any other user only that
+// An Observer takes snapshots of the host. Root sees everything, and any other user only that
 // user's own, in this network namespace. It is safe for concurrent use.
 type Observer struct {
-	// Patience is how long a survey waits for all answers together.
-	Patience time.Duration
+	// Timeout is how long a snapshot waits for all answers together.
+	Timeout time.Duration
 	// Addrs, if any, are the only ones to be asked.
 	Addrs []netip.AddrPort
 
@@ -38,7 +38,7 @@ type Observer struct {
 	last map[key]Entry
 }
 
-// A round is a survey under way. All are asked first, so that they answer side by side.
+// A round is a snapshot under way. All are asked first, so that they answer side by side.
 type round struct {
 	last             map[key]Entry
 	uid              uint32
@@ -52,11 +52,11 @@ type question struct {
 	socket int // -1 if no answer can come
 }
 
-// Survey asks everybody once.
-func (o *Observer) Survey() Survey {
+// Snapshot asks everybody once.
+func (o *Observer) Snapshot() Snapshot {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	s := Survey{Time: time.Now(), Entries: []Entry{}}
+	s := Snapshot{Time: time.Now(), Entries: []Entry{}}
 	r := round{last: o.last, uid: uint32(os.Geteuid()), counts: map[int64]int{}}
 	for netns, path := range networks(r.uid == 0) {
 		err := eachSocket(path, func(name statsock.Name) {
@@ -69,7 +69,7 @@ func (o *Observer) Survey() Survey {
 		}
 	}
 	o.last = map[key]Entry{}
-	deadline := time.Now().Add(o.Patience)
+	deadline := time.Now().Add(o.Timeout)
 	buf := make([]byte, statsock.MaxAnswer)
 	for _, q := range r.questions {
 		if q.socket >= 0 && q.Trouble == "" && !q.receive(buf, deadline) {
@@ -118,7 +118,7 @@ func (r *round) ask(k key) {
 		return
 	}
 	if q.socket >= 0 {
-		go unix.Close(q.socket) // Closing can block, as in Survey.
+		go unix.Close(q.socket) // Closing can block, as in Snapshot.
 	}
 }
 

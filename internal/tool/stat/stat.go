@@ -19,8 +19,8 @@ import (
 // maxText bounds each string of an answer, in characters.
 const maxText = 500
 
-// A Survey is a snapshot of the host.
-type Survey struct {
+// A Snapshot is the state of the host's endpoints and managers at one time.
+type Snapshot struct {
 	Time    time.Time `json:"time"`
 	Entries []Entry   `json:"entries"`
 	// Notes say what has been left out.
@@ -46,7 +46,7 @@ type Entry struct {
 	key key
 }
 
-// A key tells an entry from all others, from one survey to the next.
+// A key tells an entry from all others, from one snapshot to the next.
 type key struct {
 	netns uint64
 	name  statsock.Name

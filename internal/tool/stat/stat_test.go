@@ -21,7 +21,7 @@ import (
 
 const lie = `{"device":"\u001b[2J","info":{"device":"\u009b","reason":"a\nb\u202e"},"pending":-1,"waits":[{"op":"\u0007","peer_addr":"\r"},{}]}`
 
-func wantPrintable(t *testing.T, s *Survey) {
+func wantPrintable(t *testing.T, s *Snapshot) {
 	t.Helper()
 	encoded, err := json.Marshal(s)
 	if err != nil {
@@ -39,7 +39,7 @@ func FuzzAnswer(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, answer []byte) {
-		s := Survey{Entries: []Entry{{Role: statsock.Endpoint}, {Role: statsock.Manager}}}
+		s := Snapshot{Entries: []Entry{{Role: statsock.Endpoint}, {Role: statsock.Manager}}}
 		for i := range s.Entries {
 			s.Entries[i].take(answer, time.Unix(1, 0))
 		}
@@ -82,7 +82,7 @@ const (
 	fullRank
 )
 
-func TestNoSocketBreaksASurvey(t *testing.T) {
+func TestNoSocketBreaksASnapshot(t *testing.T) {
 	for rank, answer := range map[int]string{honestRank: `{"pending":5}`, lyingRank: lie, garbledRank: `"` + strings.Repeat("x", 2*statsock.MaxAnswer) + `"`} {
 		b, err := statsock.Serve(statsock.Endpoint, rank, testAddr, func() json.RawMessage { return []byte(answer) })
 		if err != nil {
@@ -93,9 +93,9 @@ func TestNoSocketBreaksASurvey(t *testing.T) {
 	listen(t, muteRank)
 	fill(t, listen(t, fullRank))
 	want := map[int]string{honestRank: "", lyingRank: "", garbledRank: "cannot be read", muteRank: "no answer", fullRank: "no question"}
-	// Only a loaded machine needs more patience than the first.
-	for observer := (&Observer{Patience: 100 * time.Millisecond, Addrs: []netip.AddrPort{testAddr}}); ; observer.Patience *= 2 {
-		s := observer.Survey()
+	// Only a loaded machine needs a longer timeout than the first.
+	for observer := (&Observer{Timeout: 100 * time.Millisecond, Addrs: []netip.AddrPort{testAddr}}); ; observer.Timeout *= 2 {
+		s := observer.Snapshot()
 		right := 0
 		wantPrintable(t, &s)
 		for _, e := range s.Entries {
@@ -105,8 +105,8 @@ func TestNoSocketBreaksASurvey(t *testing.T) {
 		}
 		if right == len(want) {
 			return
-		} else if observer.Patience > 10*time.Second {
-			t.Fatalf("the survey is:\n%s", s.Text(Survey{}))
+		} else if observer.Timeout > 10*time.Second {
+			t.Fatalf("the snapshot is:\n%s", s.Text(Snapshot{}))
 		}
 	}
 }

@@ -21,8 +21,8 @@ func (p *page) row(label, format string, args ...any) {
 	fmt.Fprintf(p, "  %-9s %s\n", label, fmt.Sprintf(format, args...))
 }
 
-// Text returns a paragraph for each entry, with rates since an earlier survey, which may be zero.
-func (s *Survey) Text(earlier Survey) string {
+// Text returns a paragraph for each entry, with rates since an earlier snapshot, which may be zero.
+func (s *Snapshot) Text(earlier Snapshot) string {
 	var p page
 	before := map[key]Entry{}
 	for _, e := range earlier.Entries {

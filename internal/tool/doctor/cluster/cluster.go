@@ -39,15 +39,15 @@ type member struct {
 func Check(ctx context.Context, store bootstrap.Store, config Config) (*Report, error) {
 	// An endpoint needs the key, which the bootstrap yields last. So the ports are
 	// exchanged later, and until then the rank serves as a port to keep the addresses distinct.
-	roster, err := bootstrap.Join(ctx, store, bootstrap.Request{Interface: config.Interface},
-		func(seat bootstrap.Assignment) (netip.AddrPort, error) {
-			return netip.AddrPortFrom(seat.Addr, uint16(store.Rank())), nil
+	ranks, err := bootstrap.Join(ctx, store, bootstrap.Request{Interface: config.Interface},
+		func(own bootstrap.Assignment) (netip.AddrPort, error) {
+			return netip.AddrPortFrom(own.Addr, uint16(store.Rank())), nil
 		})
 	if err != nil {
 		return nil, err
 	}
 	m := member{Config: config, store: store}
-	for rank, host := range roster.Hosts {
+	for rank, host := range ranks.Hosts {
 		if host == len(m.firstRanks) {
 			m.firstRanks = append(m.firstRanks, rank)
 		}
@@ -58,7 +58,7 @@ func Check(ctx context.Context, store bootstrap.Store, config Config) (*Report, 
 	var own Host
 	m.self = slices.Index(m.firstRanks, store.Rank())
 	if m.self >= 0 {
-		own = m.open(config, roster.Addrs[store.Rank()].Addr(), roster.Key)
+		own = m.open(config, ranks.Addrs[store.Rank()].Addr(), ranks.Key)
 		defer m.close()
 	}
 	return m.check(ctx, own)

@@ -52,7 +52,7 @@ func (r *Report) judgeFallback(h Host) []doctor.Finding {
 		return nil
 	}
 	f := doctor.Findingf(doctor.Degraded, "frames sent by AF_XDP do not arrive, so xnic sends through the kernel: the network "+
-		"admits only the kernel's packets, or the driver spoils frames in zero-copy mode")
+		"admits only the kernel's packets, or the driver corrupts frames in zero-copy mode")
 	return []doctor.Finding{f.Mend("export XNIC_COPY=1")}
 }
 

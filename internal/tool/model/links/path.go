@@ -55,7 +55,7 @@ func (p Path) validate() error {
 	}
 	for i, l := range p.Links {
 		if l.survival(p.Packet) < minSurvival {
-			return fmt.Errorf("link %d spoils more than %s of packets of %v: use smaller packets", i+1,
+			return fmt.Errorf("link %d corrupts more than %s of packets of %v: use smaller packets", i+1,
 				quantity.Percent(1-minSurvival), p.Packet)
 		}
 	}
