@@ -64,9 +64,7 @@ func TestNobodyAnswers(t *testing.T) {
 		err := errorOf(a.Connect(a.ctx, addr))
 		wantError(t, err, xnic.ErrPeerLost)
 		wantMention(t, err, addr)
-		if !t.on(twoManagers) { // a manager's client may time out first, and then reports only silence
-			wantMention(t, err, "no answer")
-		}
+		wantMention(t, err, "no answer")
 	})
 }
 

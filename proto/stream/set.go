@@ -90,6 +90,8 @@ func (c *Channel) sweep(elapsed time.Duration) {
 	switch {
 	case c.Closing() && c.liveness.stalled >= lingerTimeout:
 		c.remove()
+	case c.liveness.stalled >= timeout && !c.open:
+		c.Fail(fmt.Errorf("no answer for %v: check the address, that its process is not stopped, and that no firewall drops UDP", timeout))
 	case c.liveness.stalled >= timeout:
 		c.Fail(fmt.Errorf("silent for %v: its process is stopped or hung; if it was only paused, raise PeerTimeout", timeout))
 	case !c.liveness.waiting && c.liveness.idle >= timeout/4:
