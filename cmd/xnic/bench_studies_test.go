@@ -36,10 +36,11 @@ func TestBenchCap(t *testing.T) {
 	}
 	for _, row := range r.Rows {
 		for _, rate := range []bench.SendRate{row.Blocking, row.Windowed} {
-			// Even with no room, a message is not demoted if it finds the receiver waiting in Recv.
+			// With no room no message gets credit. Each is demoted, or leaves unpaid and may find a receive posted.
+			const roundingError = 1e-9
 			plausible := rate.Demoted < 1
 			if row.Cap == 1 {
-				plausible = rate.Demoted > 0 && rate.Demoted <= 1
+				plausible = rate.Demoted > 0 && rate.Demoted <= 1 && rate.Demoted+rate.Unpaid >= 1-roundingError
 			}
 			if rate.MessageRate <= 0 || !plausible {
 				t.Errorf("a row is %+v", row)

@@ -26,6 +26,7 @@ type CapRow struct {
 type SendRate struct {
 	MessageRate float64 `json:"messages_per_second"`
 	Demoted     float64 `json:"demoted_share"` // of the messages, to rendezvous
+	Unpaid      float64 `json:"unpaid_share"`  // of the messages, sent without credit; the receiver may still demote them
 }
 
 // Cap compares blocking sends with windows of non-blocking ones, under each cap, to a
@@ -70,7 +71,9 @@ func measureCap(w *worker) (any, error) {
 			}
 			after := t.endpoint.Stats()
 			rate.MessageRate = f.MessageRate
-			rate.Demoted = ratio(float64(after.Messages.Demoted-before.Messages.Demoted), float64(sent(after)-sent(before)))
+			messages := float64(sent(after) - sent(before))
+			rate.Demoted = ratio(float64(after.Messages.Demoted-before.Messages.Demoted), messages)
+			rate.Unpaid = ratio(float64(after.Messages.Unpaid-before.Messages.Unpaid), messages)
 		}
 		rows = append(rows, row)
 	}
