@@ -30,34 +30,17 @@ func Allowed() ([]int, error) {
 	return cpus, nil
 }
 
-// Pin confines the calling thread, to which the goroutine must be locked.
-func Pin(cpus ...int) error {
-	var set unix.CPUSet
-	for _, cpu := range cpus {
-		set.Set(cpu)
-	}
-	if err := unix.SchedSetaffinity(0, &set); err != nil {
-		return fmt.Errorf("bind to CPUs %v: %w", cpus, err)
-	}
-	return nil
-}
-
 // Do calls start on a thread that is bound to cpus, if any. A process that it starts is
 // thus bound before its first instruction.
 func Do(cpus []int, start func() error) error {
 	if len(cpus) == 0 {
 		return start()
 	}
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread() // A thread that ended would fire its children's Pdeathsig.
-	before, err := current()
+	undo, err := Dedicate(cpus)
 	if err != nil {
 		return err
 	}
-	if err := Pin(cpus...); err != nil {
-		return err
-	}
-	defer func() { _ = unix.SchedSetaffinity(0, &before) }() // At worst this thread stays bound.
+	defer undo() // A thread that ended would fire its children's Pdeathsig.
 	return start()
 }
 

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -158,9 +157,7 @@ func Pin(list string, program []string) error {
 	if err != nil {
 		return fmt.Errorf("read the list of CPUs: %w", err)
 	}
-	runtime.LockOSThread() // The program has the affinity of the thread that starts it.
-	if err := affinity.Pin(cpu); err != nil {
-		return err
-	}
-	return fmt.Errorf("start %s: %w", program[0], unix.Exec(program[0], program, os.Environ()))
+	return affinity.Do([]int{cpu}, func() error {
+		return fmt.Errorf("start %s: %w", program[0], unix.Exec(program[0], program, os.Environ()))
+	})
 }

@@ -65,10 +65,11 @@ type overlapTimer struct {
 func measureOverlap(w *worker) (any, error) {
 	// An explicit GOMAXPROCS keeps the runtime from following the affinity, which narrows here.
 	runtime.GOMAXPROCS(1 + len(w.EngineCPUs))
-	runtime.LockOSThread() // The thread stays pinned, so it is never unlocked.
-	if err := affinity.Pin(w.CPUs[0]); err != nil {
+	undo, err := affinity.Dedicate(w.CPUs[:1])
+	if err != nil {
 		return nil, err
 	}
+	defer undo()
 	o := overlapTimer{client: w.conn, session: w.sessions[0], state: 1}
 	o.randomize(w.Sizes[0])
 
