@@ -1,11 +1,10 @@
 package cluster
 
 import (
-	"cmp"
 	"net/netip"
-	"os"
 
 	"github.com/xnic-net/xnic"
+	"github.com/xnic-net/xnic/internal/bootstrap"
 	"github.com/xnic-net/xnic/internal/tool/doctor"
 )
 
@@ -31,8 +30,7 @@ type endpoints struct {
 
 // open turns errors into findings, since the other hosts are still to be checked.
 func (e *endpoints) open(config Config, addr netip.Addr, key []byte) Host {
-	hostname, _ := os.Hostname() // a name is only a hint
-	h := Host{Name: cmp.Or(os.Getenv("XNIC_HOST"), os.Getenv("PMI_HOSTNAME"), hostname), Device: "none"}
+	h := Host{Name: bootstrap.HostName(), Device: "none"}
 	h.examine(addr)
 
 	var err error
