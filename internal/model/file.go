@@ -95,27 +95,9 @@ func decode[T any](text []byte, into *T) error {
 	return err
 }
 
-func (f *fileProfile) profile(version int) *Profile {
-	return &Profile{
-		Format: Format, Version: version, EagerLimit: int(f.EagerLimit), Copy: float64(f.Copy),
-		Network: f.Network.path(), SharedMemory: f.SharedMemory.path(),
-	}
-}
-
-func (f *filePath) path() *Path {
-	if f == nil {
-		return nil
-	}
-	costs := LogGP{
-		Latency: float64(f.Latency), SendOverhead: float64(f.SendOverhead), ReceiveOverhead: float64(f.ReceiveOverhead),
-		Gap: float64(f.Gap), GapPerByte: float64(f.GapPerByte),
-	}
-	return &Path{Note: f.Note, LogGP: costs, OneWay: curveOf(f.OneWay), Exchange: curveOf(f.Exchange)}
-}
-
-func curveOf(pieces []filePiece) (c Curve) {
-	for _, p := range pieces {
-		c = append(c, Piece{From: int(p.From), Time: float64(p.Time), PerByte: float64(p.PerByte)})
-	}
-	return c
+// profile passes the figures, which are now plain numbers, through JSON once more.
+func (f *fileProfile) profile(version int) (*Profile, error) {
+	p := &Profile{Format: Format, Version: version}
+	text, err := json.Marshal(f)
+	return p, cmp.Or(err, json.Unmarshal(text, p))
 }

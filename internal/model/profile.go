@@ -79,8 +79,8 @@ func Parse(text []byte) (*Profile, error) {
 	if err := decode(text, &file); err != nil {
 		return nil, err
 	}
-	p := file.profile(int(head.Version))
-	if err := p.Check(); err != nil {
+	p, err := file.profile(int(head.Version))
+	if err := cmp.Or(err, p.Check()); err != nil {
 		return nil, err
 	}
 	return p, nil
