@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 )
 
@@ -12,7 +11,7 @@ const mappingKey = "PMI_process_mapping"
 
 var (
 	mappingForm = regexp.MustCompile(`^\(vector(,\(\d{1,9},\d{1,9},\d{1,9}\))+\)$`)
-	digits      = regexp.MustCompile(`\d+`)
+	blockForm   = regexp.MustCompile(`\(\d+,\d+,\d+\)`)
 )
 
 // A block gives ranksEach consecutive ranks to each of some consecutive nodes.
@@ -103,14 +102,10 @@ func parseBlocks(s string) []block {
 	if !mappingForm.MatchString(s) {
 		return nil
 	}
-	var numbers []int
-	for _, text := range digits.FindAllString(s, -1) {
-		n, _ := strconv.Atoi(text) // nine digits at most
-		numbers = append(numbers, n)
-	}
 	var blocks []block
-	for ; len(numbers) > 0; numbers = numbers[3:] {
-		b := block{firstNode: numbers[0], nodes: numbers[1], ranksEach: numbers[2]}
+	for _, text := range blockForm.FindAllString(s, -1) {
+		var b block
+		_, _ = fmt.Sscanf(text, "(%d,%d,%d)", &b.firstNode, &b.nodes, &b.ranksEach) // The form is checked above.
 		if b.nodes > 0 && b.ranksEach > 0 {
 			blocks = append(blocks, b)
 		}

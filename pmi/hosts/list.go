@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"iter"
+	"regexp"
 	"strings"
 )
+
+// firstEntry matches up to the first comma that is outside brackets.
+var firstEntry = regexp.MustCompile(`^(?:[^,[]|\[[^]]*)*`)
 
 // ParseList reads hosts separated by commas. Each is [user@]name[:slots], where
 // the name may hold ranges or be an IPv6 address, in brackets if slots follow:
@@ -27,7 +30,9 @@ func ParseList(s string) ([]Host, error) {
 
 // addList adds the hosts of a list, with the options of their hostfile line.
 func (r *hostSet) addList(list string, options Host) error {
-	for entry := range entries(list) {
+	for list != "" {
+		entry := firstEntry.FindString(list)
+		list = strings.TrimPrefix(list[len(entry):], ",")
 		entry = strings.TrimSpace(entry)
 		if entry == "" {
 			continue
@@ -37,26 +42,6 @@ func (r *hostSet) addList(list string, options Host) error {
 		}
 	}
 	return nil
-}
-
-// entries splits a list at the commas that are outside brackets.
-func entries(list string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		start := 0
-		inside := false
-		for i, c := range list {
-			switch {
-			case c == '[' || c == ']':
-				inside = c == '['
-			case c == ',' && !inside:
-				if !yield(list[start:i]) {
-					return
-				}
-				start = i + 1
-			}
-		}
-		yield(list[start:])
-	}
 }
 
 func (r *hostSet) addEntry(entry string, h Host) error {

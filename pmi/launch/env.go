@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -56,12 +57,7 @@ func (j *job) findProgram() (string, error) {
 	if strings.Contains(name, "/") {
 		return name, nil
 	}
-	search := "/usr/local/bin:/usr/bin:/bin"
-	for _, setting := range j.Env {
-		if value, ok := strings.CutPrefix(setting, "PATH="); ok {
-			search = value
-		}
-	}
+	search := cmp.Or(j.getenv("PATH"), "/usr/local/bin:/usr/bin:/bin")
 	for _, dir := range filepath.SplitList(search) {
 		if !filepath.IsAbs(dir) {
 			dir = filepath.Join(j.Dir, dir)

@@ -14,10 +14,3 @@ type Provision struct {
 	Env  []string // NAME=VALUE, on top of the job's
 	File *os.File
 }
-
-func (p Provision) files() []*os.File {
-	if p.File == nil {
-		return nil
-	}
-	return []*os.File{p.File}
-}

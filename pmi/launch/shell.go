@@ -87,7 +87,7 @@ func startShell(j *job, s site) (*shell, error) {
 
 func (sh *shell) watch() {
 	var reader sync.WaitGroup
-	reader.Go(func() { sh.stderr.fill(&drain{pipe: sh.pipes[kindStderr]}) })
+	reader.Go(func() { _, _ = io.Copy(&sh.stderr, &drain{pipe: sh.pipes[kindStderr]}) })
 	sh.status = sh.wait()
 	sh.pipes.expire()
 	// Unlike a rank's, a shell's late errors are not worth a wait.
@@ -108,18 +108,12 @@ type tail struct {
 	text []byte
 }
 
-func (t *tail) fill(r io.Reader) {
-	buf := make([]byte, maxQuote)
-	for {
-		n, err := r.Read(buf)
-		t.mu.Lock()
-		t.text = append(t.text, buf[:n]...)
-		t.text = t.text[max(0, len(t.text)-maxQuote):]
-		t.mu.Unlock()
-		if err != nil {
-			return
-		}
-	}
+func (t *tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.text = append(t.text, p...)
+	t.text = t.text[max(0, len(t.text)-maxQuote):]
+	return len(p), nil
 }
 
 func (t *tail) String() string {

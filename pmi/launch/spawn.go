@@ -96,7 +96,7 @@ func (a *agent) spawn(ctx context.Context, path string, localRank int) error {
 		Path: path, Args: a.job.Args, Dir: a.job.Dir,
 		Env:   append(a.job.rankEnv(r.host, r.number, localRank, len(a.ranks)), a.provision.Env...),
 		Stdin: theirs[kindStdin], Stdout: theirs[kindStdout], Stderr: theirs[kindStderr],
-		ExtraFiles: append([]*os.File{theirConn}, a.provision.files()...),
+		ExtraFiles: []*os.File{theirConn, a.provision.File}, // A nil entry leaves its descriptor closed.
 		// Pdeathsig covers the moment before startGroup has set up its pipe.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
 	})
