@@ -20,6 +20,7 @@ import (
 type fitOptions struct {
 	study
 	output, plot, base string
+	baseProfile        *model.Profile // read from base
 }
 
 func modelFitCommand() *cobra.Command {
@@ -69,7 +70,7 @@ func (o *fitOptions) fit(cmd *cobra.Command, _ []string) error {
 
 // checkFiles fails before the measurement if its results could not be saved.
 // The files exist only on rank 0's host.
-func (o *fitOptions) checkFiles() error {
+func (o *fitOptions) checkFiles() (err error) {
 	if pmi.Launched() && cmp.Or(os.Getenv("PMI_RANK"), os.Getenv("PMI_ID")) != "0" {
 		return nil
 	}
@@ -84,23 +85,16 @@ func (o *fitOptions) checkFiles() error {
 	case o.output == "":
 		return errors.New("--base adds to a saved profile, so it needs -o")
 	}
-	_, err := model.Load(o.base)
+	o.baseProfile, err = model.Load(o.base)
 	return err
 }
 
-func (o *fitOptions) saveProfile(cmd *cobra.Command, report *bench.FitReport) (err error) {
+func (o *fitOptions) saveProfile(cmd *cobra.Command, report *bench.FitReport) error {
 	if o.output == "" {
 		cmd.PrintErrln("no profile was saved: -o names a file for it")
 		return nil
 	}
-	var base *model.Profile
-	if o.base != "" {
-		base, err = model.Load(o.base)
-		if err != nil {
-			return err
-		}
-	}
-	profile := report.Profile(base)
+	profile := report.Profile(o.baseProfile)
 	text, err := profile.Text()
 	if err == nil {
 		err = os.WriteFile(o.output, text, 0o666)
