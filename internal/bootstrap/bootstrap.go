@@ -76,9 +76,12 @@ type Ranks struct {
 // assigned address with its port. No rank learns an address before every rank's open has returned.
 func Join(ctx context.Context, s Store, request Request, open func(Assignment) (netip.AddrPort, error)) (Ranks, error) {
 	self, hostErr := describeHost(request)
-	pair, pairErr := newKeyPair()
-	mine := hello{host: self, PublicKey: pair.public, Exclusive: request.Exclusive}
-	p, err := exchange(ctx, s, stepHellos, mine, errors.Join(request.Err, hostErr, pairErr), func(hellos []hello) (plan, error) {
+	mine := hello{host: self, Exclusive: request.Exclusive}
+	private, keyErr := kem.GenerateKey()
+	if keyErr == nil {
+		mine.PublicKey = private.PublicKey().Bytes()
+	}
+	p, err := exchange(ctx, s, stepHellos, mine, errors.Join(request.Err, hostErr, keyErr), func(hellos []hello) (plan, error) {
 		p, err := makePlan(ctx, s, hellos, request.Key)
 		p.Profile = request.Profile
 		return p, err
@@ -97,7 +100,7 @@ func Join(ctx context.Context, s Store, request Request, open func(Assignment) (
 	// A failure from here on is reported in the second exchange, so that the other ranks learn of it.
 	var own listener
 	var addr netip.Addr
-	jobKey, ownErr := pair.open(sealed, request.Key, p.KeyCheck)
+	jobKey, ownErr := unseal(private, sealed, request.Key, p.KeyCheck)
 	if ownErr == nil {
 		addr, ownErr = self.addressFor(p.RootAddr)
 	}

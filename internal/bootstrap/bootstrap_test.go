@@ -23,8 +23,8 @@ func TestTheStoreNeverSeesTheKey(t *testing.T) {
 			t.Errorf("%s holds the key", name)
 		}
 	}
-	other, _ := newKeyPair()
-	if _, err := other.open(store[key(stepKeys, 0)], nil, nil); err == nil {
+	other, _ := kem.GenerateKey()
+	if _, err := unseal(other, store[key(stepKeys, 0)], nil, nil); err == nil {
 		t.Error("another key pair opened the secret")
 	}
 }

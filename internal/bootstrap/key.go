@@ -23,20 +23,6 @@ const (
 	checkSize = 8
 )
 
-// A keyPair is made by a rank to receive one sealed secret.
-type keyPair struct {
-	private hpke.PrivateKey
-	public  []byte
-}
-
-func newKeyPair() (keyPair, error) {
-	private, err := kem.GenerateKey()
-	if err != nil {
-		return keyPair{}, err
-	}
-	return keyPair{private: private, public: private.PublicKey().Bytes()}, nil
-}
-
 func newSecret() []byte {
 	secret := make([]byte, keySize)
 	rand.Read(secret)
@@ -51,9 +37,9 @@ func seal(secret, publicKey []byte) ([]byte, error) {
 	return hpke.Seal(to, hpke.HKDFSHA256(), hpke.AES256GCM(), info, secret)
 }
 
-// open returns the job's key.
-func (p keyPair) open(sealed, userKey, wantCheck []byte) ([]byte, error) {
-	secret, err := hpke.Open(p.private, hpke.HKDFSHA256(), hpke.AES256GCM(), info, sealed)
+// unseal returns the job's key.
+func unseal(private hpke.PrivateKey, sealed, userKey, wantCheck []byte) ([]byte, error) {
+	secret, err := hpke.Open(private, hpke.HKDFSHA256(), hpke.AES256GCM(), info, sealed)
 	if err != nil {
 		return nil, fmt.Errorf("the launcher has garbled the job's key: %w", err)
 	}
