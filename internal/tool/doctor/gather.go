@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -115,40 +116,30 @@ var capabilities = []struct {
 	{lockCapability, unix.CAP_IPC_LOCK},
 }
 
-func gatherHost() (h Host, err error) {
+func gatherHost() (Host, error) {
 	var system unix.Utsname
-	if err := unix.Uname(&system); err != nil {
-		return h, fmt.Errorf("read the kernel's release: %w", err)
-	}
 	var limit unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit); err != nil {
-		return h, fmt.Errorf("read the limit on locked memory: %w", err)
+	var sets [2]unix.CapUserData
+	executable, err := os.Executable()
+	err = errors.Join(err, unix.Uname(&system), unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit),
+		unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]))
+	if err != nil {
+		return Host{}, fmt.Errorf("read the kernel's release, and this process's path, limits and capabilities: %w", err)
 	}
 	nodes, _ := filepath.Glob("/sys/devices/system/node/node[0-9]*") // only a bad pattern fails
-	h = Host{Kernel: unix.ByteSliceToString(system.Release[:]), LockedMemory: int64(limit.Cur), NUMANodes: max(1, len(nodes))}
+	h := Host{
+		Kernel: unix.ByteSliceToString(system.Release[:]), Executable: executable, Capabilities: []string{},
+		LockedMemory: int64(limit.Cur), NUMANodes: max(1, len(nodes)),
+	}
+	for _, c := range capabilities {
+		if sets[c.bit/32].Effective&(1<<(c.bit%32)) != 0 {
+			h.Capabilities = append(h.Capabilities, c.name)
+		}
+	}
 	if err := tryXDP(); err != nil {
 		h.XDPRefusal = err.Error()
 	}
-	h.Executable, err = os.Executable()
-	if err != nil {
-		return h, err
-	}
-	h.Capabilities, err = heldCapabilities()
-	return h, err
-}
-
-func heldCapabilities() ([]string, error) {
-	var sets [2]unix.CapUserData
-	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
-		return nil, fmt.Errorf("read this process's capabilities: %w", err)
-	}
-	held := []string{}
-	for _, c := range capabilities {
-		if sets[c.bit/32].Effective&(1<<(c.bit%32)) != 0 {
-			held = append(held, c.name)
-		}
-	}
-	return held, nil
+	return h, nil
 }
 
 // tryXDP makes a socket and a program and drops them, neither bound nor attached.
