@@ -49,9 +49,7 @@ func newReport(cases []Case) *Report {
 		errs = append(errs, math.Abs(float64(c.Predicted)/float64(max(c.Times[c.Pick], 1))-1))
 	}
 	slices.Sort(errs)
-	if len(errs) > 0 {
-		r.PredictionError = errs[len(errs)/2]
-	}
+	r.PredictionError = errs[len(errs)/2]
 	return r
 }
 

@@ -31,18 +31,12 @@ type Query struct {
 // A Report answers a Query.
 type Report struct {
 	Path
-	Bandwidth    quantity.Rate   `json:"bandwidth_bits_per_second"`
-	IdleLatency  quantity.Time   `json:"idle_latency_seconds"`
-	Loads        []LoadRow       `json:"loads,omitempty"`
-	BurstBuffers []quantity.Size `json:"burst_buffer_bytes,omitempty"` // by link
-	StallBuffer  quantity.Size   `json:"stall_buffer_bytes,omitempty"`
-	Cuts         []CutRow        `json:"cuts,omitempty"`
-}
-
-// A LoadRow is the mean latency at one load.
-type LoadRow struct {
-	Offered quantity.Rate `json:"offered_bits_per_second"`
-	Latency quantity.Time `json:"latency_seconds"`
+	Bandwidth    quantity.Rate      `json:"bandwidth_bits_per_second"`
+	IdleLatency  quantity.Time      `json:"idle_latency_seconds"`
+	Loads        []quantity.LoadRow `json:"loads,omitempty"`
+	BurstBuffers []quantity.Size    `json:"burst_buffer_bytes,omitempty"` // by link
+	StallBuffer  quantity.Size      `json:"stall_buffer_bytes,omitempty"`
+	Cuts         []CutRow           `json:"cuts,omitempty"`
 }
 
 // A CutRow describes the path with each noisy link cut into segments.
@@ -83,7 +77,7 @@ func (r *Report) addQueueing(q Query) error {
 		if err != nil {
 			return err
 		}
-		r.Loads = append(r.Loads, LoadRow{Offered: offered, Latency: latency})
+		r.Loads = append(r.Loads, quantity.LoadRow{Offered: offered, Latency: latency})
 	}
 	if q.Burst > 0 {
 		r.BurstBuffers = r.Path.BurstBuffers(q.Burst)
@@ -121,7 +115,7 @@ func (r Report) String() string {
 	if r.StallBuffer > 0 {
 		fmt.Fprintf(w, "buffer for the stall\t%v at each link\n", r.StallBuffer)
 	}
-	table(w, "load\toffered\tmean latency", r.Loads, func(_ int, row LoadRow) string {
+	table(w, "load\toffered\tmean latency", r.Loads, func(_ int, row quantity.LoadRow) string {
 		return fmt.Sprintf("%s\t%v\t%v", quantity.Percent(float64(row.Offered/r.Bandwidth)), row.Offered, row.Latency)
 	})
 	table(w, "link\trate\tbuffer for the burst", r.BurstBuffers, func(i int, buffer quantity.Size) string {

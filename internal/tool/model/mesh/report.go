@@ -13,11 +13,11 @@ var defaultLoads = quantity.Loads{{Share: 0.1}, {Share: 0.3}, {Share: 0.5}, {Sha
 // A Report is what is predicted of a mesh. Its rates are those of each node.
 type Report struct {
 	Mesh
-	Saturation  quantity.Rate `json:"saturation_bits_per_second"`
-	MeanHops    float64       `json:"mean_hops"`
-	IdleLatency quantity.Time `json:"idle_latency_seconds"` // the mean
-	Distances   []DistanceRow `json:"distances"`
-	Loads       []LoadRow     `json:"loads"`
+	Saturation  quantity.Rate      `json:"saturation_bits_per_second"`
+	MeanHops    float64            `json:"mean_hops"`
+	IdleLatency quantity.Time      `json:"idle_latency_seconds"` // the mean
+	Distances   []DistanceRow      `json:"distances"`
+	Loads       []quantity.LoadRow `json:"loads"`
 }
 
 // A DistanceRow is the latency across an idle mesh, beside what it would be if each
@@ -26,12 +26,6 @@ type DistanceRow struct {
 	Hops            int           `json:"hops"`
 	Wormhole        quantity.Time `json:"wormhole_seconds"`
 	StoreAndForward quantity.Time `json:"store_and_forward_seconds"`
-}
-
-// A LoadRow is the mean latency at one load.
-type LoadRow struct {
-	Offered quantity.Rate `json:"offered_bits_per_second"`
-	Latency quantity.Time `json:"latency_seconds"`
 }
 
 // Predict describes a mesh at the given loads, or at some usual ones. It refuses what is
@@ -60,7 +54,7 @@ func Predict(m Mesh, loads quantity.Loads) (Report, error) {
 				quantity.Percent(float64(offered/r.Saturation)), r.Saturation, quantity.Percent(maxLoad))
 		}
 		wait := quantity.Time(c.meanWait(float64(offered/m.packetRate()))) * m.flitTime()
-		r.Loads = append(r.Loads, LoadRow{Offered: offered, Latency: r.IdleLatency + wait})
+		r.Loads = append(r.Loads, quantity.LoadRow{Offered: offered, Latency: r.IdleLatency + wait})
 	}
 	return r, nil
 }

@@ -110,6 +110,12 @@ type Load struct {
 // Of gives the load as a rate.
 func (l Load) Of(saturation Rate) Rate { return l.Rate + Rate(l.Share)*saturation }
 
+// A LoadRow is the mean latency at one load.
+type LoadRow struct {
+	Offered Rate `json:"offered_bits_per_second"`
+	Latency Time `json:"latency_seconds"`
+}
+
 // Loads is a list of loads.
 type Loads []Load
 
