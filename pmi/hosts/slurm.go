@@ -2,6 +2,7 @@ package hosts
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -60,9 +61,7 @@ func parseCounts(text string) ([]int, error) {
 		if total > MaxRanks {
 			return nil, errTooManySlots
 		}
-		for range nodes {
-			counts = append(counts, count)
-		}
+		counts = append(counts, slices.Repeat([]int{count}, nodes)...)
 	}
 	return counts, nil
 }

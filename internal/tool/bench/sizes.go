@@ -32,11 +32,7 @@ func (s *Sizes) Set(text string) error {
 }
 
 func (s Sizes) String() string {
-	fields := make([]string, len(s))
-	for i, size := range s {
-		fields[i] = strings.ReplaceAll(FormatSize(size), " ", "")
-	}
-	return strings.Join(fields, ",")
+	return strings.ReplaceAll(strings.Join(collect(s, FormatSize), ","), " ", "")
 }
 
 // Type names the value in help text.
