@@ -25,8 +25,8 @@ func (s *scenario) auditAtRest() {
 		}
 		p.returnLoans()
 		stats := p.Messages.Stats()
-		promised = promised + stats.PromisedBytes
-		held = held + stats.CreditBytes
+		promised += stats.PromisedBytes
+		held += stats.CreditBytes
 		// What a dead peer left half sent stays until that is noticed.
 		if stats.Sends != 0 || !p.knowsUnreliable() && stats.Queued+stats.Envelopes+stats.UnexpectedBytes+p.Link.Buffers() != 0 {
 			s.failf("%v at rest holds %d buffers and %+v", p.Addr, p.Link.Buffers(), stats)

@@ -28,10 +28,7 @@ func newPacketJob(t *testing.T, config NodeConfig, ranks int, delay time.Duratio
 	shape := plan.NewShape(hosts)
 	config.Trusted = true
 	for rank := range shape.Ranks() {
-		node, err := j.Start(Addr(rank), config)
-		if err != nil {
-			t.Fatal(err)
-		}
+		node := j.Start(Addr(rank), config)
 		g := coll.Group{Space: msg.CollectiveSpace, Rank: rank, Shape: shape}
 		for other := range shape.Ranks() {
 			g.Peers = append(g.Peers, node.PeerAt(Addr(other)))

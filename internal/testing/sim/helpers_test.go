@@ -36,12 +36,7 @@ func newCluster(t *testing.T, hosts int, config sim.NodeConfig) *cluster {
 }
 
 func (c *cluster) add(addr netip.AddrPort, config sim.NodeConfig) *node {
-	c.t.Helper()
-	started, err := c.Start(addr, config)
-	if err != nil {
-		c.t.Fatal(err)
-	}
-	n := &node{Node: started, t: c.t, then: map[uint64]func(msg.Status, error){}}
+	n := &node{Node: c.Start(addr, config), t: c.t, then: map[uint64]func(msg.Status, error){}}
 	n.Program = n.collect
 	c.nodes = append(c.nodes, n)
 	return n

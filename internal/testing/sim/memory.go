@@ -130,8 +130,8 @@ func (p *process) addRemotely(other *host) {
 		c.handle, _ = owner.Messages.Register(c.word, msg.Read|msg.Write, s.random.Uint64())
 	}
 	bit := uint64(1) << c.started
-	c.started = c.started + 1
-	c.possible = c.possible | bit
+	c.started++
+	c.possible |= bit
 	op := p.Messages.FetchAdd(msg.Remote{Peer: p.PeerAt(other.addr), Handle: c.handle}, bit)
 	before := c.sure
 	p.startAccess(&region{owner: owner, allowed: true}, op, nil, func(status msg.Status) {

@@ -61,13 +61,14 @@ type Node struct {
 	framesLeft  int
 	stepAt      time.Duration
 	pausedUntil time.Duration
-	spent       time.Duration // of CPU time, in this step
+	spent       time.Duration             // of CPU time, in this step
+	callbacks   []func(msg.Status, error) // by cookie
 	closing     bool
 	ended       bool
 }
 
 // Start starts a process on a host that has none.
-func (n *Network) Start(addr netip.AddrPort, config NodeConfig) (*Node, error) {
+func (n *Network) Start(addr netip.AddrPort, config NodeConfig) *Node {
 	node := &Node{Addr: addr, network: n, config: config, ports: map[portKey]*extraPort{}, stepAt: link.Never, Hash: 1}
 	var err error
 	node.Stack, err = proto.New(addr, node, link.Config{
@@ -75,11 +76,11 @@ func (n *Network) Start(addr netip.AddrPort, config NodeConfig) (*Node, error) {
 		MaxPeers: 1 << 16, PeerTimeout: config.PeerTimeout, Random: node.fillRandom,
 	}, config.Limits, func(msg.Event) {})
 	if err != nil {
-		return nil, err
+		panic(err) // only a host without AES-GCM makes it fail
 	}
 	node.Keep = node.keep
 	n.nodes[addr] = node
-	return node, nil
+	return node
 }
 
 // ephemeralLen is the size of an X25519 key, by which a key exchange shows among the random draws.
@@ -103,6 +104,22 @@ func (p *Node) PeerAt(addr netip.AddrPort) int {
 	return number
 }
 
+// notify has collect call then with the result of op.
+func (p *Node) notify(op *msg.Op, then func(msg.Status, error)) {
+	p.Messages.Notify(op, uint64(len(p.callbacks)))
+	p.callbacks = append(p.callbacks, then)
+}
+
+func (p *Node) collect() {
+	for op, cookie := p.Messages.NextCompleted(); op != nil; op, cookie = p.Messages.NextCompleted() {
+		status, err := op.Result()
+		p.Messages.Release(op)
+		then := p.callbacks[cookie]
+		p.callbacks[cookie] = nil
+		then(*status, err)
+	}
+}
+
 // Poke has the node make a step, as it must after its stack has been called.
 func (p *Node) Poke() { p.stepBy(p.network.Now) }
 
@@ -117,8 +134,11 @@ func (p *Node) Kill() {
 	}
 }
 
-// Close starts closing the endpoint. The process ends when that has finished.
+// Close starts closing the endpoint, unless that has begun. The process ends when it has finished.
 func (p *Node) Close() {
+	if p.ended || p.closing {
+		return
+	}
 	p.closing = true
 	p.Shutdown(p.network.Now)
 	p.Poke()

@@ -11,16 +11,13 @@ type process struct {
 	*Node
 	scenario *scenario
 	host     *host
-	config   NodeConfig
 
 	steps    int
 	actions  int      // that are still to come
 	due      []func() // whose time has come
-	tasks    []*task  // by cookie
 	sending  int      // sends and flushes that have not finished
 	draining bool
 	drainers [spaces]*task
-	closing  bool
 
 	counter  counter
 	loans    []func()         // each reads one and returns it
@@ -35,16 +32,11 @@ type task struct {
 	op       *msg.Op // nil once it has finished
 	canceled bool
 	expired  bool // which, unlike canceled, excuses no aborted message
-	finish   func(msg.Status, error)
 }
 
 func (s *scenario) start(h *host) {
-	config := s.drawNode()
-	node, err := s.network.Start(h.addr, config)
-	if err != nil {
-		panic(err)
-	}
-	p := &process{Node: node, scenario: s, host: h, config: config, senders: map[int]*process{}, warned: map[*host]bool{}}
+	node := s.network.Start(h.addr, s.drawNode())
+	p := &process{Node: node, scenario: s, host: h, senders: map[int]*process{}, warned: map[*host]bool{}}
 	node.Program = p.run
 	h.process = p
 	s.processes = append(s.processes, p)
@@ -92,20 +84,12 @@ func overCap(s *msg.Stats, limits *msg.Limits) bool {
 }
 
 func (p *process) begin(op *msg.Op, finish func(msg.Status, error)) *task {
-	t := &task{op: op, finish: finish}
-	p.Messages.Notify(op, uint64(len(p.tasks)))
-	p.tasks = append(p.tasks, t)
-	return t
-}
-
-func (p *process) collect() {
-	for op, cookie := p.Messages.NextCompleted(); op != nil; op, cookie = p.Messages.NextCompleted() {
-		t := p.tasks[cookie]
-		status, err := op.Result()
-		p.Messages.Release(op)
+	t := &task{op: op}
+	p.notify(op, func(status msg.Status, err error) {
 		t.op = nil
-		t.finish(*status, err)
-	}
+		finish(status, err)
+	})
+	return t
 }
 
 // mayCancel has the process cancel a task at some moment, now and then.
@@ -213,13 +197,6 @@ func (p *process) hostOf(peer int) *host {
 		}
 	}
 	return nil
-}
-
-func (p *process) close() {
-	if !p.Ended() && !p.closing {
-		p.closing = true
-		p.Close()
-	}
 }
 
 // excuse checks that the scenario has given cause for an error.

@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"errors"
-	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"time"
@@ -23,14 +21,10 @@ const (
 	fewSends     = 10
 )
 
-// A Tally counts what happened in runs, to show what they have covered.
-type Tally map[string]uint64
-
 // A scenario is one run: processes that send and receive at random while the
 // network and their hosts misbehave, and a ledger of what each was told.
 type scenario struct {
-	random    *rand.Rand
-	network   *Network
+	trial
 	trusted   bool
 	hosts     []*host
 	processes []*process
@@ -39,8 +33,6 @@ type scenario struct {
 	span      time.Duration
 	lastEvent time.Duration
 	numbers   map[numberSpace]uint32
-	tally     Tally
-	faults    []error
 }
 
 // A host outlives its processes.
@@ -54,32 +46,12 @@ type host struct {
 
 // Run plays the scenario that seed stands for, adds to tally, and returns the
 // promises that were broken.
-func Run(seed uint64, tally Tally) (err error) {
-	s := &scenario{random: rand.New(rand.NewPCG(seed, 0)), numbers: map[numberSpace]uint32{}, tally: tally}
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("at %v: panic: %v", s.network.Now, r)
-		}
-	}()
-	s.draw()
-	for _, phase := range []func(){s.work, s.drain, s.flush, s.close, s.audit} {
-		phase()
-		if s.failed() {
-			break
-		}
-	}
-	return errors.Join(s.faults...)
+func Run(seed uint64, tally Tally) error {
+	s := &scenario{trial: trial{random: rand.New(rand.NewPCG(seed, 0)), tally: tally}, numbers: map[numberSpace]uint32{}}
+	return s.play(s.draw, s.work, s.drain, s.flush, s.close, s.audit)
 }
 
-func (s *scenario) failed() bool { return len(s.faults) > 0 }
-
-func (s *scenario) failf(format string, args ...any) {
-	if len(s.faults) < 5 {
-		s.faults = append(s.faults, fmt.Errorf("at %v: %s", s.network.Now, fmt.Sprintf(format, args...)))
-	}
-}
-
-func pick[T any](s *scenario, choices ...T) T { return choices[s.random.IntN(len(choices))] }
+func pick[T any](s *scenario, choices ...T) T { return choose(s.random, choices...) }
 
 func (s *scenario) upTo(d time.Duration) time.Duration {
 	return time.Duration(s.random.Int64N(int64(d)))
@@ -150,7 +122,7 @@ func (s *scenario) drawTrouble(h *host) {
 		})
 	case 4:
 		h.unreliable = true
-		s.at(0, func() { s.tally["early closes"]++; h.process.close() })
+		s.at(0, func() { s.tally["early closes"]++; h.process.Close() })
 	case 5, 6:
 		s.at(0, func() { s.network.MaxPayload = wire.MinPayload + s.random.IntN(1000) })
 	case 7:
@@ -242,7 +214,7 @@ func (s *scenario) flush() {
 func (s *scenario) close() {
 	s.network.Faults.Loss = pick(s, 0, 0.3)
 	for _, p := range s.processes {
-		p.close()
+		p.Close()
 	}
 	s.await("its close", func(*process) bool { return false })
 }

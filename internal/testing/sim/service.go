@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"errors"
-	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -18,11 +16,7 @@ import (
 //   - Flooders, vanished uploaders, stopped readers and litter delay no call by more than their turns.
 //   - Memory stays within the limits.
 type service struct {
-	random  *rand.Rand
-	network *Network
-	tally   Tally
-	faults  []error
-
+	trial
 	config      NodeConfig
 	workers     int
 	work        time.Duration // for each message
@@ -61,28 +55,9 @@ const (
 
 // RunService plays the service that seed stands for, adds to tally, and returns the
 // promises that were broken.
-func RunService(seed uint64, tally Tally) (err error) {
-	s := &service{random: rand.New(rand.NewPCG(seed, 1)), tally: tally}
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("at %v: panic: %v", s.network.Now, r)
-		}
-	}()
-	s.draw()
-	s.network.RunUntil(s.span, s.failed)
-	s.finish()
-	if !s.failed() {
-		s.audit()
-	}
-	return errors.Join(s.faults...)
-}
-
-func (s *service) failed() bool { return len(s.faults) > 0 }
-
-func (s *service) failf(format string, args ...any) {
-	if len(s.faults) < 5 {
-		s.faults = append(s.faults, fmt.Errorf("at %v: %s", s.network.Now, fmt.Sprintf(format, args...)))
-	}
+func RunService(seed uint64, tally Tally) error {
+	s := &service{trial: trial{random: rand.New(rand.NewPCG(seed, 1)), tally: tally}}
+	return s.play(s.draw, s.finish, s.audit)
 }
 
 func choose[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -161,8 +136,9 @@ func (s *service) drawClients() {
 	}
 }
 
-// finish has the clients close, and the server receive all that is left.
+// finish runs the clients for their span. Then they close, and the server receives all that is left.
 func (s *service) finish() {
+	s.network.RunUntil(s.span, s.failed)
 	for _, c := range s.clients {
 		c.closeWhenDone()
 	}
@@ -216,37 +192,20 @@ func (s *service) audit() {
 type actor struct {
 	*Node
 	service *service
-	then    map[uint64]func(msg.Status, error)
-	cookies uint64
 }
 
 func (s *service) newActor(host int) *actor {
-	node, err := s.network.Start(Addr(host), s.config)
-	if err != nil {
-		panic(err)
+	node := s.network.Start(Addr(host), s.config)
+	node.Program = func() {
+		node.collect()
+		node.Uncork()
 	}
-	a := &actor{Node: node, service: s, then: map[uint64]func(msg.Status, error){}}
-	node.Program = a.collect
-	return a
-}
-
-func (a *actor) collect() {
-	for op, cookie := a.Messages.NextCompleted(); op != nil; op, cookie = a.Messages.NextCompleted() {
-		result, err := op.Result()
-		status := *result
-		a.Messages.Release(op)
-		then := a.then[cookie]
-		delete(a.then, cookie)
-		then(status, err)
-	}
-	a.Uncork()
+	return &actor{Node: node, service: s}
 }
 
 // watch calls then with the result of op.
 func (a *actor) watch(op *msg.Op, then func(msg.Status, error)) {
-	a.cookies++
-	a.then[a.cookies] = then
-	a.Messages.Notify(op, a.cookies)
+	a.notify(op, then)
 	a.Poke()
 }
 

@@ -60,7 +60,7 @@ func (c *client) returned() {
 
 func (c *client) closeWhenDone() {
 	c.done = true
-	if c.pending == 0 && !c.Ended() && !c.closing {
+	if c.pending == 0 {
 		c.Close()
 	}
 }
