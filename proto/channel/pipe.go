@@ -1,6 +1,9 @@
 package channel
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // A Pipe is a Channel in memory. It carries an endpoint's messages to itself.
 // Nothing moves except in Deliver.
@@ -13,15 +16,9 @@ type Pipe struct {
 
 	queued, spare []byte
 	confirmed     Position
-	transfers     []pipeTransfer
-	lastTransfer  Transfer
+	transfers     TransferQueue
+	pool          TransferPool
 	closed        bool
-}
-
-type pipeTransfer struct {
-	name       Transfer
-	id, offset uint64
-	rest       []byte
 }
 
 // Open does nothing: whoever makes a pipe calls Handler.Opened.
@@ -55,27 +52,23 @@ func (p *Pipe) Confirmed() Position { return p.confirmed }
 
 // StartTransfer implements Channel.
 func (p *Pipe) StartTransfer(id uint64, data []byte) Transfer {
-	p.lastTransfer++
-	p.transfers = append(p.transfers, pipeTransfer{name: p.lastTransfer, id: id, rest: data})
-	return p.lastTransfer
+	return p.transfers.Start(&p.pool, id, data)
 }
 
 // StopTransfer implements Channel.
-func (p *Pipe) StopTransfer(name Transfer) {
-	p.transfers = slices.DeleteFunc(p.transfers, func(t pipeTransfer) bool { return t.name == name })
-}
+func (p *Pipe) StopTransfer(name Transfer) { p.transfers.Stop(&p.pool, name) }
 
 // Close implements Channel.
 func (p *Pipe) Close(linger bool) {
 	p.closed = true
-	p.transfers = nil
+	p.transfers.StopAll(&p.pool)
 	if !linger {
 		p.queued = nil
 	}
 }
 
 // Pending reports whether Deliver has something to move.
-func (p *Pipe) Pending() bool { return len(p.queued) > 0 || len(p.transfers) > 0 }
+func (p *Pipe) Pending() bool { return len(p.queued) > 0 || p.transfers.Front() != nil }
 
 // Deliver hands the far side the queued records, and a burst of the oldest transfer.
 func (p *Pipe) Deliver() {
@@ -88,22 +81,16 @@ func (p *Pipe) Deliver() {
 			p.Near.Writable()
 		}
 	}
-	if len(p.transfers) > 0 {
+	if p.transfers.Front() != nil {
 		p.moveBurst()
 	}
 }
 
 func (p *Pipe) moveBurst() {
-	t := p.transfers[0]
-	burst := t.rest[:min(len(t.rest), p.Burst)]
-	p.transfers[0].offset += uint64(len(burst))
-	p.transfers[0].rest = t.rest[len(burst):]
-	if len(burst) == len(t.rest) {
-		p.transfers = slices.Delete(p.transfers, 0, 1)
-	}
+	t, offset, burst := p.transfers.Take(p.Burst, math.MaxInt)
 	// Bytes that come in order never have to wait, so Later does not occur.
-	if place, verdict := p.Far.Landing(t.id, t.offset, len(burst)); verdict != Discard {
+	if place, verdict := p.Far.Landing(t.ID, uint64(offset), len(burst)); verdict != Discard {
 		copy(place, burst)
-		p.Far.Landed(t.id, t.offset, len(burst))
+		p.Far.Landed(t.ID, uint64(offset), len(burst))
 	}
 }

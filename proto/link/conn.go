@@ -157,11 +157,11 @@ func (c *Conn) Settled() bool { return c.out.segments.Len() == 0 }
 // StartTransfer implements channel.Channel.
 func (c *Conn) StartTransfer(id uint64, data []byte) channel.Transfer {
 	c.makeReady()
-	return c.bulk.start(&c.station.transfers, id, data)
+	return c.bulk.Start(&c.station.transfers, id, data)
 }
 
 // StopTransfer implements channel.Channel.
-func (c *Conn) StopTransfer(name channel.Transfer) { c.bulk.stop(&c.station.transfers, name) }
+func (c *Conn) StopTransfer(name channel.Transfer) { c.bulk.Stop(&c.station.transfers, name) }
 
 // Close implements channel.Channel.
 func (c *Conn) Close(linger bool) {
@@ -181,7 +181,7 @@ func (c *Conn) shutDown(next state, keepStream bool) {
 	c.handler = nil
 	c.in.detach()
 	c.paths.setActive(false)
-	c.bulk.clear(&c.station.transfers)
+	c.bulk.StopAll(&c.station.transfers)
 	if !keepStream {
 		c.out.clear(&c.station.segments)
 		c.recovery.discard()

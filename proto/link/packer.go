@@ -102,7 +102,7 @@ func continues(c *Conn, lane wire.Lane, gso bool) bool {
 func batchLen(c *Conn, lane wire.Lane) int {
 	queued := c.out.unsentLen()
 	if lane == wire.Bulk {
-		queued = c.bulk.unsentLen()
+		queued = c.bulk.Unsent()
 	}
 	if queued <= c.paths.mtu.maxSegment || !c.hasNewData(lane) {
 		return 1
@@ -132,7 +132,7 @@ func (p *packer) buildOrdered(c *Conn, packet *sentPacket, gso bool, room int) {
 	default: // any segment follows in a packet of its own
 		s.Stats.AcksSent++
 	}
-	more := packet.content.segment != c.out.tail || c.bulk.unsent.Len() > 0
+	more := packet.content.segment != c.out.tail || c.bulk.Front() != nil
 	p.flush = !more && s.queue.ready.Len() == 1
 	header := wire.Header{AckNow: packet.inFlight && c.wantsAck(wire.Ordered, more), ViaKernel: gso, OtherPort: c.paths.steered()}
 	packet.Size = p.add(c, &header, body)
@@ -144,9 +144,9 @@ func (p *packer) buildBulk(c *Conn, packet *sentPacket, gso bool, room int) {
 	var body []byte
 	if c.bulk.ready() {
 		t, piece, again := c.bulk.take(room)
-		header.Transfer = t.id
+		header.Transfer = t.ID
 		header.Offset = uint64(piece.offset)
-		body = t.data[piece.offset:][:piece.size]
+		body = t.Data[piece.offset:][:piece.size]
 		packet.content.piece = piece
 		if again {
 			c.station.Stats.Resent++

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/device"
-	"github.com/xnic-net/xnic/internal/container/pool"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/wire"
 )
@@ -75,7 +74,7 @@ type Station struct {
 	timers    timerQueue
 	deferred  deferredAck
 	segments  segmentPool
-	transfers pool.Pool[transfer]
+	transfers channel.TransferPool
 	opened    []byte        // the plaintext of the ordered packet being received
 	acked     []*sentPacket // the packets that the ACK frame being received acknowledges
 	packer    packer

@@ -183,7 +183,7 @@ func (c *Conn) wantsGSO(lane wire.Lane) bool {
 	if lane == wire.Ordered {
 		return c.out.whole >= minGSOBatch && c.hasNewData(lane)
 	}
-	return c.hasNewData(lane) && len(c.bulk.unsent.Front().data) > minGSOBatch*c.paths.mtu.maxSegment
+	return c.hasNewData(lane) && len(c.bulk.Front().Data) > minGSOBatch*c.paths.mtu.maxSegment
 }
 
 // wantsAck reports whether the sender would stall if the ACK of its next packet were delayed.
@@ -195,7 +195,7 @@ func (c *Conn) wantsAck(lane wire.Lane, more bool) bool {
 		return true
 	case more && inFlight == r.window/2:
 		// An ACK at half the window keeps the data flowing, if the rest may not fit in the window.
-		return c.bulk.unsent.Len() > 0 || c.bulk.lost.Len() > 0 || c.out.segments.Len()+r.lanes[wire.Bulk].inFlight >= r.window
+		return c.bulk.Front() != nil || c.bulk.lost.Len() > 0 || c.out.segments.Len()+r.lanes[wire.Bulk].inFlight >= r.window
 	default:
 		return more && inFlight >= r.window
 	}

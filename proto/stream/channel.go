@@ -16,7 +16,6 @@ import (
 	"math"
 
 	"github.com/xnic-net/xnic/internal/container/list"
-	"github.com/xnic-net/xnic/internal/container/slot"
 	"github.com/xnic-net/xnic/proto/channel"
 )
 
@@ -59,10 +58,9 @@ type Channel struct {
 
 	written, confirmed channel.Position
 	overflow           OverflowQueue
-	inOverflow         bool                // the last Reserve lent room in the overflow queue
-	wasFull            bool                // the handler is owed a call of Writable
-	transfers          list.List[transfer] // those with bytes to send, in round-robin order
-	transferNames      slot.Table[transfer]
+	inOverflow         bool // the last Reserve lent room in the overflow queue
+	wasFull            bool // the handler is owed a call of Writable
+	transfers          channel.TransferQueue
 	liveness           liveness
 
 	node, readyNode list.Node[Channel]
@@ -144,7 +142,7 @@ func (c *Channel) Confirmed() channel.Position {
 
 // Resume says that the transport may have room again.
 func (c *Channel) Resume() {
-	if c.transport != nil && !c.readyNode.Linked() && c.overflow.Len()+c.transfers.Len() > 0 {
+	if c.transport != nil && !c.readyNode.Linked() && c.overflow.Len()+c.transfers.Unsent() > 0 {
 		c.set.ready.PushBack(&c.readyNode, c)
 	}
 }
@@ -195,7 +193,7 @@ func (c *Channel) Receive(kind Kind, frame []byte) {
 func (c *Channel) Close(linger bool) {
 	c.handler = nil
 	c.liveness = liveness{}
-	c.stopTransfers()
+	c.transfers.StopAll(&c.set.transfers)
 	if !linger || c.overflow.Len() == 0 {
 		c.remove()
 	}
@@ -222,7 +220,7 @@ func (c *Channel) remove() {
 	c.transport = nil
 	c.handler = nil
 	c.overflow = OverflowQueue{}
-	c.stopTransfers()
+	c.transfers.StopAll(&c.set.transfers)
 	c.node.Unlink()
 	c.readyNode.Unlink()
 }

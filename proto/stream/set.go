@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/internal/container/list"
-	"github.com/xnic-net/xnic/internal/container/pool"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/link"
 )
@@ -26,7 +25,7 @@ type Set struct {
 	DialTimeout time.Duration
 
 	all, ready list.List[Channel]
-	transfers  pool.Pool[transfer]
+	transfers  channel.TransferPool
 	sweptAt    time.Duration
 }
 

@@ -1,0 +1,85 @@
+package channel
+
+import (
+	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/internal/container/pool"
+	"github.com/xnic-net/xnic/internal/container/slot"
+)
+
+// An Outgoing is a transfer at its sender. It is sent straight from its owner's buffer.
+type Outgoing struct {
+	Name Transfer
+	ID   uint64
+	Data []byte
+
+	sent, pieces int
+	node         list.Node[Outgoing]
+}
+
+// A TransferPool may serve the queues of many channels.
+type TransferPool = pool.Pool[Outgoing]
+
+// A TransferQueue cuts the transfers of one channel into pieces. The transfers take turns,
+// so that a huge message does not hold up a middling one. It is empty when zero.
+type TransferQueue struct {
+	byName   slot.Table[Outgoing]
+	unsent   list.List[Outgoing] // in the order of their turns
+	finished list.List[Outgoing] // sent once, and not yet stopped
+}
+
+// Start is Channel.StartTransfer.
+func (q *TransferQueue) Start(p *TransferPool, id uint64, data []byte) Transfer {
+	t := p.Get()
+	*t = Outgoing{Name: Transfer(q.byName.Add(t)), ID: id, Data: data}
+	q.unsent.PushBack(&t.node, t)
+	return t.Name
+}
+
+// Stop is Channel.StopTransfer.
+func (q *TransferQueue) Stop(p *TransferPool, name Transfer) {
+	if t := q.Find(name); t != nil {
+		q.byName.Remove(slot.ID(name))
+		t.node.Unlink()
+		t.Data = nil
+		p.Put(t)
+	}
+}
+
+// StopAll stops every transfer.
+func (q *TransferQueue) StopAll(p *TransferPool) {
+	for _, l := range []*list.List[Outgoing]{&q.unsent, &q.finished} {
+		for t := range l.All() {
+			q.Stop(p, t.Name)
+		}
+	}
+}
+
+// Find returns a transfer, or nil if it has stopped.
+func (q *TransferQueue) Find(name Transfer) *Outgoing { return q.byName.Get(slot.ID(name)) }
+
+// Front returns the transfer whose turn it is, or nil if all have been sent.
+func (q *TransferQueue) Front() *Outgoing { return q.unsent.Front() }
+
+// Unsent returns how many bytes that transfer has yet to send.
+func (q *TransferQueue) Unsent() int {
+	if t := q.Front(); t != nil {
+		return len(t.Data) - t.sent
+	}
+	return 0
+}
+
+// Take returns that transfer's next piece, of at most size bytes. Its turn lasts for turnPieces.
+func (q *TransferQueue) Take(size, turnPieces int) (t *Outgoing, offset int, piece []byte) {
+	t = q.Front()
+	offset = t.sent
+	t.sent = min(offset+size, len(t.Data))
+	t.pieces++
+	switch {
+	case t.sent == len(t.Data):
+		q.finished.PushBack(&t.node, t)
+	case t.pieces == turnPieces:
+		t.pieces = 0
+		q.unsent.PushBack(&t.node, t)
+	}
+	return t, offset, t.Data[offset:t.sent]
+}
