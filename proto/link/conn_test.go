@@ -19,7 +19,7 @@ func TestClosingDeliversTheLastRecordsThroughLoss(t *testing.T) {
 	w, a, b := connected(t)
 	a.peer().write("goodbye")
 	a.peer().Close(true)
-	want(t, "found while it lingers", a.conns.openTo(b.addr), nil)
+	want(t, "found while it lingers", a.openTo(b), nil)
 	a.sendsOne("it lingers, and this is lost", "stream")
 	w.run(initialPTO)
 	b.peer().wantStream("goodbye")
@@ -103,4 +103,9 @@ func TestAPeerThatAcknowledgesNoAnswersIsDropped(t *testing.T) {
 	a.receive(b.peer().craft(wire.Header{}, pingFrame))
 	a.peer().wantDown(errBacklog)
 	wantEmpty(t, a)
+}
+
+// openTo returns the node's oldest open connection to another, or nil.
+func (n *node) openTo(other *node) *Conn {
+	return n.conns.byAddr.Find(other.addr, func(c *Conn) bool { return c.state == open })
 }

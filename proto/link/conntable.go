@@ -71,11 +71,6 @@ func (t *connTable) find(id wire.ConnID) *Conn {
 	return t.recent
 }
 
-// openTo returns the oldest open connection to addr, or nil.
-func (t *connTable) openTo(addr netip.AddrPort) *Conn {
-	return t.byAddr.Find(addr, func(c *Conn) bool { return c.state == open })
-}
-
 // unopenedOn returns the connection that is dormant or dialing on a path, or nil.
 func (t *connTable) unopenedOn(path addrPair) *Conn {
 	return t.byAddr.Find(path.remote, func(c *Conn) bool { return c.state < open && c.paths.mayUse(path.local) })

@@ -24,7 +24,7 @@ func TestHandshake(t *testing.T) {
 		want(t, "the responder's openings", b.peer().opened, 1)
 		a.receive(b.sendsOne("the ping asks for it", "ack"))
 		wantConnected(t, a, b)
-		if a.conns.openTo(b.addr) != a.peer().Conn || b.peer().Addr() != a.addr {
+		if a.openTo(b) != a.peer().Conn || b.peer().Addr() != a.addr {
 			t.Error("the connection is not filed under the peer's address")
 		}
 	})
@@ -145,7 +145,7 @@ func TestSwitchingWelcomesNeverRepeatsANonce(t *testing.T) {
 
 func TestAnICMPErrorForTheHelloEndsTheDial(t *testing.T) {
 	for why, cause := range map[device.ICMPError]error{
-		device.PortClosed: ErrRefused, device.Unreachable: errUnreachable, device.NoRoute: errNoRoute, device.NoSource: errNoSource,
+		device.PortClosed: ErrRefused, device.Unreachable: icmpCauses[device.Unreachable], device.NoRoute: icmpCauses[device.NoRoute], device.NoSource: icmpCauses[device.NoSource],
 	} {
 		_, a, b := twoNodes(t)
 		p := a.dial(b.addr)

@@ -57,7 +57,7 @@ func (s *Station) receiveICMP(d *device.Datagram) {
 			if d.ICMP == device.Filtered {
 				c.liveness.onLocalFault(d.ICMP)
 			} else {
-				c.fail(icmpCause(d.ICMP))
+				c.fail(icmpCauses[d.ICMP])
 			}
 			return
 		}

@@ -72,7 +72,7 @@ func (l *liveness) startPing(keepAlive time.Duration, user interface{ Waiting() 
 func (l *liveness) timeoutError(timeout time.Duration, dialing bool, payload int) error {
 	switch {
 	case l.localFault != device.NoICMP:
-		return fmt.Errorf("no answer for %v: %w", timeout, icmpCause(l.localFault))
+		return fmt.Errorf("no answer for %v: %w", timeout, icmpCauses[l.localFault])
 	case dialing:
 		return fmt.Errorf("no answer for %v: check the address, and that no firewall drops UDP to or from it", timeout)
 	case l.quiet < timeout/2:

@@ -208,7 +208,7 @@ func (o *sendStream) onAcked(p *segmentPool, data *content) {
 // clear frees all segments, and ends the stream where it is known to have arrived.
 func (o *sendStream) clear(p *segmentPool) {
 	end := o.arrived()
-	for g := o.segments.Front(); g != nil; g = o.segments.Front() {
+	for g := range o.segments.All() {
 		g.node.Unlink()
 		p.Put(g)
 	}

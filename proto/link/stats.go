@@ -1,7 +1,6 @@
 package link
 
 import (
-	"net/netip"
 	"reflect"
 	"time"
 )
@@ -67,15 +66,6 @@ type Route struct {
 	Detour bool `json:"detour"`
 }
 
-// Route describes the oldest connection to addr, and reports false if none is open.
-func (s *Station) Route(addr netip.AddrPort) (Route, bool) {
-	c := s.conns.openTo(addr)
-	if c == nil {
-		return Route{}, false
-	}
-	return c.Route()
-}
-
 // Route describes the connection, and reports false unless it is open.
 func (c *Conn) Route() (Route, bool) {
 	if c.state != open {
@@ -97,7 +87,7 @@ type RoundTrips struct {
 
 // AddRoundTrips adds the station's connections to r.
 func (s *Station) AddRoundTrips(r *RoundTrips) {
-	for c := s.conns.all.Front(); c != nil; c = c.links.all.Next() {
+	for c := range s.conns.all.All() {
 		if trip := c.recovery.rtt.smoothed; trip > 0 {
 			r.Connections++
 			r.Mean += (trip - r.Mean) / time.Duration(r.Connections)

@@ -118,6 +118,7 @@ type Engine struct {
 func New(limits Limits, packets Packets, onEvent func(Event)) *Engine {
 	e := &Engine{limits: limits, onEvent: onEvent}
 	e.peers.byNumber = map[int]*Peer{}
+	e.regions.byKey = map[uint64]*region{}
 	e.ops.engine = e
 	e.matcher.engine = e
 	e.stalls.engine = e

@@ -47,16 +47,9 @@ type regionTable struct {
 	byKey    map[uint64]*region
 }
 
-func (t *regionTable) add(memory []byte, rights Rights, secret uint64) Handle {
-	return handleOf(uint64(t.byNumber.Add(&region{memory: memory, rights: rights, secret: secret})), secret)
-}
-
 func (t *regionTable) addKeyed(key uint64, memory []byte, rights Rights) error {
 	if t.byKey[key] != nil {
 		return fmt.Errorf("%w: other memory is registered under the key %d", ErrInvalid, key)
-	}
-	if t.byKey == nil {
-		t.byKey = map[uint64]*region{}
 	}
 	t.byKey[key] = &region{memory: memory, rights: rights}
 	return nil
@@ -103,7 +96,8 @@ func (e *Engine) Register(memory []byte, rights Rights, secret uint64) (Handle, 
 	if err := e.mayRegister(rights); err != nil {
 		return Handle{}, err
 	}
-	return e.regions.add(memory, rights, secret), nil
+	number := e.regions.byNumber.Add(&region{memory: memory, rights: rights, secret: secret})
+	return handleOf(uint64(number), secret), nil
 }
 
 // RegisterKey opens memory to the peers that know the key.

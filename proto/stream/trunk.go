@@ -205,14 +205,4 @@ func (tt *TrunkTable) Find(addr netip.AddrPort) *Trunk { return tt.byAddr.First(
 func (tt *TrunkTable) Len() int { return tt.all.Len() }
 
 // All yields the trunks, oldest first. The loop may close the trunk that it is given.
-func (tt *TrunkTable) All() iter.Seq[*Trunk] {
-	return func(yield func(*Trunk) bool) {
-		for t := tt.all.Front(); t != nil; {
-			next := t.node.Next()
-			if !yield(t) {
-				return
-			}
-			t = next
-		}
-	}
-}
+func (tt *TrunkTable) All() iter.Seq[*Trunk] { return tt.all.All() }

@@ -13,7 +13,7 @@ import (
 func corruptsAll(int) bool { return true }
 
 func onFallback(from, to *node) bool {
-	route, _ := from.Link.Route(to.Addr)
+	route, _ := from.Route(from.PeerAt(to.Addr))
 	return route.Detour
 }
 

@@ -85,7 +85,7 @@ func TestManyPeersOnAHostThatIgnoresPortsCostNoMoreSearchesThanOne(t *testing.T)
 	}
 	c.RunFor(20 * time.Second)
 	for _, b := range others {
-		if route, _ := b.Link.Route(a.Addr); route.Astray {
+		if route, _ := b.Route(b.PeerAt(a.Addr)); route.Astray {
 			t.Errorf("%v is still missed, though its card now hashes on ports", b.Addr)
 		}
 	}
@@ -96,7 +96,7 @@ func TestAPeerThatNoPortReachesLeavesItsNeighboursTheirSearches(t *testing.T) {
 	others[0].Hash = 0
 	c.RunFor(2 * time.Second)
 	for _, b := range others[1:] {
-		if route, _ := b.Link.Route(a.Addr); route.Astray {
+		if route, _ := b.Route(b.PeerAt(a.Addr)); route.Astray {
 			t.Errorf("%v is still missed", b.Addr)
 		}
 	}
@@ -112,7 +112,7 @@ func TestAFirewallAgainstOtherPortsCostsNoMessage(t *testing.T) {
 	stream(a, b, 16<<20, 1, &received) // for long stretches, b only acknowledges
 	for _, blocked := range []*node{b, a} {
 		c.Filter = nil
-		if !c.RunUntil(c.Now+5*time.Second, func() bool { route, _ := blocked.Link.Route(c.other(blocked).Addr); return route.Steered }) {
+		if !c.RunUntil(c.Now+5*time.Second, func() bool { route, _ := blocked.Route(blocked.PeerAt(c.other(blocked).Addr)); return route.Steered }) {
 			t.Fatalf("%v never changed its port", blocked.Addr)
 		}
 		c.RunFor(5 * time.Millisecond)
@@ -137,7 +137,7 @@ func TestAKilledPeerIsNoticedFromAnotherPort(t *testing.T) {
 	c, a, b, _ := pingPongPair(t, 64)
 	c.ICMPErrors = true
 	c.RunFor(100 * time.Millisecond)
-	if route, _ := a.Link.Route(b.Addr); !route.Steered {
+	if route, _ := a.Route(a.PeerAt(b.Addr)); !route.Steered {
 		t.Fatal("the port was never changed")
 	}
 	a.Program = nil
@@ -156,7 +156,7 @@ func (c *cluster) carry(from, to *node, size int) link.Route {
 	if !bytes.Equal(data, buf) {
 		c.t.Fatalf("a message of %d bytes is damaged", size)
 	}
-	route, _ := from.Link.Route(to.Addr)
+	route, _ := from.Route(from.PeerAt(to.Addr))
 	return route
 }
 

@@ -52,16 +52,6 @@ type Plan struct {
 	starts  []int
 }
 
-// Rounds returns how many times the rank waits.
-func (p *Plan) Rounds() (n int) {
-	for i := range p.Steps {
-		if p.Steps[i].Action == Await {
-			n++
-		}
-	}
-	return n
-}
-
 func (p *Plan) send(t *team, to int, data Span) {
 	p.Steps = append(p.Steps, Step{Action: Send, Peer: t.rank(to), A: data})
 	p.started = true

@@ -5,11 +5,10 @@ package plan
 type sum struct {
 	value, work Span
 	incoming    Span // room for what a partner sends
-	element     int
 }
 
-func (p *Plan) newSum(in, work Span, element int) sum {
-	return sum{value: in, work: work, incoming: p.scratch(in.Len), element: element}
+func (p *Plan) newSum(in, work Span) sum {
+	return sum{value: in, work: work, incoming: p.scratch(in.Len)}
 }
 
 // within returns the part of s that lies where part does in whole.
@@ -64,7 +63,7 @@ func (p *Plan) allreduce(algorithm Algorithm, all team, in, out Span, element in
 		p.copy(out, in)
 		return
 	}
-	s := p.newSum(in, out, element)
+	s := p.newSum(in, out)
 	if algorithm == Ring {
 		b := evenBlocks(out, all.size, element)
 		p.ringReduce(&all, &s, &b)
@@ -94,7 +93,7 @@ func (p *Plan) reduce(algorithm Algorithm, all team, in, out Span, element int) 
 	if all.me > 0 {
 		out = p.scratch(in.Len)
 	}
-	switch s := p.newSum(in, out, element); {
+	switch s := p.newSum(in, out); {
 	case all.size == 1:
 		p.copy(out, in)
 	case algorithm == Ring:
@@ -133,10 +132,10 @@ func (p *Plan) reduceScatter(algorithm Algorithm, all team, in, out Span, elemen
 	case algorithm == RecursiveDoubling:
 		p.allreduce(algorithm, all, in, b.whole, element)
 	case algorithm == Ring:
-		s := p.newSum(in, b.whole, element)
+		s := p.newSum(in, b.whole)
 		p.ringReduce(&all, &s, &b)
 	default:
-		p.halvingScatter(&all, p.newSum(in, b.whole, element), &b)
+		p.halvingScatter(&all, p.newSum(in, b.whole), &b)
 	}
 	p.copy(out, own)
 }
