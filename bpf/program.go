@@ -42,7 +42,7 @@ var errForeign = fmt.Errorf("%w, and was left alone; `ip link` shows it, and it 
 // until its last holder has called Close or ended, however that comes. Keep it
 // reachable: the garbage collector may close it too. It is for one goroutine at a time.
 type Program struct {
-	closing sync.RWMutex // keeps Close from the descriptors while the server sends them
+	closing sync.RWMutex // keeps the descriptors from changing while the server sends them
 	objects steerObjects
 	link    link.Link // nil once closed
 	server  *server   // nil unless shared

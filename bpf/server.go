@@ -19,28 +19,24 @@ const (
 type server struct {
 	self     holder
 	listener *net.UnixListener
-	stop     context.CancelFunc // nil until start
+	stop     context.CancelFunc
 }
 
-func listen(ifindex int) (*server, error) {
+// offer starts the server.
+func (p *Program) offer(ifindex int) error {
 	self := newHolder(ifindex)
 	listener, err := net.ListenUnix(network, &net.UnixAddr{Name: self.name()})
 	if err != nil {
-		return nil, fmt.Errorf("bpf: offer the program to other processes: %w; allow this one AF_UNIX sockets", err)
+		return fmt.Errorf("bpf: offer the program to other processes: %w; allow this one AF_UNIX sockets", err)
 	}
-	return &server{self: self, listener: listener}, nil
-}
-
-func (s *server) start(handOver func(*net.UnixConn)) {
 	ctx, stop := context.WithCancel(context.Background())
-	s.stop = stop
-	go s.serve(ctx, handOver)
+	p.server = &server{self: self, listener: listener, stop: stop}
+	go p.server.serve(ctx, p.handOver)
+	return nil
 }
 
 func (s *server) close() error {
-	if s.stop != nil {
-		s.stop()
-	}
+	s.stop()
 	return s.listener.Close()
 }
 

@@ -109,11 +109,9 @@ func attachOrJoin(ifindex int, modes []Mode, limit time.Duration) (*Program, err
 			"use that mode or end them", modes[0], p.mode, ifindex)
 		return nil, errors.Join(err, p.Close())
 	}
-	p.server, err = listen(ifindex)
-	if err != nil {
+	if err := p.offer(ifindex); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
-	p.server.start(p.handOver)
 	return p, nil
 }
 
@@ -124,14 +122,15 @@ func attachShared(ifindex int, modes []Mode) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.server, err = listen(ifindex)
+	p.closing.Lock()
+	err = p.offer(ifindex)
 	if err == nil {
 		err = p.attach(ifindex, modes)
 	}
+	p.closing.Unlock()
 	if err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
-	p.server.start(p.handOver)
 	return p, nil
 }
 

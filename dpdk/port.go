@@ -136,10 +136,7 @@ func (p *Port) Release(token uintptr) {
 	p.c.returned++
 }
 
-// Frame lends room for the next frame to send, or returns nil if there is none before a Flush.
-func (p *Port) Frame() []byte { return p.FrameAt(0) }
-
-// FrameAt is Frame for the frame that follows i further calls of Send.
+// FrameAt lends room for the ith next frame to send, or returns nil if there is none before a Flush.
 func (p *Port) FrameAt(i int) []byte {
 	const ethernetHeader = 14
 	i += int(p.c.queued)

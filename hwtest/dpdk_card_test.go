@@ -149,7 +149,7 @@ func TestCardOffload(t *testing.T) {
 	check(t, err)
 	header := packet.NewHeader(port.Info().MAC, [6]byte(peer.HardwareAddr), 0, netip.AddrPortFrom(cardIP, labPort), to)
 	for _, payload := range []string{"left as it is", "offloaded"} {
-		frame := port.Frame()
+		frame := port.FrameAt(0)
 		header.WriteForOffload(frame, copy(frame[header.Len:], payload))
 		port.Send(header.Len+len(payload), payload == "offloaded")
 	}

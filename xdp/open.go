@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/xnic-net/xnic/internal/backoff"
 )
 
 // releaseDelay bounds the wait for what a closed socket held. The kernel frees its
@@ -15,6 +17,8 @@ const releaseDelay = time.Second
 // unlockDelay bounds the wait for the memory alone. It is shorter, as a limit that is
 // simply too low looks the same.
 const unlockDelay = releaseDelay / 4
+
+var releaseBackoff = backoff.Policy{First: time.Millisecond, Max: 32 * time.Millisecond}
 
 // Config says where to bind a socket.
 type Config struct {
@@ -97,7 +101,8 @@ func open(cfg Config, mode uint16, whyCopyMode string) (*Socket, error) {
 
 func (s *Socket) setUp(cfg Config, mode uint16) error {
 	// The UMEM of a probe or a refused socket counts against the limit for a moment longer.
-	if err := retry(unix.ENOBUFS, unlockDelay, func() error { return registerUMEM(s.fd, s.umem.frames, s.umem.size) }); err != nil {
+	register := func() error { return registerUMEM(s.fd, s.umem.frames, s.umem.size) }
+	if err := releaseBackoff.Retry(time.Now().Add(unlockDelay), unix.ENOBUFS, register); err != nil {
 		return explainUMEM(err, len(s.umem.frames))
 	}
 	if err := s.mmap(s.fd); err != nil {
@@ -109,7 +114,7 @@ func (s *Socket) setUp(cfg Config, mode uint16) error {
 	if cfg.NoWait {
 		limit = 0
 	}
-	if err := retry(unix.EBUSY, limit, func() error { return unix.Bind(s.fd, addr) }); err != nil {
+	if err := releaseBackoff.Retry(time.Now().Add(limit), unix.EBUSY, func() error { return unix.Bind(s.fd, addr) }); err != nil {
 		return &bindError{cfg, err}
 	}
 	options, err := unix.GetsockoptInt(s.fd, unix.SOL_XDP, unix.XDP_OPTIONS)
@@ -134,16 +139,4 @@ func (s *Socket) widenCopyMode() {
 	_ = unix.SetsockoptInt(s.fd, unix.SOL_XDP, unix.XDP_MAX_TX_SKB_BUDGET, SendFrames)
 	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_SNDBUF, SendFrames*chunkSize)
 	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, SendFrames*chunkSize)
-}
-
-// retry repeats attempt, with back-off, while it fails with transient.
-func retry(transient unix.Errno, limit time.Duration, attempt func() error) error {
-	deadline := time.Now().Add(limit)
-	for pause := time.Millisecond; ; pause = min(2*pause, 32*time.Millisecond) {
-		late := !time.Now().Before(deadline)
-		if err := attempt(); late || !errors.Is(err, transient) {
-			return err
-		}
-		time.Sleep(pause)
-	}
 }

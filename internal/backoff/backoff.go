@@ -1,7 +1,10 @@
 // Package backoff is exponential back-off: a delay that doubles with each attempt, up to a limit.
 package backoff
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // A Policy gives the first delay and the longest. Each mechanism declares one.
 type Policy struct {
@@ -29,3 +32,16 @@ func (d *Delay) Next(p Policy) time.Duration {
 
 // Last returns what Next returned last, or zero.
 func (d Delay) Last() time.Duration { return time.Duration(d) }
+
+// Retry repeats attempt, and sleeps in between, while it fails with transient. The last
+// attempt begins after the deadline.
+func (p Policy) Retry(deadline time.Time, transient error, attempt func() error) error {
+	var pause Delay
+	for {
+		late := !time.Now().Before(deadline)
+		if err := attempt(); late || !errors.Is(err, transient) {
+			return err
+		}
+		time.Sleep(pause.Next(p))
+	}
+}

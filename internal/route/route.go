@@ -80,6 +80,16 @@ func (t *Table) Interface(addr netip.Addr) (Interface, error) {
 	return t.describe(link), nil
 }
 
+// InterfaceOf is Table.Interface in the calling thread's network namespace.
+func InterfaceOf(addr netip.Addr) (Interface, error) {
+	t, err := Open()
+	if err != nil {
+		return Interface{}, err
+	}
+	defer t.Close()
+	return t.Interface(addr)
+}
+
 func (t *Table) owner(addr netip.Addr) (netlink.Link, error) {
 	// The route to a local address is loopback, but the matching entry names its owner.
 	entry, err := t.lookup(addr, &netlink.RouteGetOptions{FIBMatch: true})

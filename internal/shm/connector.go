@@ -121,7 +121,7 @@ func (c *Connector) connect(addr netip.AddrPort) (int, error) {
 		}
 		socket, err = Connect(socketName(wildcard))
 		if err == nil {
-			err = checkLocal(addr.Addr())
+			_, err = route.InterfaceOf(addr.Addr()) // a wildcard serves only this host's addresses
 		}
 		if err == nil {
 			return socket, nil
@@ -129,16 +129,6 @@ func (c *Connector) connect(addr netip.AddrPort) (int, error) {
 		CloseFD(&socket)
 	}
 	return -1, err
-}
-
-func checkLocal(addr netip.Addr) error {
-	routes, err := route.Open()
-	if err != nil {
-		return err
-	}
-	defer routes.Close()
-	_, err = routes.Interface(addr)
-	return err
 }
 
 func sameUser(socket int) bool {

@@ -96,8 +96,8 @@ func (c *Conn) continueICMPCheck(now time.Duration) {
 		c.icmp = icmpCheck{}
 		return
 	}
-	patient := c.icmp.nextPing(now, c.recovery.rtt.smoothed)
-	if !patient {
+	pingsLeft := c.icmp.nextPing(now, c.recovery.rtt.smoothed)
+	if !pingsLeft {
 		c.fail(errPortClosed)
 		return
 	}

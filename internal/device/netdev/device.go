@@ -73,8 +73,8 @@ func Open(addr netip.AddrPort) (*Device, error) {
 
 // interfaceOf returns the interface that has a local address.
 func interfaceOf(ip netip.Addr) (net.Interface, error) {
-	if !ip.IsValid() || ip.Zone() != "" || ip.Is6() && ip.IsLinkLocalUnicast() {
-		return net.Interface{}, fmt.Errorf("give an IPv4 address, or an IPv6 one that is not link-local: %w", syscall.EINVAL)
+	if err := packet.CheckSocketAddr(ip); err != nil {
+		return net.Interface{}, err
 	}
 	if ip.IsUnspecified() {
 		return net.Interface{MTU: packet.WildcardMTU}, nil

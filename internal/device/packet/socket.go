@@ -1,8 +1,10 @@
 package packet
 
 import (
+	"fmt"
 	"math/bits"
 	"net/netip"
+	"syscall"
 )
 
 const (
@@ -23,4 +25,12 @@ func SocketBacklog(bufferBytes, payload int) int {
 	const page, overhead = 4096, 512
 	charge := max(1<<bits.Len(uint(payload+overhead)), page) + overhead
 	return max(bufferBytes/4*3/charge, 1)
+}
+
+// CheckSocketAddr refuses an address that a device on a UDP socket cannot have.
+func CheckSocketAddr(addr netip.Addr) error {
+	if !addr.IsValid() || addr.Zone() != "" || addr.Is6() && addr.IsLinkLocalUnicast() {
+		return fmt.Errorf("give an IPv4 address, or an IPv6 one that is not link-local: %w", syscall.EINVAL)
+	}
+	return nil
 }

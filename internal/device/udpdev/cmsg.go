@@ -36,19 +36,17 @@ type icmpError struct {
 // parseControl reads control messages, and skips those that it does not know.
 func parseControl(b []byte) (info controlInfo) {
 	for len(b) >= unix.SizeofCmsghdr {
-		size := binary.NativeEndian.Uint64(b)
-		if size < unix.SizeofCmsghdr || size > uint64(len(b)) {
+		header, data, rest, err := unix.ParseOneSocketControlMessage(b)
+		if err != nil {
 			break
 		}
-		level := binary.NativeEndian.Uint32(b[8:])
-		kind := binary.NativeEndian.Uint32(b[12:])
-		info.take(level, kind, b[unix.SizeofCmsghdr:size])
-		b = b[min(unix.CmsgSpace(int(size)-unix.SizeofCmsghdr), len(b)):]
+		info.take(header.Level, header.Type, data)
+		b = rest
 	}
 	return info
 }
 
-func (info *controlInfo) take(level, kind uint32, data []byte) {
+func (info *controlInfo) take(level, kind int32, data []byte) {
 	isError := level == unix.SOL_IP && kind == unix.IP_RECVERR || level == unix.SOL_IPV6 && kind == unix.IPV6_RECVERR
 	switch {
 	case level == unix.SOL_UDP && kind == unix.UDP_GRO && len(data) >= mergedLen:

@@ -57,7 +57,7 @@ func Open(addr netip.AddrPort) (*Device, error) {
 	addr = netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port())
 	fd, info, err := openSocket(addr)
 	if err != nil {
-		return nil, fmt.Errorf("open UDP %v: %w", addr, err)
+		return nil, fmt.Errorf("open UDP %v: %w", addr, explain(err))
 	}
 	home, err := namespace.Current()
 	if err != nil {

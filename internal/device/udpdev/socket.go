@@ -54,13 +54,19 @@ func optionsFor(addr netip.Addr, listening bool) []option {
 }
 
 func openSocket(addr netip.AddrPort) (fd int, info device.Info, err error) {
-	info, err = describe(addr.Addr())
+	ip := addr.Addr()
+	nic := route.Interface{MTU: packet.WildcardMTU}
+	err = packet.CheckSocketAddr(ip)
+	if err == nil && !ip.IsUnspecified() {
+		nic, err = route.InterfaceOf(ip)
+	}
 	if err != nil {
 		return -1, info, err
 	}
+	info = device.Info{Interface: nic.Name, MaxPayload: packet.SocketPayload(ip, nic.MTU)}
 	fd, info.Addr, err = openBound(addr, true)
 	if err != nil {
-		return -1, info, explain(err)
+		return -1, info, err
 	}
 	// Without CAP_NET_ADMIN this fails, which leaves net.core.rmem_max.
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUFFORCE, bufferBytes)
@@ -87,26 +93,6 @@ func openBound(addr netip.AddrPort, listening bool) (fd int, bound netip.AddrPor
 		return -1, bound, err
 	}
 	return fd, bound, nil
-}
-
-// describe finds the interface and the largest payload for a local address.
-func describe(addr netip.Addr) (device.Info, error) {
-	if !addr.IsValid() || addr.Zone() != "" || addr.Is6() && addr.IsLinkLocalUnicast() {
-		return device.Info{}, fmt.Errorf("give an IPv4 address, or an IPv6 one that is not link-local: %w", unix.EINVAL)
-	}
-	nic := route.Interface{MTU: packet.WildcardMTU}
-	if !addr.IsUnspecified() {
-		table, err := route.Open()
-		if err != nil {
-			return device.Info{}, explain(err)
-		}
-		defer table.Close()
-		nic, err = table.Interface(addr)
-		if err != nil {
-			return device.Info{}, err
-		}
-	}
-	return device.Info{Interface: nic.Name, MaxPayload: packet.SocketPayload(addr, nic.MTU)}, nil
 }
 
 func configure(fd int, options []option) error {

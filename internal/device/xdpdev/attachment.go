@@ -62,15 +62,15 @@ type binding struct {
 	whyGeneric string
 }
 
-// attach joins the program on a port, and takes the lowest free queue. Only Open is patient.
+// attach joins the program on a port, and takes the lowest free queue. Only Open may wait for them.
 // After an error, detach is due.
-func (a *attachment) attach(port route.Port, patient bool) (b binding, err error) {
+func (a *attachment) attach(port route.Port, mayWait bool) (b binding, err error) {
 	modes, err := attachModes(a.config.Attach, port)
 	if err != nil {
 		return b, err
 	}
 	var program *bpf.Program
-	if patient {
+	if mayWait {
 		program, err = bpf.Share(port.Index, modes...)
 	} else {
 		program, err = bpf.ShareWithin(shareWait, port.Index, modes...)
@@ -89,11 +89,11 @@ func (a *attachment) attach(port route.Port, patient bool) (b binding, err error
 	a.port = port
 	b = binding{port: port, mode: program.Mode(), whyGeneric: a.whyGeneric(modes[0])}
 	var deadline time.Time
-	if patient {
+	if mayWait {
 		deadline = time.Now().Add(releaseWait)
 	}
 	b.queue, err = a.takeLowest(deadline)
-	if patient && errors.Is(err, ErrNoQueue) {
+	if mayWait && errors.Is(err, ErrNoQueue) {
 		time.Sleep(claimWait)
 		b.queue, err = a.takeLowest(deadline)
 	}
@@ -186,23 +186,19 @@ func (a *attachment) maxFrame() int {
 }
 
 // bind follows a claim, so a socket that holds the queue is being released, or is not xnic's.
-func (a *attachment) bind(id int, deadline time.Time) (*xdp.Socket, error) {
+func (a *attachment) bind(id int, deadline time.Time) (socket *xdp.Socket, err error) {
 	cfg := xdp.Config{
 		Interface: a.port.Index, Queue: id, NoWait: true, MaxFrame: a.maxFrame(),
 		ForceCopy: a.config.ForceCopy || a.program.Mode() != bpf.Native, BusyPoll: a.config.BusyPoll,
 	}
-	var pause backoff.Delay
-	for {
-		late := time.Now().After(deadline)
-		socket, err := xdp.Open(cfg)
-		switch {
-		case !errors.Is(err, unix.EBUSY):
-			return socket, err
-		case late:
-			return nil, ErrNoQueue
-		}
-		time.Sleep(pause.Next(bindBackoff))
+	err = bindBackoff.Retry(deadline, unix.EBUSY, func() error {
+		socket, err = xdp.Open(cfg)
+		return err
+	})
+	if errors.Is(err, unix.EBUSY) {
+		return nil, ErrNoQueue
 	}
+	return socket, err
 }
 
 func (a *attachment) steer(q *queue) (err error) {

@@ -152,12 +152,12 @@ func (c *control) reattach() {
 }
 
 // attach is for Open and for jobs. After an error it has left nothing attached.
-func (c *control) attach(port route.Port, patient bool) (binding, error) {
+func (c *control) attach(port route.Port, mayWait bool) (binding, error) {
 	// A NIC below the program would merge short datagrams too, which the program would take for one.
 	if err := c.kernel.socket.SetGRO(!port.GenericOnly); err != nil {
 		return binding{}, err
 	}
-	b, err := c.attachment.attach(port, patient)
+	b, err := c.attachment.attach(port, mayWait)
 	if err == nil {
 		return b, nil
 	}

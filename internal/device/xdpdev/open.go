@@ -75,12 +75,13 @@ func (c *control) open() (err error) {
 	c.config.Addr = c.info.Addr
 	c.hops = hopCache{hops: map[netip.Addr]*hop{}, host: &c.host, routes: c.routes, worker: &c.worker}
 
-	slots, err := newSlots(c.config.Queues)
-	c.attachment = attachment{config: c.config, maxPayload: c.info.MaxPayload, net: socket.Net(), routes: c.routes, slots: slots}
-	if err != nil {
-		return err
-	}
-	for _, s := range slots {
+	c.attachment = attachment{config: c.config, maxPayload: c.info.MaxPayload, net: socket.Net(), routes: c.routes}
+	for range c.config.Queues {
+		s, err := newSlot()
+		if err != nil {
+			return err
+		}
+		c.attachment.slots = append(c.attachment.slots, s)
 		socket.WatchSocket(int(s))
 	}
 	b, err := c.attach(c.host.port, true)

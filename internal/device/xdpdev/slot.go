@@ -16,18 +16,6 @@ func newSlot() (slot, error) {
 	return slot(fd), os.NewSyscallError("eventfd", err)
 }
 
-// newSlots returns those that it has made even after an error.
-func newSlots(n int) (slots []slot, err error) {
-	for range n {
-		s, err := newSlot()
-		if err != nil {
-			return slots, err
-		}
-		slots = append(slots, s)
-	}
-	return slots, nil
-}
-
 func (s slot) fill(fd int) error {
 	return os.NewSyscallError("dup3", unix.Dup3(fd, int(s), unix.O_CLOEXEC))
 }

@@ -11,6 +11,7 @@ package guest
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -47,10 +48,13 @@ type Config struct {
 
 // A Guest is a running virtual machine.
 type Guest struct {
-	dir     string
-	self    string
-	qemu    *exec.Cmd
-	monitor *monitor
+	dir  string
+	self string
+	qemu *exec.Cmd
+
+	// These are the two directions of the monitor.
+	commands *json.Encoder
+	replies  *json.Decoder
 }
 
 // Boot starts a guest in place of host, and returns once it takes commands. It is
@@ -106,11 +110,6 @@ func (g *Guest) Shell() []string {
 // Command is exec.Command for the guest.
 func (g *Guest) Command(words ...string) *exec.Cmd {
 	return exec.Command(g.self, append(g.Shell()[1:], words...)...)
-}
-
-// Monitor runs a command of the QEMU Machine Protocol.
-func (g *Guest) Monitor(command string, arguments Arguments) error {
-	return g.monitor.execute(command, arguments)
 }
 
 // Console returns what QEMU and the guest's kernel have printed.

@@ -8,14 +8,9 @@ import (
 // Arguments are those of a monitor command, such as {"name": "card", "up": false}.
 type Arguments map[string]any
 
-// A monitor speaks the QEMU Machine Protocol.
-type monitor struct {
-	commands *json.Encoder
-	replies  *json.Decoder
-}
-
-func (m *monitor) execute(command string, arguments Arguments) error {
-	if err := m.commands.Encode(map[string]any{"execute": command, "arguments": arguments}); err != nil {
+// Monitor runs a command of the QEMU Machine Protocol.
+func (g *Guest) Monitor(command string, arguments Arguments) error {
+	if err := g.commands.Encode(map[string]any{"execute": command, "arguments": arguments}); err != nil {
 		return fmt.Errorf("send %s to QEMU: %w", command, err)
 	}
 	for { // past the greeting and any events
@@ -23,7 +18,7 @@ func (m *monitor) execute(command string, arguments Arguments) error {
 			Return json.RawMessage
 			Error  *struct{ Desc string }
 		}
-		err := m.replies.Decode(&reply)
+		err := g.replies.Decode(&reply)
 		switch {
 		case err != nil:
 			return fmt.Errorf("QEMU ended before it answered %s: %w", command, err)

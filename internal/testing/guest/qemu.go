@@ -36,7 +36,8 @@ func (g *Guest) startQEMU(host *lab.Host, cfg Config) error {
 		return err
 	}
 	g.qemu = qemu
-	g.monitor = &monitor{commands: json.NewEncoder(commands), replies: json.NewDecoder(replies)}
+	g.commands = json.NewEncoder(commands)
+	g.replies = json.NewDecoder(replies)
 	return g.Monitor("qmp_capabilities", Arguments{})
 }
 
