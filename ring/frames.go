@@ -99,17 +99,21 @@ func (w *FrameWriter) Reserve(size int, bulk bool) []byte {
 func (w *FrameWriter) reserve(size int, bulk bool) []byte {
 	slots, limit := uint64(FrameSlots), w.free+arenaBytes
 	if bulk {
-		slots, limit = slots/2, limit-arenaBytes/8
+		slots /= 2
+		limit -= arenaBytes / 8
 	}
 	if w.written-w.consumed >= slots {
 		return nil
 	}
-	if w.outside = size > inlineBytes; !w.outside {
+	w.outside = size > inlineBytes
+	if !w.outside {
 		return w.memory.slots[w.written%FrameSlots].inline[:]
 	}
 	lap := (w.next | (arenaBytes - 1)) + 1
-	if w.start = w.next; w.start+uint64(size) > lap {
-		w.start, lap = lap, lap+arenaBytes
+	w.start = w.next
+	if w.start+uint64(size) > lap {
+		w.start = lap
+		lap += arenaBytes
 	}
 	if w.start+uint64(size) > limit || size > MaxFrame {
 		return nil
@@ -141,7 +145,8 @@ func (w *FrameWriter) Consumed() uint64 {
 	case n > w.written || n < w.consumed:
 		w.Broken = true
 	case n > w.consumed:
-		w.consumed, w.free = n, w.ends[(n-1)%FrameSlots]
+		w.consumed = n
+		w.free = w.ends[(n-1)%FrameSlots]
 	}
 	return w.consumed
 }

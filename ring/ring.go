@@ -50,7 +50,8 @@ func NewProducer[T any](mem []byte, layout Layout) (Producer[T], error) {
 // Reserve returns the next slot, to be filled before Publish, or nil if the ring is full.
 func (p *Producer[T]) Reserve() *T {
 	if p.next == p.limit {
-		if p.limit = p.consumer.Load() + p.mask + 1; p.next == p.limit {
+		p.limit = p.consumer.Load() + p.mask + 1
+		if p.next == p.limit {
 			return nil
 		}
 	}
@@ -97,7 +98,8 @@ func NewConsumer[T any](mem []byte, layout Layout) (Consumer[T], error) {
 // Next lends the oldest unread slot until Release, or returns nil if there is none.
 func (c *Consumer[T]) Next() *T {
 	if c.next == c.limit {
-		if c.limit = c.producer.Load(); c.next == c.limit {
+		c.limit = c.producer.Load()
+		if c.next == c.limit {
 			return nil
 		}
 	}

@@ -23,7 +23,8 @@ func (s *Socket) BusyPoll() (on bool, whyNot string) {
 		return false, s.whyNoBusyPoll
 	}
 	id, err := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_INCOMING_NAPI_ID)
-	if s.busyPoll = err == nil && id != 0; !s.busyPoll {
+	s.busyPoll = err == nil && id != 0
+	if !s.busyPoll {
 		return false, "the driver has not tied the queue to a poll loop (it has no NAPI id)"
 	}
 	return true, ""

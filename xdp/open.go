@@ -84,7 +84,8 @@ func open(cfg Config, mode uint16, whyCopyMode string) (*Socket, error) {
 	if err != nil {
 		return nil, errors.Join(explainSocket(err), s.umem.unmap())
 	}
-	s.fd, s.kernel = fd, descriptor(fd)
+	s.fd = fd
+	s.kernel = descriptor(fd)
 	if err := s.setUp(cfg, mode); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}

@@ -110,9 +110,10 @@ func (s *Socket) drain(queued int) {
 
 // watchForStall follows a kick that succeeded, and so should have emptied the ring.
 func (s *Socket) watchForStall() {
+	s.futileKicks++
 	if s.tx.Unconsumed() == 0 {
 		s.futileKicks = 0
-	} else if s.futileKicks++; s.futileKicks == stallKicks {
+	} else if s.futileKicks == stallKicks {
 		s.err = errStalled
 	}
 }

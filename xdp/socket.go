@@ -91,7 +91,8 @@ func (s *Socket) Stats() (Stats, error) {
 		return stats, fmt.Errorf("xdp: read statistics: %w", err)
 	}
 	stats.ReceiveDropped += counted.Rx_dropped + counted.Rx_ring_full
-	stats.ReceiveRingFull, stats.FillRingEmpty = counted.Rx_ring_full, counted.Rx_fill_ring_empty_descs
+	stats.ReceiveRingFull = counted.Rx_ring_full
+	stats.FillRingEmpty = counted.Rx_fill_ring_empty_descs
 	stats.Invalid += counted.Rx_invalid_descs + counted.Tx_invalid_descs
 	return stats, nil
 }
@@ -111,6 +112,9 @@ func (s *Socket) Detach() (unmap func() error, err error) {
 	// A ring that stayed mapped would keep the socket, and so the queue, alive.
 	err = errors.Join(s.unmap(), unix.Close(s.fd))
 	mapping := s.umem.mapping
-	s.fd, s.err, s.inFlight, s.umem = -1, errClosed, 0, umem{}
+	s.fd = -1
+	s.err = errClosed
+	s.inFlight = 0
+	s.umem = umem{}
 	return func() error { return unix.Munmap(mapping) }, err
 }

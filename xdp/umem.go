@@ -79,7 +79,8 @@ func (u *umem) mmap(chunkSize uint32) error {
 	if err != nil {
 		return fmt.Errorf("xdp: map %d MiB for frames: %w", size>>20, err)
 	}
-	u.geometry, u.mapping = newGeometry(chunkSize), mapping
+	u.geometry = newGeometry(chunkSize)
+	u.mapping = mapping
 	u.frames = mapping[-addressOf(mapping)%hugePage:][:size]
 	// Huge pages save a TLB miss a frame. A kernel without them refuses, harmlessly.
 	_ = unix.Madvise(u.frames, unix.MADV_HUGEPAGE)

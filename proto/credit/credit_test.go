@@ -34,7 +34,8 @@ func join(pool *Pool) *pair {
 }
 
 // fill sends messages that nobody receives, until the answer is dry.
-func (p *pair) fill(t *testing.T, size int) {
+func (p *pair) fill(t *testing.T) {
+	const size = 8
 	t.Helper()
 	for !p.sender.Dry() {
 		if !p.sender.Pay(size) {
@@ -60,7 +61,7 @@ func TestCharge(t *testing.T) {
 func TestOnePeerFillsThreeQuartersOfThePool(t *testing.T) {
 	pool := newPool(8 << 20)
 	p := join(pool)
-	p.fill(t, 8)
+	p.fill(t)
 	if usage := pool.Usage(); usage.Stored != 6<<20 || !pool.AnyStarved() {
 		t.Errorf("the pool holds %+v", usage)
 	}
@@ -80,13 +81,13 @@ func TestIdlePeersArePromisedAQuarterAndGiveItBack(t *testing.T) {
 		t.Fatalf("idle peers hold %d bytes", promised)
 	}
 	busy := join(pool)
-	busy.fill(t, 8)
+	busy.fill(t)
 	for _, p := range idle {
 		if p.recalled && !p.OnReturn(uint64(p.sender.Surrender())) {
 			t.Fatal("a return is refused")
 		}
 	}
-	busy.fill(t, 8)
+	busy.fill(t)
 	if usage := pool.Usage(); usage.Stored != 3<<18 {
 		t.Errorf("the busy peer has not been given what the idle ones held: %+v", usage)
 	}
@@ -97,7 +98,7 @@ func TestDepartedPeersTakeFromThePoolOnlyBeyondTheirAllowance(t *testing.T) {
 	pool := newPool(size)
 	for _, wantFree := range []int{size, size/2 - 2*departedPeerCharge} {
 		p := join(pool)
-		p.fill(t, 8)
+		p.fill(t)
 		p.Close()
 		if free := pool.free(); free != wantFree {
 			t.Errorf("%d bytes are free, want %d: %+v", free, wantFree, pool.Usage())
@@ -127,7 +128,7 @@ func TestASenderStaysWithinTheEnvelopesThatItIsSureOf(t *testing.T) {
 		if !p.sender.MaySendUnpaid(want-1, 0) || p.sender.MaySendUnpaid(want, 0) {
 			t.Errorf("the limit is not %d", want)
 		}
-		p.fill(t, 8)
+		p.fill(t)
 	}
 }
 
@@ -150,7 +151,7 @@ func TestAClosingPeerGetsRoomAmongTheDeparted(t *testing.T) {
 	const size = 1 << 20
 	pool := newPool(size)
 	p := join(pool)
-	p.fill(t, 8)
+	p.fill(t)
 	p.OnLeave(size)
 	if p.sender.Pay(8) {
 		t.Fatal("the peer has room beyond the allowance")

@@ -77,8 +77,8 @@ func measure[E any](c *chainSteps, x *index[E]) {
 	c.indexes++
 	for _, l := range x.buckets {
 		for depth := 1; l != nil; l, depth = l.chain, depth+1 {
-			c.keys = c.keys + 1
-			c.total = c.total + depth
+			c.keys++
+			c.total += depth
 			c.longest = max(c.longest, depth)
 		}
 	}

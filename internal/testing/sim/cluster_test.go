@@ -19,7 +19,7 @@ type packetJob struct {
 	groups []coll.Group
 }
 
-func newPacketJob(t *testing.T, config NodeConfig, ranks int, delay time.Duration) *packetJob {
+func newPacketJob(config NodeConfig, ranks int, delay time.Duration) *packetJob {
 	j := &packetJob{Network: NewNetwork(rand.New(rand.NewPCG(1, 0)), Faults{Delay: delay})}
 	hosts := make([]int, ranks)
 	for rank := range hosts {
@@ -59,7 +59,7 @@ func (j *packetJob) time(t *testing.T, call *plan.Call) time.Duration {
 
 func TestAClusterAgreesWithTheShippedProtocol(t *testing.T) {
 	c := &Cluster{BitsPerSecond: 1e9, Network: Way{Delay: 50 * time.Microsecond}, EagerLimit: msg.DefaultLimits().Eager}
-	j := newPacketJob(t, DefaultNode(), 6, c.Network.Delay)
+	j := newPacketJob(DefaultNode(), 6, c.Network.Delay)
 	for _, node := range j.nodes {
 		j.Bottlenecks[node.Addr] = &Bottleneck{BytesPerSecond: c.BitsPerSecond / 8, QueueBytes: math.MaxInt32}
 	}

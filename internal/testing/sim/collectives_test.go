@@ -143,7 +143,7 @@ func TestTheExecutorAgreesWithTheNaiveMethodInEveryClass(t *testing.T) {
 	for _, ranks := range counts {
 		t.Run(fmt.Sprint(ranks), func(t *testing.T) {
 			t.Parallel()
-			j := newPacketJob(t, config, ranks, 5*time.Microsecond)
+			j := newPacketJob(config, ranks, 5*time.Microsecond)
 			for _, class := range classes {
 				n, before := newNaive(ranks, class.block), class.sent(j.nodes[0].Messages.Stats())
 				for o := range plan.Operation(plan.Operations) {
