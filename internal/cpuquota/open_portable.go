@@ -1,0 +1,5 @@
+//go:build !linux || portable
+
+package cpuquota
+
+func open() *Meter { return nil }
