@@ -32,6 +32,7 @@ func (c *Conn) receiveAck(lane wire.Lane, ack wire.Ack, now time.Duration) {
 		c.paths.onAcked(p, now)
 		c.liveness.onAcked()
 	}
+	clear(s.acked) // A pointer left here would keep a whole queue of sent packets alive after it is trimmed.
 	c.detectLoss(lane, now)
 }
 
