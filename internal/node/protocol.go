@@ -22,7 +22,7 @@ const (
 	// use it if no manager at DefaultSocket will serve them.
 	JobVariable = "XNIC_JOB_NODE_SOCKET"
 	// Version covers the requests, and the frames that follow them.
-	Version = 1
+	Version = 2
 	// MaxMessage bounds a request or an answer, each of which is JSON.
 	MaxMessage = 4096
 )

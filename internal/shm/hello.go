@@ -9,7 +9,7 @@ import (
 
 const (
 	// version covers the hello, the layout of the rings and the frames in them.
-	version   = 1
+	version   = 2
 	maxHello  = 128
 	minRecord = 256
 )

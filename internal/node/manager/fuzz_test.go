@@ -4,16 +4,18 @@ import (
 	"bytes"
 	"net/netip"
 	"slices"
+	"fmt"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/xnic-net/xnic/internal/node"
 	"github.com/xnic-net/xnic/internal/shm"
 	"github.com/xnic-net/xnic/proto/stream"
 )
 
 func FuzzRequests(f *testing.F) {
-	inquiry := []byte(`{"version":1,"addr":"192.0.2.1"}`)
+	inquiry := fmt.Appendf(nil, `{"version":%d,"addr":"192.0.2.1"}`, node.Version)
 	f.Add(inquiry, []byte(`{"port":1,"key":"AQAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=","peer_timeout_ns":-1}`))
 	f.Add(inquiry, []byte(`{"port":1,"key":"AQ=="}`))
 	f.Add([]byte("null"), []byte{})
