@@ -35,7 +35,7 @@ func xnicAccess(handle C.xnic_handle, t *C.struct_xnic_transfer, key, offset C.u
 		op.notice = xnic.Envelope{Peer: at.Peer, Space: noticeSpace, Tag: uint64(size), Data: uint64(uint32(t.data)), Confirm: true}
 		e.track(op, e.xnic.StartPut(at, op.buf))
 	}
-	e.addSend(op)
+	e.backlogs.add(op, at.Peer)
 	return 0
 }
 

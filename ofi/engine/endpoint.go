@@ -42,8 +42,7 @@ type endpoint struct {
 	claims   map[uintptr]xnic.Claim
 	minMulti int
 	finished [32]xnic.Completion
-	sends    int // that are pending
-	copied   int // the bytes that those of them hold which were injected
+	backlogs backlogs
 }
 
 // A direction is where the results of sends, or of receives, go. Either may be nil.
@@ -54,7 +53,13 @@ type direction struct {
 
 //export xnicNewEndpoint
 func xnicNewEndpoint(domain C.xnic_handle, caps C.uint64_t, out *C.xnic_handle) result {
-	return add(domain, &endpoint{caps: uint64(caps), sources: map[int]C.fi_addr_t{}, claims: map[uintptr]xnic.Claim{}}, out)
+	e := &endpoint{
+		caps:     uint64(caps),
+		sources:  map[int]C.fi_addr_t{},
+		claims:   map[uintptr]xnic.Claim{},
+		backlogs: backlogs{byPeer: map[int]backlog{}},
+	}
+	return add(domain, e, out)
 }
 
 //export xnicBind

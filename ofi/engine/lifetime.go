@@ -116,20 +116,20 @@ func (e *endpoint) drain() error {
 	e.stopReporting()
 	e.caps = 0
 	deadline := time.Now().Add(closeTimeout)
-	for e.copied > 0 && time.Now().Before(deadline) {
-		copied := e.copied
+	for e.backlogs.total.copied > 0 && time.Now().Before(deadline) {
+		copied := e.backlogs.total.copied
 		e.domain.Unlock()
 		ctx, cancel := context.WithTimeout(context.Background(), drainInterval)
 		_ = e.xnic.WaitCompletion(ctx) // the count tells whether it was in vain
 		cancel()
 		e.domain.Lock()
 		e.progress()
-		if e.copied < copied {
+		if e.backlogs.total.copied < copied {
 			deadline = time.Now().Add(closeTimeout)
 		}
 	}
 	e.disable()
-	if e.copied > 0 {
+	if e.backlogs.total.copied > 0 {
 		return errUnsent
 	}
 	return e.unsent

@@ -46,6 +46,7 @@ type operation struct {
 	flags   uint64
 	context uintptr
 	request xnic.Request
+	peer    int                  // whose backlog counts a send or a remote access
 	node    list.Node[operation] // in endpoint.receives
 	match   xnic.Match
 	buf     []byte   // the program's memory, or copy

@@ -7,13 +7,6 @@ import "C"
 
 import "github.com/xnic-net/xnic"
 
-const (
-	// maxCopied caps the memory of injected messages that wait to leave.
-	maxCopied = 16 << 20
-	// copyCharge is about what each of those takes besides its bytes.
-	copyCharge = 512
-)
-
 //export xnicSend
 func xnicSend(handle C.xnic_handle, t *C.struct_xnic_transfer) result {
 	e := lock[*endpoint](handle)
@@ -37,7 +30,7 @@ func (e *endpoint) admit(t *C.struct_xnic_transfer) (size int, refusal result) {
 		return 0, -C.FI_EINVAL
 	case t.flags&C.FI_INJECT != 0 && size > C.XNIC_INJECT_SIZE:
 		return 0, -C.FI_EMSGSIZE
-	case e.sends >= C.XNIC_QUEUE_SIZE || t.flags&C.FI_INJECT != 0 && e.copied >= maxCopied:
+	case !e.backlogs.hasRoom(e.destinations[t.addr].peer, t.flags&C.FI_INJECT != 0):
 		e.progress()
 		return 0, -C.FI_EAGAIN
 	}
@@ -65,27 +58,13 @@ func (e *endpoint) send(t *C.struct_xnic_transfer, size int) {
 	to.Peer = e.recipient(t.addr)
 	op := e.newOperation(sending, t)
 	op.gather(t, size)
-	e.addSend(op)
+	e.backlogs.add(op, to.Peer)
 	e.track(op, e.xnic.StartSendTo(to, op.buf))
 }
 
-func (op *operation) charge() int {
-	if op.flags&C.FI_INJECT == 0 {
-		return 0
-	}
-	return copyCharge + len(op.buf)
-}
-
-// addSend counts a pending send or remote access against the endpoint's limits.
-func (e *endpoint) addSend(op *operation) {
-	e.sends++
-	e.copied += op.charge()
-}
-
-// removeSend undoes addSend. way is where the operation's result goes.
+// removeSend ends a send or a remote access. way is where its result goes.
 func (e *endpoint) removeSend(op *operation, way direction, err error) {
-	e.sends--
-	e.copied -= op.charge()
+	e.backlogs.remove(op)
 	if err != nil && op.flags&C.FI_INJECT != 0 && way == (direction{}) {
 		e.unsent = err
 	}

@@ -3,6 +3,7 @@
 
 #include <glob.h>
 #include <link.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/time.h>
 
@@ -190,4 +191,68 @@ TEST(close_delivers_injected_messages)
 TEST(exit_delivers_injected_messages)
 {
 	inject_and_end(false);
+}
+
+// fill sends to a peer that receives nothing, until that is refused. It returns how many sends were taken.
+static int fill(fi_addr_t peer, bool injects)
+{
+	static char message[4096];
+	struct iovec piece = { message, 1 };
+	struct fi_msg confirmed = { .msg_iov = &piece, .iov_count = 1, .addr = peer };
+	for (int taken = 0;; taken++) {
+		ssize_t result = injects ? fi_inject(a.ep, message, sizeof(message), peer) :
+					   fi_sendmsg(a.ep, &confirmed, FI_DELIVERY_COMPLETE);
+		if (result == -FI_EAGAIN)
+			return taken;
+		OK(result);
+	}
+}
+
+// open_stopped returns the address of an endpoint whose process is stopped, until the test ends.
+static struct end open_stopped(void)
+{
+	struct end stopped = { 0 };
+	int names[2], status;
+	OK(pipe(names));
+	pid_t child = fork();
+	if (!child) {
+		OK(prctl(PR_SET_PDEATHSIG, SIGKILL));
+		stopped = open_end();
+		EQUAL(write(names[1], &stopped.name, sizeof(stopped.name)), sizeof(stopped.name));
+		_exit(raise(SIGSTOP));
+	}
+	EQUAL(waitpid(child, &status, WUNTRACED), child);
+	TRUE(WIFSTOPPED(status));
+	EQUAL(read(names[0], &stopped.name, sizeof(stopped.name)), sizeof(stopped.name));
+	return stopped;
+}
+
+#define STOPPED 12 // enough to use up all that the peers share
+
+static void send_past_stopped_peers(bool injects)
+{
+	struct end stopped[STOPPED];
+	for (int i = 0; i < STOPPED; i++)
+		stopped[i] = open_stopped();
+	open_pair(&a, &b);
+	int alone = injects ? (16 << 20) / (4096 + 512) : a.info->tx_attr->size, total = 0;
+	for (int i = 0; i < STOPPED; i++) {
+		total += fill(introduce(&a, &stopped[i]), injects);
+		TRUE(total >= alone);
+		OK(fi_tinject(a.ep, "healthy", 7, 0, 1));
+		expect_text(&b, 0, 1, "healthy");
+		exchange(&a, &b, LARGE);
+	}
+	TRUE(total <= alone * 4 / 3 + STOPPED * (injects ? 16 : 128));
+	_exit(0); // exit would wait for the stopped peers
+}
+
+TEST(stopped_peers_leave_room_for_injects)
+{
+	send_past_stopped_peers(true);
+}
+
+TEST(stopped_peers_leave_room_for_sends)
+{
+	send_past_stopped_peers(false);
 }
