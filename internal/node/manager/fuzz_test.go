@@ -2,9 +2,9 @@ package manager
 
 import (
 	"bytes"
+	"fmt"
 	"net/netip"
 	"slices"
-	"fmt"
 	"testing"
 
 	"golang.org/x/sys/unix"
