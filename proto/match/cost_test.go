@@ -54,7 +54,11 @@ type receiveSide struct {
 	entries []receive
 }
 
-func (s *receiveSide) add(i int)   { s.entries[i].entry = s.queue.Add(patternOf(i), &s.entries[i]) }
+func (s *receiveSide) add(i int) {
+	p := patternOf(i)
+	s.entries[i].entry = s.queue.Add(p.Key, p.Shape, &s.entries[i])
+}
+
 func (s *receiveSide) hashed() int { return s.queue.hashed }
 
 func (s *receiveSide) take(i int) bool {

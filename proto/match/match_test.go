@@ -188,7 +188,7 @@ type receivesModel struct {
 func (m *receivesModel) add(t *rapid.T) {
 	for _, p := range rapid.SliceOfN(patterns, 1, 8).Draw(t, "patterns") {
 		added := &receive{pattern: p}
-		added.entry = m.queue.Add(p, added)
+		added.entry = m.queue.Add(p.Key, p.Shape, added)
 		m.list = append(m.list, added)
 	}
 }

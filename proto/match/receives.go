@@ -32,11 +32,12 @@ func (r *Receive[T]) key() Key { return r.pattern.Key }
 const spareIndexes = 8
 
 // Add queues a receive.
-func (q *Receives[T]) Add(p Pattern, owner *T) *Receive[T] {
+func (q *Receives[T]) Add(key Key, shape Shape, owner *T) *Receive[T] {
 	r := q.pool.Get()
 	q.posted++
 	r.Owner = owner
-	r.pattern = p
+	r.pattern.Key = key
+	r.pattern.Shape = shape
 	r.age = q.posted
 	q.fresh.PushBack(&r.node, r)
 	return r

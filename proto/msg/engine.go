@@ -65,6 +65,16 @@ type Status struct {
 	Value uint64
 }
 
+// describe sets the fields that every message has. A composite literal would be built on the stack and
+// copied in wider moves, which stall until its stores have retired: a tenth of a short message's cost.
+func (s *Status) describe(peer int, tag uint64, size int, space uint32, data uint64) {
+	s.Peer = peer
+	s.Tag = tag
+	s.Len = size
+	s.Space = space
+	s.Data = data
+}
+
 // A Claim stands for a message that has been taken out of matching. Zero is none.
 type Claim uint64
 

@@ -25,7 +25,12 @@ func (e *Engine) Expect(peer int, tag uint64, buf []byte) bool {
 			return false
 		}
 	}
-	e.matcher.expectation = expectation{open: true, peer: peer, tag: tag, buf: buf}
+	x := &e.matcher.expectation
+	x.open = true
+	x.met = false
+	x.peer = peer
+	x.tag = tag
+	x.buf = buf
 	return true
 }
 
@@ -35,7 +40,7 @@ func (e *Engine) Expected(status *Status) (met bool) {
 	x.open = false
 	x.buf = nil
 	if x.met {
-		*status = Status{Peer: x.peer, Tag: x.tag, Len: x.size, Data: x.data}
+		status.describe(x.peer, x.tag, x.size, 0, x.data)
 	}
 	return x.met
 }
@@ -47,6 +52,11 @@ func (x *expectation) take(peer int, r *wire.Record) (taken bool) {
 	if !x.open || !fits || len(r.Payload) > len(x.buf) {
 		return false
 	}
-	*x = expectation{met: true, peer: peer, tag: tag, data: r.Data, size: copy(x.buf, r.Payload)}
+	x.open = false
+	x.met = true
+	x.peer = peer
+	x.tag = tag
+	x.data = r.Data
+	x.size = copy(x.buf, r.Payload)
 	return true
 }

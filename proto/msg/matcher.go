@@ -11,14 +11,15 @@ import (
 // over a message that cannot be had now, as stall.go describes. That peer's later messages
 // then wait behind it, and peerStall.skipped is set until they have been offered again.
 type matcher struct {
-	engine      *Engine
-	posted      match.Receives[Op]
-	fromAnyPeer list.List[Op] // the posted ones that name no peer
-	abandoned   list.List[Op] // the posted ones that only swallow a message, the oldest first
-	discards    match.Discards
-	expectation expectation
-	borrowers   int // posted receives that want a loan
-	posts       uint64
+	engine       *Engine
+	posted       match.Receives[Op]
+	fromAnyPeer  list.List[Op] // the posted ones that name no peer
+	abandoned    list.List[Op] // the posted ones that only swallow a message, the oldest first
+	discards     match.Discards
+	expectation  expectation
+	borrowers    int // posted receives that want a loan
+	posts        uint64
+	lastBlocking Match // what the last BlockingRecv wanted
 	// progress changes whenever the program receives, which a closing peer asks about.
 	progress uint64
 }
@@ -37,8 +38,8 @@ func (x *matcher) post(op *Op, want Match) *Op {
 	}
 	x.posts++
 	op.sequence = x.posts
-	pattern := want.pattern()
 	if e.store.AnyWaiting() {
+		pattern := want.pattern()
 		if m := x.find(&pattern); m != nil {
 			x.pair(op, m)
 			return op
@@ -49,7 +50,7 @@ func (x *matcher) post(op *Op, want Match) *Op {
 		return e.ops.finish(op, err)
 	}
 	op.stage = posted
-	op.entry = x.posted.Add(pattern, op)
+	op.entry = x.posted.Add(want.key(), want.shape(), op)
 	waiting.PushBack(&op.node, op)
 	if op.kind == kindRecvLoan {
 		x.borrowers++

@@ -87,7 +87,8 @@ func (in *receiver) onWhole(r *wire.Record, counter *uint64) violation {
 // deliver copies a message that is all in one record to its receive, or stores it.
 func (in *receiver) deliver(r *wire.Record) {
 	x := &in.peer.engine.matcher
-	if op, direct := x.directReceive(in.peer, in.keyOf(r)); direct && in.deliverTo(op, r) {
+	op, direct := x.directReceive(in.peer, in.keyOf(r))
+	if direct && in.deliverTo(op, r) {
 		x.progress++
 		in.credit.Replenish()
 		return
@@ -118,7 +119,7 @@ func (in *receiver) deliverTo(op *Op, r *wire.Record) (delivered bool) {
 	default:
 		return false
 	}
-	op.status = Status{Peer: p.number, Tag: r.Words[0], Len: len(r.Payload), Space: r.Space, Data: r.Data}
+	op.status.describe(p.number, r.Words[0], len(r.Payload), r.Space, r.Data)
 	e.stalls.onTaken(p, op)
 	e.ops.finish(op, err)
 	return true

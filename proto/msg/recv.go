@@ -9,7 +9,19 @@ func (e *Engine) Recv(m Match, buf []byte) *Op { return e.matcher.post(e.ops.sta
 func (e *Engine) BlockingRecv(m Match, buf []byte) *Op {
 	op := e.ops.start(kindRecv, buf)
 	op.blocking = true
+	e.matcher.lastBlocking = m
 	return e.matcher.post(op, m)
+}
+
+// MoreToReceive reports whether the last BlockingRecv, if it were repeated, would find a message waiting.
+func (e *Engine) MoreToReceive() bool { return e.store.AnyWaiting() && e.matcher.repeatFinds() }
+
+// AnyWaiting reports whether any message waits for a receive.
+func (e *Engine) AnyWaiting() bool { return e.store.AnyWaiting() }
+
+func (x *matcher) repeatFinds() bool {
+	pattern := x.lastBlocking.pattern()
+	return x.find(&pattern) != nil
 }
 
 // RecvLoan starts receiving the oldest message that fits m as Status.Loan.
@@ -52,14 +64,15 @@ func (e *Engine) FailAnyPeer(cause error, pick func(*Op) bool) {
 	}
 }
 
-func (m Match) pattern() match.Pattern {
+func (m Match) pattern() match.Pattern { return match.Pattern{Key: m.key(), Shape: m.shape()} }
+
+func (m Match) key() match.Key { return match.Key{Peer: m.Peer, Tag: m.Tag, Space: m.Space} }
+
+func (m Match) shape() match.Shape {
 	if m.Tag == AnyTag {
 		m.Ignore = AnyTag
 	}
-	return match.Pattern{
-		Key:   match.Key{Peer: m.Peer, Tag: m.Tag, Space: m.Space},
-		Shape: match.Shape{Ignore: m.Ignore, AnyPeer: m.Peer == AnyPeer},
-	}
+	return match.Shape{Ignore: m.Ignore, AnyPeer: m.Peer == AnyPeer}
 }
 
 // overlaps reports whether some tag fits both, in the same space.

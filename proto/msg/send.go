@@ -41,7 +41,7 @@ func (o *operations) startSend(to *Envelope, data []byte) *Op {
 	op := o.start(kindSend, data)
 	op.confirm = to.Confirm
 	op.more = to.More
-	op.status = Status{Peer: to.Peer, Tag: to.Tag, Len: len(data), Space: to.Space, Data: to.Data}
+	op.status.describe(to.Peer, to.Tag, len(data), to.Space, to.Data)
 	return op
 }
 
