@@ -7,8 +7,8 @@ local xnic = Proto("xnic", "xnic")
 local KINDS = { "ordered", "bulk", "hello", "welcome", "refusal", "reset", "referral" }
 local ORDERED, BULK, HELLO = 1, 2, 3
 local VERSION, HELLO_SIZE = 2, 97
-local FRAMES = { "ping", "stream", "path probe", "report", "challenge", "response", [0x80] = "ack" }
-local STREAM, ACK = 2, 0x80
+local FRAMES = { "ping", "stream", "path probe", "report", "challenge", "response", "unhurried stream", [0x80] = "ack" }
+local STREAM, UNHURRIED, ACK = 2, 7, 0x80
 local TRUNK_KINDS = { [0] = "hang up", "records", "piece", "ping", "ack", "open", "close" }
 local TRUNK_RECORDS = 1
 
@@ -150,6 +150,7 @@ local FRAME_FIELDS = {
 	{ "probe.round", "probe.arrived", "probe.direct", "probe.queues" },
 	{ "path.token" },
 	{ "path.token" },
+	{ "stream.offset" },
 }
 local TRUNK_FIELDS = {
 	[2] = { "transfer", "offset" },
@@ -348,7 +349,7 @@ local function show_frames(tree, tvb, pinfo, at, stop, flow, summary)
 	end
 	table.insert(summary, FRAMES[kind])
 	at = show(item, tvb, at + 1, stop, FRAME_FIELDS[kind])
-	if kind == STREAM and at and at < stop then
+	if (kind == STREAM or kind == UNHURRIED) and at and at < stop then
 		show_stream(item, tvb, pinfo, at, stop, flow, summary)
 	end
 end
@@ -363,7 +364,7 @@ local function proves_trusted(tvb, at)
 	if first == ACK then
 		return word >= FIRST_NUMBER and tvb(at + 7, 1):uint() == 0
 	end
-	return first == STREAM and word == FIRST_OFFSET
+	return (first == STREAM or first == UNHURRIED) and word == FIRST_OFFSET
 end
 
 local function destination(pinfo)

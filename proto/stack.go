@@ -49,6 +49,7 @@ type Stack struct {
 	noChannel  channel.Pipe     // a placeholder for the peers that have not been dialed yet
 	lendable   *device.Datagram // the datagram being received, if a receive may borrow it
 
+	carried            uint64 // counts the Transmits that had work besides the link's
 	closing            bool
 	progressCheckAt    time.Duration // when a shutdown next checks the peers' progress
 	progressCheckEvery time.Duration
@@ -222,8 +223,14 @@ func (s *Stack) Transmit(now time.Duration) (moved bool) {
 		s.Channels.Transmit()
 		moved = true
 	}
+	if moved {
+		s.carried++
+	}
 	return s.Link.Transmit(now) > 0 || moved
 }
+
+// Carried returns a count that grows whenever data moves, and not with the link's own traffic.
+func (s *Stack) Carried() uint64 { return s.carried + s.Link.Carried() }
 
 // Shutdown starts closing.
 func (s *Stack) Shutdown(now time.Duration) {

@@ -12,6 +12,8 @@ const (
 	// An ACK waits for a reply to carry it, for at most ackDelay or ackEvery packets.
 	ackDelay = 100 * time.Microsecond
 	ackEvery = 32
+	// unhurriedAckDelay takes the place of ackDelay where the sender asks for that.
+	unhurriedAckDelay = 4 * time.Millisecond
 	// ackRepeats is how many ACK frames mention a packet, in case some are lost.
 	ackRepeats = 4
 )
@@ -100,15 +102,15 @@ func newAckState() ackState {
 	return ackState{lanes: [wire.Lanes]ackRanges{{floor: firstNumber}, {floor: firstNumber}}, deadline: Never}
 }
 
-// onEliciting records a packet that must be acknowledged. urgent rules out a delay.
-func (a *ackState) onEliciting(lane wire.Lane, number packetNumber, urgent bool, now time.Duration) {
+// onEliciting records a packet that must be acknowledged within a delay, which may be zero.
+func (a *ackState) onEliciting(lane wire.Lane, number packetNumber, delay, now time.Duration) {
 	r := &a.lanes[lane]
 	inOrder := r.add(number, now)
 	r.unacked++
-	if urgent || !inOrder || r.unacked >= ackEvery {
+	if delay == 0 || !inOrder || r.unacked >= ackEvery {
 		a.due = true
-	} else if a.deadline == Never {
-		a.deadline = now + ackDelay
+	} else {
+		a.deadline = min(a.deadline, now+delay)
 	}
 }
 

@@ -42,6 +42,38 @@ func TestAnAcknowledgementRidesOnTheReply(t *testing.T) {
 	b.sendsNothing("it owes nothing")
 }
 
+func TestAnUnhurriedFrameWaitsLongerForItsAcknowledgement(t *testing.T) {
+	w, a, b := connected(t)
+	a.Unhurried = true
+	a.peer().write("no hurry")
+	b.receive(a.sendsOne("it has a record", "stream"))
+	w.advance(unhurriedAckDelay - 1)
+	b.sendsNothing("its next data may carry the ACK")
+	a.sendsNothing("the PTO allows for that")
+	w.advance(1)
+	a.receive(b.sendsOne("none has come", "ack"))
+
+	a.peer().write("no hurry")
+	b.receive(a.sendsOne("it has a record", "stream"))
+	a.Unhurried = false
+	a.peer().write("hurry")
+	b.receive(a.sendsOne("it has another", "stream"))
+	w.advance(ackDelay)
+	b.sendsOne("an ordinary frame ends the long delay", "ack")
+}
+
+func TestSettleDropsTheTimerOfAnAcknowledgementThatRodeOnAReply(t *testing.T) {
+	w, a, b := connected(t)
+	w.run(maxSweepGap / 2)
+	a.peer().write("question")
+	b.receive(a.sendsOne("it asks", "stream"))
+	b.peer().write("answer")
+	b.sendsOne("it answers", "ack+stream")
+	want(t, "the deadline before", b.Deadline(), w.now+ackDelay)
+	b.Settle(w.now)
+	want(t, "the deadline after", b.Deadline(), b.peer().recovery.deadline(wire.Ordered))
+}
+
 func TestALoneAcknowledgementIsDelayed(t *testing.T) {
 	w, a, b := connected(t)
 	a.peer().write("statement")

@@ -14,6 +14,10 @@ const (
 	maxKeepAliveGap = 15 * time.Second
 	// trimAfter is how long a connection carries no record before it frees what only a busy one needs.
 	trimAfter = time.Second
+	// A peer that an operation has waited on for longWait with no record either way is pinged only
+	// after longWaitGap. Otherwise a server would spend a core on ten thousand clients that only wait.
+	longWait    = 3 * time.Second
+	longWaitGap = time.Second
 )
 
 // liveness decides, at each sweep, whether to ping the peer and whether to give it up.
@@ -24,7 +28,7 @@ type liveness struct {
 	localFault device.ICMPError // why this host last refused to send, since the last acknowledgement
 	unanswered time.Duration    // how long packets have been unacknowledged
 	quiet      time.Duration    // since the last packet
-	oneWay     int              // sweeps that heard the peer, since it acknowledged a packet or fell silent
+	oneWay     int              // sweeps that heard the peer less those that did not, since it acknowledged a packet
 }
 
 func (l *liveness) onPacket() { l.heard = true }
@@ -46,10 +50,13 @@ func (l *liveness) onSweep(elapsed time.Duration, awaiting bool) {
 	if l.acked {
 		l.localFault = device.NoICMP
 	}
-	if l.acked || l.quiet > 2*maxPTO {
+	switch {
+	case l.acked:
 		l.oneWay = 0
-	} else if l.heard {
+	case l.heard:
 		l.oneWay++
+	default: // A peer that gets no ACKs repeats itself more often than it pings.
+		l.oneWay = max(l.oneWay-1, 0)
 	}
 	l.heard = false
 	l.acked = false
@@ -58,14 +65,15 @@ func (l *liveness) onSweep(elapsed time.Duration, awaiting bool) {
 
 func (l *liveness) expired(timeout time.Duration) bool { return l.awaiting && l.unanswered >= timeout }
 
-// startPing reports whether to ping now. A silent peer is pinged after keepAlive, or at once if
+// startPing reports whether to ping now. A silent peer is pinged after keepAlive, or sooner if
 // an operation waits on it. So is one that keeps sending and gets only ACKs from us: those are
 // not acknowledged, so nothing else would show that our route has stopped working.
-func (l *liveness) startPing(keepAlive time.Duration, user interface{ Waiting() bool }) bool {
+func (l *liveness) startPing(keepAlive, idle time.Duration, user interface{ Waiting() bool }) bool {
 	if l.awaiting {
 		return false
 	}
-	l.awaiting = l.oneWay >= 2 || l.quiet > 0 && (l.quiet >= keepAlive || user.Waiting())
+	waitedOut := l.quiet >= longWaitGap || l.quiet > 0 && idle < longWait
+	l.awaiting = l.oneWay >= 2 || l.quiet >= keepAlive || waitedOut && user.Waiting()
 	return l.awaiting
 }
 
@@ -94,11 +102,12 @@ func (t *idleTimer) onSweep(elapsed time.Duration, offsets uint64, busy bool) bo
 		*t = idleTimer{offsets: offsets}
 		return false
 	}
-	if busy || t.idle >= trimAfter {
+	if busy {
 		return false
 	}
+	before := t.idle
 	t.idle += elapsed
-	return t.idle >= trimAfter
+	return before < trimAfter && t.idle >= trimAfter
 }
 
 // onSweep is the periodic check of a connection. clock is the sweeper's.
@@ -134,7 +143,7 @@ func (c *Conn) onSweep(clock time.Duration) {
 		return
 	}
 	// A long PeerTimeout alone does not stretch the keep-alive, or a death would long go unnoticed.
-	ping := c.liveness.startPing(min(config.PeerTimeout/4, config.DialTimeout/4, maxKeepAliveGap), c.handler)
+	ping := c.liveness.startPing(min(config.PeerTimeout/4, config.DialTimeout/4, maxKeepAliveGap), c.idle.idle, c.handler)
 	if ping {
 		c.ping()
 	}

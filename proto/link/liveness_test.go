@@ -43,7 +43,7 @@ func TestASilentPeerIsLost(t *testing.T) {
 }
 
 func TestOnlyAPeerThatKeepsTalkingIsPingedInReturn(t *testing.T) {
-	for gap, pinged := range map[time.Duration]bool{maxPTO: true, testTimeout / 5: false} {
+	for gap, pinged := range map[time.Duration]bool{maxPTO: true, 2 * maxSweepGap: false, testTimeout / 5: false} {
 		w, a, b := connected(t)
 		w.run(2 * maxSweepGap)
 		before := b.Stats.PacketsSent - b.Stats.AcksSent
@@ -55,6 +55,14 @@ func TestOnlyAPeerThatKeepsTalkingIsPingedInReturn(t *testing.T) {
 			t.Errorf("a peer that is heard every %v got %d pings", gap, pings)
 		}
 	}
+}
+
+func TestALongWaitPingsLessOften(t *testing.T) {
+	var l liveness
+	l.onSweep(maxSweepGap, false)
+	want(t, "a ping in a long wait", l.startPing(time.Minute, longWait, &peer{waiting: true}), false)
+	l.onSweep(longWaitGap-maxSweepGap, false)
+	want(t, "a ping after its gap", l.startPing(time.Minute, longWait, &peer{waiting: true}), true)
 }
 
 func TestAnUnansweredDialTimesOut(t *testing.T) {
@@ -106,8 +114,8 @@ func TestOurOwnFreezeIsNotHeldAgainstThePeer(t *testing.T) {
 func TestLivenessCountsFromTheFirstUnansweredPing(t *testing.T) {
 	var l liveness
 	l.onSweep(time.Second, false)
-	want(t, "a ping before the keep-alive", l.startPing(2*time.Second, &peer{}), false)
-	want(t, "a ping for a waiting operation", l.startPing(2*time.Second, &peer{waiting: true}), true)
+	want(t, "a ping before the keep-alive", l.startPing(2*time.Second, 0, &peer{}), false)
+	want(t, "a ping for a waiting operation", l.startPing(2*time.Second, 0, &peer{waiting: true}), true)
 	l.onSweep(time.Second, true)
 	want(t, "expired early", l.expired(2*time.Second), false)
 	l.onSweep(time.Second, true)

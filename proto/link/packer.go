@@ -124,10 +124,15 @@ func (p *packer) buildOrdered(c *Conn, packet *sentPacket, gso bool, room int) {
 	switch head := len(body) + wire.StreamHeaderLen; {
 	case g != nil && head <= channel.Headroom && head+len(g.data) <= room:
 		body = g.framed(body)
+		if s.Unhurried {
+			wire.MarkUnhurried(body[head-wire.StreamHeaderLen:])
+			packet.unhurried = true
+		}
 		packet.content.segment = g
 		packet.inFlight = true
 	case g == nil && c.recovery.lanes[wire.Ordered].probeDue:
 		body = wire.AppendPing(body)
+		packet.unhurried = true // Nothing waits for it, and an idle peer is slow to wake.
 		packet.inFlight = true
 	default: // any segment follows in a packet of its own
 		s.Stats.AcksSent++
@@ -195,6 +200,9 @@ func (p *packer) commit(c *Conn, path device.Path, lane wire.Lane) int {
 func (p *packer) record(c *Conn, lane wire.Lane, packet *sentPacket, gso bool) {
 	if lane == wire.Ordered {
 		c.acks.onSent()
+	}
+	if packet.content.segment != nil || lane == wire.Bulk {
+		c.station.carried++
 	}
 	again := packet.content.segment != nil && c.out.onSent()
 	if again {

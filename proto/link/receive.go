@@ -140,6 +140,7 @@ func (c *Conn) receiveFrames(header *wire.Header, number packetNumber, frames *w
 	}
 	accepted := true
 	if frames.Data != nil {
+		s.carried++
 		// A closing connection drops records, so it must not acknowledge those of a peer that still cares.
 		refused := c.state == closing && !header.Closing && !c.Settled()
 		accepted = !refused && c.in.receive(&s.segments, wire.Expand(frames.Offset, c.in.next), frames.Data)
@@ -147,8 +148,10 @@ func (c *Conn) receiveFrames(header *wire.Header, number packetNumber, frames *w
 	switch {
 	case !accepted:
 		s.Stats.Deferred++
+	case frames.Unhurried:
+		c.scheduleAck(header, number, unhurriedAckDelay)
 	case frames.Eliciting:
-		c.scheduleAck(header, number)
+		c.scheduleAck(header, number, ackDelay)
 	default:
 		c.acks.lanes[wire.Ordered].add(number, s.now)
 	}
@@ -185,14 +188,18 @@ func (c *Conn) receiveBulk(header *wire.Header, number packetNumber, d *device.D
 	if d.Peer != c.Addr() {
 		c.onNewSource(header, number, d)
 	}
-	c.scheduleAck(header, number)
+	c.scheduleAck(header, number, ackDelay)
 	if verdict != channel.Discard {
+		s.carried++
 		c.handler.Landed(header.Transfer, header.Offset, len(body))
 	}
 }
 
-func (c *Conn) scheduleAck(header *wire.Header, number packetNumber) {
-	c.acks.onEliciting(header.Lane, number, header.AckNow || c.state == closing, c.station.now)
+func (c *Conn) scheduleAck(header *wire.Header, number packetNumber, delay time.Duration) {
+	if header.AckNow || c.state == closing {
+		delay = 0
+	}
+	c.acks.onEliciting(header.Lane, number, delay, c.station.now)
 	if c.acks.due {
 		c.makeReady()
 	}

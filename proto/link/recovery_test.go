@@ -56,12 +56,12 @@ func TestRecoveryLetsAGSOBatchFallBehind(t *testing.T) {
 
 func TestAckStateDelaysOnlyPacketsInOrder(t *testing.T) {
 	a := newAckState()
-	a.onEliciting(wire.Bulk, firstNumber, false, 0)
+	a.onEliciting(wire.Bulk, firstNumber, ackDelay, 0)
 	want(t, "due early", a.onTimeout(ackDelay-1), false)
 	want(t, "due after the delay", a.onTimeout(ackDelay), true)
 	a.onSent()
 	want(t, "bytes owed", len(a.appendOwed(make([]byte, 0, 64), 0)), 0)
-	a.onEliciting(wire.Bulk, firstNumber+2, false, 0)
+	a.onEliciting(wire.Bulk, firstNumber+2, ackDelay, 0)
 	want(t, "due after a gap", a.due, true)
 	ack := wire.Ack(a.appendOwed(make([]byte, 0, 64), 0))
 	for i, covered := range []bool{true, false, true} {

@@ -19,10 +19,11 @@ const (
 // A sentPacket is what the sender remembers of a packet.
 type sentPacket struct {
 	congestion.Packet
-	number   packetNumber
-	inFlight bool
-	fallback bool // it left by the kernel fallback
-	content  content
+	number    packetNumber
+	inFlight  bool
+	fallback  bool // it left by the kernel fallback
+	unhurried bool // the PTO allows unhurriedAckDelay for its ACK
+	content   content
 }
 
 // content is the data that a packet holds until it is acknowledged, or hands back to be resent.
@@ -43,6 +44,7 @@ type sentPackets struct {
 	ackedBelow [2]packetNumber // by queue, the number after the largest acknowledged
 	inFlight   int
 	lastSentAt time.Duration
+	unhurried  bool          // as the last packet sent is
 	lossAt     time.Duration // when the oldest packet will count as lost
 	ptoCount   int           // since the last new acknowledgement
 	probeDue   bool          // one packet is to be sent, whatever the window says
@@ -59,6 +61,7 @@ func (l *sentPackets) add(p *sentPacket) {
 	case p.inFlight:
 		l.inFlight++
 		l.lastSentAt = p.SentAt
+		l.unhurried = p.unhurried
 		l.probeDue = false
 	case l.packets.Len() == 0:
 		l.base++
@@ -86,6 +89,9 @@ func (l *sentPackets) deadline(rtt *rttEstimator) time.Duration {
 	if timeout == maxPTO {
 		// Without jitter, the probes could meet the same full queue every time.
 		timeout -= time.Duration((l.base + uint64(l.ptoCount)) * 0x9e3779b97f4a7c15 % uint64(maxPTO/4))
+	}
+	if l.unhurried && l.ptoCount == 0 {
+		timeout += unhurriedAckDelay
 	}
 	return l.lastSentAt + timeout
 }

@@ -63,11 +63,15 @@ type Station struct {
 	Stats Stats
 	// InPlace has Receive leave the records of a packet in the datagram that brought them.
 	InPlace bool
+	// Unhurried lets peers hold their ACKs for milliseconds, so that their next data carries them. It suits
+	// an owner that sleeps between frequent messages, and would be woken by each ACK that came alone.
+	Unhurried bool
 
 	config   Config
 	network  device.Sender
 	now      time.Duration
 	arrivals uint64 // counts datagrams
+	carried  uint64
 
 	conns     connTable
 	queue     sendQueue
@@ -140,6 +144,9 @@ func (s *Station) forget(c *Conn) {
 
 // Len returns the number of connections, those that linger included.
 func (s *Station) Len() int { return s.conns.all.Len() }
+
+// Carried counts the packets sent and received that held data, and not only ACKs, pings or probes.
+func (s *Station) Carried() uint64 { return s.carried }
 
 // Buffers returns the number of segments and transfers in use.
 func (s *Station) Buffers() int { return s.segments.Out + s.transfers.Out }

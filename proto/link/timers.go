@@ -81,6 +81,17 @@ func (s *Station) Tick(now time.Duration) {
 	}
 }
 
+// Settle is a Tick after which Deadline is not early. It costs more, and suits an owner that is about to sleep.
+func (s *Station) Settle(now time.Duration) {
+	s.now = now
+	s.deferred.finish()
+	for earliest := time.Duration(-1); earliest < s.timers.earliest() && s.timers.earliest() < s.sweeper.nextAt; {
+		earliest = s.timers.earliest()
+		heap.Pop(&s.timers).(*Conn).onTimeout(now)
+	}
+	s.runTimers(now)
+}
+
 func (s *Station) runTimers(now time.Duration) {
 	s.deferred.finish()
 	if now >= s.queue.releaseAt {

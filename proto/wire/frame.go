@@ -14,6 +14,7 @@ const (
 	frameReport    = 0x04
 	frameChallenge = 0x05
 	frameResponse  = 0x06
+	frameUnhurried = 0x07 // a stream frame whose acknowledgement may wait longer
 	frameAck       = 0x80 // with the lane in bit 6 and the number of further runs below it
 )
 
@@ -93,10 +94,14 @@ func PutStreamHeader(b []byte, offset uint32) {
 	le.PutUint32(b[1:], offset)
 }
 
+// MarkUnhurried turns the stream frame at the start of b into one whose acknowledgement may wait longer.
+func MarkUnhurried(b []byte) { b[0] = frameUnhurried }
+
 // Frames is the content of an ordered packet.
 type Frames struct {
 	Acks      [Lanes]Ack // nil where there is none
 	Eliciting bool       // it holds a ping or stream frame, which must be acknowledged
+	Unhurried bool       // see MarkUnhurried
 	Offset    uint32
 	Data      []byte
 	Probing   Probing
@@ -117,7 +122,8 @@ func (f *Frames) Parse(b []byte) bool {
 	switch {
 	case len(b) == 0:
 		return true
-	case b[0] == frameStream && len(b) > StreamHeaderLen:
+	case (b[0] == frameStream || b[0] == frameUnhurried) && len(b) > StreamHeaderLen:
+		f.Unhurried = b[0] == frameUnhurried
 		f.Offset = le.Uint32(b[1:])
 		f.Data = b[StreamHeaderLen:]
 	case validProbing(b):

@@ -183,6 +183,11 @@ func (p *Node) step() {
 	}
 	p.receiveBatch()
 	p.Tick(now)
+	// These are what a driver does that sleeps between messages.
+	p.Link.Unhurried = p.network.chance(0.1)
+	if p.network.chance(0.2) {
+		p.Link.Settle(now)
+	}
 	if p.Program != nil {
 		p.Program()
 	}
