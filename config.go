@@ -111,8 +111,10 @@ type Config struct {
 	// default is 30 s, except that the ranks of a job wait 15 minutes for a silent peer
 	// once they are connected, so that one can stand at a breakpoint.
 	PeerTimeout time.Duration
-	// Spin is how long a waiting goroutine polls an idle device before it sleeps. The
-	// default is 200 µs; a negative value is none.
+	// Spin, or XNIC_SPIN, is how long a waiting goroutine polls an idle device before it sleeps.
+	// By default it polls for up to 200 µs, and only while that pays: not when messages are
+	// sparse, others need the core, or a CPU quota is nearly used up. A positive value always
+	// polls for that long, and a negative one never polls. XNIC_SPIN also takes always and never.
 	Spin time.Duration
 	// EngineCPUs gives the endpoint a thread of its own on these CPUs. That thread does all
 	// the polling, so that transfers go on at full speed while the program computes.

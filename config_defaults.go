@@ -60,7 +60,6 @@ func (c *Config) complete() error {
 		c.DPDKArgs = strings.Fields(os.Getenv(dpdkVariable))
 	}
 	c.Queues = cmp.Or(c.Queues, 1)
-	c.Spin = cmp.Or(c.Spin, progress.DefaultSpin)
 	c.MaxPeers = cmp.Or(c.MaxPeers, defaultMaxPeers)
 	c.MaxMessageSize = cmp.Or(c.MaxMessageSize, msg.DefaultLimits().Message)
 	c.MaxUnexpected = cmp.Or(c.MaxUnexpected, msg.DefaultLimits().Unexpected)
@@ -72,6 +71,7 @@ func (c *Config) complete() error {
 		switchOn(&c.CheckCollectives, checkVariable),
 		oneOf("Protection (or "+protectionVariable+")", c.Protection, Sealed, Trusted),
 		c.completeTuning(),
+		c.completeSpin(),
 		atLeast("Queues", c.Queues, 1),
 		c.completeTimeouts(),
 		atLeast("MaxPeers", c.MaxPeers, 1),
@@ -85,6 +85,16 @@ func (c *Config) complete() error {
 func (c *Config) completeTuning() error {
 	c.tuning = devices.Tuning{Attach: string(c.Attach), ForceCopy: c.ForceCopy, BusyPoll: c.BusyPoll, Ntuple: c.Ntuple}
 	if err := c.tuning.Complete(os.Getenv); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	return nil
+}
+
+func (c *Config) completeSpin() (err error) {
+	if c.Spin == 0 {
+		c.Spin, err = progress.ParseSpin(os.Getenv(progress.SpinVariable))
+	}
+	if err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	return nil

@@ -115,7 +115,7 @@ func newEndpoint(config *Config, resources *host.Resources) (*Endpoint, error) {
 	e := &Endpoint{messages: stack.Messages, stack: stack, host: resources, info: newInfo(config, resources, stack)}
 	loop := progress.Config{Device: dev, Hub: resources.Hub, Epoch: time.Now(), Spin: config.Spin}
 	if err := e.driver.Start(stack, loop, config.EngineCPUs); err != nil {
-		return nil, errors.Join(fmt.Errorf("%w: EngineCPUs: %w", ErrInvalid, err), resources.Close())
+		return nil, errors.Join(err, resources.Close())
 	}
 	if config.Logger != nil {
 		config.Logger.Info("xnic: opened " + e.info.String())

@@ -77,7 +77,7 @@ func (j *Job) closingBarrier(last *coll.Group) error {
 		j.driver.Push()
 		unchanged := j.activity()
 		unchanged.calls++ // The wait below is not the program's.
-		done, err := j.await(request, nil, j.driver.Now()+j.retireAfter, nil)
+		done, err := j.await(context.Background(), request, j.driver.Now()+j.retireAfter, nil)
 		if done {
 			return err
 		}

@@ -74,8 +74,9 @@ func (e *Endpoint) Send(ctx context.Context, peer int, tag uint64, data []byte) 
 	}
 	to := msg.Envelope{Peer: peer, Tag: tag}
 	e.driver.Lock()
+	to.More = e.driver.OthersFollow()
 	if e.messages.SendNow(to, data) {
-		e.driver.PushAll()
+		e.driver.SentBlocking(to.More)
 	} else {
 		err = e.complete(ctx, e.messages.Send(to, data), nil)
 	}
@@ -113,13 +114,17 @@ func (e *Endpoint) Recv(ctx context.Context, peer int, tag uint64, buf []byte) (
 
 // completeRecv waits for a receive that no Request stands for, and lets it expire if ctx ends.
 func (e *Endpoint) completeRecv(ctx context.Context, op *msg.Op, status *Status) error {
+	if op.Done() {
+		e.driver.Received()
+		return e.collect(op, status)
+	}
 	r := e.request(op)
-	done, err := e.await(r, ctx.Done(), progress.Never, status)
+	done, err := e.await(ctx, r, progress.Never, status)
 	if done {
 		return err
 	}
 	e.messages.Expire(op)
-	_, err = e.await(r, nil, progress.Never, status)
+	_, err = e.await(context.Background(), r, progress.Never, status)
 	if errors.Is(err, ErrCanceled) {
 		return ctx.Err()
 	}

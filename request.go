@@ -54,7 +54,7 @@ func (r Request) collectable() bool { return r.current() && !r.op.Notified() && 
 // and the request stays pending, still owning its buffer. A result that is already there
 // is returned even if ctx has ended, so a loop that must stop checks ctx itself.
 func (r Request) Wait(ctx context.Context) (Status, error) {
-	status, done, err := r.await(ctx.Done(), progress.Never)
+	status, done, err := r.await(ctx, progress.Never)
 	if !done && err == nil {
 		return status, ctx.Err()
 	}
@@ -67,7 +67,7 @@ func (r Request) WaitUntil(deadline time.Time) (Status, error) {
 	if r.endpoint == nil {
 		return Status{}, nil
 	}
-	status, done, err := r.await(nil, r.endpoint.driver.At(deadline))
+	status, done, err := r.await(context.Background(), r.endpoint.driver.At(deadline))
 	if !done && err == nil {
 		return status, context.DeadlineExceeded
 	}
@@ -75,26 +75,26 @@ func (r Request) WaitUntil(deadline time.Time) (Status, error) {
 }
 
 // Test polls the endpoint once, never sleeps, and returns the result if there is one.
-func (r Request) Test() (st Status, done bool, err error) { return r.await(nil, 0) }
+func (r Request) Test() (st Status, done bool, err error) { return r.await(context.Background(), 0) }
 
-func (r Request) await(cancel <-chan struct{}, deadline time.Duration) (status Status, done bool, err error) {
+func (r Request) await(ctx context.Context, deadline time.Duration) (status Status, done bool, err error) {
 	e := r.endpoint
 	if e == nil {
 		return status, true, nil
 	}
 	e.driver.Lock()
-	done, err = e.await(r, cancel, deadline, &status)
+	done, err = e.await(ctx, r, deadline, &status)
 	e.driver.Unlock()
 	return status, done, err
 }
 
 // await polls the endpoint until r has a result, which it collects, or the wait
 // ends. status may be nil.
-func (e *Endpoint) await(r Request, cancel <-chan struct{}, deadline time.Duration, status *Status) (done bool, err error) {
+func (e *Endpoint) await(ctx context.Context, r Request, deadline time.Duration, status *Status) (done bool, err error) {
 	if !r.collectable() {
 		return !r.current() || r.op.Done(), ErrStale
 	}
-	e.driver.Await(r.op, cancel, deadline)
+	e.driver.Await(ctx, r.op, deadline)
 	if !r.current() { // Another goroutine has abandoned it meanwhile.
 		return true, ErrStale
 	}
@@ -115,7 +115,7 @@ func (e *Endpoint) collect(op *msg.Op, status *Status) error {
 
 // complete waits for an operation that no Request stands for, and cancels it if ctx ends.
 func (e *Endpoint) complete(ctx context.Context, op *msg.Op, status *Status) error {
-	done, err := e.await(e.request(op), ctx.Done(), progress.Never, status)
+	done, err := e.await(ctx, e.request(op), progress.Never, status)
 	if done {
 		return err
 	}

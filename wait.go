@@ -17,14 +17,13 @@ import (
 // WaitAll skips those that have been collected, so it can be called again with the same arguments.
 func WaitAll(ctx context.Context, requests ...Request) error {
 	var first error
-	cancel := ctx.Done()
 	for len(requests) > 0 {
 		e := requests[0].endpoint
 		if e == nil {
 			requests = requests[1:]
 			continue
 		}
-		n, canceled := e.awaitLeading(requests, cancel, &first)
+		n, canceled := e.awaitLeading(ctx, requests, &first)
 		if canceled && first == nil {
 			return ctx.Err()
 		}
@@ -38,18 +37,25 @@ func WaitAll(ctx context.Context, requests ...Request) error {
 
 // awaitLeading collects the first n requests, which are this endpoint's, under one hold of the
 // lock. It stores the first error among their results in first, unless that has one.
-func (e *Endpoint) awaitLeading(requests []Request, cancel <-chan struct{}, first *error) (n int, canceled bool) {
+func (e *Endpoint) awaitLeading(ctx context.Context, requests []Request, first *error) (n int, canceled bool) {
 	e.driver.Lock()
 	defer e.driver.Unlock()
+	flushed := false
 	for ; n < len(requests) && requests[n].endpoint == e; n++ {
-		if requests[n].current() {
-			done, err := e.await(requests[n], cancel, progress.Never, nil)
+		var err error
+		switch r := requests[n]; {
+		case flushed && r.collectable() && r.op.Done():
+			err = e.collect(r.op, nil)
+		case r.current():
+			flushed = r.collectable()
+			var done bool
+			done, err = e.await(ctx, r, progress.Never, nil)
 			if !done && err == nil {
 				return n, true
 			}
-			if *first == nil {
-				*first = err
-			}
+		}
+		if *first == nil {
+			*first = err
 		}
 		requests[n] = Request{}
 	}
@@ -78,7 +84,7 @@ func WaitAny(ctx context.Context, requests ...Request) (index int, st Status, er
 		index = e.nextFinished(requests)
 		switch {
 		case index >= 0:
-			_, err = e.await(requests[index], nil, 0, &st)
+			_, err = e.await(context.Background(), requests[index], 0, &st)
 			requests[index] = Request{}
 			return index, st, err
 		case waited && ctx.Err() != nil:
@@ -129,7 +135,7 @@ func (e *Endpoint) nextFinished(requests []Request) int {
 }
 
 func (e *Endpoint) waitForOne(ctx context.Context, requests []Request) {
-	w := e.driver.NewWaiter(ctx.Done(), progress.Never)
+	w := e.driver.NewWaiter(ctx, progress.Never)
 	for _, r := range requests {
 		if r.endpoint != nil {
 			w.Watch(r.op)

@@ -64,7 +64,7 @@ func eachAllToAll(t *T, test func(t *T, jobs []*xnic.Job, start func(*xnic.Job) 
 		for _, a := range o.Algorithms() {
 			for _, count := range []int{1, 30_000} {
 				t.Run(fmt.Sprint(o, "/", a, "/", count), func(t *T) {
-					t.Parallel()
+					// They do not run in parallel, since one job could take the port of a rank that another has lost.
 					test(t, newJob(t, 6, xnic.Config{Algorithms: fmt.Sprint(o, "=", a)}), func(job *xnic.Job) xnic.Request {
 						r, _, _ := startCollective(job.Group, o, count)
 						return r

@@ -53,10 +53,15 @@ type Sleeper interface {
 	// method of the device but Close.
 	Sleep(timeout time.Duration)
 
+	// StayAwake says that no Sleep is under way or near. A Sleep may leave the device armed for the
+	// next, which slows every arrival until this call.
+	StayAwake()
 	// Watch makes every Sleep end also while a descriptor is readable. It is for one that
 	// seldom is, and must come before the first Sleep.
 	Watch(fd int) error
 
+	// WakeAfter is Wake within a time, at less cost. It too may be called during a Sleep.
+	WakeAfter(time.Duration)
 	// Wake ends the present Sleep, or else the next. Any goroutine may call it
 	// at any time before Close.
 	Wake()

@@ -175,7 +175,7 @@ ssize_t xnic_poll_for_reply(ssize_t (*poll)(void *), void *argument);
 	X(xnicRemove) X(xnicLookUp) X(xnicOpenQueue) X(xnicRead) X(xnicReadError)              \
 	X(xnicOpenCounter) X(xnicCount) X(xnicAdjust) X(xnicNewEndpoint) X(xnicBind)           \
 	X(xnicOpenEndpoint) X(xnicEnable) X(xnicReport) X(xnicSend) X(xnicReceive) X(xnicCancel) \
-	X(xnicArm) X(xnicRegister) X(xnicAccess)
+	X(xnicKeepPolling) X(xnicArm) X(xnicRegister) X(xnicAccess)
 
 #define ENGINE_SLOT(name) typeof(name) *name;
 extern struct xnic_engine { ENGINE_CALLS(ENGINE_SLOT) } xnic_engine;

@@ -1,4 +1,4 @@
-// How a thread passes the time between polls: it spins, and then sleeps on a doorbell.
+// How a thread passes the time between polls: it spins while the engine says so, and then sleeps on a doorbell.
 #include "provider.h"
 
 #include <poll.h>
@@ -8,9 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define MICROSECOND 1000
 #define MILLISECOND 1000000
-#define SPIN_TIME (200 * MICROSECOND)
 // Of two threads that wait on one counter, the first to wake may clear the doorbell.
 #define LONGEST_SLEEP (50 * MILLISECOND)
 // So many empty polls take a few round trips. MPI never stops polling, and with more
@@ -125,7 +123,8 @@ int xnic_wait_pause(const struct xnic_wait *wait, struct xnic_doorbell *doorbell
 	int64_t waited = xnic_now() - wait->start, left = wait->limit < 0 ? LONGEST_SLEEP : wait->limit - waited;
 	if (left <= 0)
 		return -FI_ETIMEDOUT;
-	int result = waited < SPIN_TIME ? -FI_EAGAIN : arm(doorbell);
+	bool spin = doorbell->handle && ENGINE(xnicKeepPolling, doorbell->handle) > 0;
+	int result = spin ? -FI_EAGAIN : arm(doorbell);
 	if (result)
 		return result == -FI_EAGAIN ? 0 : result;
 	struct timespec sleep = { .tv_nsec = left < LONGEST_SLEEP ? left : LONGEST_SLEEP };

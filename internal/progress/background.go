@@ -1,37 +1,62 @@
 package progress
 
-import "time"
-
-const (
-	// tick is how often the background goroutine checks whether callers are polling.
-	tick = time.Millisecond
-	// Once one caller has slept for idleTicks, the goroutine stops ticking until that caller leaves.
-	idleTicks = 20
+import (
+	"context"
+	"time"
 )
 
-// A background is the goroutine that polls when no caller does. It also wakes a sleeping
-// caller whose context has ended.
-type background struct {
-	idle     bool            // it does not tick, and waits only for a kick or for watching
-	waiter   *Waiter         // set while it waits in the loop
-	watching <-chan struct{} // the sleeper's cancel channel
-	running  bool
-	loop     *Loop
-	kicks    chan struct{}
+const (
+	// The background goroutine takes over once no caller has polled for between half of absence and
+	// all of it. A shorter time would cost a busy program more than 1%, for setting the alarm.
+	absence = 2 * time.Millisecond
+	// After steadyAlarms in a row were renewed on time with no send held, the program does nothing but
+	// exchange messages, and longAbsence keeps the alarm out of its 99th percentile.
+	longAbsence  = 10 * time.Millisecond
+	steadyAlarms = 32
+	// After a held send was left behind, the next hurriedAlarms alarms are set for shortAbsence.
+	shortAbsence  = 100 * time.Microsecond
+	hurriedAlarms = 8
+	// The goroutine stays on through so many calls in one of its sleeps, as a lone request and its reply make.
+	toleratedCalls = 4
+)
 
-	calls      uint64 // Loop.calls at the last tick
-	quietTicks int    // ticks since that last changed
+// An alarm is a timer that one goroutine waits for.
+type alarm interface {
+	// set replaces the time at which it rings. Zero is never.
+	set(after time.Duration)
+	// wait returns when it rings or is closed.
+	wait()
+	close()
+}
+
+// A background is the goroutine that polls when no caller does. It waits for an alarm that
+// callers keep putting off, so it costs a busy program no wake-ups.
+type background struct {
+	loop     *Loop
+	alarm    alarm
+	armed    bool
+	renewAt  time.Duration // when callers next set the alarm
+	steady   int           // how many alarms in a row were renewed on time
+	hurried  int           // how many more alarms are short
+	waiter   *Waiter       // set while it waits in the loop
+	calls    uint64        // Loop.calls when it last fell asleep
+	handOffs int           // how many of its sleeps in a row have ended with a caller parked
+	running  bool
 }
 
 // startBackground starts the goroutine. Given CPUs, it gets a thread on them and does all the polling.
-func (l *Loop) startBackground(cpus []int) error {
+func (l *Loop) startBackground(alarm alarm, cpus []int) error {
 	l.dedicated = len(cpus) > 0
-	l.background = background{loop: l, running: true, kicks: make(chan struct{}, 1)}
+	if l.dedicated && l.policy.fixed == 0 {
+		l.policy.fixed = maxSpin
+	}
+	l.background = background{loop: l, alarm: alarm, running: true}
 	started := make(chan error)
 	go func() {
 		if len(cpus) > 0 {
 			undo, err := dedicateThread(cpus)
 			if err != nil {
+				alarm.close()
 				started <- err
 				return
 			}
@@ -43,98 +68,133 @@ func (l *Loop) startBackground(cpus []int) error {
 	return <-started
 }
 
-// kick has the goroutine check the loop now.
-func (b *background) kick() {
-	b.idle = false
-	notify(b.kicks)
+func (b *background) setAlarm() {
+	if b.renewAt == Never {
+		return
+	}
+	now := b.loop.Now()
+	b.steady++
+	if now-b.renewAt > absence/4 {
+		b.steady = 0
+	}
+	after := absence
+	if b.hurried > 0 {
+		b.hurried--
+		after = shortAbsence
+	} else if b.steady > steadyAlarms {
+		after = longAbsence
+	}
+	b.alarm.set(after)
+	b.armed = true
+	b.renewAt = now + after/2
 }
 
-func (b *background) onWaiterLeft() {
-	if b.idle {
-		b.kick()
+// onHold notes that a send is held, which must not wait for a long alarm.
+func (b *background) onHold() {
+	if b.steady > steadyAlarms {
+		b.renewNow()
+	}
+	b.steady = 0
+}
+
+func (b *background) renewNow() {
+	if b.renewAt != Never {
+		b.renewAt = 0
 	}
 }
 
-func (b *background) onSleep(cancel <-chan struct{}) {
-	if b.idle && b.watching != cancel {
-		b.kick()
+// clearAlarm comes before a sleep that is likely to outlast the alarm.
+func (b *background) clearAlarm() {
+	if b.armed {
+		b.alarm.set(0)
+		b.armed = false
+		b.renewAt = 0
+	}
+}
+
+// hurry is for a program that has left a held send behind, and may well do so again.
+func (b *background) hurry() {
+	b.hurried = hurriedAlarms
+	b.renewNow()
+}
+
+func (b *background) stop() {
+	b.armed = false
+	b.renewAt = Never
+	if b.running {
+		b.alarm.close()
 	}
 }
 
 func (b *background) run() {
 	l := b.loop
-	timer := time.NewTimer(tick)
-	defer timer.Stop()
 	displaced := b.displaced // A method value allocates, so it is made once.
 	l.Lock()
 	defer l.Unlock()
 	for !l.stopped {
-		b.check(displaced)
-		b.pause(timer)
+		b.armed = false
+		b.renewAt = 0
+		if l.waiters.Out == 0 || l.dedicated {
+			b.takeOver(displaced)
+		}
+		l.Unlock()
+		b.alarm.wait()
+		l.Lock()
 	}
 	b.running = false
 	l.left.Broadcast()
 }
 
-// displaced reports whether the goroutine is to stop polling, because callers are back.
+func (b *background) takeOver(displaced func() bool) {
+	l := b.loop
+	b.calls = l.calls
+	b.handOffs = 0
+	b.waiter = l.NewWaiter(context.Background(), Never)
+	b.waiter.until = displaced
+	l.wait(b.waiter)
+	b.waiter = nil
+}
+
+func (b *background) onSleep() { b.calls = b.loop.calls }
+
+func (b *background) onWake() {
+	b.handOffs++
+	if b.loop.parked.Len() == 0 {
+		b.handOffs = 0
+	}
+}
+
+// displaced reports whether the goroutine is to stop polling, because callers would do it with less delay.
 func (b *background) displaced() bool {
 	l := b.loop
-	return !l.dedicated && (l.calls != b.calls || l.parked.Len() > 0 || l.stopped)
+	othersPoll := l.parked.Len() > 0 || l.spinner != nil && l.spinner != b.waiter
+	busy := l.calls-b.calls > toleratedCalls || b.handOffs > 1
+	return l.stopped || (othersPoll || busy) && !l.dedicated
 }
 
-// check does whatever callers have left undone since the last check.
-func (b *background) check(displaced func() bool) {
-	l := b.loop
-	b.quietTicks++
-	if l.calls != b.calls {
-		b.calls = l.calls
-		b.quietTicks = 0
-	}
-	b.idle = false
-	b.watching = nil
-	switch {
-	case l.sleeper != nil && closed(l.sleeper.cancel):
-		l.wakeSleeper()
-	case l.sleeper != nil:
-		b.idle = b.quietTicks >= idleTicks
-		b.watching = l.sleeper.cancel
-	case l.waiters.Out > 0 && !l.dedicated:
-		// A caller is polling.
-	case b.quietTicks == 0 && !l.dedicated:
-		// A caller was here within the last tick and may be back soon, so one step will do.
-		l.task.Step(l.Now())
-	default:
-		b.waiter = l.NewWaiter(nil, Never)
-		b.waiter.until = displaced
-		l.wait(b.waiter)
-		b.waiter = nil
+// A timerAlarm is an alarm on a timer of Go's, which an idle runtime rounds up to a millisecond.
+type timerAlarm struct {
+	timer  *time.Timer
+	closed chan struct{}
+}
+
+func newTimerAlarm() *timerAlarm {
+	return &timerAlarm{timer: time.NewTimer(Never), closed: make(chan struct{})}
+}
+
+func (a *timerAlarm) set(after time.Duration) {
+	if after == 0 {
+		a.timer.Stop()
+	} else {
+		a.timer.Reset(after)
 	}
 }
 
-// pause releases the lock until there is reason for another check.
-func (b *background) pause(timer *time.Timer) {
-	l := b.loop
-	ticking := !b.idle
-	watching := b.watching
-	l.Unlock()
-	for {
-		timer.Stop()
-		if ticking {
-			timer.Reset(tick)
-		}
-		select {
-		case <-timer.C:
-			if l.mu.TryLock() {
-				return
-			}
-			// Whoever holds the lock is polling. Only a context that needs watching is worth interrupting that.
-			if !l.cancelable.Load() {
-				continue
-			}
-		case <-watching:
-		case <-b.kicks:
-		}
-		l.Lock()
-		return
+func (a *timerAlarm) wait() {
+	select {
+	case <-a.timer.C:
+	case <-a.closed:
 	}
 }
+
+func (a *timerAlarm) close() { close(a.closed) }

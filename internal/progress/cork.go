@@ -2,23 +2,54 @@ package progress
 
 import "time"
 
-// A cork decides whether a send is held back to share a packet and a system call with the next,
-// as with TCP_CORK. A burst is the sends between two moments at which somebody waits or polls.
-// A send is held if its burst has had an earlier one to the same peer, and leaves when the burst ends.
-//
-// That suits a Go program, which waits for its requests. A cautious cork is for a program whose
-// sends need no wait, as with MPI: if that sends a little and then computes, it makes no call that
-// would end the burst. So the first sends of a run are flushed one by one, where a run is the sends
-// that follow each other closely with no poll between. Such a program may also say that more follows.
-type cork struct {
-	burst    uint64 // the number of the current burst, less one
-	cautious bool
+const (
+	// lateAfter is the pause after a send that shows the program to compute, and not to send or wait.
+	lateAfter = 100 * time.Microsecond
+	// directSends is how many sends after such a pause are not held. They cost about as long as the pause.
+	directSends = 64
+	// Bursts below minExpected cost little to send one by one, and often have the same length by chance.
+	minExpected = 12
+	// Where sends are gathered, a program that computes does so after each, so minUngathered will do.
+	// That doubles up to maxUngathered while the first sends to be held again are left behind too.
+	minUngathered = 8
+	maxUngathered = 1024
+	// maxGather is how long goroutines go on adding their sends to one batch. The peer works on
+	// that batch while they make the next.
+	maxGather = 60 * time.Microsecond
+	// clockStride is how many of those sends share one reading of the clock.
+	clockStride = 4
+)
 
-	// Only a cautious cork uses these four, and only within the program's own sends and polls.
+// A cork decides whether a send is held back to share a packet and a system call with the next,
+// as with TCP_CORK. A send is a candidate for that in two cases:
+//
+//   - It continues a burst: there was an earlier one to the same peer since anybody waited or polled.
+//   - It can be gathered with others, because goroutines are ready to run or requests wait to be received.
+//
+// Either is a guess that the program comes back soon. If it computes instead, the send waits for
+// the background goroutine, and with a single P even for a preemption. So the cork measures the pause
+// after its candidates. While long pauses recur, it holds only what it knows not to be a burst's end.
+type cork struct {
+	burst   uint64 // the number of the current burst, less one
+	holding bool   // a send is held
+	heldAt  time.Duration
+
+	open     bool          // there has been a candidate, and no caller has waited since
+	lastHeld bool          // that candidate was held
+	seenAt   time.Duration // when a caller last read the clock, while open
+
+	direct     int // how many more candidates in a burst are not held
+	length     int // the candidates of the current burst
+	lastLength int // and of the one before the last long pause
+	expected   int // that length, if the burst before had it too
+
+	ungathered int // how many more candidates for gathering are not held
+	penalty    int // what a long pause sets that to
+	gathered   int // the candidates that have been held since
+
+	// Only the program's own sends use these two.
 	promised     bool // the program has said that another send follows the current one
 	lastPromised bool // and likewise for the previous one
-	runLength    int
-	runEndsAt    time.Duration
 
 	// last holds the latest send to each peer. Peers whose numbers collide only cost each other the corking.
 	last [64]corkedSend
@@ -29,56 +60,104 @@ type corkedSend struct {
 	burst uint64 // counts from one, so that the zero value stands for no send
 }
 
-const (
-	// flushedSends is how many sends at the start of a run a cautious cork flushes.
-	flushedSends = 3
-	// A run ends if no send starts within flushedGap of the end of a flush.
-	flushedGap = 5 * time.Microsecond
-	// Later sends read the clock only as they start. So heldGap must also cover the send itself,
-	// which may have transmitted a full packet.
-	heldGap = 20 * time.Microsecond
-)
+// newCork returns a cork that takes the program to compute until it has shown otherwise.
+func newCork() cork {
+	return cork{direct: directSends, ungathered: minUngathered, penalty: minUngathered}
+}
 
 func (c *cork) slot(peer int) *corkedSend { return &c.last[uint(peer)%uint(len(c.last))] }
 
-// moreFollows reports whether a send to peer is to be held. It changes nothing, since the send may yet fail.
-func (c *cork) moreFollows(peer int) bool {
-	return c.promised || *c.slot(peer) == corkedSend{peer: peer, burst: c.burst + 1}
+func (c *cork) inBurst(peer int) bool {
+	return *c.slot(peer) == corkedSend{peer: peer, burst: c.burst + 1}
 }
 
-// needsTime reports whether onStart must come before moreFollows.
-func (c *cork) needsTime() bool { return c.runLength > 0 && !c.lastPromised }
-
-// onStart notes when a send starts.
-func (c *cork) onStart(now time.Duration) {
-	if now > c.runEndsAt {
-		c.endRun()
-	}
-	c.runEndsAt = now + heldGap
+// extendBurst counts a candidate that continues a burst. It reports whether that is held like the
+// one before it. If not, the caller reads the clock for onCall and holdInBurst.
+func (c *cork) extendBurst() (held bool) {
+	c.length++
+	return c.holding && (c.direct <= 0 || c.length < c.expected)
 }
 
-// onSent counts a send. If it reports true, the caller ends the burst, polls, and calls onFlushed.
-func (c *cork) onSent(peer int) (flush bool) {
-	if c.cautious && c.extendRun() {
-		return true
+func (c *cork) holdInBurst(now time.Duration) bool {
+	if c.direct > 0 && c.length >= c.expected {
+		c.direct--
+		return c.decide(now, false)
 	}
+	return c.decide(now, true)
+}
+
+// extendGather is extendBurst for a send or a receive while sends are gathered.
+func (c *cork) extendGather() (held bool) {
+	c.gathered++
+	return c.holding && c.gathered%clockStride != 0
+}
+
+func (c *cork) holdInGather(now time.Duration) bool {
+	if c.ungathered > 0 {
+		c.ungathered--
+		c.gathered = 0
+		return c.decide(now, false)
+	}
+	return c.decide(now, !c.holding || now-c.heldAt <= maxGather)
+}
+
+func (c *cork) decide(now time.Duration, hold bool) bool {
+	if hold && !c.holding {
+		c.heldAt = now
+	}
+	c.open = true
+	c.holding = hold
+	c.lastHeld = hold
+	return hold
+}
+
+// onCall notes that a caller is here. It reports whether that caller has left a held send behind for long.
+func (c *cork) onCall(now time.Duration) (late bool) {
+	paused := c.open && now-c.seenAt > lateAfter
+	c.seenAt = now
+	if !paused {
+		return false
+	}
+	c.onPause()
+	return c.lastHeld
+}
+
+func (c *cork) onPause() {
+	c.open = false
+	c.direct = directSends
+	c.expected = 0
+	if c.length == c.lastLength && c.length >= minExpected {
+		c.expected = c.length
+	}
+	c.lastLength = c.length
+	c.length = 0
+
+	switch {
+	case c.gathered > minUngathered:
+		c.penalty = minUngathered
+	case c.gathered > 0:
+		c.penalty = min(2*c.penalty, maxUngathered)
+	}
+	c.ungathered = c.penalty
+	c.gathered = 0
+}
+
+// onSent counts a send, and reports whether the program has marked it as the last of a batch.
+func (c *cork) onSent(peer int) (last bool) {
 	*c.slot(peer) = corkedSend{peer: peer, burst: c.burst + 1}
-	return false
-}
-
-func (c *cork) extendRun() (flush bool) {
-	if c.lastPromised && !c.promised { // The program has marked this send as the last of a batch.
-		c.endRun()
-	}
+	last = c.lastPromised && !c.promised
 	c.lastPromised = c.promised
 	c.promised = false
-	c.runLength++
-	return c.runLength <= flushedSends && !c.lastPromised
+	return last
 }
 
-func (c *cork) onFlushed(now time.Duration) { c.runEndsAt = now + flushedGap }
+// onWait notes that a caller waits or polls, so that it leaves no send behind. onCall comes first.
+func (c *cork) onWait() {
+	c.open = false
+	c.length = 0
+}
 
-func (c *cork) beCautious()       { c.cautious = true }
-func (c *cork) promise(more bool) { c.promised = more }
-func (c *cork) endBurst()         { c.burst++ }
-func (c *cork) endRun()           { c.runLength = 0 }
+func (c *cork) endBurst() {
+	c.burst++
+	c.holding = false
+}

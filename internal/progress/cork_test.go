@@ -5,75 +5,120 @@ import (
 	"time"
 )
 
-// runCork plays a script as a Driver would, and returns what became of each send: s if it
-// was sent at once, h if it was held, and f if it was flushed with all that were held.
-//
-//	a, b  a send to one of two peers, a microsecond after the last
-//	A     a send to the first peer, with the promise that more follows
-//	x     a send to the first peer that fails
-//	w, p  a wait, and a poll
-//	.     a pause of 10 µs
-func runCork(c *cork, script string) (outcomes string) {
-	var now time.Duration
-	for _, step := range script {
-		now += time.Microsecond
-		switch step {
-		case '.':
-			now += 9 * time.Microsecond
-			continue
-		case 'p':
-			c.endRun()
-			c.endBurst()
-			continue
-		case 'w':
-			c.endBurst()
-			continue
-		}
-		peer := 0
-		if step == 'b' {
-			peer = 1
-		}
-		c.promise(step == 'A')
-		if c.needsTime() {
-			c.onStart(now)
-		}
-		held := c.moreFollows(peer)
-		switch {
-		case step == 'x':
-		case c.onSent(peer):
-			c.endBurst()
-			c.onFlushed(now)
-			outcomes += "f"
-		case held:
-			outcomes += "h"
-		default:
-			outcomes += "s"
-		}
-	}
-	return outcomes
+// A sender drives a cork as a Driver does.
+type sender struct {
+	cork
+	now time.Duration
 }
 
-func TestCork(t *testing.T) {
-	for _, c := range []struct {
-		name, script, want string
-		cautious           bool
-	}{
-		{name: "the first of a burst leaves", script: "aaa", want: "shh"},
-		{name: "so does the first to each peer", script: "abab", want: "sshh"},
-		{name: "a wait or a poll ends the burst", script: "aawaapaa", want: "shshsh"},
-		{name: "time does not", script: "a...a", want: "sh"},
-		{name: "a failed send does not count", script: "xaa", want: "sh"},
+const testPeer = 3
 
-		{name: "four leave before any is held", cautious: true, script: "aaaaaa", want: "fffshh"},
-		{name: "a poll ends the run", cautious: true, script: "aaaaapaa", want: "fffshff"},
-		{name: "another goroutine's wait does not", cautious: true, script: "aaaaawaa", want: "fffshsh"},
-		{name: "sparse sends are never held", cautious: true, script: "a.a.a.a.a.a", want: "ffffff"},
-		{name: "a held send may take longer", cautious: true, script: "aaaaa.a", want: "fffshh"},
-		{name: "a long pause ends the run", cautious: true, script: "aaaaa...a", want: "fffshf"},
-		{name: "a promise holds until the last send", cautious: true, script: "AA...AAAaAa", want: "hhhhhfhf"},
-	} {
-		if got := runCork(&cork{cautious: c.cautious}, c.script); got != c.want {
-			t.Errorf("%s: %q gives %q; want %q", c.name, c.script, got, c.want)
+// sendBurst sends to one peer, and returns how many sends it held and whether the last was among them.
+func (s *sender) sendBurst(sends int) (held int, last bool) {
+	for range sends {
+		last = s.inBurst(testPeer) && (s.extendBurst() || s.decideBurst())
+		s.onSent(testPeer)
+		if last {
+			held++
 		}
+	}
+	return held, last
+}
+
+func (s *sender) decideBurst() bool {
+	s.onCall(s.now)
+	return s.holdInBurst(s.now)
+}
+
+func (s *sender) gather() bool {
+	if s.extendGather() {
+		return true
+	}
+	s.onCall(s.now)
+	return s.holdInGather(s.now)
+}
+
+// waitAfter reports whether the pause has left a held send behind.
+func (s *sender) waitAfter(pause time.Duration) (late bool) {
+	s.now += pause
+	late = s.onCall(s.now)
+	s.onWait()
+	s.endBurst()
+	return late
+}
+
+func TestProgramThatWaitsHasAllButItsFirstSendHeld(t *testing.T) {
+	s := &sender{cork: newCork()}
+	s.sendBurst(1 + directSends)
+	for range 10 {
+		s.waitAfter(lateAfter)
+		if held, _ := s.sendBurst(50); held != 49 {
+			t.Fatalf("%d of 50 were held; want 49", held)
+		}
+	}
+	if s.inBurst(testPeer + 1) {
+		t.Error("a first send to another peer continues the burst")
+	}
+}
+
+func TestProgramThatComputesLeavesNoSendBehind(t *testing.T) {
+	s := &sender{cork: newCork()}
+	for i := range 200 {
+		sends := 1 + i*7%directSends
+		if i%10 > 4 {
+			sends = minExpected - i%10/3
+		}
+		if _, last := s.sendBurst(sends); last {
+			t.Fatalf("burst %d: the last of %d was held", i, sends)
+		}
+		s.waitAfter(time.Millisecond)
+	}
+}
+
+func TestRepeatedBurstIsHeldButForItsEnd(t *testing.T) {
+	const sends = 10 * directSends
+	s := &sender{cork: newCork()}
+	for range 2 {
+		s.sendBurst(sends)
+		if !s.waitAfter(time.Millisecond) {
+			t.Fatal("a held send was left behind, and the cork did not say so")
+		}
+	}
+	for range 10 {
+		if held, last := s.sendBurst(sends); held != sends-2 || last {
+			t.Fatalf("%d of %d were held, the last: %t; want all but the first and the last", held, sends, last)
+		}
+		s.waitAfter(time.Millisecond)
+	}
+}
+
+func TestGatheringEndsInTime(t *testing.T) {
+	s := &sender{}
+	for s.gather() {
+		s.now += time.Microsecond
+		if s.now > maxGather+clockStride*time.Microsecond {
+			t.Fatalf("sends are still held after %v", s.now)
+		}
+	}
+	if s.now < maxGather {
+		t.Errorf("the batch left after %v", s.now)
+	}
+}
+
+// The program blocks on something else until its send has arrived, so each held send makes a long pause.
+func TestGatheringBacksOffWhileItStallsTheProgram(t *testing.T) {
+	s := &sender{cork: newCork()}
+	const sends = 100 * maxUngathered
+	stalls := 0
+	for range sends {
+		s.now += time.Microsecond
+		if s.gather() {
+			stalls++
+			s.now += absence
+			s.endBurst()
+		}
+	}
+	if stalls == 0 || stalls > sends/maxUngathered+10 {
+		t.Errorf("%d of %d sends stalled", stalls, sends)
 	}
 }

@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -26,14 +27,22 @@ type Driver struct {
 	cork        cork
 }
 
-// Start starts a zero Driver. With cpus, a thread on those does all the polling; only that can fail.
+// Start starts a zero Driver. With cpus, a thread on those does all the polling.
 func (d *Driver) Start(stack *proto.Stack, config Config, cpus []int) error {
 	d.stack = stack
 	d.Init(d, config)
 	d.onDeviceError = func(err error) {
 		stack.Messages.Fail(fmt.Errorf("the device of %v has failed: %w", stack.Addr(), err))
 	}
-	return d.startBackground(cpus)
+	d.cork = newCork()
+	alarm, err := newAlarm()
+	if err != nil {
+		return fmt.Errorf("xnic: %w", err)
+	}
+	if err := d.startBackground(alarm, cpus); err != nil {
+		return fmt.Errorf("%w: EngineCPUs: %w", msg.ErrInvalid, err)
+	}
+	return nil
 }
 
 // Shutdown runs the stack's shutdown to its end. It returns when no other goroutine will touch the device again.
@@ -43,10 +52,18 @@ func (d *Driver) Shutdown() {
 }
 
 // Step implements Task. The loop steps only for a goroutine that waits, so this ends the burst.
-func (d *Driver) Step(now time.Duration) (moved bool) {
+func (d *Driver) Step(now time.Duration) Outcome {
+	if d.cork.open && d.background.waiter == nil {
+		d.onCall(now)
+		d.cork.onWait()
+	}
 	d.uncork()
+	d.stack.Link.Unhurried = d.policy.sleepsOften
 	return d.step(now)
 }
+
+// Settle implements Task.
+func (d *Driver) Settle(now time.Duration) { d.stack.Link.Settle(now) }
 
 // Deadline implements Task.
 func (d *Driver) Deadline() time.Duration { return d.stack.Deadline() }
@@ -54,18 +71,21 @@ func (d *Driver) Deadline() time.Duration { return d.stack.Deadline() }
 // Pending implements Task.
 func (d *Driver) Pending() bool { return d.stack.Pending() }
 
-func (d *Driver) step(now time.Duration) (moved bool) {
+func (d *Driver) step(now time.Duration) Outcome {
 	d.inlinePolls = 0
-	moved = d.poller.pollShared(now)
+	carried := d.stack.Carried()
+	shared := d.poller.hub.Poll(now)
+	packets := false
 	if d.stack.Link.Len() > 0 || d.poller.receiveDue(now) {
 		datagrams := d.poller.receive(now)
 		for i := range datagrams {
 			d.stack.Receive(now, &datagrams[i])
 		}
-		moved = moved || len(datagrams) > 0
+		packets = len(datagrams) > 0
 	}
 	d.stack.Tick(now)
-	return d.transmit(now) || moved
+	packets = d.transmit(now) || packets
+	return OutcomeOf(shared || d.stack.Carried() != carried, packets)
 }
 
 func (d *Driver) transmit(now time.Duration) (moved bool) {
@@ -92,83 +112,69 @@ func (d *Driver) push() {
 	}
 	d.stack.Link.SendEarly() // A lone packet leaves before the clock is read.
 	now := d.Now()
+	if d.cork.open {
+		d.onCall(now)
+	}
 	d.transmit(now)
-	if now-d.poller.polledAt > senderPollInterval && !d.dedicated {
-		d.countCall()
+	if now-d.poller.polledAt > senderPollInterval && !d.dedicated && !(d.cork.holding && d.callerWillFlush()) {
+		d.poller.onStep(now)
 		d.step(now)
-	}
-}
-
-// uncork ends the burst, and makes the sends that were held ready to transmit. Nothing else does either.
-func (d *Driver) uncork() {
-	d.cork.endBurst()
-	d.stack.Uncork()
-}
-
-// PushAll is Push for a blocking send that needed no wait. It ends the burst.
-func (d *Driver) PushAll() {
-	d.uncork()
-	if d.stack.Pending() {
-		d.push()
-	}
-}
-
-// MoreFollows reports whether a send to peer that is about to start may be held for the next.
-func (d *Driver) MoreFollows(peer int) bool { return d.cork.moreFollows(peer) }
-
-// Sent is Push for a send to peer that has started, and that the caller does not wait for.
-func (d *Driver) Sent(peer int) {
-	flush := d.cork.onSent(peer)
-	if flush {
-		d.PushAll()
-		d.pollOnce()
-		d.cork.onFlushed(d.Now())
-	} else if d.stack.Pending() {
-		d.push()
-	}
-}
-
-// CorkCautiously suits the corking to a program that need not wait for its sends; see cork.
-// The caller then calls BeforeSend before each send, and serializes that with its sends and polls.
-func (d *Driver) CorkCautiously() { d.cork.beCautious() }
-
-// BeforeSend announces a send to a cautious driver. more promises that another will follow it,
-// as FI_MORE does. It needs no lock.
-func (d *Driver) BeforeSend(more bool) {
-	d.cork.promise(more)
-	if d.cork.needsTime() {
-		d.cork.onStart(d.Now())
+		d.calls++
 	}
 }
 
 // Poll makes one step for a caller that does not wait. sought tells the operations that the caller asks about.
 func (d *Driver) Poll(sought func(*msg.Op) bool) {
-	d.cork.endRun()
-	d.uncork()
+	d.endBurst()
 	d.pollOnce()
 	d.stack.FailWithoutSenders(sought)
 }
 
 func (d *Driver) pollOnce() {
-	d.countCall()
+	d.calls++
 	if d.dedicated {
 		d.Push()
 	} else if !d.stopped {
-		d.step(d.Now())
+		now := d.Now()
+		d.poller.onStep(now)
+		outcome := d.step(now)
+		if outcome == Moved {
+			d.policy.onMoved(now)
+		}
 		d.checkDevice()
 	}
+}
+
+// KeepPolling is for a caller that waits outside the loop, and whose last Poll has found nothing.
+// It reports whether that caller is to poll again, rather than sleep. It takes the lock itself.
+func (d *Driver) KeepPolling() bool {
+	d.Lock()
+	defer d.Unlock()
+	_, again := d.policy.onIdle(d.Now(), Never)
+	return again
 }
 
 // Wait blocks until w's wait is over, and then recycles w. It releases the lock meanwhile.
 func (d *Driver) Wait(w *Waiter) {
 	d.stack.FailWithoutSenders(d.stack.Messages.Awaited)
 	d.wait(w)
+	d.flushIfLast()
 }
 
-// Await returns when op has finished or been recycled, cancel is closed, or the deadline has passed.
+// flushIfLast sends what others have left for this goroutine to flush, unless it can pass that on.
+func (d *Driver) flushIfLast() {
+	if d.cork.holding && !d.stepIsNear() {
+		d.endBurst()
+		d.Push()
+	}
+}
+
+// Await returns when op has finished or been recycled, ctx has ended, or the deadline has passed.
 // With a deadline of zero or less it polls once. It may release the lock meanwhile.
-func (d *Driver) Await(op *msg.Op, cancel <-chan struct{}, deadline time.Duration) {
-	d.uncork()
+func (d *Driver) Await(ctx context.Context, op *msg.Op, deadline time.Duration) {
+	if !d.othersWillPoll() {
+		d.endBurst()
+	}
 	if d.stack.Pending() {
 		d.push()
 	}
@@ -182,14 +188,16 @@ func (d *Driver) Await(op *msg.Op, cancel <-chan struct{}, deadline time.Duratio
 	if d.mayPollInline() {
 		d.pollInline()
 		if op.Done() {
-			d.countCall()
+			d.calls++
 			return
 		}
 	}
 	generation := op.Generation
-	w := d.NewWaiter(cancel, deadline)
+	w := d.NewWaiter(ctx, deadline)
 	w.Watch(op)
-	d.Wait(w)
+	d.stack.FailWithoutSenders(d.stack.Messages.Awaited)
+	d.wait(w)
+	d.flushIfLast()
 	if op.Generation == generation {
 		op.Waiter = nil
 	}
@@ -201,7 +209,7 @@ func (d *Driver) mayPollInline() bool {
 		return false
 	}
 	alone := d.waiters.Out == 0 && !d.dedicated
-	return alone && d.inlinePolls < maxInlinePolls && d.policy.spinsFirst() && !d.stack.Pending()
+	return alone && d.inlinePolls < maxInlinePolls && d.policy.spins && !d.sharing.othersWait() && !d.stack.Pending()
 }
 
 // pollInline polls shared memory for a microsecond or two, and does nothing else that a step would.
@@ -219,11 +227,11 @@ func (d *Driver) RecvInline(peer int, tag uint64, buf []byte, status *msg.Status
 	if !d.mayPollInline() || !messages.Expect(peer, tag, buf) {
 		return false
 	}
-	d.uncork()
+	d.endBurst()
 	d.pollInline()
 	if !messages.Expected(status) {
 		return false
 	}
-	d.countCall()
+	d.calls++
 	return true
 }

@@ -53,24 +53,32 @@ func TestFailedTrySendStartsNoBurst(t *testing.T) {
 	}
 }
 
-func TestCautiousDriverHoldsNoShortRun(t *testing.T) {
+func TestLastOfAPromisedBatchLeavesAtOnce(t *testing.T) {
 	e, to := connect(t)
 	driver := hooks.Driver(e)
-	driver.Lock()
-	driver.CorkCautiously()
-	driver.Unlock()
 	for range 20 {
 		flush(t, e)
-		e.Poll(nil)
-		for range 4 {
-			driver.BeforeSend(false)
-			wantSentAtOnce(t, e, to)
-		}
 		for range 8 {
-			driver.BeforeSend(true)
+			driver.Promise(true)
 			e.StartSendTo(to, []byte("held"))
 		}
-		driver.BeforeSend(false)
+		driver.Promise(false)
 		wantSentAtOnce(t, e, to)
+	}
+}
+
+func TestLoneSendIsNeverHeld(t *testing.T) {
+	e, to := connect(t)
+	for range 200 {
+		flush(t, e)
+		for range 3 {
+			before := e.Stats().Device.KernelSent
+			if err := e.Send(t.Context(), to.Peer, 0, nil); err != nil {
+				t.Fatal(err)
+			}
+			if e.Stats().Device.KernelSent == before {
+				t.Fatal("the message was held back")
+			}
+		}
 	}
 }

@@ -18,3 +18,7 @@ func yieldCore() {
 }
 
 func dedicateThread(cpus []int) (undo func(), err error) { return affinity.Dedicate(cpus) }
+
+func enterSystemCall() {
+	_, _, _ = unix.Syscall(unix.SYS_GETPID, 0, 0, 0) // It cannot fail.
+}

@@ -25,3 +25,14 @@ func yieldCore() { runtime.Gosched() }
 func dedicateThread([]int) (undo func(), err error) {
 	return nil, fmt.Errorf("only xnic's build for Linux can bind a thread to CPUs%.0w", errors.ErrUnsupported)
 }
+
+func newAlarm() (alarm, error) { return newTimerAlarm(), nil }
+
+// A netpollGate never parks, since this build has no eventfd.
+type netpollGate struct{}
+
+func (*netpollGate) pass() bool { return false }
+func (*netpollGate) close()     {}
+
+// enterSystemCall does nothing, since package net has made a system call for each datagram.
+func enterSystemCall() {}

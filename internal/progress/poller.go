@@ -10,18 +10,28 @@ import (
 // A system call takes longer than a message does there.
 const lazyReceiveInterval = 250 * time.Microsecond
 
+// maxPollsArmed is how many polls after a sleep show that the next is not near.
+const maxPollsArmed = 32
+
 // A poller polls a loop's two sources of work, the device and shared memory, and flushes the device.
 type poller struct {
-	device    device.Device
-	hub       *Hub
-	polledAt  time.Duration
-	receiveAt time.Duration // when a lazy receive next polls the device
-	unflushed bool          // the device wants another Flush
+	device     device.Device
+	hub        *Hub
+	polledAt   time.Duration
+	receiveAt  time.Duration // when a lazy receive next polls the device
+	pollsArmed int           // how many more polls the device stays armed for a sleep
+	unflushed  bool          // the device wants another Flush
 }
 
-func (p *poller) pollShared(now time.Duration) (moved bool) {
+// onStep comes before each step.
+func (p *poller) onStep(now time.Duration) {
 	p.polledAt = now
-	return p.hub.Poll(now)
+	if p.pollsArmed > 0 {
+		p.pollsArmed--
+		if p.pollsArmed == 0 {
+			p.device.StayAwake()
+		}
+	}
 }
 
 // receiveDue reports whether the device is to be polled although no connection uses it.
@@ -47,5 +57,10 @@ func (p *poller) pause() {
 	}
 }
 
+func (p *poller) onSleep() { p.pollsArmed = 0 }
+
 // onWake has the next poll ask the device, which may be what ended the sleep.
-func (p *poller) onWake() { p.receiveAt = 0 }
+func (p *poller) onWake() {
+	p.receiveAt = 0
+	p.pollsArmed = maxPollsArmed
+}

@@ -53,9 +53,6 @@ func xnicOpenEndpoint(handle C.xnic_handle, address *C.struct_xnic_address, key 
 	}
 	e.xnic = opened
 	e.driver = hooks.Driver(opened)
-	e.driver.Lock()
-	e.driver.CorkCautiously() // An MPI program may send and then compute, with no call that would end the burst.
-	e.driver.Unlock()
 	open.endpoints[e] = true
 	toC(netip.MustParseAddrPort(opened.Addr()), address)
 	return 0

@@ -34,7 +34,7 @@ func (e *endpoint) admit(t *C.struct_xnic_transfer) (size int, refusal result) {
 		e.progress()
 		return 0, -C.FI_EAGAIN
 	}
-	e.driver.BeforeSend(t.flags&C.FI_MORE != 0)
+	e.driver.Promise(t.flags&C.FI_MORE != 0)
 	return size, 0
 }
 

@@ -26,6 +26,20 @@ func (b *doorbell) ring() {
 	}
 }
 
+// xnicKeepPolling returns 1 if a thread that has found a queue or counter empty is to poll it again, and 0 if it is to sleep.
+//
+//export xnicKeepPolling
+func xnicKeepPolling(handle C.xnic_handle) (again result) {
+	m := lock[object](handle).base()
+	defer m.unlock()
+	for _, e := range m.users {
+		if e.enabled && e.driver.KeepPolling() {
+			again = 1
+		}
+	}
+	return again
+}
+
 // xnicArm has fd made readable at the next event of a queue or counter, unless one is waiting already.
 //
 //export xnicArm

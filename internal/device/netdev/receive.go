@@ -188,3 +188,9 @@ func (l localAddrs) parse(control []byte) netip.Addr {
 	l[string(control)] = addr.Unmap()
 	return addr.Unmap()
 }
+
+// StayAwake implements device.Device. A sleep leaves nothing armed.
+func (r *receiver) StayAwake() {}
+
+// WakeAfter implements device.Device, which lets a sleep end early.
+func (r *receiver) WakeAfter(time.Duration) { r.Wake() }

@@ -4,8 +4,10 @@ package sleeper
 import (
 	"errors"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,12 +17,13 @@ const unwatchedSleep = time.Millisecond
 
 // A Sleeper parks a goroutine, but no thread, until a descriptor is readable.
 //
-// It has an epoll set of its own, on which Go's poller waits. The watched descriptors
-// are members only during a sleep. Time-outs come from a timerfd, because an idle Go
-// runtime rounds its own up to a millisecond.
+// It has an epoll set of its own, on which Go's poller waits. Time-outs come from a timerfd,
+// because an idle Go runtime rounds its own up to a millisecond.
 type Sleeper struct {
-	epoll, event, timer int
-	watched             []int
+	epoll, event int
+	timer        timer
+	sockets      []socket
+	stale        atomic.Bool // a socket's descriptor may stand for another file now
 
 	file   *os.File // owns epoll
 	poller syscall.RawConn
@@ -29,9 +32,17 @@ type Sleeper struct {
 	wakes  [8]byte
 }
 
+// A socket is a member of the set from a Sleep until StayAwake. It ends only one sleep each time that
+// it is armed, or else every later packet would wake a thread of Go's for nothing.
+type socket struct {
+	fd     int
+	member bool
+	armed  bool
+}
+
 // New returns a sleeper that watches nothing.
 func New() (*Sleeper, error) {
-	s := &Sleeper{event: -1, timer: -1, events: make([]unix.EpollEvent, 2)}
+	s := &Sleeper{event: -1, timer: timer{fd: -1}, events: make([]unix.EpollEvent, 2)}
 	s.ready = s.collect
 	if err := s.open(); err != nil {
 		s.Close()
@@ -59,24 +70,24 @@ func (s *Sleeper) open() (err error) {
 	if err != nil {
 		return err
 	}
-	s.timer, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
+	s.timer.fd, err = unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.control(unix.EPOLL_CTL_ADD, s.event), s.control(unix.EPOLL_CTL_ADD, s.timer))
+	return errors.Join(s.control(unix.EPOLL_CTL_ADD, s.event, 0), s.control(unix.EPOLL_CTL_ADD, s.timer.fd, 0))
 }
 
 // WatchSocket has each Sleep end also when fd is readable. It must not be called during one,
 // and fd must stay open until the last has ended.
 func (s *Sleeper) WatchSocket(fd int) {
-	s.watched = append(s.watched, fd)
+	s.sockets = append(s.sockets, socket{fd: fd})
 	s.events = append(s.events, unix.EpollEvent{})
 }
 
 // Watch is WatchSocket for a descriptor that is seldom readable, and so can stay in the set.
 func (s *Sleeper) Watch(fd int) error {
 	s.events = append(s.events, unix.EpollEvent{})
-	return os.NewSyscallError("epoll_ctl", s.control(unix.EPOLL_CTL_ADD, fd))
+	return os.NewSyscallError("epoll_ctl", s.control(unix.EPOLL_CTL_ADD, fd, 0))
 }
 
 // Sleep returns when a descriptor is readable, Wake is called or timeout passes.
@@ -84,26 +95,59 @@ func (s *Sleeper) Sleep(timeout time.Duration) {
 	if timeout <= 0 {
 		return
 	}
-	for _, fd := range s.watched {
-		if s.control(unix.EPOLL_CTL_ADD, fd) != nil {
+	if s.stale.Load() {
+		s.stale.Store(false)
+		s.StayAwake()
+	}
+	for i := range s.sockets {
+		armed := s.arm(&s.sockets[i])
+		if !armed {
 			timeout = min(timeout, unwatchedSleep)
 		}
 	}
-	// Nothing below can fail while the descriptors are open.
-	s.setTimer(timeout)
-	_ = s.poller.Read(s.ready)
-	s.setTimer(0)
-	for _, fd := range s.watched {
-		_ = s.control(unix.EPOLL_CTL_DEL, fd)
+	s.timer.start(timeout)
+	_ = s.poller.Read(s.ready) // It cannot fail while the descriptors are open.
+	s.timer.finish()
+}
+
+// WakeAfter has the present Sleep, or else the next, end within a time.
+func (s *Sleeper) WakeAfter(delay time.Duration) { s.timer.shorten(delay) }
+
+func (s *Sleeper) arm(socket *socket) (armed bool) {
+	if socket.armed {
+		return true
+	}
+	op := unix.EPOLL_CTL_ADD
+	if socket.member {
+		op = unix.EPOLL_CTL_MOD
+	}
+	socket.armed = s.control(op, socket.fd, unix.EPOLLONESHOT) == nil
+	socket.member = socket.armed
+	return socket.armed
+}
+
+// StayAwake takes the sockets out of the set, where they slow each arrival.
+func (s *Sleeper) StayAwake() {
+	for i, old := range s.sockets {
+		if old.member {
+			_ = s.control(unix.EPOLL_CTL_DEL, old.fd, 0) // It fails only if the file has been replaced.
+		}
+		s.sockets[i] = socket{fd: old.fd}
 	}
 }
 
-// collect reports whether any member is ready, and uses up a pending wake.
+// collect reports whether any member is ready, and uses up a pending wake. Its system call
+// bypasses the scheduler, which would otherwise start its monitor thread for every ping.
 func (s *Sleeper) collect(uintptr) bool {
-	n, _ := unix.EpollWait(s.epoll, s.events, 0)
-	for i := range n {
-		if int(s.events[i].Fd) == s.event {
+	events := unsafe.Pointer(&s.events[0])
+	n, _, _ := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(s.epoll), uintptr(events), uintptr(len(s.events)), 0, 0, 0)
+	for i := range int(n) {
+		fd := int(s.events[i].Fd)
+		if fd == s.event {
 			_, _ = unix.Read(s.event, s.wakes[:])
+		}
+		for j := range s.sockets {
+			s.sockets[j].armed = s.sockets[j].armed && s.sockets[j].fd != fd
 		}
 	}
 	return n != 0
@@ -115,20 +159,21 @@ var nonzero = [8]byte{3: 1}
 // Wake ends the present Sleep, or else the next.
 func (s *Sleeper) Wake() { _, _ = unix.Write(s.event, nonzero[:]) }
 
-// setTimer forgets any past expiry. Zero stops the timer.
-func (s *Sleeper) setTimer(d time.Duration) {
-	_ = unix.TimerfdSettime(s.timer, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d))}, nil)
+// Rewatch is Wake for a goroutine that may have replaced the file behind a watched descriptor.
+func (s *Sleeper) Rewatch() {
+	s.stale.Store(true)
+	s.Wake()
 }
 
-func (s *Sleeper) control(op, fd int) error {
-	return unix.EpollCtl(s.epoll, op, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)})
+func (s *Sleeper) control(op, fd int, flags uint32) error {
+	return unix.EpollCtl(s.epoll, op, fd, &unix.EpollEvent{Events: unix.EPOLLIN | flags, Fd: int32(fd)})
 }
 
 // Close releases the descriptors.
 func (s *Sleeper) Close() error {
-	err := errors.Join(s.file.Close(), unix.Close(s.event), unix.Close(s.timer))
+	err := errors.Join(s.file.Close(), unix.Close(s.event), unix.Close(s.timer.fd))
 	s.epoll = -1
 	s.event = -1
-	s.timer = -1
+	s.timer.fd = -1
 	return err
 }

@@ -33,6 +33,10 @@ func (d *Device) Receive(now time.Duration) []device.Datagram {
 	d.rings.takeBack()
 	if len(d.kernel.waiting) == 0 {
 		if d.kernelDue() {
+			// After a pause the system calls below take longer than a message does, so the rings go first, once.
+			if batch := d.ringsFirst(); len(batch) > 0 {
+				return batch
+			}
 			d.kernel.poll(now, len(d.rings.queues))
 			d.control.step(now, d.kernel.waiting)
 		}
@@ -46,6 +50,14 @@ func (d *Device) Receive(now time.Duration) []device.Datagram {
 		}
 	}
 	return d.kernel.takeWaiting()
+}
+
+func (d *Device) ringsFirst() (batch []device.Datagram) {
+	if !d.kernel.passedOver {
+		batch = d.rings.receive()
+	}
+	d.kernel.passedOver = len(batch) > 0
+	return batch
 }
 
 func (d *Device) kernelDue() bool { return d.rings.tx == nil || d.kernel.due(d.now) }
@@ -94,11 +106,17 @@ func (d *Device) Sleep(timeout time.Duration) {
 	d.kernel.sleep(timeout)
 }
 
+// StayAwake implements device.Device.
+func (d *Device) StayAwake() { d.kernel.socket.StayAwake() }
+
 // Watch implements device.Device.
 func (d *Device) Watch(fd int) error { return d.kernel.socket.Watch(fd) }
 
 // Wake implements device.Device.
 func (d *Device) Wake() { d.kernel.socket.Wake() }
+
+// WakeAfter implements device.Device.
+func (d *Device) WakeAfter(delay time.Duration) { d.kernel.socket.WakeAfter(delay) }
 
 // Info implements device.Device.
 func (d *Device) Info() device.Info {

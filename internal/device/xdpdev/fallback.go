@@ -24,8 +24,9 @@ type fallback struct {
 	socket   *udpdev.Device
 	doorbell *bpf.Doorbell // nil while there is no program
 
-	waiting   []device.Datagram // taken from the socket, and not yet returned
-	ringTurns int               // how many batches from the rings may go before them
+	waiting    []device.Datagram // taken from the socket, and not yet returned
+	passedOver bool              // a poll that was due has been put off for the rings
+	ringTurns  int               // how many batches from the rings may go before them
 
 	polledAt, pollUntil time.Duration
 	slept               atomic.Bool // set by sleep, cleared by poll

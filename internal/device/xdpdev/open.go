@@ -89,7 +89,7 @@ func (c *control) open() (err error) {
 		return fmt.Errorf("%s: %w", c.host.port.Name, err)
 	}
 	c.bind(b)
-	c.worker.start(socket.Wake)
+	c.worker.start(socket.Rewatch) // It may have put another socket in a slot.
 	return nil
 }
 

@@ -47,6 +47,8 @@ type Config struct {
 	// Open opens the device, once.
 	Open   func(netip.Addr) (Device, error)
 	Logger *slog.Logger
+	// Spin is as in progress.Config.
+	Spin time.Duration
 	// Report, if set, is called on the manager's goroutine ten times a second.
 	Report func(*Manager)
 }
@@ -120,7 +122,7 @@ func (m *Manager) openDevice(addr netip.Addr) error {
 	if dev.Ports != nil {
 		dev.Ports.Share(m.receiveOnPort)
 	}
-	m.loop.Init(m, progress.Config{Device: dev.Device, Hub: m.hub, Epoch: m.epoch, Spin: progress.DefaultSpin})
+	m.loop.Init(m, progress.Config{Device: dev.Device, Hub: m.hub, Epoch: m.epoch, Spin: m.config.Spin})
 	m.config.Logger.Info("serving", "device", dev.Description)
 	return nil
 }
@@ -157,18 +159,19 @@ func (m *Manager) Pending() bool {
 }
 
 // step is a Step outside the loop.
-func (m *Manager) step() (moved bool) { return m.Step(time.Since(m.epoch)) }
+func (m *Manager) step() progress.Outcome { return m.Step(time.Since(m.epoch)) }
 
 // Step implements progress.Task. It relays what has come from either side.
-func (m *Manager) Step(now time.Duration) (moved bool) {
+func (m *Manager) Step(now time.Duration) progress.Outcome {
 	m.now = now
-	moved = m.hub.Poll(now)
+	shared := m.hub.Poll(now)
 	if now >= m.sweepAt {
 		m.sweep()
 	}
 	if m.device.Device == nil {
-		return moved
+		return progress.OutcomeOf(shared, false)
 	}
+	carried := m.carried()
 	datagrams := m.device.Receive(now)
 	for i := range datagrams {
 		m.receive(&datagrams[i])
@@ -179,7 +182,22 @@ func (m *Manager) Step(now time.Duration) (moved bool) {
 	}
 	sent := m.transmit()
 	m.loop.Flush()
-	return moved || sent || len(datagrams) > 0
+	return progress.OutcomeOf(shared || m.carried() != carried, sent || len(datagrams) > 0)
+}
+
+func (m *Manager) carried() (packets uint64) {
+	for _, t := range m.tenants {
+		packets += t.link.Carried()
+	}
+	return packets
+}
+
+// Settle implements progress.Task.
+func (m *Manager) Settle(now time.Duration) {
+	m.now = now
+	for _, t := range m.tenants {
+		t.link.Settle(now)
+	}
 }
 
 // transmit has the tenants that send take turns at being first, since the rest may
@@ -234,7 +252,7 @@ func (m *Manager) close() (err error) {
 	// The clients' last frames, and those that close their streams, are still to be delivered.
 	for end := m.now + lingerTime; len(m.tenants) > 1 && m.device.Err() == nil && m.now < end; {
 		m.sweepAt = 0
-		if !m.step() {
+		if m.step() == progress.Idle {
 			m.device.Sleep(time.Millisecond)
 		}
 	}

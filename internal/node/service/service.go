@@ -14,6 +14,7 @@ import (
 	"github.com/xnic-net/xnic/internal/device/devices"
 	"github.com/xnic-net/xnic/internal/node"
 	"github.com/xnic-net/xnic/internal/node/manager"
+	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/internal/tool/stat"
 )
 
@@ -83,6 +84,10 @@ func Run(ctx context.Context, config Config) (err error) {
 		defer metrics.Close()
 		config.Logger.Info("metrics", "url", fmt.Sprintf("http://%v/metrics", metrics.Addr()))
 	}
+	spin, err := progress.ParseSpin(os.Getenv(progress.SpinVariable))
+	if err != nil {
+		return err
+	}
 	// The socket comes before the device, so that a second manager disturbs nothing.
 	listener, release, err := config.listen()
 	if err != nil {
@@ -95,6 +100,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		Listener: listener,
 		Addr:     addr,
 		Logger:   config.Logger,
+		Spin:     spin,
 		Open:     func(addr netip.Addr) (manager.Device, error) { return config.openDevice(addr, tuning) },
 		Report: func(m *manager.Manager) {
 			publisher.Report(m)

@@ -1,0 +1,142 @@
+package progress
+
+import (
+	"testing"
+	"time"
+)
+
+// A gapRunner takes a policy through gaps, as a poller that polls each microsecond would.
+type gapRunner struct {
+	spinPolicy
+	now     time.Duration
+	noQuota bool
+}
+
+func newGapRunner(fixed time.Duration) *gapRunner {
+	r := &gapRunner{}
+	r.spinPolicy = newSpinPolicy(fixed, func() bool { return !r.noQuota })
+	return r
+}
+
+// gap returns for how much of a gap the poller spins.
+func (r *gapRunner) gap(length time.Duration) (spun time.Duration) {
+	for ; spun < length; spun += time.Microsecond {
+		if _, again := r.onIdle(r.now+spun, Never); !again {
+			break
+		}
+	}
+	r.now += length
+	r.onMoved(r.now)
+	return spun
+}
+
+func (r *gapRunner) wantSpun(t *testing.T, length, want time.Duration) {
+	t.Helper()
+	if spun := r.gap(length); spun != want {
+		t.Fatalf("at %v it spun %v of %v; want %v", r.now, spun, length, want)
+	}
+}
+
+const (
+	shortTestGap = 5 * time.Microsecond
+	longTestGap  = 10 * time.Millisecond
+)
+
+func TestSparseTrafficEndsTheSpinningAndBusyTrafficStartsIt(t *testing.T) {
+	r := newGapRunner(0)
+	for range maxVotes {
+		r.wantSpun(t, longTestGap, maxSpin)
+	}
+	for range 100 {
+		r.wantSpun(t, longTestGap, 0)
+	}
+	if r.sleepsOften {
+		t.Error("sparse traffic asks for unhurried ACKs")
+	}
+	r.wantSpun(t, shortTestGap, 0)
+	r.wantSpun(t, shortTestGap, shortTestGap)
+}
+
+func TestFrequentSleepsAskForUnhurriedAcks(t *testing.T) {
+	r := newGapRunner(0)
+	for range 2 * maxVotes {
+		r.gap(briefGap / 2)
+	}
+	if !r.sleepsOften {
+		t.Error("a poller that sleeps between frequent messages does not")
+	}
+	r.gap(shortTestGap)
+	r.gap(shortTestGap)
+	if r.sleepsOften {
+		t.Error("a poller that spins does")
+	}
+}
+
+// A peer on the same core answers only once the poller has stopped.
+func TestSpinsThatFailKeepToTheirShare(t *testing.T) {
+	r := newGapRunner(0)
+	var wasted time.Duration
+	for r.now < 10*time.Second {
+		for again := true; again; {
+			_, again = r.onIdle(r.now, Never)
+			if again {
+				r.now += time.Microsecond
+				wasted += time.Microsecond
+			}
+		}
+		r.now += shortTestGap
+		r.onMoved(r.now)
+	}
+	if limit := r.now/wasteShare + maxBudget; wasted == 0 || wasted > limit {
+		t.Errorf("it wasted %v; want some tries, within %v", wasted, limit)
+	}
+}
+
+func TestLosingTheCoreOftenEndsTheSpinning(t *testing.T) {
+	r := newGapRunner(0)
+	loseCore := func() {
+		r.onIdle(r.now, Never)
+		r.now += 3 * time.Millisecond
+		r.onIdle(r.now, Never)
+		r.onMoved(r.now)
+	}
+	loseCore()
+	r.wantSpun(t, shortTestGap, shortTestGap)
+	loseCore()
+	r.wantSpun(t, shortTestGap, 0)
+	r.now += wasteShare * maxBudget
+	r.wantSpun(t, shortTestGap, shortTestGap)
+}
+
+func TestLongYieldStopsYieldsForAWhile(t *testing.T) {
+	r := newGapRunner(0)
+	r.onIdle(0, Never)
+	r.onCoreYielded(longYield)
+	if !r.mayYieldCore() {
+		t.Fatal("a short yield has stopped the yields")
+	}
+	const end = longYield + 3*time.Millisecond
+	r.onCoreYielded(end)
+	if r.mayYieldCore() {
+		t.Fatal("a long yield has not stopped them")
+	}
+	r.excuse(end + wasteShare*3*time.Millisecond)
+	if !r.mayYieldCore() {
+		t.Fatal("they have not started again")
+	}
+}
+
+func TestQuotaStopsOnlyTheDefaultSpin(t *testing.T) {
+	r := newGapRunner(0)
+	r.noQuota = true
+	r.wantSpun(t, shortTestGap, 0)
+	r.noQuota = false
+	r.wantSpun(t, shortTestGap, shortTestGap)
+
+	r = newGapRunner(time.Millisecond)
+	r.noQuota = true
+	for range 100 {
+		r.wantSpun(t, longTestGap, time.Millisecond)
+	}
+	newGapRunner(-1).wantSpun(t, shortTestGap, 0)
+}
