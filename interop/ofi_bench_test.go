@@ -22,10 +22,10 @@ func TestOFIBenchRunsEveryTransport(t *testing.T) {
 	cmd.Stderr = t.Output()
 	printed, err := cmd.Output()
 	var r bench.MPIReport
-	if err != nil || json.Unmarshal(printed, &r) != nil || len(r.Sizes) != 2 || r.Traffic.XDP == 0 {
+	if err != nil || json.Unmarshal(printed, &r) != nil || len(r.Sizes) != 2 || len(r.Bursts) != 4 || r.Traffic.XDP == 0 {
 		t.Fatalf("%v: %s", err, printed)
 	}
-	for _, c := range []bench.Comparison{r.Sizes[0].Latency, r.Sizes[0].MessageRate} {
+	for _, c := range []bench.Comparison{r.Sizes[0].Latency, r.Sizes[0].MessageRate, r.Bursts[3].Delay} {
 		if min(c.Xnic, c.TCP, c.UCX, c.Gain) <= 0 {
 			t.Errorf("a row is %+v", c)
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -125,6 +126,9 @@ collectives also runs as a job.`,
 	}))
 	cmd.AddCommand(internalCommand(bench.RankCommand, 1, func(ctx context.Context, args []string) error {
 		return bench.LaunchRank(ctx, args[0], os.Stdout)
+	}))
+	cmd.AddCommand(internalCommand(bench.TaskCommand, 1, func(ctx context.Context, args []string) error {
+		return bench.Work(ctx, strings.NewReader(args[0]), os.Stdout)
 	}))
 	return cmd
 }

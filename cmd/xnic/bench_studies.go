@@ -22,8 +22,25 @@ func powersOfTwo(from, to int) (sizes bench.Sizes) {
 	return sizes
 }
 
+func workloadsFlag(f *pflag.FlagSet, c *bench.Config) {
+	f.StringSliceVar(&c.Workloads, "workloads", []string{bench.All}, "names of workloads, or all")
+}
+
 // studies holds the subcommands of xnic bench.
 var studies = []study{{
+	name:  "callers",
+	short: "Measure many goroutines that call through one endpoint",
+	long: `Callers measures an echo service with a goroutine for each caller and for each request,
+in turn with the same service over one multiplexed TLS connection. It has these workloads:
+
+  pinned    1, 16 and 256 callers, with a CPU for each end
+  unpinned  the same, with both ends on both CPUs
+  socket    an ordinary TCP socket of the server's, while that takes 8,000 calls a second`,
+	example: `  sudo xnic bench callers --workloads pinned --rounds 9`,
+	run:     bench.Callers,
+	config:  bench.Config{Rounds: 5, Duration: 500 * time.Millisecond},
+	flags:   workloadsFlag,
+}, {
 	name:  "cap",
 	short: "Measure message rate as the receiver's memory shrinks",
 	long: `Cap measures blocking sends beside windows of 64 non-blocking ones, as the receiver's
@@ -162,6 +179,20 @@ peer, and the tail of the round trip while the client keeps its garbage collecto
 		f.IntVar(&c.Receives, "receives", 100_000, "how many posted receives")
 		f.IntVar(&c.HeapMiB, "heap", 32, "the MiB of small objects that the collector has to mark")
 	},
+}, {
+	name:  "sharing",
+	short: "Measure xnic on shared cores and with sparse traffic",
+	long: `Sharing runs these workloads over xnic, in turn with blocking TCP:
+
+  sparse     100 calls a second: their latency, and the server's CPU
+  waiting    900 clients that only wait in Recv: the server's CPU, with no baseline
+  busy       a stream of 64 KiB messages beside two processes that compute
+  burst      the delay of the last of some short sends, when the sender then computes
+  allreduce  8 B among 16 ranks on two CPUs`,
+	example: `  sudo xnic bench sharing --workloads sparse,allreduce`,
+	run:     bench.Sharing,
+	config:  bench.Config{Rounds: 3, Duration: time.Second},
+	flags:   workloadsFlag,
 }, {
 	name:  "shm",
 	short: "Measure shared memory beside UCX",

@@ -110,6 +110,7 @@ func TestBadInputIsNamed(t *testing.T) {
 		"bench loss --percent 100":       "loss",
 		"bench node --ranks 3":           "even",
 		"bench node --device udp":        "device",
+		"bench sharing --workloads tin":  "sparse, waiting",
 		"bench frobnicate":               "unknown command",
 		"bench --listen a --connect b":   "listen",
 		"bench --connect 127.0.0.1":      "missing port",

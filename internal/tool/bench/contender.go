@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"time"
 )
 
 // A Contender is the name of something that is measured.
@@ -20,6 +21,9 @@ const (
 	UCXTCP    Contender = "UCX TCP"
 	Libfabric Contender = "libfabric + MPICH" // with its tcp provider
 	MPICH     Contender = "UCX + MPICH"
+
+	BlockingTCP Contender = "blocking TCP" // through Go's net package
+	TLS         Contender = "TLS"          // with all calls multiplexed on one connection
 
 	Managed Contender = "managed" // ranks behind a node manager
 	Direct  Contender = "direct"  // ranks with an AF_XDP queue each
@@ -47,6 +51,21 @@ type contender struct {
 	client  *placement   // replaces the harness's
 	servers []placement  // replace the harness's
 	prepare func() error // sets the lab up before each run
+}
+
+// A load holds the parameters of a workload.
+type load struct {
+	IdleHost netip.Addr
+	Peers    int // idle ones, on IdleHost
+	Receives int
+	GOGC     int // if not zero, the client makes garbage and holds Config.HeapMiB
+
+	Callers    int           // goroutines
+	Interval   time.Duration // between the calls of one caller, if they are paced
+	EchoSocket bool          // the server also echoes on an ordinary socket
+
+	Procs     int  // GOMAXPROCS of the sender of a burst
+	StartSend bool // a burst over xnic uses StartSend, not Send
 }
 
 func (c contender) String() string {

@@ -44,6 +44,7 @@ type Config struct {
 	Compiler                 string        // Compare, MPI: the mpicc of an MPICH with libfabric and UCX
 	HPCCRounds               int           // MPI
 	Operations, Algorithms   []string      // Collectives
+	Workloads                []string      // Callers, Sharing
 	Caps                     Sizes         // Cap
 	Senders                  int           // Incast
 	RateMbit, QueueKiB       uint32        // Incast

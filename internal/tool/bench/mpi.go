@@ -25,6 +25,7 @@ type MPIReport struct {
 	CPUs      []int       `json:"cpus"`
 	Rounds    int         `json:"rounds"`
 	Sizes     []MPISize   `json:"sizes"`
+	Bursts    []MPIBurst  `json:"bursts"`
 	HPCC      *HPCCReport `json:"hpcc,omitempty"`
 	WhyNoHPCC string      `json:"why_no_hpcc,omitempty"`
 	// Endpoint and Traffic are what xnic's ranks say of themselves.
@@ -40,6 +41,12 @@ type MPISize struct {
 	Latency     Comparison `json:"latency_us"`
 	MessageRate Comparison `json:"messages_per_second"`
 	Bandwidth   Comparison `json:"bytes_per_second"`
+}
+
+// An MPIBurst holds the delay of the last of some short sends, after which the sender computes.
+type MPIBurst struct {
+	Length int        `json:"length"`
+	Delay  Comparison `json:"delay_us"`
 }
 
 // An HPCCReport holds the figures of hpcc under Open MPI.
@@ -160,16 +167,21 @@ func (s *mpiStudy) readRankReports(stderr string) error {
 }
 
 // timePairs runs mpi/pairs.c, which prints two timings for each size: round trips, then windows.
+// One for each length of a burst follows.
 func (s *mpiStudy) timePairs(argv []string) error {
 	for _, size := range s.Sizes {
 		argv = append(argv, strconv.Itoa(size), strconv.Itoa(windowLength(size)))
 	}
+	firstBurst := 2 * len(s.Sizes)
 	rounds, err := alternate(s.Harness, mpiTransports, func(transport string) ([]timing, error) {
 		out, err := s.runOver(transport, nil, s.underLauncher(argv...))
 		if err != nil {
 			return nil, err
 		}
-		return decodeJob(out, 2*len(s.Sizes), func(i int, t timing) int {
+		return decodeJob(out, firstBurst+len(burstLengths), func(i int, t timing) int {
+			if i >= firstBurst {
+				return t.calls() * burstLengths[i-firstBurst] * wordSize
+			}
 			size := s.Sizes[i/2]
 			if i%2 == 0 {
 				return t.calls() * 2 * size
@@ -188,6 +200,10 @@ func (s *mpiStudy) timePairs(argv []string) error {
 			MessageRate: compare(rounds, slices.Max, rate),
 			Bandwidth:   compare(rounds, slices.Max, func(t []timing) float64 { return rate(t) * float64(size) }),
 		})
+	}
+	for i, length := range burstLengths {
+		delay := compare(rounds, slices.Min, func(t []timing) float64 { return t[firstBurst+i].microseconds() })
+		s.report.Bursts = append(s.report.Bursts, MPIBurst{Length: length, Delay: delay})
 	}
 	return nil
 }
@@ -284,6 +300,10 @@ func (r *MPIReport) String() string {
 		} else {
 			row(size+"stream, MB/s", s.Bandwidth, 1e6)
 		}
+	}
+	t.printf("A burst of sends, and then a computation\n")
+	for _, b := range r.Bursts {
+		row("  "+burstName(b.Length), b.Delay, 1)
 	}
 	t.printf("\n")
 	if h := r.HPCC; h != nil {

@@ -46,14 +46,6 @@ type ScaleRow struct {
 	Collections  int        `json:"collections" rounds:"sum"`
 }
 
-// A load is what the ends of a ping-pong hold while it runs.
-type load struct {
-	IdleHost netip.Addr
-	Peers    int // idle ones, on IdleHost
-	Receives int
-	GOGC     int // if not zero, the client makes garbage and holds Config.HeapMiB
-}
-
 // Scale measures a ping-pong of short messages alone, and under each load.
 func Scale(h *Harness) (fmt.Stringer, error) {
 	if min(h.Peers, h.Receives, h.HeapMiB) < 1 || h.Peers > maxIdlePeers || h.Receives > maxCount || h.HeapMiB > maxHeapMiB {

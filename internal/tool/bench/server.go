@@ -43,6 +43,7 @@ type reply struct {
 	Refused  bool
 	Checksum uint32
 	Traffic  Traffic
+	CPU      time.Duration // that the server has used
 }
 
 func (c command) validate() error {
@@ -117,6 +118,7 @@ func (s *server) execute(c command) error {
 		clear(s.memory)
 	case opCounters, opFinish:
 		r.Traffic = s.traffic()
+		r.CPU = processTime()
 	}
 	if err := put(s, r); err != nil {
 		return err

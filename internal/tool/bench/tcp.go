@@ -59,10 +59,15 @@ func connectTCP(end *task, listening func(netip.AddrPort)) (*net.TCPConn, error)
 	if !end.Serve {
 		return net.DialTCP("tcp", nil, net.TCPAddrFromAddrPort(end.Remotes[0]))
 	}
+	return acceptTCP(netip.AddrPortFrom(end.Local.Addr(), 0), listening)
+}
+
+// acceptTCP accepts one connection.
+func acceptTCP(addr netip.AddrPort, listening func(netip.AddrPort)) (*net.TCPConn, error) {
 	// Go would listen with multipath TCP, which is not what is being measured.
 	var config net.ListenConfig
 	config.SetMultipathTCP(false)
-	listener, err := config.Listen(context.Background(), "tcp", netip.AddrPortFrom(end.Local.Addr(), 0).String())
+	listener, err := config.Listen(context.Background(), "tcp", addr.String())
 	if err != nil {
 		return nil, err
 	}
@@ -106,15 +111,23 @@ func (t *tcpTransport) receive(message []byte) error {
 	}
 }
 
-// sendStream waits for no reply until the end, since TCP has its own window.
 func (t *tcpTransport) sendStream(window [][]byte, times int) error {
+	return sendOverTCP(t, window, times)
+}
+
+func (t *tcpTransport) receiveStream(window [][]byte, times int) error {
+	return receiveOverTCP(t, window, times)
+}
+
+// sendOverTCP sends a stream. It waits for no reply until the end, since TCP has its own window.
+func sendOverTCP(t transport, window [][]byte, times int) error {
 	if err := each(window, times, t.send); err != nil {
 		return err
 	}
 	return t.receive(make([]byte, 1))
 }
 
-func (t *tcpTransport) receiveStream(window [][]byte, times int) error {
+func receiveOverTCP(t transport, window [][]byte, times int) error {
 	if err := each(window, times, t.receive); err != nil {
 		return err
 	}

@@ -29,6 +29,11 @@ var programs = map[string]func(*worker) error{
 	"idle":    runIdlePeers,
 	"rank":    runNodeRank,
 	"manager": runNodeManager,
+
+	"allreduce":     runAllreduce,
+	"tcp allreduce": runTCPAllreduce,
+	"socket":        runSocket,
+	"echo":          runEchoClient,
 }
 
 // A workload is what a client measures and what its server does meanwhile.
@@ -48,6 +53,13 @@ var workloads = map[string]workload{
 	"scale":   {measure: measureScale, serve: serveScale},
 	"incast":  {measure: receiveIncast, serve: sendIncast, ownProtocol: true},
 	"fit":     {measure: measureFit, serve: serveFit, ownProtocol: true},
+
+	"calls":     {measure: measureCalls, serve: serveCalls},
+	"tls calls": {measure: measureTLSCalls, serve: serveTLSCalls, ownProtocol: true},
+	"sparse":    {measure: measureSparse, serve: serveCommands},
+	"waiting":   {measure: measureWaiting, serve: serveCommands},
+	"busy":      {measure: measureBusy, serve: serveCommands},
+	"burst":     {measure: measureBursts, serve: serveBursts},
 }
 
 // A task is the first thing that a worker reads: one end of one contender in one round.
@@ -88,6 +100,7 @@ type worker struct {
 
 	conn     *client              // the transport to the peer
 	sessions []*endpointTransport // one for each peer, if the transport is xnic
+	socket   net.Conn             // if the transport is blocking TCP
 	result   result[any]
 }
 

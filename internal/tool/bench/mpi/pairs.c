@@ -1,14 +1,20 @@
 /* Times messages between two ranks, by the method of the OSU benchmarks.
  * Usage: pairs SECONDS BYTES WINDOW [BYTES WINDOW]...
- * For each size, rank 0 prints a line of JSON for round trips, and one for windows. */
+ * For each size, rank 0 prints a line of JSON for round trips, and one for windows.
+ * It then prints one for each length of a burst. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "measure.h"
 
 #define ALL MPI_COMM_WORLD
+#define BURSTS 15 /* of each length */
+#define COMPUTE_SECONDS 5e-3
+
+static const int burst_lengths[] = {1, 4, 26, 200};
 
 static int me, size, window;
 static char *in, *out; /* a window of messages each */
@@ -67,6 +73,46 @@ static double round_trips(long count) { return batch(round_trip, count); }
 
 static double windows(long count) { return batch(one_window, count); }
 
+/* Both ranks read the same clock, which MPI_Wtime does not promise. */
+static double now(void)
+{
+	struct timespec t;
+	clock_gettime(CLOCK_MONOTONIC, &t);
+	return t.tv_sec + t.tv_nsec * 1e-9;
+}
+
+/* burst returns the seconds from the last of rank 0's sends until rank 1 has that message.
+ * Meanwhile rank 0 computes, and makes no call that could flush it. */
+static double burst(int length)
+{
+	double sent = 0;
+	MPI_Barrier(ALL);
+	for (int i = 0; i < length; i++) {
+		if (me) {
+			MPI_Recv(&sent, 1, MPI_DOUBLE, 0, 3, ALL, MPI_STATUS_IGNORE);
+		} else {
+			sent = now();
+			MPI_Send(&sent, 1, MPI_DOUBLE, 1, 3, ALL);
+		}
+	}
+	double delay = now() - sent;
+	while (!me && now() < sent + COMPUTE_SECONDS)
+		continue;
+	MPI_Bcast(&delay, 1, MPI_DOUBLE, 1, ALL);
+	return delay;
+}
+
+static void measure_bursts(int length)
+{
+	for (int i = 0; i < BURSTS; i++) {
+		double delay = burst(length);
+		if (!me)
+			printf("%s%.9f", i ? ", " : "{\"count\": 1, \"seconds\": [", delay);
+	}
+	if (!me)
+		puts("]}");
+}
+
 int main(int argc, char **argv)
 {
 	static char lines[1 << 16];
@@ -85,5 +131,7 @@ int main(int argc, char **argv)
 		measure(me, windows, atof(argv[1]));
 		free(in), free(out), free(requests);
 	}
+	for (size_t i = 0; i < sizeof burst_lengths / sizeof *burst_lengths; i++)
+		measure_bursts(burst_lengths[i]);
 	return MPI_Finalize();
 }

@@ -1,0 +1,128 @@
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/xnic-net/xnic/internal/tool/lab"
+)
+
+// A trial is one workload over xnic and over its baseline, on hosts of its own.
+type trial struct {
+	flag           string // its name in --workloads, which related trials share
+	name           string
+	xnic, baseline contender // There is no baseline if that has no name.
+
+	layout                 lab.Config
+	clientCPUs, serverCPUs []int                                       // replace the harness's one CPU
+	run                    func(*Harness, contender) (measured, error) // replaces runWorkers
+}
+
+// measured is the result of a trial's contender. Both contenders give the same quantities in the same order.
+type measured = result[[]quantity]
+
+// A quantity is a figure whose name includes its unit.
+type quantity struct {
+	Name  string
+	Value float64
+}
+
+// A TrialReport compares xnic with a baseline in each of several workloads.
+type TrialReport struct {
+	Conditions
+	Workloads []TrialWorkload `json:"workloads"`
+}
+
+// A TrialWorkload holds the figures of one workload.
+type TrialWorkload struct {
+	Name     string        `json:"name"`
+	Baseline Contender     `json:"baseline,omitempty"`
+	Figures  []TrialFigure `json:"figures"`
+	Traffic  Ends          `json:"traffic"` // of xnic; in a job, rank 0 is the client
+}
+
+// A TrialFigure is the median of one quantity for both contenders.
+type TrialFigure struct {
+	Name     string  `json:"name"`
+	Xnic     float64 `json:"xnic"`
+	Baseline float64 `json:"baseline,omitzero"`
+	Ratio    float64 `json:"ratio,omitzero"` // Xnic ÷ Baseline
+}
+
+// runTrials runs the trials that Config.Workloads names.
+func (h *Harness) runTrials(trials []trial) (fmt.Stringer, error) {
+	known := append(slices.Compact(collect(trials, func(t trial) string { return t.flag })), All)
+	if len(h.Workloads) == 0 || slices.ContainsFunc(h.Workloads, func(name string) bool { return !slices.Contains(known, name) }) {
+		return nil, fmt.Errorf("name workloads from these: %s", strings.Join(known, ", "))
+	}
+	var r TrialReport
+	var traffic []Ends
+	for _, t := range trials {
+		if !slices.Contains(h.Workloads, t.flag) && !slices.Contains(h.Workloads, All) {
+			continue
+		}
+		fmt.Fprintln(h.Progress, t.name)
+		workload, err := h.runTrial(t)
+		if err != nil {
+			return nil, fmt.Errorf("%s, %w", t.name, err)
+		}
+		r.Workloads = append(r.Workloads, workload)
+		traffic = append(traffic, workload.Traffic)
+	}
+	r.Conditions = h.conditions
+	r.Traffic = summarize(traffic)
+	return r, nil
+}
+
+func (h *Harness) runTrial(t trial) (TrialWorkload, error) {
+	if err := h.openLab(t.layout); err != nil {
+		return TrialWorkload{}, err
+	}
+	if t.run == nil {
+		t.run = runWorkers[[]quantity]
+	}
+	t.xnic.Name = Xnic
+	contenders := []contender{t.xnic}
+	if t.baseline.Name != "" {
+		contenders = append(contenders, t.baseline)
+	}
+	rounds, err := alternate(h, contenders, func(c contender) (measured, error) {
+		if t.clientCPUs != nil {
+			c.client = new(onHost(h.client.host, t.clientCPUs...))
+		}
+		if t.serverCPUs != nil {
+			c.servers = []placement{onHost(h.server.host, t.serverCPUs...)}
+		}
+		return t.run(h, c)
+	})
+	if err != nil {
+		return TrialWorkload{}, err
+	}
+	medians := collect(rounds, summarize)
+	workload := TrialWorkload{Name: t.name, Baseline: t.baseline.Name, Traffic: medians[0].Traffic}
+	for i, q := range medians[0].Value {
+		f := TrialFigure{Name: q.Name, Xnic: q.Value}
+		if len(medians) > 1 {
+			f.Baseline = medians[1].Value[i].Value
+			f.Ratio = ratio(f.Xnic, f.Baseline)
+		}
+		workload.Figures = append(workload.Figures, f)
+	}
+	return workload, nil
+}
+
+// String returns the report as a table.
+func (r TrialReport) String() string {
+	t := table{format: "%-46s %8s %13s %8s"}
+	for i, workload := range r.Workloads {
+		if i > 0 {
+			t.printf("\n")
+		}
+		t.row(workload.Name, Xnic, workload.Baseline, "ratio")
+		for _, f := range workload.Figures {
+			t.row("  "+f.Name, f.Xnic, f.Baseline, factor(f.Ratio))
+		}
+	}
+	return t.String() + r.footer()
+}
