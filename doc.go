@@ -39,10 +39,10 @@
 //
 // # Who does the work
 //
-// The goroutine that waits polls the endpoint. It spins for the Spin of the [Config], and then
-// sleeps. When nobody has waited for a millisecond or two, a background goroutine takes over,
-// so a program may compute for as long as it likes. An Endpoint is safe for concurrent use, and
-// is fastest when one goroutine uses it. A server scales with one endpoint for each core.
+// The goroutine that waits polls the endpoint. It spins for as long as that pays, and then sleeps.
+// When nobody has waited for some milliseconds, a background goroutine takes over, so a program
+// may compute for as long as it likes. An Endpoint is safe for concurrent use: many goroutines are
+// served in turn, and their messages share packets. A server scales with one endpoint for each core.
 //
 // # Further calls, by purpose
 //

@@ -68,6 +68,9 @@ type Claim uint64
 
 // Send sends data to peer, and returns when data may be reused. If ctx has ended, it sends
 // nothing. If ctx ends meanwhile, the send is canceled.
+//
+// While other goroutines are about to use the endpoint, or more messages wait for the last Recv,
+// the message may be held back for some microseconds to share a packet with the next.
 func (e *Endpoint) Send(ctx context.Context, peer int, tag uint64, data []byte) (err error) {
 	if err := ctx.Err(); err != nil {
 		return notSent(err)
@@ -152,7 +155,8 @@ func (e *Endpoint) Backlog(peer int) Backlog {
 //
 // A message that follows another to the same peer, with no wait between, may be held
 // back to share a packet and a system call with the next: until 16 packets are full,
-// anyone waits, tests or polls, or about a millisecond has passed.
+// anyone waits, tests or polls, or at most 2 ms have passed. A program that computes after
+// its sends has them sent at once.
 func (e *Endpoint) StartSend(peer int, tag uint64, data []byte) Request {
 	return e.StartSendTo(Envelope{Peer: peer, Tag: tag}, data)
 }
