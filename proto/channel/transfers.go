@@ -17,7 +17,10 @@ type Outgoing struct {
 }
 
 // A TransferPool may serve the queues of many channels.
-type TransferPool = pool.Pool[Outgoing]
+type TransferPool struct{ pool pool.Pool[Outgoing] }
+
+// InUse returns the number of transfers that have not been stopped.
+func (p *TransferPool) InUse() int { return p.pool.Out }
 
 // A TransferQueue cuts the transfers of one channel into pieces. The transfers take turns,
 // so that a huge message does not hold up a middling one. It is empty when zero.
@@ -29,7 +32,7 @@ type TransferQueue struct {
 
 // Start is Channel.StartTransfer.
 func (q *TransferQueue) Start(p *TransferPool, id uint64, data []byte) Transfer {
-	t := p.Get()
+	t := p.pool.Get()
 	*t = Outgoing{Name: Transfer(q.byName.Add(t)), ID: id, Data: data}
 	q.unsent.PushBack(&t.node, t)
 	return t.Name
@@ -41,7 +44,7 @@ func (q *TransferQueue) Stop(p *TransferPool, name Transfer) {
 		q.byName.Remove(slot.ID(name))
 		t.node.Unlink()
 		t.Data = nil
-		p.Put(t)
+		p.pool.Put(t)
 	}
 }
 

@@ -149,7 +149,7 @@ func (s *Station) Len() int { return s.conns.all.Len() }
 func (s *Station) Carried() uint64 { return s.carried }
 
 // Buffers returns the number of segments and transfers in use.
-func (s *Station) Buffers() int { return s.segments.Out + s.transfers.Out }
+func (s *Station) Buffers() int { return s.segments.Out + s.transfers.InUse() }
 
 // Shut makes the station refuse new connections.
 func (s *Station) Shut() { s.listener.shutDown() }
