@@ -116,11 +116,17 @@ func (d *Driver) push() {
 		d.onCall(now)
 	}
 	d.transmit(now)
-	if now-d.poller.polledAt > senderPollInterval && !d.dedicated && !(d.cork.holding && d.callerWillFlush()) {
+	if now-d.poller.polledAt > senderPollInterval && d.senderMustPoll() {
 		d.poller.onStep(now)
 		d.step(now)
 		d.calls++
 	}
+}
+
+// senderMustPoll reports whether nobody else is about to. A poll would also cut a gathered batch short.
+func (d *Driver) senderMustPoll() bool {
+	gathering := d.cork.holding && d.callerWillFlush()
+	return !d.dedicated && !gathering
 }
 
 // Poll makes one step for a caller that does not wait. sought tells the operations that the caller asks about.

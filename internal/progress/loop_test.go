@@ -198,7 +198,7 @@ func TestBackgroundPollsOnlyWhileNoCallerDoes(t *testing.T) {
 		l.arrive(w.Wake)
 		time.Sleep(absence - 1)
 		l.want("nobody polls", func() bool { return l.waiters.Out == 0 })
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		l.want("it has taken over again", l.backgroundSleeps)
 	})
 }

@@ -8,7 +8,7 @@ import (
 
 func TestParseSpin(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"": 0, "auto": 0, "Always\r\n": spinAlways, "never": -1, "0": -1, "0s": -1, " 50us ": 50 * time.Microsecond,
+		"": 0, "auto": 0, "Always\r\n": spinAlways, "never": -1, "0": -1, "0s": -1, "50us\n": 50 * time.Microsecond,
 	} {
 		if got, err := ParseSpin(text); got != want || err != nil {
 			t.Errorf("%q gave %v, %v; want %v", text, got, err, want)

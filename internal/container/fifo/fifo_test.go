@@ -16,7 +16,7 @@ func TestQueueBehavesLikeASlice(t *testing.T) {
 				for range rapid.IntRange(1, 9).Draw(t, "count") {
 					q.Push(next)
 					model = append(model, next)
-					next = next + 1
+					next++
 				}
 			},
 			"pop": func(t *rapid.T) {
