@@ -22,7 +22,7 @@ func polled(fd int) bool {
 	return false
 }
 
-func TestSocketIsPolledOnlyDuringSleep(t *testing.T) {
+func TestSocketIsPolledOnlyFromASleepUntilStayAwake(t *testing.T) {
 	d := open(t, loopback, here)
 	if polled(d.fd) {
 		t.Error("polled before any sleep")
@@ -34,8 +34,9 @@ func TestSocketIsPolledOnlyDuringSleep(t *testing.T) {
 		d.Wake()
 	}()
 	d.Sleep(time.Hour)
+	d.StayAwake()
 	if polled(d.fd) {
-		t.Error("polled after the sleep")
+		t.Error("polled after StayAwake")
 	}
 }
 

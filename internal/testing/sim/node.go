@@ -24,6 +24,7 @@ type NodeConfig struct {
 	Queues      int // of its card, of which it reads the first directly
 	Frames      int // how many packets its device takes in one step
 	PeerTimeout time.Duration
+	Sleepy      float64 // the share of its steps that are those of a driver which sleeps between messages
 
 	// The rest give the process a CPU of finite speed. Each is zero for no cost, or no limit.
 	ReceiveBatch    int           // how many datagrams it reads in one step
@@ -183,9 +184,8 @@ func (p *Node) step() {
 	}
 	p.receiveBatch()
 	p.Tick(now)
-	// These are what a driver does that sleeps between messages.
-	p.Link.Unhurried = p.network.chance(0.1)
-	if p.network.chance(0.2) {
+	p.Link.Unhurried = p.config.Sleepy > 0 && p.network.chance(p.config.Sleepy)
+	if p.Link.Unhurried {
 		p.Link.Settle(now)
 	}
 	if p.Program != nil {

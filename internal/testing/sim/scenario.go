@@ -87,6 +87,7 @@ func (s *scenario) drawNode() NodeConfig {
 	config.Backlog = pick(s, 1, 8, 1024, 1024)
 	config.Queues = pick(s, 1, 1, 8)
 	config.Frames = pick(s, 1, 5, config.Frames)
+	config.Sleepy = pick(s, 0, 0.2, 1)
 	config.Limits.Unexpected = pick(s, 1, 1024, 20_000, 300_000, config.Limits.Unexpected)
 	config.Limits.Departed = pick(s, 0, 5000, config.Limits.Departed)
 	config.Limits.Eager = pick(s, 0, 4000, config.Limits.Eager)
