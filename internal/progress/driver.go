@@ -215,7 +215,7 @@ func (d *Driver) mayPollInline() bool {
 		return false
 	}
 	alone := d.waiters.Out == 0 && !d.dedicated
-	return alone && d.inlinePolls < maxInlinePolls && d.policy.spins && !d.sharing.othersWait() && !d.stack.Pending()
+	return alone && d.inlinePolls < maxInlinePolls && d.policy.spins && !d.policy.switched && !d.sharing.othersWait() && !d.stack.Pending()
 }
 
 // pollInline polls shared memory for a microsecond or two, and does nothing else that a step would.

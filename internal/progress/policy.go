@@ -12,6 +12,9 @@ const (
 	maxBudget  = 10 * maxSpin
 	// If two idle polls lie further apart than lostCore, another thread has had the core between them.
 	lostCore = 8 * time.Microsecond
+	// A yield that lasts beyond minSwitch has let another thread run. Up to idleYield, that is taken
+	// for a peer on the same core, with which yields are a cheaper way to take turns than sleeps.
+	minSwitch = 1200 * time.Nanosecond
 	// A yield that lasts beyond longYield gave a whole time slice to a thread that computes.
 	longYield = 500 * time.Microsecond
 	// Gaps below briefGap mean that the next message comes before an unhurried ACK is due.
@@ -38,7 +41,7 @@ func (v *vote) add(held bool) {
 //
 //   - Recent gaps were short enough for a spin to cover. That rules out sparse traffic.
 //   - Spins have saved more than they wasted. A spin is wasted if it ends in a sleep, or if another
-//     thread needed the core meanwhile. That rules out a crowded host, and a peer on the same core.
+//     thread needed the core meanwhile. That rules out a crowded host.
 //   - The container's CPU quota has room.
 type spinPolicy struct {
 	fixed    time.Duration // Config.Spin, which overrides all three
@@ -52,6 +55,9 @@ type spinPolicy struct {
 
 	spins       bool // the last gap was spun
 	sleepsOften bool // it was not, though gaps are brief
+
+	switched    bool // a yield in the last gap let another thread run
+	yieldsFirst bool // so this gap yields from its start
 
 	inGap    bool
 	gapStart time.Duration
@@ -87,6 +93,8 @@ func (p *spinPolicy) startGap(now, limit time.Duration) {
 	p.inGap = true
 	p.gapStart = now
 	p.idleAt = now
+	p.yieldsFirst = p.switched
+	p.switched = false
 	switch {
 	case p.fixed != 0:
 		p.window = max(p.fixed, 0)
@@ -119,8 +127,13 @@ func (p *spinPolicy) mayYieldCore() bool { return p.idleAt >= p.noYieldUntil }
 
 // onCoreYielded keeps the time slices that yields give away within the same share as other waste.
 func (p *spinPolicy) onCoreYielded(now time.Duration) {
-	if lost := now - p.idleAt; lost > longYield {
+	lost := now - p.idleAt
+	if lost > longYield {
 		p.noYieldUntil = now + min(wasteShare*lost, time.Second)
+	}
+	p.switched = p.switched || lost > minSwitch
+	if lost <= idleYield {
+		p.excuse(now)
 	}
 	p.chargeLostCore(now)
 }

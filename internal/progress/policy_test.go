@@ -72,7 +72,7 @@ func TestFrequentSleepsAskForUnhurriedAcks(t *testing.T) {
 	}
 }
 
-// A peer on the same core answers only once the poller has stopped.
+// The peer answers only once the poller has stopped.
 func TestSpinsThatFailKeepToTheirShare(t *testing.T) {
 	r := newGapRunner(0)
 	var wasted time.Duration
@@ -123,6 +123,33 @@ func TestLongYieldStopsYieldsForAWhile(t *testing.T) {
 	r.excuse(end + wasteShare*3*time.Millisecond)
 	if !r.mayYieldCore() {
 		t.Fatal("they have not started again")
+	}
+}
+
+func TestPeerOnTheSameCoreGetsItAtOnce(t *testing.T) {
+	r := newGapRunner(0)
+	yield := func(lasts time.Duration) (first bool) {
+		r.onIdle(r.now, Never)
+		r.now += lasts
+		r.onCoreYielded(r.now)
+		r.onMoved(r.now)
+		return r.yieldsFirst
+	}
+	yield(shortTestGap)
+	for range 1000 {
+		if !yield(idleYield) || !r.spins {
+			t.Fatal("it has stopped taking turns")
+		}
+	}
+	yield(minSwitch)
+	if yield(minSwitch) {
+		t.Error("it yields first, though nobody takes the core")
+	}
+	for range 100 {
+		yield(3 * idleYield)
+	}
+	if r.spins {
+		t.Error("it spins on a crowded core")
 	}
 }
 

@@ -68,6 +68,8 @@ func (l *Loop) afterIdle(w *Waiter, now time.Duration, outcome Outcome) yieldTo 
 	case min(gap, now-l.sharing.yieldedAt) >= idleYield:
 		l.sharing.yieldedAt = now
 		return l.idleYield()
+	case l.policy.yieldsFirst:
+		l.yieldCore()
 	case !w.serving: // A server's next work is as likely to come from the other source.
 		l.poller.pause()
 	}
@@ -76,15 +78,20 @@ func (l *Loop) afterIdle(w *Waiter, now time.Duration, outcome Outcome) yieldTo 
 
 // idleYield returns whom a spinner lets run when it has found nothing for a while.
 func (l *Loop) idleYield() yieldTo {
-	if l.policy.mayYieldCore() {
-		yieldCore() // The peer may be waiting for this very core.
-		l.policy.onCoreYielded(l.Now())
-	}
+	l.yieldCore()
 	l.checkDevice()
 	if l.sharing.sparePs <= 0 && !l.dedicated {
 		return toNetpoller
 	}
 	return stay
+}
+
+// yieldCore lets other processes run, since the peer may be waiting for this very core.
+func (l *Loop) yieldCore() {
+	if l.policy.mayYieldCore() {
+		yieldCore()
+		l.policy.onCoreYielded(l.Now())
+	}
 }
 
 // yield releases the lock and lets others run. It returns the time afterwards, and whether any has sent.

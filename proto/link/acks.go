@@ -14,6 +14,8 @@ const (
 	ackEvery = 32
 	// unhurriedAckDelay takes the place of ackDelay where the sender asks for that.
 	unhurriedAckDelay = 4 * time.Millisecond
+	// A stream with more than maxUnhurried segments does not ask, since they tie up the pool meanwhile.
+	maxUnhurried = 3
 	// ackRepeats is how many ACK frames mention a packet, in case some are lost.
 	ackRepeats = 4
 )

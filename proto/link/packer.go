@@ -124,7 +124,7 @@ func (p *packer) buildOrdered(c *Conn, packet *sentPacket, gso bool, room int) {
 	switch head := len(body) + wire.StreamHeaderLen; {
 	case g != nil && head <= channel.Headroom && head+len(g.data) <= room:
 		body = g.framed(body)
-		if s.Unhurried && c.out.segments.Len() == 1 { // Several segments would tie up the pool meanwhile.
+		if s.Unhurried && c.out.segments.Len() <= maxUnhurried {
 			wire.MarkUnhurried(body[head-wire.StreamHeaderLen:])
 			packet.unhurried = true
 		}
