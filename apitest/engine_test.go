@@ -120,6 +120,15 @@ func TestCloseEndsTheEngine(t *testing.T) {
 	})
 }
 
+func TestContextEndsAWaitBehindAnEngineThatAlwaysSpins(t *testing.T) {
+	outsideTable(t, "nothing is sent", func(t *T) {
+		config := withEngine(t)
+		config.Spin = time.Hour
+		e := open(t, config)
+		wantError(t, errorOf(e.Recv(after(t, shortWait), xnic.AnyPeer, 1, nil)), context.DeadlineExceeded)
+	})
+}
+
 func TestBadEngineCPUs(t *testing.T) {
 	good := withEngine(t).EngineCPUs[0]
 	refuse := func(cpus []int, phrase string) {

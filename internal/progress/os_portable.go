@@ -17,6 +17,7 @@ func (*Hub) Poll(time.Duration) bool { return false }
 func (*Hub) PollInline()             {}
 func (*Hub) Spin()                   {}
 func (*Hub) Arm() bool               { return true }
+func (*Hub) HasWork() bool           { return false }
 func (*Hub) Disarm()                 {}
 
 // yieldCore yields only to other goroutines, since Go has no portable sched_yield.

@@ -62,6 +62,7 @@ type spinPolicy struct {
 	inGap    bool
 	gapStart time.Duration
 	window   time.Duration // how much of the gap is spun; zero once the spin has failed
+	limit    time.Duration // on the window, as onIdle was told
 	idleAt   time.Duration // when the spinner was last seen to have the core
 }
 
@@ -74,7 +75,7 @@ func (p *spinPolicy) gapsAreShort() bool { return p.shortGaps > 0 }
 // onIdle is told of a poll that has moved no data. It returns the length of the gap so far, and
 // whether to poll again. limit caps the spin of a gap that starts now.
 func (p *spinPolicy) onIdle(now, limit time.Duration) (gap time.Duration, again bool) {
-	if !p.inGap {
+	if !p.inGap || limit > p.limit { // The background goroutine's gap does not count for a caller.
 		p.startGap(now, limit)
 	}
 	p.chargeLostCore(now)
@@ -92,6 +93,7 @@ func (p *spinPolicy) startGap(now, limit time.Duration) {
 	p.refilledAt = now
 	p.inGap = true
 	p.gapStart = now
+	p.limit = limit
 	p.idleAt = now
 	p.yieldsFirst = p.switched
 	p.switched = false

@@ -153,6 +153,17 @@ func TestPeerOnTheSameCoreGetsItAtOnce(t *testing.T) {
 	}
 }
 
+func TestCallerDoesNotInheritTheBackgroundsGap(t *testing.T) {
+	p := newSpinPolicy(spinAlways, nil)
+	p.onIdle(0, idleYield)
+	if _, again := p.onIdle(time.Second, idleYield); again {
+		t.Fatal("the background goroutine spins beyond its limit")
+	}
+	if _, again := p.onIdle(time.Second, Never); !again {
+		t.Error("a caller that is to spin always does not")
+	}
+}
+
 func TestQuotaStopsOnlyTheDefaultSpin(t *testing.T) {
 	r := newGapRunner(0)
 	r.noQuota = true

@@ -19,6 +19,10 @@ const (
 const (
 	// checkpointInterval is how long a busy loop keeps Go's scheduler from the process's other sockets.
 	checkpointInterval = 500 * time.Microsecond
+	// A yield that lasts beyond computeYield has gone to a goroutine that computes, which keeps its P for
+	// a whole timeSlice. The poller then keeps its own for as long, or it would get a twentieth of the time.
+	computeYield = 2 * time.Millisecond
+	timeSlice    = 10 * time.Millisecond
 	// companyWaits is for how many waits a sign of other goroutines counts.
 	companyWaits = 4
 )
@@ -39,6 +43,7 @@ type sharing struct {
 	sparePs      int  // the Ps that busy loops leave; negative if those take turns
 	slept        bool // since the last checkpoint
 	yieldedAt    time.Duration
+	keepUntil    time.Duration // it yields for no checkpoint before this
 	checkpointAt time.Duration
 	checkpoints  int64 // the global count at the last one
 
@@ -95,6 +100,7 @@ func (s *sharing) passCheckpoint(now time.Duration) yieldTo {
 	slept := s.slept
 	s.slept = false
 	switch {
+	case now < s.keepUntil:
 	case s.sparePs <= 0:
 		return toNetpoller
 	case slept:
@@ -103,6 +109,18 @@ func (s *sharing) passCheckpoint(now time.Duration) yieldTo {
 	}
 	return stay
 }
+
+// onYielded is told of a yield during which nobody sent, and reports whether that went to a computation.
+func (s *sharing) onYielded(start, end time.Duration) (computed bool) {
+	computed = end-start > computeYield
+	if computed {
+		s.keepUntil = end + min(end-start, timeSlice)
+	}
+	return computed
+}
+
+// socketsWait reports whether an idle poller is to let the scheduler look at the sockets.
+func (s *sharing) socketsWait() bool { return s.sparePs <= 0 && s.yieldedAt >= s.keepUntil }
 
 func (s *sharing) countBusy(loops int) { s.sparePs = runtime.GOMAXPROCS(0) - loops }
 

@@ -34,6 +34,21 @@ func TestPollerYieldsOnlyIfNoPIsSpare(t *testing.T) {
 	}
 }
 
+func TestPollerKeepsItsPForAsLongAsAComputationHadIt(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	var s sharing
+	s.checkpoint(0)
+	if s.onYielded(0, computeYield) || s.checkpoint(computeYield) != toNetpoller {
+		t.Fatal("a short yield has put off the next")
+	}
+	if !s.onYielded(timeSlice, 2*timeSlice) || s.checkpoint(3*timeSlice-checkpointInterval) != stay {
+		t.Fatal("a long yield has not put off the next")
+	}
+	if s.checkpoint(3*timeSlice) != toNetpoller {
+		t.Fatal("it has put it off for too long")
+	}
+}
+
 func TestGateLetsOtherSocketsBeServed(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	reader, writer, err := os.Pipe()

@@ -48,6 +48,10 @@ func (l *Loop) sleep(w *Waiter) {
 
 // shortenSleep has the sleeper wake in time for work that a caller has made.
 func (l *Loop) shortenSleep() {
+	if l.poller.hub.HasWork() { // A caller may have taken the doorbell, and not all the frames behind it.
+		l.wakeSleeper()
+		return
+	}
 	due := l.nextStep(l.poller.polledAt)
 	if due >= l.sleepUntil {
 		return

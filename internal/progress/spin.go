@@ -80,7 +80,7 @@ func (l *Loop) afterIdle(w *Waiter, now time.Duration, outcome Outcome) yieldTo 
 func (l *Loop) idleYield() yieldTo {
 	l.yieldCore()
 	l.checkDevice()
-	if l.sharing.sparePs <= 0 && !l.dedicated {
+	if l.sharing.socketsWait() && !l.dedicated {
 		return toNetpoller
 	}
 	return stay
@@ -98,7 +98,7 @@ func (l *Loop) yieldCore() {
 func (l *Loop) yield(w *Waiter, to yieldTo) (now time.Duration, othersSent bool) {
 	sends := l.sharing.sends
 	dedicated := l.dedicated
-	start := l.poller.polledAt
+	start := max(l.poller.polledAt, l.sharing.yieldedAt)
 	l.mu.Unlock()
 	if !dedicated { // Scheduling is slow for a goroutine that is locked to its thread.
 		l.sharing.yield(to)
@@ -115,5 +115,9 @@ func (l *Loop) yield(w *Waiter, to yieldTo) (now time.Duration, othersSent bool)
 	now = l.Now()
 	l.sharing.yieldedAt = now
 	l.policy.excuse(now)
-	return now, l.sharing.sends != sends
+	othersSent = l.sharing.sends != sends
+	if !othersSent && l.sharing.onYielded(start, now) {
+		l.policy.abandonGap() // Its length would say nothing of the traffic.
+	}
+	return now, othersSent
 }

@@ -153,7 +153,8 @@ func (l *Loop) isOver(w *Waiter) bool {
 }
 
 // follow waits behind a dedicated poller. The caller spins on its signal before it parks, since
-// waking a goroutine takes longer than a round trip.
+// waking a goroutine takes longer than a round trip. That spin serves no sockets and sees no
+// context end, so it is short whatever the setting.
 func (l *Loop) follow(w *Waiter) {
 	for now := l.Now(); l.dedicated && !w.over(now); now = l.Now() {
 		if l.followers.checkpoint(now) == toNetpoller {
@@ -162,7 +163,7 @@ func (l *Loop) follow(w *Waiter) {
 			l.Lock()
 			continue
 		}
-		l.park(w, min(now+l.policy.fixed, w.deadline))
+		l.park(w, min(now+min(l.policy.fixed, checkpointInterval), w.deadline))
 	}
 }
 

@@ -158,7 +158,12 @@ func (h *Hub) spin(limit int) []*Conn {
 // Arm asks the other ends to ring the doorbell, and reports false if there is work already.
 func (h *Hub) Arm() (idle bool) {
 	h.setArmed(true)
-	return !slices.ContainsFunc(h.polled, func(c *Conn) bool { return c.ready() || c.unblocked() })
+	return !h.HasWork()
+}
+
+// HasWork reports whether a connection has frames for Poll, or room that it was waiting for.
+func (h *Hub) HasWork() bool {
+	return slices.ContainsFunc(h.polled, func(c *Conn) bool { return c.ready() || c.unblocked() })
 }
 
 // Disarm follows Arm, and has the next Poll check the sockets.

@@ -33,6 +33,7 @@ func TestIdlePeerCostsLittleHeap(t *testing.T) {
 	for i := range all {
 		all[i] = open()
 		talk(temporary, all[i])
+		sendAtOnce(t, all[i], temporary, out[:all[i].Info().EagerLimit], in)
 	}
 	if err := temporary.Close(); err != nil {
 		t.Fatal(err)
@@ -73,6 +74,26 @@ func deliver(t *testing.T, from, to *xnic.Endpoint, message, buffer []byte) {
 		t.Fatal(err)
 	}
 	if err := <-received; err != nil {
+		t.Fatal(err)
+	}
+}
+
+// sendAtOnce has dozens of packets wait for their ACKs together, as a few for each of many peers do
+// at an endpoint that sleeps between messages.
+func sendAtOnce(t *testing.T, from, to *xnic.Endpoint, message, buffer []byte) {
+	t.Helper()
+	peer, err := from.AddPeer(t.Context(), to.Addr())
+	if err != nil {
+		t.Fatal(err)
+	}
+	var requests []xnic.Request
+	for range 4 {
+		requests = append(requests, from.StartSend(peer, dataTag, message))
+	}
+	for range 4 {
+		requests = append(requests, to.StartRecv(xnic.AnyPeer, dataTag, buffer))
+	}
+	if err := xnic.WaitAll(t.Context(), requests...); err != nil {
 		t.Fatal(err)
 	}
 }
