@@ -70,7 +70,7 @@ func (n *node) emit(from, to netip.AddrPort, data []byte) {
 	sent.number = wire.Expand(sent.Number, conn.recovery.lanes[sent.Lane].next())
 	keys := &conn.session.sealer
 	payload := make([]byte, len(data)-sent.Len()-keys.trailerLen())
-	opened := keys.open(sent.Lane, []cipherJob{{packet: sent.data, plain: payload, number: sent.number}})
+	opened := keys.open(sent.Lane, []cipherJob{{Frame: sent.data, Plain: payload, Number: sent.number}})
 	if opened == 0 {
 		n.net.t.Fatalf("packet %x fails its sender's check", sent.data)
 	}

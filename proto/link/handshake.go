@@ -13,6 +13,7 @@ import (
 
 	"github.com/flynn/noise"
 
+	"github.com/xnic-net/xnic/internal/aesgcm"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -64,7 +65,7 @@ func newHandshaker(config *Config) (handshaker, error) {
 	keyID := derive(&config.Key, "xnic key id", nil)
 	tokenKey := derive(&config.Key, "xnic reset", []byte(config.Name))
 	// This is the one place where the host may refuse AES-GCM, since later keys differ only in value.
-	if _, err := newGCM(&tokenKey); err != nil {
+	if _, err := aesgcm.New(&tokenKey); err != nil {
 		return handshaker{}, fmt.Errorf("AES-GCM is not available (unset GODEBUG=fips140=only): %w", err)
 	}
 	tokens, err := aes.NewCipher(tokenKey[:])

@@ -174,7 +174,7 @@ func (p *packer) add(c *Conn, header *wire.Header, body []byte) int {
 	frame := p.frames[p.n][:header.Len()+len(body)+c.session.sealer.trailerLen()]
 	header.Put(frame)
 	p.frames[p.n] = frame
-	p.jobs[p.n] = cipherJob{packet: frame, plain: body, number: number}
+	p.jobs[p.n] = cipherJob{Frame: frame, Plain: body, Number: number}
 	p.n++
 	return len(frame)
 }

@@ -100,7 +100,7 @@ func (p *peer) craft(header wire.Header, payload []byte) packet {
 	header.Number = uint32(number)
 	frame := make([]byte, header.Len()+len(payload)+p.session.sealer.trailerLen())
 	header.Put(frame)
-	p.session.sealer.seal(header.Lane, []cipherJob{{packet: frame, plain: payload, number: number}})
+	p.session.sealer.seal(header.Lane, []cipherJob{{Frame: frame, Plain: payload, Number: number}})
 	return packet{from: p.station.network.(*node).addr, to: p.Addr(), data: frame, Header: header, number: number}
 }
 

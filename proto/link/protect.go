@@ -1,10 +1,9 @@
 package link
 
 import (
-	"crypto/aes"
-	"crypto/cipher"
 	"encoding/binary"
 
+	"github.com/xnic-net/xnic/internal/aesgcm"
 	"github.com/xnic-net/xnic/internal/crc32c"
 	"github.com/xnic-net/xnic/proto/wire"
 )
@@ -25,7 +24,7 @@ const (
 	// the keys that are needed at any one time to two.
 	maxLeap = 1 << (epochBits - 1)
 
-	sealLen = 16
+	sealLen = aesgcm.TagLen
 	crcLen  = 4
 )
 
@@ -40,21 +39,12 @@ type protector struct {
 	secret  secret
 	trusted bool
 	keys    [wire.Lanes][2]packetKey // by the parity of the epoch, derived when first needed
-	nonce   [12]byte
 }
 
 type packetKey struct {
 	epoch uint64 // never zero once derived
-	aead  cipher.AEAD
+	aead  aesgcm.Key
 	seed  uint32 // starts the CRC, so that packets of another connection fail it
-}
-
-func newGCM(key *secret) (cipher.AEAD, error) {
-	block, err := aes.NewCipher(key[:])
-	if err != nil {
-		return nil, err
-	}
-	return cipher.NewGCM(block)
 }
 
 func (p *protector) trailerLen() int {
@@ -78,64 +68,82 @@ func (p *protector) deriveKey(lane wire.Lane, epoch uint64) packetKey {
 	if p.trusted {
 		return packetKey{epoch: epoch, seed: binary.LittleEndian.Uint32(key[:])}
 	}
-	aead, err := newGCM(&key)
+	aead, err := aesgcm.New(&key)
 	if err != nil {
 		panic("xnic: AES-GCM worked in NewStation and now fails: " + err.Error())
 	}
 	return packetKey{epoch: epoch, aead: aead}
 }
 
-// nonceFor puts the number and the first byte in the nonce. The key stands for the
-// connection's id, so only what a bulk header adds is left as associated data.
-func (p *protector) nonceFor(packet []byte, number packetNumber) []byte {
-	binary.LittleEndian.PutUint64(p.nonce[:], number)
-	binary.LittleEndian.PutUint32(p.nonce[8:], uint32(packet[0]))
-	return p.nonce[:]
-}
-
 // forget frees a lane's keys, which are derived again when they are needed.
 func (p *protector) forget(lane wire.Lane) { clear(p.keys[lane][:]) }
 
-// A cipherJob is one packet to seal or open.
-type cipherJob struct {
-	packet []byte // its header, body and trailer
-	plain  []byte // the plaintext of the body, which lies either exactly there or outside the packet
-	number packetNumber
+// A cipherJob is one packet to seal or open. Its number and first byte are the nonce. The key stands
+// for the connection's id, so only what a bulk header adds is left as associated data.
+type cipherJob = aesgcm.Packet
+
+// firstRun returns the packets at the start of a batch that share a key, and that key.
+func (p *protector) firstRun(lane wire.Lane, batch []cipherJob) ([]cipherJob, *packetKey) {
+	key := p.keyFor(lane, batch[0].Number)
+	n := 1
+	for n < len(batch) && batch[n].Number>>epochBits == key.epoch {
+		n++
+	}
+	return batch[:n], key
 }
 
 // seal fills in the bodies and trailers of a lane's packets, whose headers are in place.
 func (p *protector) seal(lane wire.Lane, batch []cipherJob) {
-	start := lane.HeaderLen()
-	for i := range batch {
-		job := &batch[i]
-		key := p.keyFor(lane, job.number)
-		header, body := job.packet[:start], job.packet[start:]
+	for len(batch) > 0 {
+		run, key := p.firstRun(lane, batch)
 		if p.trusted {
-			crc := crc32c.Copy(crc32c.Update(key.seed, header), body, job.plain)
-			binary.LittleEndian.PutUint32(body[len(job.plain):], crc)
+			key.addCRCs(lane, run)
 		} else {
-			key.aead.Seal(body[:0], p.nonceFor(header, job.number), job.plain, header[wire.OrderedHeaderLen:])
+			key.aead.Seal(lane, run)
 		}
+		batch = batch[len(run):]
 	}
 }
 
 // open checks a lane's packets and fills in their plaintext. It stops at the first that is not
-// authentic, whose plain it may have overwritten, and returns how many came before that.
+// authentic, whose Plain it may have overwritten, and returns how many came before that.
 func (p *protector) open(lane wire.Lane, batch []cipherJob) int {
+	opened := 0
+	for opened < len(batch) {
+		run, key := p.firstRun(lane, batch[opened:])
+		var n int
+		if p.trusted {
+			n = key.checkCRCs(lane, run)
+		} else {
+			n = key.aead.Open(lane, run)
+		}
+		opened += n
+		if n < len(run) {
+			break
+		}
+	}
+	return opened
+}
+
+// addCRCs is seal for trusted packets.
+func (k *packetKey) addCRCs(lane wire.Lane, batch []cipherJob) {
 	start := lane.HeaderLen()
 	for i := range batch {
 		job := &batch[i]
-		key := p.keyFor(lane, job.number)
-		header, body := job.packet[:start], job.packet[start:]
-		var authentic bool
-		if p.trusted {
-			crc := crc32c.Copy(crc32c.Update(key.seed, header), job.plain, body[:len(job.plain)])
-			authentic = crc == binary.LittleEndian.Uint32(body[len(job.plain):])
-		} else {
-			_, err := key.aead.Open(job.plain[:0], p.nonceFor(header, job.number), body, header[wire.OrderedHeaderLen:])
-			authentic = err == nil
-		}
-		if !authentic {
+		header, body := job.Frame[:start], job.Frame[start:]
+		crc := crc32c.Copy(crc32c.Update(k.seed, header), body, job.Plain)
+		binary.LittleEndian.PutUint32(body[len(job.Plain):], crc)
+	}
+}
+
+// checkCRCs is open for trusted packets.
+func (k *packetKey) checkCRCs(lane wire.Lane, batch []cipherJob) int {
+	start := lane.HeaderLen()
+	for i := range batch {
+		job := &batch[i]
+		header, body := job.Frame[:start], job.Frame[start:]
+		crc := crc32c.Copy(crc32c.Update(k.seed, header), job.Plain, body[:len(job.Plain)])
+		if crc != binary.LittleEndian.Uint32(body[len(job.Plain):]) {
 			return i
 		}
 	}

@@ -88,10 +88,11 @@ func TestEachDirectionLaneAndEpochHasItsOwnKey(t *testing.T) {
 			for lane := range wire.Lane(wire.Lanes) {
 				for epoch := range uint64(3) {
 					keys := p.session.sealer
-					frame := make([]byte, 1+sealLen)
+					frame := make([]byte, wire.OrderedHeaderLen+sealLen)
 					key := keys.keyFor(lane, firstNumber+epoch<<epochBits)
-					if key.aead != nil {
-						frame = key.aead.Seal(nil, make([]byte, len(keys.nonce)), nil, nil)
+					if !keys.trusted {
+						// Only the key differs: the lane, the header and the number are the same each time.
+						key.aead.Seal(wire.Ordered, []cipherJob{{Frame: frame}})
 					}
 					trailers[fmt.Sprintf("%x %x", frame, key.seed)] = true
 				}
@@ -167,15 +168,18 @@ func TestAProtectorOpensABatchUpToTheFirstForgery(t *testing.T) {
 		batch := make([]cipherJob, 32) // crosses a change of key
 		for i := range batch {
 			packet := make([]byte, wire.BulkHeaderLen+i+p.trailerLen())
-			batch[i] = cipherJob{packet: packet, plain: pattern(i), number: firstNumber + uint64(i)}
+			batch[i] = cipherJob{Frame: packet, Plain: pattern(i), Number: firstNumber + uint64(i)}
 		}
 		p.seal(wire.Bulk, batch)
-		for _, job := range batch {
-			clear(job.plain)
+		for i, job := range batch {
+			want(t, "packets opened alone", p.open(wire.Bulk, batch[i:i+1]), 1)
+			clear(job.Plain)
 		}
 		want(t, "packets opened", p.open(wire.Bulk, batch), len(batch))
-		want(t, "the last plaintext", string(batch[31].plain), string(pattern(31)))
-		batch[20].packet[wire.BulkHeaderLen]++
+		want(t, "the last plaintext", string(batch[31].Plain), string(pattern(31)))
+		batch[20].Frame[wire.BulkHeaderLen]++
 		want(t, "packets opened before a forgery", p.open(wire.Bulk, batch), 20)
+		batch[3].Frame[wire.BulkHeaderLen]++
+		want(t, "packets opened before a forgery under the first key", p.open(wire.Bulk, batch), 3)
 	}
 }

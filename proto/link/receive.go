@@ -54,7 +54,7 @@ func (s *Station) receivePacket(d *device.Datagram) {
 		if !s.config.Trusted && !s.InPlace {
 			body = s.opened[:len(body)]
 		}
-		opened := c.session.opener.open(wire.Ordered, []cipherJob{{packet: d.Payload, plain: body, number: number}})
+		opened := c.session.opener.open(wire.Ordered, []cipherJob{{Frame: d.Payload, Plain: body, Number: number}})
 		if opened == 0 {
 			s.Stats.Forged++
 			return
@@ -77,7 +77,7 @@ func (s *Station) receiveUnconnected(header *wire.Header, d *device.Datagram) {
 	number, fresh := none.expand(header.Number)
 	body := h.session.opener.bodyOf(header.Lane, d.Payload)
 	authentic := body != nil && fresh && header.Lane == wire.Ordered &&
-		h.session.opener.open(wire.Ordered, []cipherJob{{packet: d.Payload, plain: body, number: number}}) == 1
+		h.session.opener.open(wire.Ordered, []cipherJob{{Frame: d.Payload, Plain: body, Number: number}}) == 1
 	if !authentic {
 		s.Stats.Forged++
 		return
@@ -175,7 +175,7 @@ func (c *Conn) receiveBulk(header *wire.Header, number packetNumber, d *device.D
 	if verdict == channel.Direct {
 		body = place
 	}
-	opened := c.session.opener.open(wire.Bulk, []cipherJob{{packet: d.Payload, plain: body, number: number}})
+	opened := c.session.opener.open(wire.Bulk, []cipherJob{{Frame: d.Payload, Plain: body, Number: number}})
 	if opened == 0 {
 		s.Stats.Forged++
 		return
