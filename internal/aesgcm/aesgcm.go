@@ -29,10 +29,9 @@ type Packet struct {
 //
 // It is not an interface, since a batch that is passed to an interface escapes to the heap.
 type Key struct {
-	// Exactly one of these is set.
-	vector   *schedule
-	standard *standardKey
 	set      instructionSet
+	vector   *schedule    // for avx2 and avx512
+	standard *standardKey // for standard
 }
 
 // An instructionSet names the code that a key runs.
@@ -56,6 +55,7 @@ func newKey(set instructionSet, key *[KeyLen]byte) (Key, error) {
 }
 
 // Seal fills in the bodies and tags of a lane's packets, whose headers are in place.
+// Each frame must be exactly as long as its header, its plaintext and a tag.
 func (k *Key) Seal(lane wire.Lane, batch []Packet) {
 	if wellFormed(lane, batch) < len(batch) {
 		panic("xnic: a frame to seal does not fit its plaintext")

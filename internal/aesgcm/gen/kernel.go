@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
@@ -18,7 +16,7 @@ const (
 // A kernel emits the function that seals, or opens, a batch with one instruction set.
 //
 // A body is cut into whole groups and a tail, which is at most a group long. Each number of vectors
-// in the tail has its own code, so a short packet runs straight through and encrypts no idle vector.
+// in the tail has its own code, so a short packet runs straight through and does no needless work.
 type kernel struct {
 	width
 	direction direction
@@ -52,8 +50,7 @@ func emitKernel(d direction, set instructionSet, c *constants) {
 
 	build.Label("nextPacket")
 	k.startPacket()
-	k.wholeGroups()
-	k.tail()
+	k.body()
 	k.finishPacket()
 	build.ADDQ(operand.U8(packetSize), k.packet)
 	build.DECQ(left)
@@ -122,25 +119,32 @@ func (k *kernel) startPacket() {
 	build.Label("body")
 }
 
-// wholeGroups handles all of the body but its tail.
-func (k *kernel) wholeGroups() {
-	k.ifOnlyTailRemains("tail")
+// body handles the whole groups and the tail. It leaves the sum unreduced.
+func (k *kernel) body() {
 	if k.direction == opening {
-		build.Label("nextGroup")
-		k.group(k.hashGroup(at(k.source, 0)))
-		k.ifOnlyTailRemains("tail")
-		build.JMP(operand.LabelRef("nextGroup"))
+		k.groups(k.hashGroup(at(k.source, 0)))
+		k.tail(nil)
 		return
 	}
-	// A group cannot be hashed until it is encrypted, so it is hashed beside the next.
+	// A group cannot be hashed until it is encrypted, so it is hashed beside what follows it.
 	hashPrevious := k.hashGroup(at(k.destination, -k.groupLen()))
+	k.ifOnlyTailRemains("short")
 	k.group(nil)
+	k.groups(hashPrevious)
+	k.tail(hashPrevious)
+	build.JMP(operand.LabelRef("bodyDone"))
+	build.Label("short")
+	k.tail(nil)
+	build.Label("bodyDone")
+}
+
+// groups handles whole groups until only the tail remains.
+func (k *kernel) groups(hashing []step) {
 	build.Label("nextGroup")
-	k.ifOnlyTailRemains("lastGroup")
-	k.group(hashPrevious)
+	k.ifOnlyTailRemains("groupsDone")
+	k.group(hashing)
 	build.JMP(operand.LabelRef("nextGroup"))
-	build.Label("lastGroup")
-	emitAll(hashPrevious)
+	build.Label("groupsDone")
 }
 
 func (k *kernel) ifOnlyTailRemains(label operand.LabelRef) {
@@ -228,9 +232,9 @@ func (k *kernel) finishVector(i int) {
 	k.move(k.reg(vector(i)), k.vectorAt(k.destination, i))
 }
 
-// tail handles what remains of the body, which is empty only if the body is. It leaves the sum unreduced.
-func (k *kernel) tail() {
-	build.Label("tail")
+// tail handles what remains of the body, which is empty only if the body is.
+// When sealing, pending hashes the group before the tail.
+func (k *kernel) tail(pending []step) {
 	build.Comment("The tail's last block takes the second power, since the block of lengths follows it.")
 	padded := build.GP64()
 	build.LEAQ(at(k.remaining, blockLen-1), padded)
@@ -249,21 +253,22 @@ func (k *kernel) tail() {
 	build.SUBQ(lastOffset, lastLen)
 	k.set.beginLast(at(k.source, 0).Idx(lastOffset, 1), lastLen)
 
+	done := newLabel("tailDone")
 	for n := 1; n < groupVectors; n++ {
-		longer := fmt.Sprint("tailOver", n)
+		longer := newLabel("longerTail")
 		build.CMPQ(k.remaining, operand.U32(n*int(k.width)))
 		build.JA(operand.LabelRef(longer))
-		k.tailOf(n)
-		build.JMP(operand.LabelRef("tailDone"))
+		k.tailOf(n, pending)
+		build.JMP(operand.LabelRef(done))
 		build.Label(longer)
 	}
-	k.tailOf(groupVectors)
-	build.Label("tailDone")
+	k.tailOf(groupVectors, pending)
+	build.Label(done)
 	k.set.endLast(at(k.destination, 0).Idx(lastOffset, 1), lastLen)
 }
 
 // tailOf handles a tail of n vectors, and computes tagMask beside it.
-func (k *kernel) tailOf(n int) {
+func (k *kernel) tailOf(n int, pending []step) {
 	last := n - 1
 	var hashing []step
 	for i := range n {
@@ -274,7 +279,7 @@ func (k *kernel) tailOf(n int) {
 	if k.direction == opening {
 		k.allButLastRound(states, hashing)
 	} else {
-		k.allButLastRound(states, nil)
+		k.allButLastRound(states, pending)
 	}
 	build.VAESENCLAST(xmm.reg(roundKey), xmm.reg(tagMask), xmm.reg(tagMask))
 	k.set.loadLast(k.vectorAt(k.source, last), data)

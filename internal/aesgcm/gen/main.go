@@ -6,6 +6,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
@@ -40,6 +42,14 @@ func roundKeyAt(schedule reg.Register, round int) operand.Mem {
 }
 
 func at(base reg.Register, offset int) operand.Mem { return operand.Mem{Base: base, Disp: offset} }
+
+var labelCounts = map[string]int{}
+
+// newLabel numbers a label, for code that is emitted more than once in a function.
+func newLabel(name string) string {
+	labelCounts[name]++
+	return fmt.Sprint(name, labelCounts[name])
+}
 
 func main() {
 	build.ConstraintExpr("!purego,!boringcrypto")

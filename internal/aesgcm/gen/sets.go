@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/mmcloughlin/avo/build"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
@@ -72,7 +70,7 @@ func (a *avx2) enter(c *constants) (byteSwap, increment operand.Op) {
 }
 
 func (a *avx2) beginLast(source operand.Mem, length reg.Register) {
-	copyShort("copyIn", source, a.buffer, length)
+	copyShort(source, a.buffer, length)
 	a.mask = build.GP64()
 	build.LEAQ(a.byteMask.Offset(int(ymm)), a.mask)
 	build.SUBQ(length, a.mask)
@@ -87,14 +85,14 @@ func (a *avx2) trimLast(v vector)                 { build.VPAND(at(a.mask, 0), y
 func (a *avx2) storeLast(v vector, _ operand.Mem) { build.VMOVDQU(ymm.reg(v), a.buffer) }
 
 func (a *avx2) endLast(destination operand.Mem, length reg.Register) {
-	copyShort("copyOut", a.buffer, destination, length)
+	copyShort(a.buffer, destination, length)
 	build.Comment("Leave no plaintext on the stack.")
 	build.VPXOR(xmm.reg(temporary), xmm.reg(temporary), xmm.reg(temporary))
 	build.VMOVDQU(ymm.reg(temporary), a.buffer)
 }
 
 // copyShort copies up to 32 bytes as two pieces, which overlap unless the length is twice their size.
-func copyShort(label string, from, to operand.Mem, length reg.Register) {
+func copyShort(from, to operand.Mem, length reg.Register) {
 	word := build.GP64()
 	pieces := []struct {
 		size    int
@@ -110,9 +108,9 @@ func copyShort(label string, from, to operand.Mem, length reg.Register) {
 	source, destination := build.GP64(), build.GP64()
 	build.LEAQ(from, source)
 	build.LEAQ(to, destination)
-	done := label + "Done"
+	done := newLabel("copied")
 	for _, piece := range pieces {
-		shorter := fmt.Sprint(label, "Under", piece.size)
+		shorter := newLabel("shorterCopy")
 		build.CMPQ(length, operand.U8(piece.size))
 		build.JB(operand.LabelRef(shorter))
 		piece.move(at(source, 0), piece.through)
