@@ -15,6 +15,8 @@ var _ [blockLen]byte = [wire.BulkHeaderLen - wire.OrderedHeaderLen]byte{}
 
 // A schedule is an expanded key. At 768 bytes it takes no more memory than one of crypto/cipher.
 // Its layout is repeated in gen/main.go.
+//
+//nolint:unused // Only the assembly uses the fields.
 type schedule struct {
 	// powers holds the powers of the hash key in descending order: enough for 512 bytes and the
 	// block of lengths. A vector load may run past the last, so they must not end the struct.
