@@ -22,9 +22,10 @@ const (
 // send that it does not wait for, Sent. It gets results with Await, Wait or Poll.
 type Driver struct {
 	Loop
-	stack       *proto.Stack
-	inlinePolls int // since the last step
-	cork        cork
+	stack        *proto.Stack
+	inlinePolls  int // since the last step
+	cork         cork
+	windowIsSlow bool // see awaitWindow
 }
 
 // Start starts a zero Driver. With cpus, a thread on those does all the polling.

@@ -72,6 +72,15 @@ func (d *Driver) gather() (held bool) {
 
 // SentBlocking is Push after OthersFollow, for a blocking send that needed no wait.
 func (d *Driver) SentBlocking(held bool) {
+	d.pushUnless(held)
+	if !d.stack.Link.Blocked() {
+		d.windowIsSlow = false
+	} else if !held && !d.windowIsSlow {
+		d.awaitWindow()
+	}
+}
+
+func (d *Driver) pushUnless(held bool) {
 	if !held {
 		d.uncork()
 	}
@@ -80,11 +89,28 @@ func (d *Driver) SentBlocking(held bool) {
 	}
 }
 
+// awaitWindow polls briefly for the ACK that lets a blocking send leave. If the caller has the only
+// free P and goes on to compute, nobody else would see that ACK. Once it has polled in vain, sends
+// queue without it until the backlog has gone.
+func (d *Driver) awaitWindow() {
+	d.windowIsSlow = true
+	if d.sharing.sparePs > 0 || !d.policy.spins || d.dedicated || d.stopped || d.CallerWaits() {
+		return
+	}
+	start := d.Now()
+	for now := start; d.windowIsSlow && now-start < maxSpin; now = d.Now() {
+		d.poller.onStep(now)
+		d.step(now)
+		d.windowIsSlow = d.stack.Link.Blocked()
+	}
+	d.calls++
+}
+
 // Received is Push for a blocking receive that has found its message waiting. It lets the
 // answers to earlier messages wait for the answer to this one.
 func (d *Driver) Received() {
 	held := d.cork.holding && d.gather()
-	d.SentBlocking(held)
+	d.pushUnless(held)
 }
 
 func (d *Driver) onCall(now time.Duration) {

@@ -193,3 +193,13 @@ func TestAReplyConfirmsAQuestionThatWasRepeated(t *testing.T) {
 	a.receive(answer)
 	want(t, "confirmed", a.peer().Confirmed(), position)
 }
+
+func TestStationIsBlockedUntilAnAcknowledgementOpensTheWindow(t *testing.T) {
+	w, a, _ := connected(t)
+	want(t, "blocked at first", a.Blocked(), false)
+	a.peer().writePackets(a.peer().recovery.window + 2)
+	a.output()
+	want(t, "blocked with a full window", a.Blocked(), true)
+	w.run(2 * initialPTO)
+	want(t, "blocked in the end", a.Blocked(), false)
+}

@@ -23,6 +23,7 @@ const (
 type sendQueue struct {
 	ready     list.List[Conn] // those that may have something to send, in the order of their turns
 	held      list.List[Conn] // those whose last records wait for more to share their packet
+	blocked   *Conn           // the last whose window was full
 	releaseAt time.Duration
 	// wantsTime says that a held packet has filled, so that a sender who never waits reads the clock.
 	wantsTime bool
@@ -45,6 +46,9 @@ func (q *sendQueue) endTurn(c *Conn, more bool) {
 func (q *sendQueue) remove(c *Conn) {
 	c.links.ready.Unlink()
 	c.links.held.Unlink()
+	if q.blocked == c {
+		q.blocked = nil
+	}
 }
 
 // hold returns when release must be called.
@@ -76,6 +80,9 @@ func (q *sendQueue) release() {
 
 // Pending reports whether Transmit has something to do.
 func (s *Station) Pending() bool { return s.queue.ready.Len() > 0 || s.queue.wantsTime }
+
+// Blocked reports whether records wait for an ACK to open the window, on the connection that last found it full.
+func (s *Station) Blocked() bool { return s.queue.blocked != nil && s.queue.blocked.out.ready() }
 
 // Release lets the records go that were waiting for more to share their packet.
 func (s *Station) Release() {
@@ -160,6 +167,7 @@ func (c *Conn) nextLane() (lane wire.Lane, ok bool) {
 		return 0, false
 	case c.recovery.windowFull():
 		c.recovery.controller.OnWindowFull()
+		c.station.queue.blocked = c
 		return wire.Ordered, stream && c.recovery.maySendOrdered()
 	case stream && (!bulk || c.lastLane == wire.Bulk):
 		return wire.Ordered, true
