@@ -16,7 +16,9 @@ const (
 	// for a peer on the same core, with which yields are a cheaper way to take turns than sleeps.
 	minSwitch = 1200 * time.Nanosecond
 	// A yield that lasts beyond longYield gave a whole time slice to a thread that computes.
-	longYield = 500 * time.Microsecond
+	longYield     = 500 * time.Microsecond
+	minYieldPause = 10 * time.Millisecond
+	maxYieldPause = time.Second
 	// Gaps below briefGap mean that the next message comes before an unhurried ACK is due.
 	briefGap = 2 * time.Millisecond
 )
@@ -51,6 +53,7 @@ type spinPolicy struct {
 	briefGaps    vote
 	budget       time.Duration
 	refilledAt   time.Duration
+	yieldPause   time.Duration
 	noYieldUntil time.Duration
 
 	spins       bool // the last gap was spun
@@ -127,11 +130,16 @@ func (p *spinPolicy) excuse(now time.Duration) { p.idleAt = now }
 
 func (p *spinPolicy) mayYieldCore() bool { return p.idleAt >= p.noYieldUntil }
 
-// onCoreYielded keeps the time slices that yields give away within the same share as other waste.
+// onCoreYielded stops the yields after a long one. The pause doubles for as long as they keep being
+// long, so that a passing crowd, as at the start of a job, does not stop them for much longer than it stays.
 func (p *spinPolicy) onCoreYielded(now time.Duration) {
 	lost := now - p.idleAt
 	if lost > longYield {
-		p.noYieldUntil = now + min(wasteShare*lost, time.Second)
+		if p.idleAt-p.noYieldUntil > 2*minYieldPause {
+			p.yieldPause = 0
+		}
+		p.yieldPause = min(max(2*p.yieldPause, minYieldPause), maxYieldPause)
+		p.noYieldUntil = now + p.yieldPause
 	}
 	p.switched = p.switched || lost > minSwitch
 	if lost <= idleYield {

@@ -120,9 +120,21 @@ func TestLongYieldStopsYieldsForAWhile(t *testing.T) {
 	if r.mayYieldCore() {
 		t.Fatal("a long yield has not stopped them")
 	}
-	r.excuse(end + wasteShare*3*time.Millisecond)
+	r.excuse(end + minYieldPause)
 	if !r.mayYieldCore() {
 		t.Fatal("they have not started again")
+	}
+	for range 10 {
+		r.excuse(r.noYieldUntil)
+		r.onCoreYielded(r.noYieldUntil + 2*longYield)
+	}
+	if r.yieldPause != maxYieldPause {
+		t.Fatalf("long yields in a row pause them for %v; want %v", r.yieldPause, maxYieldPause)
+	}
+	r.excuse(r.noYieldUntil + time.Second)
+	r.onCoreYielded(r.idleAt + 2*longYield)
+	if r.yieldPause != minYieldPause {
+		t.Fatalf("a lone one pauses them for %v; want %v", r.yieldPause, minYieldPause)
 	}
 }
 
