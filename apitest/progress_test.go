@@ -16,11 +16,12 @@ func TestBurstSharesPackets(t *testing.T) {
 	eachTransport(t, func(t *T) {
 		t.skipUnless(countsPackets, udp, afXDP, portable)
 		a, b := pair(t)
-		const bursts, burst = 20, 64
-		before := a.Stats().Link.PacketsSent
+		const burst = 32
 		data := pattern(8)
 		sends := make([]xnic.Request, burst)
-		for range bursts {
+		// The first bursts are not held, and nor is one after the test has been preempted.
+		eventually(t, "a burst takes an eighth as many packets", func() bool {
+			before := a.Stats().Link.PacketsSent
 			for i := range sends {
 				sends[i] = a.StartSend(a.peer, 1, data)
 			}
@@ -28,10 +29,8 @@ func TestBurstSharesPackets(t *testing.T) {
 			for range sends {
 				b.expect(1, string(data))
 			}
-		}
-		if packets := a.Stats().Link.PacketsSent - before; packets > bursts*burst/8 {
-			t.Errorf("%d bursts of %d messages took %d packets", bursts, burst, packets)
-		}
+			return a.Stats().Link.PacketsSent-before <= burst/8
+		})
 	})
 }
 
@@ -53,12 +52,13 @@ func TestLoneMessageLeavesBeforeStartSendReturns(t *testing.T) {
 func TestHeldMessagesNeedNoFurtherCall(t *testing.T) {
 	eachTransport(t, func(t *T) {
 		a, b := pair(t)
-		for _, idle := range []time.Duration{0, shortWait} {
-			time.Sleep(idle) // the second time, the endpoint has been idle
-			for range 3 {
+		// The bursts are too long to be sent one by one, and differ so that their ends cannot be foreseen.
+		for burst, idle := range map[int]time.Duration{100: 0, 103: shortWait} {
+			time.Sleep(idle)
+			for range burst {
 				a.StartSend(a.peer, 1, []byte("held"))
 			}
-			for range 3 {
+			for range burst {
 				b.expect(1, "held")
 			}
 		}
