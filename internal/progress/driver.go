@@ -72,6 +72,12 @@ func (d *Driver) Deadline() time.Duration { return d.stack.Deadline() }
 // Pending implements Task.
 func (d *Driver) Pending() bool { return d.stack.Pending() }
 
+// stepOutside is a step for a caller that is not waiting in the loop.
+func (d *Driver) stepOutside(now time.Duration) Outcome {
+	d.poller.onStep(now)
+	return d.step(now)
+}
+
 func (d *Driver) step(now time.Duration) Outcome {
 	d.inlinePolls = 0
 	carried := d.stack.Carried()
@@ -118,8 +124,7 @@ func (d *Driver) push() {
 	}
 	d.transmit(now)
 	if now-d.poller.polledAt > senderPollInterval && d.senderMustPoll() {
-		d.poller.onStep(now)
-		d.step(now)
+		d.stepOutside(now)
 		d.calls++
 	}
 }
@@ -143,8 +148,7 @@ func (d *Driver) pollOnce() {
 		d.Push()
 	} else if !d.stopped {
 		now := d.Now()
-		d.poller.onStep(now)
-		outcome := d.step(now)
+		outcome := d.stepOutside(now)
 		if outcome == Moved {
 			d.policy.onMoved(now)
 		}

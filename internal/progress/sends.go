@@ -99,8 +99,7 @@ func (d *Driver) awaitWindow() {
 	}
 	start := d.Now()
 	for now := start; d.windowIsSlow && now-start < maxSpin; now = d.Now() {
-		d.poller.onStep(now)
-		d.step(now)
+		d.stepOutside(now)
 		d.windowIsSlow = d.stack.Link.Blocked()
 	}
 	d.calls++
