@@ -155,8 +155,8 @@ func (e *Endpoint) Backlog(peer int) Backlog {
 //
 // A message that follows another to the same peer, with no wait between, may be held
 // back to share a packet and a system call with the next: until 16 packets are full,
-// anyone waits, tests or polls, or at most 2 ms have passed. A program that computes after
-// its sends has them sent at once.
+// anyone waits, tests or polls, or at most 2 ms have passed. Once a program has computed
+// after its sends, xnic stops holding those that it is likely to leave behind.
 func (e *Endpoint) StartSend(peer int, tag uint64, data []byte) Request {
 	return e.StartSendTo(Envelope{Peer: peer, Tag: tag}, data)
 }

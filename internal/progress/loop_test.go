@@ -246,6 +246,18 @@ func TestCallersPutOffTheAlarm(t *testing.T) {
 	})
 }
 
+func TestEveryHeldSendEndsTheLongAlarm(t *testing.T) {
+	for name, hold := range map[string]func(*Driver) bool{"burst": (*Driver).holdInBurst, "gather": (*Driver).gather} {
+		d := &Driver{}
+		d.Init(d, Config{Epoch: time.Now()})
+		d.background.steady = steadyAlarms + 1
+		d.background.renewAt = longAbsence
+		if !hold(d) || d.background.renewAt != 0 || d.background.steady != 0 {
+			t.Errorf("%s: a held send is left to the long alarm", name)
+		}
+	}
+}
+
 func TestContextsEndSleepsAndParks(t *testing.T) {
 	for _, delay := range []time.Duration{0, unwatchedWait / 2, 3 * unwatchedWait, 2 * maxChecks * unwatchedWait, time.Minute} {
 		for _, cancelSleeper := range []bool{false, true} {

@@ -67,7 +67,11 @@ func (d *Driver) gather() (held bool) {
 	}
 	now := d.Now()
 	d.onCall(now)
-	return d.cork.holdInGather(now)
+	held = d.cork.holdInGather(now)
+	if held {
+		d.background.onHold()
+	}
+	return held
 }
 
 // SentBlocking is Push after OthersFollow, for a blocking send that needed no wait.
