@@ -92,8 +92,8 @@ Both need the same key in the file XNIC_KEY_FILE; xnic keygen makes one.
 As a job, under xnic run, mpiexec or srun, it measures xnic between rank 0 and the first
 rank on another host, or else rank 1 through shared memory. It needs no key.
 
-The subcommands but draw are studies. All but shm build a lab of their own, and need root;
-collectives also runs as a job.`,
+The subcommands but draw are studies. All but protocol and shm build a lab of their own,
+and need root; collectives also runs as a job.`,
 		example: `  sudo xnic bench
   sudo xnic bench --sizes 8,1M --rounds 9 --json
   xnic run -n 2 --hosts a,b xnic bench

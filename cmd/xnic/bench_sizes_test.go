@@ -22,7 +22,7 @@ func TestBenchSizesIsSavedAndDrawn(t *testing.T) {
 	check(t, err)
 	var r bench.SizesReport
 	check(t, json.Unmarshal(encoded, &r))
-	if len(r.Curves) != 4 || len(r.Absent) != 3 || len(r.Goals) != 2 || r.Traffic.Client.XDP <= r.Traffic.Client.Kernel ||
+	if len(r.Curves) != 5 || len(r.Absent) != 3 || len(r.Goals) != 2 || r.Traffic.Client.XDP <= r.Traffic.Client.Kernel ||
 		text != r.String() {
 		t.Errorf("it printed\n%s\nand saved\n%s", text, encoded)
 	}
@@ -60,6 +60,21 @@ func TestBenchScale(t *testing.T) {
 	}
 	for _, row := range r.Collector {
 		if row.Collections == 0 || row.Longest < row.RoundTrips.P50 {
+			t.Errorf("a row is %+v", row)
+		}
+	}
+}
+
+func TestBenchProtocol(t *testing.T) {
+	var r bench.ProtocolReport
+	cmd := command(t, "bench", "protocol", "--sizes=5000", "--rounds=1", "--duration=1ms", "--json")
+	check(t, json.Unmarshal([]byte(output(t, cmd, (*exec.Cmd).Run)), &r))
+	if len(r.Rows) != 4 || !strings.Contains(r.String(), "receiver") {
+		t.Fatalf("the report is\n%v", r)
+	}
+	for _, row := range r.Rows {
+		// The frames carried the payload, and were of the MTU's size.
+		if row.Send <= 0 || row.Receive <= 0 || row.PerFrame > float64(row.MTU) || row.PerFrame < float64(row.MTU)/2 {
 			t.Errorf("a row is %+v", row)
 		}
 	}

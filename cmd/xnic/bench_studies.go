@@ -167,6 +167,18 @@ and without a core for the engine (Config.EngineCPUs). The share that is hidden 
 	run:    bench.Overlap,
 	config: bench.Config{Rounds: 3, Duration: time.Second, Sizes: bench.Sizes{64 << 20}},
 }, {
+	name:  "protocol",
+	short: "Measure the protocol alone, with no device",
+	long: `Protocol streams messages between two protocol stacks that take turns on one CPU, and
+times each side by itself. Frames pass through memory with no copy, no system call and no
+GSO, as on a card with zero-copy. It runs sealed and trusted, at two MTUs, and needs no
+privileges.`,
+	example: `  xnic bench protocol --sizes 1M --protection sealed`,
+	run:     bench.Protocol,
+	sizes:   sizesHelp,
+	config:  bench.Config{Rounds: 5, Duration: 50 * time.Millisecond, Sizes: bench.Sizes{1 << 10, 4 << 10, 64 << 10, 1 << 20}},
+	hidden:  []string{"device", "attach"},
+}, {
 	name:  "scale",
 	short: "Measure latency with many peers, many receives and a busy garbage collector",
 	long: `Scale measures the round trip of 8 B messages: alone, with idle peers connected to both
@@ -206,8 +218,9 @@ It needs no privileges. Without ucx_perftest, from ucx-utils, UCX's rows are das
 	short: "Measure xnic beside all its baselines, at each size",
 	long: `Sizes builds two hosts on a veth pair, gives each a CPU, and measures latency and bandwidth
 at each size. These take turns: xnic sealed and trusted, raw AF_XDP in both attach modes,
-kernel TCP, the first ucx_perftest in PATH, and MPICH over libfabric's tcp provider and
-over UCX. It says which of them are not installed, and which of xnic's goals are met.`,
+kernel TCP, Go's crypto/tls, the first ucx_perftest in PATH, and MPICH over libfabric's tcp
+provider and over UCX. It says which of them are not installed, and which of xnic's goals
+are met.`,
 	example: `  sudo xnic bench sizes
   sudo xnic bench sizes --contenders sealed,raw,ucx --sizes 8,1M --rounds 9`,
 	run:    bench.Compare,

@@ -3,21 +3,15 @@ package bench
 import (
 	"bufio"
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/binary"
 	"errors"
 	"io"
-	"math/big"
 	"runtime"
 	"sync"
-	"time"
 )
 
 const (
-	tlsServerName = "bench"
 	// A frame is the ID of a call and then its body.
 	frameSize = wordSize + callSize
 	// A writer yields once before it writes less than smallWrite, as gRPC's does.
@@ -36,39 +30,13 @@ type multiplexer struct {
 
 // newMultiplexer does the handshake, and starts the writer.
 func newMultiplexer(w *worker) (*multiplexer, error) {
-	config, err := tlsConfig(w.Key)
+	conn, err := w.secure(w.socket)
 	if err != nil {
 		return nil, err
 	}
-	side := tls.Client
-	if w.Serve {
-		side = tls.Server
-	}
-	m := &multiplexer{conn: side(w.socket, config), wake: make(chan struct{}, 1)}
+	m := &multiplexer{conn: conn, wake: make(chan struct{}, 1)}
 	go m.writeFrames()
-	return m, m.conn.HandshakeContext(w.ctx)
-}
-
-// tlsConfig derives a certificate from the study's key, so that both ends have the same one.
-func tlsConfig(key []byte) (*tls.Config, error) {
-	private := ed25519.NewKeyFromSeed(key)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), DNSNames: []string{tlsServerName}, NotAfter: time.Unix(1<<33, 0)}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
-	if err != nil {
-		return nil, err
-	}
-	certificate, err := x509.ParseCertificate(der)
-	if err != nil {
-		return nil, err
-	}
-	roots := x509.NewCertPool()
-	roots.AddCert(certificate)
-	return &tls.Config{
-		Certificates:                []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}},
-		RootCAs:                     roots,
-		ServerName:                  tlsServerName,
-		DynamicRecordSizingDisabled: true,
-	}, nil
+	return m, nil
 }
 
 // send queues a frame. The queue is bounded, since each caller has only one call in progress.

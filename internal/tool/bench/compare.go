@@ -20,6 +20,7 @@ var compared = []contender{
 	{flag: "raw", Name: RawXDP, Program: "raw", config: Config{Attach: xnic.AttachGeneric}},
 	{flag: "raw", Name: RawXDP, Program: "raw", config: Config{Attach: xnic.AttachNative}},
 	{flag: "tcp", Name: TCP, Program: "tcp"},
+	{flag: "tls", Name: GoTLS, Program: "tls"},
 	{flag: "ucx", Name: UCXTCP},
 	{flag: "libfabric", Name: Libfabric},
 	{flag: "mpich", Name: MPICH},

@@ -17,6 +17,7 @@ const (
 	Trusted   Contender = "xnic trusted"
 	RawXDP    Contender = "raw AF_XDP"
 	TCP       Contender = "kernel TCP"
+	GoTLS     Contender = "Go's TLS"
 	UCXPosix  Contender = "UCX posix"
 	UCXTCP    Contender = "UCX TCP"
 	Libfabric Contender = "libfabric + MPICH" // with its tcp provider

@@ -25,6 +25,7 @@ var programs = map[string]func(*worker) error{
 	"":        runEndpoint,
 	"raw":     runRaw,
 	"tcp":     runTCP,
+	"tls":     runTLS,
 	"ucx":     runIsolatedUCX,
 	"idle":    runIdlePeers,
 	"rank":    runNodeRank,

@@ -35,6 +35,7 @@ var styles = map[bench.Contender]draw.LineStyle{
 	bench.Trusted:   {Color: color.RGBA{R: 0x56, G: 0xb4, B: 0xe9, A: 0xff}, Width: 2.5},
 	bench.RawXDP:    {Color: color.Black, Width: 1, Dashes: []vg.Length{1.5, 2}},
 	bench.TCP:       {Color: color.RGBA{R: 0x00, G: 0x9e, B: 0x73, A: 0xff}, Width: 1},
+	bench.GoTLS:     {Color: color.Gray{Y: 0x60}, Width: 1.5},
 	bench.UCXTCP:    {Color: orange, Width: 1},
 	bench.Libfabric: {Color: color.RGBA{R: 0xcc, G: 0x79, B: 0xa7, A: 0xff}, Width: 1, Dashes: []vg.Length{5, 2}},
 	bench.MPICH:     {Color: color.RGBA{R: 0xe6, G: 0x9f, B: 0x00, A: 0xff}, Width: 1, Dashes: []vg.Length{5, 2}},
