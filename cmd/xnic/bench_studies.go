@@ -153,7 +153,8 @@ run in turn with ucx_perftest under UCX_TLS=tcp, if that is installed.
 
 Each host's ranks share a CPU. Its manager has another if there are four, or else that one.`,
 	run:    bench.Node,
-	config: bench.Config{Rounds: 3, Duration: 200 * time.Millisecond},
+	config: bench.Config{Rounds: 3, Duration: 200 * time.Millisecond, Sizes: bench.Sizes{8, 64 << 10, 1 << 20}},
+	sizes:  sizesHelp,
 	hidden: []string{"device", "attach"},
 	flags: func(f *pflag.FlagSet, c *bench.Config) {
 		f.IntSliceVar(&c.Ranks, "ranks", []int{2, 4, 16, 64}, "numbers of ranks, on both hosts together")

@@ -84,7 +84,7 @@ func wantUCX(t *testing.T, p50, rate float64, whyNot string) {
 
 func TestBenchNode(t *testing.T) {
 	var r bench.NodeReport
-	runStudy(t, &r, "by the node manager", "node", "--ranks=2,4", "--duration=10ms")
+	runStudy(t, &r, "by the node manager", "node", "--ranks=2,4", "--sizes=8", "--duration=10ms")
 	if len(r.Rows) != 5 {
 		t.Fatalf("the rows are %+v", r.Rows)
 	}

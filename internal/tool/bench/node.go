@@ -29,16 +29,18 @@ type NodeReport struct {
 	WhyNoUCX    string    `json:"why_no_ucx,omitempty"`
 }
 
-// A NodeRow holds medians over the rounds, and the totals of counters, for 8 B messages.
+// A NodeRow holds medians over the rounds, and the totals of counters.
 type NodeRow struct {
 	Ranks     int       `json:"ranks"` // on both hosts together
+	Size      int       `json:"size"`
 	Contender Contender `json:"contender"`
 	// The percentiles are of half a round trip of one pair, while the others are idle.
 	P50 float64 `json:"p50_us"`
 	P99 float64 `json:"p99_us,omitzero"`
 	// MessageRate is of all pairs at once.
 	MessageRate float64 `json:"messages_per_second"`
-	// Memory is for each rank, and includes ManagerMemory, its share of the manager's.
+	// Memory is for each rank, and includes ManagerMemory, its share of the manager's. It is
+	// measured only with 8 B messages, since the buffers of longer ones would swamp it.
 	Memory        float64 `json:"bytes_per_rank,omitzero"`
 	ManagerMemory float64 `json:"manager_bytes_per_rank,omitzero"`
 	// FirstMessage is the time for all ranks to open, connect and exchange one.
@@ -64,47 +66,60 @@ func Node(h *Harness) (fmt.Stringer, error) {
 	if h.Device != "" || h.Attach != "" {
 		return nil, errors.New("this benchmark compares devices at their defaults, so it takes no choice of device or attach")
 	}
-	h.Sizes = Sizes{pingSize}
+	sizes := h.Sizes
 	// With fewer than four CPUs, a manager shares the CPU of its ranks, as on a host with one core.
 	r := NodeReport{CPUs: h.conditions.CPUs, ManagerCPUs: h.conditions.CPUs, Rounds: h.Rounds}
 	if len(h.allowed) >= 4 {
 		r.ManagerCPUs = h.allowed[2:4]
 	}
-	for _, ranks := range h.Ranks {
-		contenders := []contender{
-			{Name: Managed, Program: "rank", config: Config{Device: xnic.DeviceNode}},
-			{Name: Direct, Program: "rank", config: Config{Device: xnic.DeviceXDP}},
-		}
-		if ranks == 2 {
-			contenders = append(contenders, contender{Name: UCXTCP})
-		}
-		fmt.Fprintf(h.Progress, "%d ranks\n", ranks)
-		rounds, err := alternate(h, contenders, func(c contender) (NodeRow, error) { return r.run(h, c, ranks/2) })
-		if err != nil {
-			return nil, fmt.Errorf("%d ranks, %w", ranks, err)
-		}
-		for i, row := range collect(rounds, summarize) {
-			row.Ranks = ranks
-			row.Contender = contenders[i].Name
-			if row.Contender != Managed {
-				row.Ratios = ratiosOf(summarize(rounds[0]).figures(), row.figures())
+	for _, size := range sizes {
+		h.Sizes = Sizes{size}
+		for _, ranks := range h.Ranks {
+			fmt.Fprintf(h.Progress, "%d ranks, %s\n", ranks, FormatSize(size))
+			if err := r.addRows(h, ranks, size); err != nil {
+				return nil, fmt.Errorf("%d ranks, %s, %w", ranks, FormatSize(size), err)
 			}
-			r.Rows = append(r.Rows, row)
 		}
 	}
 	r.WhyNoUCX = h.absent[UCXTCP]
 	return r, nil
 }
 
+// addRows measures each contender with one number of ranks and one size.
+func (r *NodeReport) addRows(h *Harness, ranks, size int) error {
+	contenders := []contender{
+		{Name: Managed, Program: "rank", config: Config{Device: xnic.DeviceNode}},
+		{Name: Direct, Program: "rank", config: Config{Device: xnic.DeviceXDP}},
+	}
+	if ranks == 2 {
+		contenders = append(contenders, contender{Name: UCXTCP})
+	}
+	rounds, err := alternate(h, contenders, func(c contender) (NodeRow, error) { return r.run(h, c, ranks/2, size) })
+	if err != nil {
+		return err
+	}
+	for i, row := range collect(rounds, summarize) {
+		row.Ranks = ranks
+		row.Size = size
+		row.Contender = contenders[i].Name
+		if row.Contender != Managed {
+			row.Ratios = ratiosOf(summarize(rounds[0]).figures(), row.figures())
+		}
+		r.Rows = append(r.Rows, row)
+	}
+	return nil
+}
+
 // A nodeJob is the workers of one run. The first host's ranks are the clients.
 type nodeJob struct {
 	*group
+	size     int
 	ranks    []*process // a client, its partner, the next client, and so on
 	managers []*process
 }
 
 // run measures one contender on two new hosts.
-func (r *NodeReport) run(h *Harness, c contender, pairs int) (NodeRow, error) {
+func (r *NodeReport) run(h *Harness, c contender, pairs, size int) (NodeRow, error) {
 	if err := h.openLab(lab.Config{Queues: pairs}); err != nil {
 		return NodeRow{}, err
 	}
@@ -113,7 +128,7 @@ func (r *NodeReport) run(h *Harness, c contender, pairs int) (NodeRow, error) {
 		f := summarize(sweep) // There is one size, or none after an error.
 		return NodeRow{P50: f.P50, MessageRate: f.MessageRate}, err
 	}
-	j := nodeJob{group: h.newGroup()}
+	j := nodeJob{group: h.newGroup(), size: size}
 	defer j.close()
 	if c.Name == Managed {
 		for i, host := range h.lab.Hosts {
@@ -169,6 +184,11 @@ func (j *nodeJob) measure(duration time.Duration) (row NodeRow) {
 	row.Traffic = summarize(j.call(step{Op: stepCounters}, j.ranks...)).Traffic
 	row.ManagerTraffic = summarize(j.call(step{Op: stepCounters}, j.managers...)).Traffic
 
+	row.Connections = summarize(j.call(step{Op: stepCounters}, j.managers...)).Connections
+	if j.size != pingSize {
+		return row
+	}
+
 	// The full mesh comes last, since connections across queues would slow the direct ranks.
 	j.call(step{Op: stepConnectAll}, j.ranks...)
 	row.ManagerMemory = j.memory(j.managers) / float64(len(j.ranks))
@@ -185,7 +205,7 @@ func (j *nodeJob) stream(duration time.Duration) float64 {
 		j.call(step{Op: stepStream, Windows: windows}, j.ranks...)
 		took := time.Since(start)
 		if windows > 1 && took >= duration {
-			return float64(len(j.ranks)/2*windows*windowMessages) / took.Seconds()
+			return float64(len(j.ranks)/2*windows*windowLength(j.size)) / took.Seconds()
 		}
 		windows = int(float64(windows)*min(1.5*duration.Seconds()/took.Seconds(), maxGrowth)) + 2
 	}
@@ -213,25 +233,26 @@ func (j *nodeJob) memory(workers []*process) (total float64) {
 
 // String returns the report as a table.
 func (r NodeReport) String() string {
-	t := table{format: "%5s  %-8s %7s %7s  %7s  %7s %8s  %11s  %7s %7s"}
-	t.printf("Two hosts on a veth pair with a queue for each rank, and %s messages.\n", FormatSize(pingSize))
+	t := table{format: "%7s %5s  %-8s %7s %7s  %7s %7s  %7s %8s  %11s  %7s %7s"}
+	t.printf("Two hosts on a veth pair with a queue for each rank.\n")
 	t.printf("Their ranks are on CPUs %d and %d, and their managers on %d and %d.\n\n",
 		r.CPUs[0], r.CPUs[1], r.ManagerCPUs[0], r.ManagerCPUs[1])
-	t.printf("%31s  %7s  %16s  %11s  %15s\n", "half round trip, µs", "stream", "MiB a rank", "first", "managed ÷ row")
-	t.row("ranks", "", "p50", "p99", "kmsg/s", "in all", "manager", "message, ms", "p50", "stream")
+	t.printf("%39s  %15s  %16s  %11s  %15s\n", "half round trip, µs", "stream", "MiB a rank", "first", "managed ÷ row")
+	t.row("size", "ranks", "", "p50", "p99", "kmsg/s", "MB/s", "in all", "manager", "message, ms", "p50", "stream")
 	var counters table
 	for _, row := range r.Rows {
-		cells := []any{"", row.Contender, row.P50, row.P99, row.MessageRate / 1e3,
+		cells := []any{"", "", row.Contender, row.P50, row.P99, row.MessageRate / 1e3, row.MessageRate * float64(row.Size) / 1e6,
 			row.Memory / (1 << 20), row.ManagerMemory / (1 << 20), row.FirstMessage * 1e3}
 		if row.Contender == Managed {
-			cells[0] = row.Ranks
-			counters.printf("%5d  %-8s ranks: %s; managers: %s; connections a host: %d\n",
-				row.Ranks, Managed, row.Traffic, row.ManagerTraffic, row.Connections)
+			cells[0] = FormatSize(row.Size)
+			cells[1] = row.Ranks
+			counters.printf("%7s %5d  %-8s ranks: %s; managers: %s; connections a host: %d\n",
+				FormatSize(row.Size), row.Ranks, Managed, row.Traffic, row.ManagerTraffic, row.Connections)
 		} else {
 			cells = append(cells, factor(row.Ratios.P50), factor(row.Ratios.Throughput))
 		}
 		if row.Contender == Direct {
-			counters.printf("%5s  %-8s ranks: %s\n", "", Direct, row.Traffic)
+			counters.printf("%13s  %-8s ranks: %s\n", "", Direct, row.Traffic)
 		}
 		t.row(cells...)
 	}

@@ -2,9 +2,9 @@ package bench
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"sync"
 	"time"
@@ -66,6 +66,8 @@ type nodeRank struct {
 	*worker
 	endpoint *xnic.Endpoint
 	partner  *endpointTransport
+
+	contents, arrived []byte // a window of a stream
 }
 
 func runNodeRank(w *worker) error {
@@ -121,15 +123,23 @@ func (r *nodeRank) connect(peer netip.AddrPort) (*endpointTransport, error) {
 }
 
 func (r *nodeRank) stream(windows int) error {
-	cmd := command{Size: pingSize}
-	contents := bytes.Repeat(binary.BigEndian.AppendUint64(nil, uint64(windows)), windowMessages)
+	cmd := command{Size: uint32(r.Sizes[0])}
+	if r.contents == nil {
+		r.contents = make([]byte, cmd.span())
+		r.arrived = make([]byte, cmd.span())
+		_, _ = rand.NewChaCha8([32]byte(r.Key)).Read(r.contents) // It never fails.
+	}
+	// Each stream has its own mark, so that bytes left from an earlier one cannot pass the check.
+	for _, message := range cmd.window(r.contents) {
+		message[0]++
+		message[len(message)/2]++
+	}
 	r.partner.setTimeout(rankTimeout + maxGrowth*r.Duration)
 	if !r.Serve {
-		return r.partner.sendStream(cmd.window(contents), windows)
+		return r.partner.sendStream(cmd.window(r.contents), windows)
 	}
-	arrived := make([]byte, len(contents))
-	err := r.partner.receiveStream(cmd.window(arrived), windows)
-	if err == nil && !bytes.Equal(arrived, contents) {
+	err := r.partner.receiveStream(cmd.window(r.arrived), windows)
+	if err == nil && !bytes.Equal(r.arrived, r.contents) {
 		return errCorrupt
 	}
 	return err
@@ -140,7 +150,7 @@ func (r *nodeRank) ping(f *Figures) error {
 		return serve(r.partner)
 	}
 	c := client{transport: r.partner, duration: r.Duration}
-	err := c.latency(pingSize, f)
+	err := c.latency(r.Sizes[0], f)
 	if err == nil {
 		_, err = c.finish()
 	}
