@@ -71,6 +71,14 @@ func (q *TransferQueue) Unsent() int {
 	return 0
 }
 
+// AllUnsent returns how many bytes all the transfers have yet to send.
+func (q *TransferQueue) AllUnsent() (bytes int) {
+	for t := q.Front(); t != nil; t = t.node.Next() {
+		bytes += len(t.Data) - t.sent
+	}
+	return bytes
+}
+
 // Take returns that transfer's next piece, of at most size bytes. Its turn lasts for turnPieces.
 func (q *TransferQueue) Take(size, turnPieces int) (t *Outgoing, offset int, piece []byte) {
 	t = q.Front()

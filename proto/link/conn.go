@@ -151,6 +151,9 @@ func (c *Conn) Confirmed() channel.Position {
 // Unsent returns how many bytes of the stream have yet to be sent for the first time.
 func (c *Conn) Unsent() int { return c.out.unsentLen() }
 
+// UnsentBulk is Unsent for the transfers.
+func (c *Conn) UnsentBulk() int { return c.bulk.AllUnsent() }
+
 // Settled reports whether the peer has acknowledged the whole stream.
 func (c *Conn) Settled() bool { return c.out.segments.Len() == 0 }
 
