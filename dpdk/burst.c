@@ -8,6 +8,19 @@
 
 #define MBUFS(array) ((struct rte_mbuf **)(array))
 
+_Static_assert(RTE_MAX_ETHPORTS < RTE_MAX_LCORE, "each port needs an lcore id");
+
+// as_lcore lends the thread the port's own lcore id, by which DPDK finds the pool's cache.
+// Goroutines change threads, but only one at a time uses a port. Without the cache, a driver
+// would pay an atomic instruction for each mbuf, and get the one that has been unused longest.
+static int as_lcore(int (*work)(void *), struct xnic_port *port)
+{
+	RTE_PER_LCORE(_lcore_id) = 1 + port->id; // EAL's main thread had 0.
+	int result = xnic_guarded(work, port);
+	RTE_PER_LCORE(_lcore_id) = LCORE_ID_ANY;
+	return result;
+}
+
 static bool is_damaged(const struct rte_mbuf *m)
 {
 	return m->nb_segs > 1 || (m->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_BAD;
@@ -35,7 +48,7 @@ static int receive(void *argument)
 void xnic_receive(uintptr_t address)
 {
 	struct xnic_port *port = (struct xnic_port *)address;
-	if (xnic_guarded(receive, port))
+	if (as_lcore(receive, port))
 		port->received = port->returned = 0;
 }
 
@@ -74,6 +87,6 @@ static int flush(void *argument)
 void xnic_flush(uintptr_t address)
 {
 	struct xnic_port *port = (struct xnic_port *)address;
-	if (xnic_guarded(flush, port))
+	if (as_lcore(flush, port))
 		port->queued = port->spare = 0;
 }
