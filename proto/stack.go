@@ -149,7 +149,13 @@ func (s *Stack) keep(payload []byte) device.Hold {
 }
 
 // Uncork sends the messages that were held back because more would follow.
-func (s *Stack) Uncork() { s.Link.Release() }
+func (s *Stack) Uncork() {
+	s.Mux.Release()
+	s.Link.Release()
+}
+
+// Corks reports whether any peer gains by the holding of messages. Those in shared memory do not.
+func (s *Stack) Corks() bool { return s.Link.Len() > 0 || s.Mux.Len() > 0 }
 
 // FailWithoutSenders is Job.FailWithoutSenders, once all that the endpoint has sent to itself has arrived.
 func (s *Stack) FailWithoutSenders(sought func(*msg.Op) bool) {

@@ -31,7 +31,28 @@ func (t *trunkSession) Accept(id stream.ID, ch channel.Channel) channel.Handler 
 }
 
 func (t *trunkSession) Send(id stream.ID, f *stream.Frame, when channel.Urgency) {
-	t.trunk.Send(stream.Ports{Source: t.stack.addr.Port(), Destination: uint16(id.Number)}, f, when)
+	t.trunk.Send(t.ports(id), f, when)
+}
+
+func (t *trunkSession) ports(id stream.ID) stream.Ports {
+	return stream.Ports{Source: t.stack.addr.Port(), Destination: uint16(id.Number)}
+}
+
+func (t *trunkSession) BlockRoom(stream.ID) stream.Room {
+	if t.trunk.TakesBlock() {
+		return stream.RoomNow
+	}
+	return stream.RoomLater
+}
+
+// SendBlock takes a copy, since a block is sent to its end even if its transfer stops.
+func (t *trunkSession) SendBlock(id stream.ID, b stream.Block, data []byte) {
+	buffer := stream.NewBlockBuffer()
+	t.trunk.SendBlock(t.ports(id), b, buffer[:copy(buffer[:], data)], buffer)
+}
+
+func (t *trunkSession) ExpectBlock(ports stream.Ports, b stream.Block) stream.Sink {
+	return t.session.ExpectBlock(stream.ID{Number: uint64(ports.Source)}, b)
 }
 
 func (t *trunkSession) Receive(ports stream.Ports, f *stream.Frame) {

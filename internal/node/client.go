@@ -32,6 +32,11 @@ type Client struct {
 	out      Outbox
 	incoming stream.Frame
 	closed   bool
+
+	slots   SlotMemory
+	lent    SlotSet
+	lentFor [Slots]netip.Addr // the host of the block in each slot that is lent
+	framer  stream.Framer
 }
 
 // Start has a stack reach the network through the manager, which has enrolled it.
@@ -43,8 +48,12 @@ func (a *Attachment) Start(hub *shm.Hub, stack *proto.Stack) (c *Client, err err
 		return nil, errors.New("cannot watch the socket of the node manager; raise fs.epoll.max_user_watches")
 	}
 	c = &Client{stack: stack, path: a.path}
-	c.out.Conn, err = hub.NewConn(socket, a.memory, shm.Attacher, c)
+	c.slots, err = MapSlots(a.memory)
+	if err == nil {
+		c.out.Conn, err = hub.NewConn(socket, a.memory, shm.Attacher, c)
+	}
 	if err != nil {
+		c.slots.Unmap()
 		hub.Drop(socket)
 		return nil, fmt.Errorf("the node manager at %s: %w", a.path, err)
 	}
@@ -58,6 +67,7 @@ func (a *Attachment) Start(hub *shm.Hub, stack *proto.Stack) (c *Client, err err
 func (c *Client) Close() {
 	c.closed = true
 	c.out.Conn.Close()
+	c.slots.Unmap()
 }
 
 // The frames between a client and its manager name a stream by the far endpoint's address.
@@ -87,11 +97,64 @@ func (c *Client) Send(id stream.ID, f *stream.Frame, _ channel.Urgency) {
 	}
 }
 
+// BlockRoom implements stream.Conn. A slot is lent until its block has reached the far host. So a host
+// may hold only as many slots as are still free, and one that does not answer leaves the others theirs.
+func (c *Client) BlockRoom(id stream.ID) stream.Room {
+	held := 0
+	for slot := range c.lentFor {
+		if c.lentFor[slot] == id.Host {
+			held++
+		}
+	}
+	switch {
+	case c.closed:
+		return stream.RoomLater
+	case held < c.lent.Free():
+		return stream.RoomNow
+	case held > 0:
+		return stream.RoomLater
+	}
+	return stream.RoomNone
+}
+
+// SendBlock implements stream.Conn.
+func (c *Client) SendBlock(id stream.ID, b stream.Block, data []byte) {
+	b.Name = c.lent.Take()
+	c.lentFor[b.Name] = id.Host
+	copy(c.slots.Outbound(b.Name, b.Size), data)
+	c.Send(id, c.framer.Block(b), channel.Now)
+}
+
 // Receive implements shm.Handler.
 func (c *Client) Receive(kind uint8, frame []byte) {
-	if from, ok := Parse(kind, frame, &c.incoming); ok {
-		c.Stats.Received++
-		c.session.Receive(idOf(from), &c.incoming)
+	f := &c.incoming
+	from, ok := Parse(kind, frame, f)
+	if !ok {
+		return
+	}
+	c.Stats.Received++
+	switch f.Kind {
+	case stream.KindBlock:
+		c.receiveBlock(idOf(from), f)
+	case stream.KindRelease:
+		c.receiveRelease(f.Released())
+	default:
+		c.session.Receive(idOf(from), f)
+	}
+}
+
+func (c *Client) receiveBlock(id stream.ID, f *stream.Frame) {
+	if b, ok := f.Block(); ok && b.Name < Slots {
+		c.session.ReceiveBlock(id, b, c.slots.Inbound(b.Name, b.Size))
+		c.Send(id, c.framer.Release(b.Name), channel.Now)
+	}
+}
+
+func (c *Client) receiveRelease(slot uint64) {
+	if c.lent.Has(slot) {
+		c.lent.Remove(slot)
+		c.lentFor[slot] = netip.Addr{}
+		c.stack.Mux.Writable()
 	}
 }
 

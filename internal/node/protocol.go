@@ -4,6 +4,7 @@
 // A client connects to the manager's Unix socket and makes two requests: it asks
 // whether the manager serves its address, and only then gives its port and key. The
 // second answer brings the memory of a shm.Conn, on which frames of package stream follow.
+// The same memory has slots for the bytes of blocks.
 package node
 
 import (

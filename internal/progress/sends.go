@@ -10,7 +10,7 @@ func (d *Driver) MoreFollows(peer int) bool {
 		return true
 	case !d.cork.inBurst(peer):
 		return d.OthersFollow()
-	case d.stack.Link.Len() == 0: // Shared memory gains nothing by holding.
+	case !d.stack.Corks():
 		return false
 	}
 	return d.cork.extendBurst() || d.holdInBurst()
@@ -53,7 +53,7 @@ func (d *Driver) startsGather() bool {
 	if d.CallerWaits() {
 		d.sharing.onSendBesideWaiter()
 	}
-	return d.stack.Link.Len() > 0 && d.callerWillFlush() && d.gather()
+	return d.stack.Corks() && d.callerWillFlush() && d.gather()
 }
 
 // callerWillFlush reports whether some caller is about to wait or poll.

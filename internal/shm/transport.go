@@ -89,9 +89,10 @@ func (t *transport) Resume()                            { t.channel.Resume() }
 func (t *transport) Down(cause error)                   { t.channel.Fail(cause) }
 
 // Commit ignores the urgency, since nothing is gained by holding a frame back.
-func (t *transport) Commit(kind stream.Kind, n int, _ channel.Urgency) {
+func (t *transport) Commit(kind stream.Kind, n int, _ channel.Urgency) (joined bool) {
 	t.conn.Commit(uint8(kind), n)
 	t.connector.Stats.Sent++
+	return false
 }
 
 func (t *transport) Consumed() channel.Position {

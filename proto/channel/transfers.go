@@ -88,7 +88,7 @@ func (q *TransferQueue) Take(size, turnPieces int) (t *Outgoing, offset int, pie
 	switch {
 	case t.sent == len(t.Data):
 		q.finished.PushBack(&t.node, t)
-	case t.pieces == turnPieces:
+	case t.pieces >= turnPieces:
 		t.pieces = 0
 		q.unsent.PushBack(&t.node, t)
 	}

@@ -5,6 +5,7 @@
 //	Channel   records, transfers, an overflow queue and liveness, on any Transport
 //	Session   the streams of one connection, each with a handshake and a window of its own
 //	Trunk     the framing of streams on a link connection to or from a node manager
+//	Block     a long piece of a transfer, which a stream sends beside its frames
 //	Route     the choice of the connection on which an endpoint is dialed
 //
 // The receiving endpoint opens a stream's window as it consumes frames. So a node manager
@@ -34,8 +35,9 @@ type Transport interface {
 	Reserve(size int, bulk bool) []byte
 	// Fill copies a piece of a transfer into the room, in the way that suits its memory.
 	Fill(room, piece []byte)
-	// Commit sends the first n bytes of the room.
-	Commit(kind Kind, n int, when channel.Urgency)
+	// Commit sends the first n bytes of the room. It reports whether it has added them to
+	// the previous frame, which it may do with records that follow others of urgency Soon.
+	Commit(kind Kind, n int, when channel.Urgency) (joined bool)
 	// Consumed returns the cost of the frames that the peer's Channel has received.
 	Consumed() channel.Position
 	// Close is the last call. Frames that have been committed still arrive.
@@ -53,6 +55,7 @@ type Channel struct {
 	set       *Set
 	transport Transport       // nil once the channel has ended
 	handler   channel.Handler // nil once the channel is closing
+	stream    *stream         // the transport, if that is a stream
 	sizes     Sizes
 	open      bool
 
@@ -118,12 +121,16 @@ func (c *Channel) Commit(n int, when channel.Urgency) channel.Position {
 }
 
 func (c *Channel) commit(kind Kind, n int, when channel.Urgency) channel.Position {
+	cost := c.sizes.PerFrame + n*c.sizes.PerByte
 	if c.inOverflow {
 		c.overflow.Commit(kind, n)
 	} else {
-		c.transport.Commit(kind, n, when)
+		joined := c.transport.Commit(kind, n, when)
+		if joined {
+			cost -= c.sizes.PerFrame
+		}
 	}
-	c.written += channel.Position(c.sizes.PerFrame + n*c.sizes.PerByte)
+	c.written += channel.Position(cost)
 	return c.written
 }
 

@@ -14,14 +14,17 @@ import (
 // A Kind says what a frame holds.
 type Kind uint8
 
-// The kinds of frame. The first three are a Channel's, and the others control a stream.
+// The kinds of frame. The first three are a Channel's, and the others control streams and blocks.
 const (
-	KindRecords Kind = iota + 1 // whole records
-	KindPiece                   // a transfer's id, an offset, and the bytes from there on
-	KindPing                    // nothing; a peer that consumes it is alive
-	KindAck                     // nothing but the Ack field
-	KindOpen                    // the sender's nonce, and the receiver's or zero
-	KindClose                   // the sender's nonce or zero, the receiver's or zero, a Reason and a text
+	KindRecords  Kind = iota + 1 // whole records
+	KindPiece                    // a transfer's id, an offset, and the bytes from there on
+	KindPing                     // nothing; a peer that consumes it is alive
+	KindAck                      // nothing but the Ack field
+	KindOpen                     // the sender's nonce, and the receiver's or zero
+	KindClose                    // the sender's nonce or zero, the receiver's or zero, a Reason and a text
+	KindBlock                    // a Block: its name, its transfer's id, its offset and its size
+	KindRelease                  // the name of a block whose memory is free again; it belongs to no stream
+	KindBlockAck                 // nothing; the sender has consumed one more block
 )
 
 const (
@@ -83,8 +86,12 @@ func (f *Frame) Valid() bool {
 	switch size := len(f.Payload); f.Kind {
 	case KindRecords, KindPiece:
 		return size <= MaxPayload
-	case KindPing, KindAck:
+	case KindPing, KindAck, KindBlockAck:
 		return size == 0
+	case KindBlock:
+		return size == BlockLen
+	case KindRelease:
+		return size == releaseLen
 	case KindOpen:
 		return size == openLen
 	case KindClose:

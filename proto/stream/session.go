@@ -31,6 +31,10 @@ type Conn interface {
 	Full() bool
 	// Send queues a copy of a frame, full or not.
 	Send(id ID, f *Frame, when channel.Urgency)
+	// BlockRoom says whether SendBlock may follow.
+	BlockRoom(id ID) Room
+	// SendBlock queues a copy of a block, and names it. It arrives after the frames that were sent before.
+	SendBlock(id ID, b Block, data []byte)
 	// Accept returns the handler for a stream that the peer opens, or nil to refuse it.
 	Accept(id ID, ch channel.Channel) channel.Handler
 }
@@ -67,6 +71,7 @@ func (s *Session) add(id ID, handler channel.Handler) *stream {
 	s.mux.Random(random[:])
 	st := &stream{mux: s.mux, conn: s.conn, session: s, id: id, nonce: le.Uint64(random[:]) | 1, closeReason: ReasonClosed}
 	st.channel = s.mux.Channels.New(st, handler)
+	st.channel.stream = st
 	s.streams[id] = st
 	s.mux.streams++
 	return st

@@ -20,34 +20,60 @@ type stream struct {
 	// These are running totals of the frames' cost.
 	sent, acked       channel.Position
 	consumed, lastAck uint32
+	unackedBlocks     int
 
 	blockedNode, unackedNode list.Node[stream]
 }
 
 func (s *stream) Reserve(size int, bulk bool) []byte {
+	m := s.mux
 	room := Window - int(s.sent-s.acked) - FrameCost
 	if bulk {
 		room -= Window / 8
 	}
+	if m.holder == s && !bulk {
+		if rest := min(room, MaxPayload-m.held); size <= rest {
+			return m.staging[m.held:][:rest]
+		}
+	}
+	m.Release()
 	if room < size {
 		return nil
 	}
 	if s.conn.Full() {
-		s.mux.blocked.PushBack(&s.blockedNode, s)
+		m.blocked.PushBack(&s.blockedNode, s)
 		return nil
 	}
-	return s.mux.staging[:min(room, MaxPayload)]
+	return m.staging[:min(room, MaxPayload)]
 }
 
 func (s *stream) Fill(room, piece []byte)    { copy(room, piece) }
 func (s *stream) Consumed() channel.Position { return s.acked }
 
-func (s *stream) Commit(kind Kind, n int, when channel.Urgency) {
-	s.sent += channel.Position(FrameCost + n)
-	s.send(kind, s.mux.staging[:n], when)
+// Commit puts successive records in one frame, since a manager's work is by the frame.
+func (s *stream) Commit(kind Kind, n int, when channel.Urgency) (joined bool) {
+	m := s.mux
+	joined = m.holder == s && kind == KindRecords
+	s.sent += channel.Position(n)
+	if !joined {
+		s.sent += FrameCost
+	}
+	if kind != KindRecords {
+		payload := m.staging[m.held:][:n]
+		m.Release()
+		s.send(kind, payload, when)
+		return false
+	}
+	m.holder = s
+	m.held += n
+	if when == channel.Now {
+		m.sendHeld(when)
+	}
+	return joined
 }
 
 func (s *stream) Close() {
+	s.mux.Release()
 	if s.closeReason != 0 {
 		s.send(KindClose, CloseFrame(s.nonce, s.peerNonce, s.closeReason, "").Payload, channel.Now)
 	}
@@ -60,6 +86,9 @@ func (s *stream) Close() {
 // fail ends the stream without sending a close frame.
 func (s *stream) fail(cause error) {
 	s.closeReason = 0
+	if s.mux.holder == s {
+		s.mux.dropHeld()
+	}
 	s.channel.Fail(cause)
 }
 
@@ -119,6 +148,10 @@ func (s *stream) receiveAck(ack uint32) {
 
 func (s *stream) receive(f *Frame) {
 	s.receiveAck(f.Ack)
+	if f.Kind == KindBlockAck {
+		s.receiveBlockAck()
+		return
+	}
 	// A frame that a closing channel drops is not acknowledged, so the peer learns that it was lost.
 	if f.Kind == KindAck || s.channel.Closing() {
 		return

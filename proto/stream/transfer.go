@@ -9,6 +9,7 @@ const (
 	turnPieces = 8
 	// transferTurnPieces is the turn of a transfer within its channel, which is about 1 MiB.
 	transferTurnPieces = 64
+	transferTurnBlocks = 8
 )
 
 // StartTransfer implements channel.Channel.
@@ -21,9 +22,18 @@ func (c *Channel) StartTransfer(id uint64, data []byte) channel.Transfer {
 // StopTransfer implements channel.Channel.
 func (c *Channel) StopTransfer(name channel.Transfer) { c.transfers.Stop(&c.set.transfers, name) }
 
-// sendPieces reports whether it has used its whole turn.
+// sendPieces reports whether it has used its whole turn, which one block does.
 func (c *Channel) sendPieces() bool {
 	for range turnPieces {
+		switch c.blockRoom() {
+		case RoomNow:
+			t, offset, block := c.transfers.Take(fullBlock, transferTurnBlocks)
+			c.stream.sendBlock(t.ID, uint64(offset), block)
+			return true
+		case RoomLater:
+			return false
+		case RoomNone:
+		}
 		size := min(c.transfers.Unsent(), c.sizes.Piece)
 		if size == 0 {
 			return false
@@ -42,12 +52,20 @@ func (c *Channel) sendPieces() bool {
 	return true
 }
 
+func (c *Channel) blockRoom() Room {
+	if c.stream == nil || c.transfers.Unsent() < minBlock {
+		return RoomNone
+	}
+	return c.stream.blockRoom()
+}
+
 func (c *Channel) receivePiece(frame []byte) {
-	id := le.Uint64(frame)
-	offset := le.Uint64(frame[8:])
-	piece := frame[PieceHeaderLen:]
+	c.land(le.Uint64(frame), le.Uint64(frame[8:]), frame[PieceHeaderLen:])
+}
+
+func (c *Channel) land(id, offset uint64, piece []byte) {
 	place, verdict := c.handler.Landing(id, offset, len(piece))
-	if verdict == channel.Later { // only pieces that are out of order have to wait
+	if verdict == channel.Later { // a window of blocks leaves too few gaps for that
 		c.Fail(errMalformed)
 	} else if verdict != channel.Discard {
 		copy(place, piece)

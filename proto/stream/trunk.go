@@ -26,7 +26,9 @@ type Ports struct{ Source, Destination uint16 }
 type TrunkHandler interface {
 	// Receive takes a valid frame, which is on loan.
 	Receive(ports Ports, f *Frame)
-	// Writable says that the trunk has opened, or is no longer Full.
+	// ExpectBlock returns the sink for a block that has been announced, or nil to drop the block.
+	ExpectBlock(ports Ports, b Block) Sink
+	// Writable says that the trunk has opened, is no longer Full, or takes blocks again.
 	Writable()
 	// Down is the last call. The cause of a failed dial may be a link.Referral.
 	Down(cause error)
@@ -45,6 +47,10 @@ type Trunk struct {
 	early    OverflowQueue // the frames that were sent before the trunk opened
 	incoming Frame
 	node     list.Node[Trunk]
+
+	sent     blockQueue[sentBlock]
+	expected blockQueue[expectedBlock]
+	framer   Framer
 }
 
 // IsOpen reports whether the trunk has opened, and not ended.
@@ -110,6 +116,7 @@ func (t *Trunk) remove() {
 	t.open = false
 	t.node.Unlink()
 	t.table.byAddr.Remove(t.Addr, t)
+	t.endBlocks()
 }
 
 // Opened implements channel.Handler.
@@ -137,7 +144,7 @@ func (t *Trunk) Consume(b []byte) int {
 		t.incoming = Frame{Kind: Kind(rest[0]), Ack: le.Uint32(rest[7:]), Payload: rest[HeaderLen:size]}
 		switch {
 		case t.incoming.Valid():
-			t.Handler.Receive(Ports{Source: le.Uint16(rest[3:]), Destination: le.Uint16(rest[5:])}, &t.incoming)
+			t.receive(Ports{Source: le.Uint16(rest[3:]), Destination: le.Uint16(rest[5:])}, &t.incoming)
 		case t.incoming.Kind == 0:
 			t.Fail(errTrunkClosed)
 		default:
@@ -146,6 +153,17 @@ func (t *Trunk) Consume(b []byte) int {
 		rest = rest[size:]
 	}
 	return len(b) - len(rest)
+}
+
+func (t *Trunk) receive(ports Ports, f *Frame) {
+	switch f.Kind {
+	case KindBlock:
+		t.receiveBlock(ports, f)
+	case KindRelease:
+		t.receiveRelease(f.Released())
+	default:
+		t.Handler.Receive(ports, f)
+	}
 }
 
 // Down implements channel.Handler.
@@ -159,12 +177,6 @@ func (t *Trunk) Writable() { t.Handler.Writable() }
 
 // Waiting is always true, since a manager cannot know whether its clients wait.
 func (t *Trunk) Waiting() bool { return true }
-
-// Landing discards everything, since a trunk does not use the bulk lane.
-func (t *Trunk) Landing(_, _ uint64, _ int) ([]byte, channel.Landing) { return nil, channel.Discard }
-
-// Landed is never called.
-func (t *Trunk) Landed(_, _ uint64, _ int) {}
 
 // A TrunkTable holds the trunks of a link.Station, whether an endpoint's or a manager's. Several
 // may lead to one address, since a manager may dial each of an endpoint's addresses.

@@ -33,8 +33,9 @@ type client struct {
 	incoming stream.Frame
 	relays   map[netip.AddrPort]*relay
 	recent   *relay
-	outbound int // the cost of its frames that wait for a trunk
-	unread   int // the cost of the frames that wait in out
+	slots    clientSlots
+	outbound int // the cost of its frames that wait for a trunk, and of the slots that it has lent
+	unread   int // the cost of the frames that wait in out, and of the blocks that wait for a slot
 
 	undialed list.List[relay]
 	dials    int // relays that wait for a trunk to open
@@ -51,6 +52,10 @@ func (c *client) Receive(kind uint8, frame []byte) {
 		return
 	}
 	switch r := c.relayTo(to); {
+	case f.Kind == stream.KindBlock:
+		c.receiveBlock(to, f)
+	case f.Kind == stream.KindRelease:
+		c.receiveRelease(f.Released())
 	case r == nil && f.Kind == stream.KindOpen:
 		sender, _ := f.Nonces()
 		if added, err := c.addRelay(to, sender); err != nil {
@@ -159,6 +164,7 @@ func (c *client) remove() {
 	}
 	// Frames that wait for a trunk keep the client reachable, so its memory is freed here.
 	c.out.Discard()
+	c.closeSlots()
 	c.relays = nil
 	c.manager.config.Logger.Debug("a client has gone", "pid", c.pid, "port", c.port)
 }

@@ -139,15 +139,21 @@ func (c *client) enrol(text []byte) (err error) {
 
 // start gives the client its place in a tenant, and its shared memory.
 func (c *client) start(t *tenant, e *node.Enrolment) error {
-	memory, err := shm.NewMemory()
+	memory, err := shm.NewMemoryWith(node.SlotBytes)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(memory)
-	c.out.Conn, err = c.manager.hub.NewConn(c.socket, memory, shm.Creator, c)
+	c.slots.memory, err = node.MapSlots(memory)
 	if err != nil {
 		return err
 	}
+	c.out.Conn, err = c.manager.hub.NewConn(c.socket, memory, shm.Creator, c)
+	if err != nil {
+		c.slots.memory.Unmap()
+		return err
+	}
+	c.slots.users = 1
 	c.tenant = t
 	c.port = e.Port
 	c.relays = map[netip.AddrPort]*relay{}

@@ -15,9 +15,13 @@ const (
 
 // A fairQueue holds the frames that wait for a trunk, and serves their flows by deficit round
 // robin (Shreedhar and Varghese, 1995). Each frame is charged to a client while it waits.
+//
+// Blocks have rounds of their own, so that no frame waits for one. A block joins them when
+// the frames that its flow had before it have left.
 type fairQueue struct {
 	flows  map[flowKey]*flow
-	active list.List[flow] // those that are not empty
+	active list.List[flow] // those that have frames
+	bulk   list.List[flow] // those whose first block may leave
 }
 
 // A flowKey is a client's port, so that its frames follow those of the port's previous client,
@@ -33,6 +37,20 @@ type flow struct {
 	deficit int // what is left of its quantum; a long frame makes it negative
 	idle    int // sweeps since it was last active
 	node    list.Node[flow]
+
+	pushed, popped uint64 // count the frames
+	blocks         fifo.Queue[queuedBlock]
+	blockDeficit   int
+	bulkNode       list.Node[flow]
+}
+
+type queuedBlock struct {
+	*outboundBlock
+	after uint64 // the flow's count of pushed frames
+}
+
+func (fl *flow) blockMayLeave() bool {
+	return fl.blocks.Len() > 0 && fl.blocks.At(0).after <= fl.popped
 }
 
 // A run is successive frames that are charged to one client.
@@ -41,7 +59,9 @@ type run struct {
 	frames int
 }
 
-func (q *fairQueue) empty() bool { return q.active.Len() == 0 }
+// empty reports whether no frame waits, and hasBlock whether a block may leave.
+func (q *fairQueue) empty() bool    { return q.active.Len() == 0 }
+func (q *fairQueue) hasBlock() bool { return q.bulk.Len() > 0 }
 
 // backlog returns the memory of a flow's frames.
 func (q *fairQueue) backlog(key flowKey) int {
@@ -51,19 +71,26 @@ func (q *fairQueue) backlog(key flowKey) int {
 	return 0
 }
 
-func (q *fairQueue) push(payer *client, key flowKey, ports stream.Ports, f *stream.Frame) {
+// use returns the flow with a key, which it makes if there is none.
+func (q *fairQueue) use(key flowKey) *flow {
 	fl := q.flows[key]
 	if fl == nil {
 		fl = new(flow)
 		q.flows[key] = fl
 	}
+	fl.idle = 0
+	return fl
+}
+
+func (q *fairQueue) push(payer *client, key flowKey, ports stream.Ports, f *stream.Frame) {
+	fl := q.use(key)
+	fl.pushed++
 	size := stream.PutFrame(fl.frames.Reserve(stream.HeaderLen+len(f.Payload)), ports, f)
 	fl.frames.Commit(0, size)
 	if n := fl.runs.Len(); n == 0 || fl.runs.At(n-1).payer != payer {
 		fl.runs.Push(run{payer: payer})
 	}
 	fl.runs.At(fl.runs.Len()-1).frames++
-	fl.idle = 0
 	payer.chargeOutbound(stream.FrameCost + size)
 	if !fl.node.Linked() {
 		q.active.PushBack(&fl.node, fl)
@@ -90,13 +117,43 @@ func (q *fairQueue) pop() []byte {
 	if oldest.frames == 0 {
 		fl.runs.Pop()
 	}
+	fl.popped++
+	q.offerBlock(fl)
 	return frame
+}
+
+func (q *fairQueue) pushBlock(key flowKey, b *outboundBlock) {
+	fl := q.use(key)
+	fl.blocks.Push(queuedBlock{outboundBlock: b, after: fl.pushed})
+	q.offerBlock(fl)
+}
+
+func (q *fairQueue) offerBlock(fl *flow) {
+	if fl.blockMayLeave() && !fl.bulkNode.Linked() {
+		q.bulk.PushBack(&fl.bulkNode, fl)
+	}
+}
+
+// popBlock removes the next block from a queue that has one.
+func (q *fairQueue) popBlock() *outboundBlock {
+	fl := q.bulk.Front()
+	for fl.blockDeficit <= 0 {
+		fl.blockDeficit += stream.MaxBlock
+		q.bulk.PushBack(&fl.bulkNode, fl)
+		fl = q.bulk.Front()
+	}
+	b := fl.blocks.Pop().outboundBlock
+	fl.blockDeficit -= b.Size
+	if !fl.blockMayLeave() {
+		fl.bulkNode.Unlink()
+	}
+	return b
 }
 
 func (q *fairQueue) sweep() {
 	for key, fl := range q.flows {
 		fl.frames.Trim()
-		if !fl.node.Linked() {
+		if !fl.node.Linked() && !fl.bulkNode.Linked() {
 			fl.idle++
 		}
 		if fl.idle > idleSweeps {

@@ -12,6 +12,8 @@ import (
 const (
 	// maxUnsent is how much a trunk is given that it has not sent, about one batch. The rest waits in the fair queue.
 	maxUnsent = 48 << 10
+	// maxUnsentBulk is the same for blocks.
+	maxUnsentBulk = stream.MaxBlock
 	// idleTimeout is how long a trunk with no streams is kept for the next.
 	idleTimeout = 10 * time.Second
 )
@@ -41,35 +43,45 @@ func (h *hop) send(payer *client, key flowKey, ports stream.Ports, f *stream.Fra
 		h.trunk.Send(ports, f, channel.Soon)
 	default:
 		h.queue.push(payer, key, ports, f)
-		if !h.busyNode.Linked() {
-			h.tenant.busy.PushBack(&h.busyNode, h)
-		}
+		h.markBusy()
 	}
 }
 
-// transmit moves frames from the queue to the trunk.
+func (h *hop) markBusy() {
+	if !h.busyNode.Linked() {
+		h.tenant.busy.PushBack(&h.busyNode, h)
+	}
+}
+
+// transmit moves frames and blocks from the queue to the trunk.
 func (h *hop) transmit() {
 	for !h.queue.empty() && h.hasRoom() {
 		h.trunk.SendEncoded(h.queue.pop(), channel.Soon)
 	}
-	if h.queue.empty() {
+	h.transmitBlocks()
+	if h.queue.empty() && !h.queue.hasBlock() {
 		h.busyNode.Unlink()
 	}
 }
 
-func (h *hop) Receive(ports stream.Ports, f *stream.Frame) {
-	from := netip.AddrPortFrom(h.addr.Addr(), ports.Source)
+// find returns the client and the relay that a frame from the far end is for. Either may be nil.
+func (h *hop) find(ports stream.Ports) (*client, *relay) {
 	c := h.tenant.clients[ports.Destination]
-	var r *relay
-	if c != nil {
-		r = c.relayTo(from)
+	if c == nil {
+		return nil, nil
 	}
+	return c, c.relayTo(netip.AddrPortFrom(h.addr.Addr(), ports.Source))
+}
+
+func (h *hop) Receive(ports stream.Ports, f *stream.Frame) {
+	c, r := h.find(ports)
 	if f.Kind != stream.KindOpen {
 		if r != nil && r.hop == h {
 			r.receive(f)
 		}
 		return
 	}
+	from := netip.AddrPortFrom(h.addr.Addr(), ports.Source)
 	sender, receiver := f.Nonces()
 	if h.trunk != nil && from != h.addr { // only a manager speaks for other ports than its own
 		h.tenant.managers[h.addr.Addr()] = h
@@ -139,6 +151,9 @@ func (h *hop) remove() {
 	}
 	for !h.queue.empty() {
 		h.queue.pop()
+	}
+	for h.queue.hasBlock() {
+		h.queue.popBlock().Return()
 	}
 	h.busyNode.Unlink()
 }

@@ -18,9 +18,11 @@ import (
 
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/internal/container/pool"
 	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/internal/shm"
 	"github.com/xnic-net/xnic/proto/link"
+	"github.com/xnic-net/xnic/proto/stream"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -28,6 +30,8 @@ const (
 	sweepInterval = 100 * time.Millisecond
 	lingerTime    = 500 * time.Millisecond
 )
+
+var errStopped = errors.New("the node manager has stopped")
 
 // A Device is what a manager sends through.
 type Device struct {
@@ -70,6 +74,8 @@ type Manager struct {
 	ports   map[uint16]*clientPort // one for each client of a bare device
 	clients list.List[client]
 	dialers list.List[client] // those with channels that wait for a dial, in turn
+	inbound pool.Pool[inboundBlock]
+	framer  stream.Framer
 
 	dialAt, sweepAt time.Duration
 	overLimit       bool // a user may be over its limit of bytes
@@ -254,6 +260,11 @@ func (m *Manager) close() (err error) {
 		m.sweepAt = 0
 		if m.step() == progress.Idle {
 			m.device.Sleep(time.Millisecond)
+		}
+	}
+	for _, t := range m.tenants {
+		for trunk := range t.trunks.All() {
+			trunk.Fail(errStopped) // which unmaps the slots that it still uses
 		}
 	}
 	m.hub.Close()

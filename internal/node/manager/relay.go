@@ -31,6 +31,7 @@ type relay struct {
 
 	nonce, peerNonce uint64
 	unread           int              // the cost of its frames that the client has no room for
+	blocks           int              // those for the client that it has not been handed yet
 	node             list.Node[relay] // in hop.relays or client.undialed
 }
 
@@ -173,8 +174,12 @@ func (r *relay) hopOpened() {
 func (r *relay) send(f *stream.Frame) {
 	if c := r.client; r.hop != nil && r.hop.open {
 		c.manager.stats.Relayed++
-		r.hop.send(c, flowKey{port: c.port}, stream.Ports{Source: c.port, Destination: r.addr.Port()}, f)
+		r.hop.send(c, flowKey{port: c.port}, r.ports(), f)
 	}
+}
+
+func (r *relay) ports() stream.Ports {
+	return stream.Ports{Source: r.client.port, Destination: r.addr.Port()}
 }
 
 // sendOpen forwards the client's open frame, or finds a hop for it.
@@ -210,11 +215,16 @@ func (r *relay) receive(f *stream.Frame) {
 		return
 	}
 	r.unread += r.client.deliver(r.addr, f)
-	if r.unread > 2*stream.Window { // the far end ignores the window
-		const how = "without waiting for acknowledgements"
-		r.send(stream.CloseFrame(r.nonce, r.peerNonce, stream.ReasonAbuse, "too much was sent "+how))
-		r.fail(stream.ReasonAbuse, "it sent too much "+how)
+	if r.unread > 2*stream.Window {
+		r.cutForExcess()
 	}
+}
+
+// cutForExcess ends a stream whose far end ignores the window.
+func (r *relay) cutForExcess() {
+	const how = "without waiting for acknowledgements"
+	r.send(stream.CloseFrame(r.nonce, r.peerNonce, stream.ReasonAbuse, "too much was sent "+how))
+	r.fail(stream.ReasonAbuse, "it sent too much "+how)
 }
 
 func (r *relay) fail(why stream.Reason, text string) {

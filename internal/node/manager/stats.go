@@ -18,6 +18,8 @@ type Stats struct {
 
 	// Relayed counts the frames from clients that were passed on.
 	Relayed uint64 `json:"relayed"`
+	// BlocksCopied counts the blocks that found no slot free in their client's memory, and so took a copy more.
+	BlocksCopied uint64 `json:"blocks_copied"`
 	// Refused counts the clients that were not enrolled, and CutOff those that broke the rules.
 	Refused uint64 `json:"refused"`
 	CutOff  uint64 `json:"cut_off"`
