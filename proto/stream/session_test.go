@@ -21,12 +21,14 @@ type side struct {
 	far      *side
 	outbox   []sentFrame
 	full     bool
+	room     stream.Room
 	handlers []*handler
 }
 
 type sentFrame struct {
 	id stream.ID
 	stream.Frame
+	block stream.Block // if its size is not zero, Payload holds its bytes
 }
 
 const timeout = 8 * time.Second
@@ -36,7 +38,7 @@ var id = stream.ID{Number: 1}
 
 func newSide(seed byte) *side {
 	random := rand.NewChaCha8([32]byte{seed})
-	s := &side{channels: stream.Set{PeerTimeout: timeout}}
+	s := &side{room: stream.RoomNone, channels: stream.Set{PeerTimeout: timeout}}
 	s.mux = stream.Mux{Channels: &s.channels, MaxRecord: 1000, Random: func(b []byte) { _, _ = random.Read(b) }}
 	s.Session = s.mux.NewSession(s)
 	return s
@@ -57,6 +59,12 @@ func (s *side) Full() bool { return s.full }
 func (s *side) Send(id stream.ID, f *stream.Frame, _ channel.Urgency) {
 	frame := stream.Frame{Kind: f.Kind, Ack: f.Ack, Payload: slices.Clone(f.Payload)}
 	s.outbox = append(s.outbox, sentFrame{id: id, Frame: frame})
+}
+
+func (s *side) BlockRoom(stream.ID) stream.Room { return s.room }
+
+func (s *side) SendBlock(id stream.ID, b stream.Block, data []byte) {
+	s.outbox = append(s.outbox, sentFrame{id: id, Frame: stream.Frame{Payload: slices.Clone(data)}, block: b})
 }
 
 func (s *side) attach(ch channel.Channel) *handler {
@@ -80,7 +88,11 @@ func (s *side) deliver() (moved bool) {
 	}
 	f := s.outbox[0]
 	s.outbox = s.outbox[1:]
-	s.far.Receive(f.id, &f.Frame)
+	if f.block.Size > 0 {
+		s.far.ReceiveBlock(f.id, f.block, f.Payload)
+	} else {
+		s.far.Receive(f.id, &f.Frame)
+	}
 	return true
 }
 
@@ -200,6 +212,80 @@ func TestAChannelKeepsToItsWindow(t *testing.T) {
 	}
 }
 
+func TestAStreamKeepsToItsWindowOfBlocks(t *testing.T) {
+	a, b := opened()
+	a.room = stream.RoomNow
+	data := bytes.Repeat([]byte("0123456"), 1<<20)
+	b.last().landed = make([]byte, len(data))
+	a.last().StartTransfer(1, data)
+	for a.channels.Pending() {
+		a.channels.Transmit()
+	}
+	end := a.last().write([]byte("urgent"))
+	if len(a.outbox) != stream.BlockWindow+1 {
+		t.Fatalf("%d blocks and frames are on their way", len(a.outbox))
+	}
+	slices.Reverse(a.outbox)
+	a.deliver()
+	b.last().write([]byte("answer"))
+	b.deliver()
+	if a.last().Confirmed() != end {
+		t.Error("a record that has overtaken the blocks is not confirmed")
+	}
+	settle(a, b)
+	if !bytes.Equal(b.last().landed, data) {
+		t.Error("the transfer is not whole")
+	}
+}
+
+func TestATransferGoesOnWhateverRoomItFinds(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		a, b := opened()
+		data := bytes.Repeat([]byte("0123456"), rapid.IntRange(1, 200_000).Draw(t, "size"))
+		b.last().landed = make([]byte, len(data))
+		a.last().StartTransfer(1, data)
+		for range 20 {
+			a.room = stream.Room(rapid.IntRange(0, 2).Draw(t, "room"))
+			a.mux.Writable()
+			a.deliver()
+		}
+		a.room = stream.RoomNow
+		a.mux.Writable()
+		settle(a, b)
+		if !bytes.Equal(b.last().landed, data) {
+			t.Fatal("the transfer is not whole")
+		}
+	})
+}
+
+func TestHeldRecordsShareFramesAndKeepTheirPositions(t *testing.T) {
+	a, b := opened()
+	first := a.last()
+	a.dial(stream.ID{Number: 2})
+	settle(a, b)
+	var ends [2]channel.Position
+	for i := range 50_000 {
+		which := i / 10_000 % 2
+		h := []*handler{first, a.last()}[which]
+		record := []byte{byte(i), byte(i >> 8), 2, 3, 4, 5, 6, 7, 8, 9}
+		h.wrote = append(h.wrote, record...)
+		ends[which] = h.Commit(copy(h.Reserve(len(record)), record), channel.Soon)
+	}
+	if len(a.outbox) > 50 || !first.Full() {
+		t.Errorf("the records have made %d frames, or have not filled the window", len(a.outbox))
+	}
+	for now := time.Duration(0); now < time.Second; now += 100 * time.Millisecond {
+		a.mux.Tick(now)
+		b.mux.Tick(now)
+		settle(a, b)
+	}
+	for i, h := range a.handlers {
+		if !bytes.Equal(b.handlers[i].got, h.wrote) || h.Confirmed() != ends[i] {
+			t.Errorf("%d of %d bytes have come, and %d of %d are confirmed", len(b.handlers[i].got), len(h.wrote), h.Confirmed(), ends[i])
+		}
+	}
+}
+
 func TestAStalledStreamHoldsUpNoOther(t *testing.T) {
 	a, b := opened()
 	stalled := a.last()
@@ -253,7 +339,7 @@ func TestAFrozenPeerIsLostAndAnIdleOneIsNot(t *testing.T) {
 
 // FuzzFrame gives an open channel any valid frame.
 func FuzzFrame(f *testing.F) {
-	for kind := range uint8(8) {
+	for kind := range uint8(10) {
 		f.Add(kind, uint32(1<<31), make([]byte, 16+kind%2))
 	}
 	f.Fuzz(func(t *testing.T, kind uint8, ack uint32, payload []byte) {

@@ -19,14 +19,20 @@ import (
 type fault func(r *rig, faulty, partner *mock) (outcome func())
 
 var faults = map[string]fault{
-	"stops reading":          stopReading,
-	"is sent too much":       beSentTooMuch,
-	"floods":                 floodPartner,
-	"floods vacant ports":    floodVacantPorts,
-	"floods the socket":      floodSocket,
-	"dies within a frame":    dieWithinAFrame,
-	"writes junk":            writeJunk,
-	"writes a frame too big": writeOversize,
+	"stops reading":           stopReading,
+	"is sent too much":        beSentTooMuch,
+	"floods":                  floodPartner,
+	"floods vacant ports":     floodVacantPorts,
+	"floods the socket":       floodSocket,
+	"dies within a frame":     dieWithinAFrame,
+	"floods with blocks":      floodWithBlocks,
+	"stops reading blocks":    stopReadingBlocks,
+	"is sent too many blocks": beSentTooManyBlocks,
+	"dies within blocks":      dieWithinBlocks,
+	"lends a slot twice":      lendTwice,
+	"releases a free slot":    releaseFreeSlot,
+	"writes junk":             writeJunk,
+	"writes a frame too big":  writeOversize,
 }
 
 // The bystanders share the faulty client's user, key and connection, which is the worst case.

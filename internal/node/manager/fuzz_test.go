@@ -45,6 +45,7 @@ func FuzzRequests(f *testing.F) {
 func FuzzFrames(f *testing.F) {
 	f.Add([]byte{0, 2, 5, 1, 0, 0, 2, 0, 5, 2, 1, 0, 0, 2, 1, 0, 0, 200, 2, 0, 6, 2, 1, 1})
 	f.Add([]byte{0, 0, 5, 1, 0, 0, 0, 1, 5, 1, 1, 0, 1, 4, 5, 0, 0, 0, 1, 5, 5, 1, 0, 0, 1, 6, 5, 1, 0, 0, 0, 0, 7, 0, 0, 0})
+	f.Add([]byte{224, 2, 5, 1, 0, 0, 226, 0, 5, 2, 1, 0, 224, 2, 7, 3, 0, 9, 0, 2, 7, 4, 0, 200, 0, 2, 6, 1, 2, 1, 2, 0, 8, 0, 0, 0})
 	f.Fuzz(func(t *testing.T, orders []byte) {
 		r := newRig(t)
 		a, b := r.pair(otherKey)
@@ -52,12 +53,16 @@ func FuzzFrames(f *testing.F) {
 		places := []netip.AddrPort{clients[0].addr, clients[1].addr, clients[2].addr, clients[3].addr}
 		places = append(places, r.near.card.addr, r.far.card.addr, a.addr, b.addr)
 		for o := range slices.Chunk(orders[:min(len(orders)/6, 200)*6], 6) {
-			frame := &stream.Frame{Kind: stream.Kind(o[2] % 8)}
+			frame := &stream.Frame{Kind: stream.Kind(o[2] % 11)}
 			switch frame.Kind {
 			case stream.KindOpen:
 				frame = stream.OpenFrame(uint64(o[3]%3), uint64(o[4]%3))
 			case stream.KindClose:
 				frame = stream.CloseFrame(uint64(o[3]%3), uint64(o[4]%3), stream.Reason(o[5]), "")
+			case stream.KindBlock:
+				frame = new(stream.Framer).Block(stream.Block{Name: uint64(o[3]), Size: int(o[5]) * 600})
+			case stream.KindRelease:
+				frame = new(stream.Framer).Release(uint64(o[3]))
 			default:
 				frame.Payload = bytes.Repeat(o[3:4], int(o[5])*64)
 			}

@@ -21,6 +21,9 @@ type mock struct {
 	out    node.Outbox
 	socket int
 	memory []byte // both rings
+	slots  node.SlotMemory
+	lent   node.SlotSet
+	framer stream.Framer
 	down   error
 
 	received map[netip.AddrPort]*tally
@@ -31,6 +34,7 @@ type tally struct {
 	opens, frames, bytes int // bytes are as a trunk carries them
 	last                 []byte
 	closed               stream.Reason
+	blocks, badBlocks    int // a good block has its transfer's id in every byte
 }
 
 // request returns the manager's answer, and the descriptor that came with it.
@@ -82,6 +86,9 @@ func (h *host) enrolAs(e node.Enrolment) (*mock, string) {
 	m.memory, err = unix.Mmap(memory, 0, 2*ring.FramesBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	check(r.t, err)
 	r.t.Cleanup(func() { check(r.t, unix.Munmap(m.memory)) })
+	m.slots, err = node.MapSlots(memory)
+	check(r.t, err)
+	r.t.Cleanup(m.slots.Unmap)
 	r.mocks = append(r.mocks, m)
 	return m, ""
 }
@@ -140,6 +147,33 @@ func (m *mock) floodWith(to *mock, size int) {
 	m.flood(func() { m.send(to.addr, f) })
 }
 
+// sendBlock sends a good block.
+func (m *mock) sendBlock(to *mock, id byte, size int) {
+	slot := m.lent.Take()
+	copy(m.slots.Outbound(slot, size), bytes.Repeat([]byte{id}, size))
+	m.send(to.addr, m.framer.Block(stream.Block{Name: slot, Transfer: uint64(id), Size: size}))
+}
+
+// floodWithBlocks keeps as many blocks lent as a window allows.
+func (m *mock) floodWithBlocks(to *mock, size int) {
+	var id byte
+	m.rig.always(func() {
+		for m.lent.Free() > node.Slots-stream.BlockWindow {
+			id++
+			m.sendBlock(to, id, size)
+		}
+	})
+}
+
+func (m *mock) receiveBlock(from netip.AddrPort, f *stream.Frame) {
+	b, _ := f.Block()
+	m.from(from).blocks++
+	if bytes.Count(m.slots.Inbound(b.Name, b.Size), []byte{byte(b.Transfer)}) != b.Size {
+		m.from(from).badBlocks++
+	}
+	m.send(from, m.framer.Release(b.Name))
+}
+
 // die does to the connection what the kernel would.
 func (m *mock) die() {
 	m.out.Conn.Close()
@@ -149,9 +183,15 @@ func (m *mock) die() {
 func (m *mock) Receive(kind uint8, frame []byte) {
 	var f stream.Frame
 	from, ok := node.Parse(kind, frame, &f)
+	if ok && f.Kind == stream.KindRelease {
+		m.lent.Remove(f.Released())
+		return
+	}
 	switch h := m.from(from); {
 	case !ok:
 		m.rig.t.Errorf("the manager wrote a malformed frame of kind %d: %x", kind, frame)
+	case f.Kind == stream.KindBlock:
+		m.receiveBlock(from, &f)
 	case f.Kind == stream.KindOpen:
 		h.opens++
 	case f.Kind == stream.KindClose:

@@ -112,6 +112,9 @@ func (r *rig) wantNothingLeft() {
 		}
 		return true
 	})
+	if r.near.inbound.Out+r.far.inbound.Out > 0 {
+		r.t.Errorf("%d and %d inbound blocks are left", r.near.inbound.Out, r.far.inbound.Out)
+	}
 	r.near.tenants, r.far.tenants = r.near.tenants[:1], r.far.tenants[:1] // which spares the wait for their connections to close
 }
 
