@@ -49,6 +49,8 @@ type Conn struct {
 	noAcks  bool // the other end is no longer told that frames have been read
 	paused  bool
 
+	doorbellHeld bool
+
 	blockedAt uint64
 	hub       *Hub
 	handler   Handler
@@ -89,7 +91,16 @@ func (c *Conn) Reserve(size int, bulk bool) []byte {
 // Commit sends the first n bytes of the room.
 func (c *Conn) Commit(kind uint8, n int) {
 	if c.out.Commit(kind, n) {
+		c.wake()
+	}
+}
+
+func (c *Conn) wake() {
+	if !c.hub.HoldDoorbells {
 		ringDoorbell(c.fd)
+	} else if !c.doorbellHeld {
+		c.doorbellHeld = true
+		c.hub.held = append(c.hub.held, c)
 	}
 }
 
@@ -147,7 +158,7 @@ func (c *Conn) receive(maxFrames int) (moved bool) {
 // release returns the room of the frames that have been read, and wakes a writer that sleeps for lack of it.
 func (c *Conn) release() {
 	if !c.noAcks && c.in.Release() && !c.isClosed() && c.out.Disarm() {
-		ringDoorbell(c.fd)
+		c.wake()
 	}
 }
 

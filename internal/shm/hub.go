@@ -28,6 +28,10 @@ const (
 // Its owner repeats Poll and Spin. To sleep, it calls Arm, waits for FD to be
 // readable if that returned true, and calls Disarm. Other calls may come in between.
 type Hub struct {
+	// HoldDoorbells leaves the other ends asleep until RingDoorbells, so that they wake to more frames.
+	HoldDoorbells bool
+	held          []*Conn
+
 	epoll    int
 	watchers map[int32]func()
 	events   [64]unix.EpollEvent
@@ -128,6 +132,17 @@ func (h *Hub) unmapClosed() {
 		_ = unix.Munmap(c.memory) // it fails only for memory that is not mapped
 	}
 	h.closed = slices.Delete(h.closed, 0, len(h.closed))
+}
+
+// RingDoorbells wakes the ends whose doorbells were held. The closing of a connection has woken its other end already.
+func (h *Hub) RingDoorbells() {
+	for _, c := range h.held {
+		c.doorbellHeld = false
+		if !c.isClosed() {
+			ringDoorbell(c.fd)
+		}
+	}
+	h.held = slices.Delete(h.held, 0, len(h.held))
 }
 
 // Spin returns as soon as a connection has work for Poll, and within about a microsecond anyway.

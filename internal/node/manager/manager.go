@@ -96,6 +96,8 @@ func New(config Config) (m *Manager, err error) {
 		unix.Close(config.Listener)
 		return nil, err
 	}
+	// A client that shares our core takes it as soon as it wakes, so it is woken only when a step is done.
+	m.hub.HoldDoorbells = true
 	// The last close of a descriptor that a client has passed could block. Linux 6.16 lets us refuse them.
 	_ = unix.SetsockoptInt(config.Listener, unix.SOL_SOCKET, unix.SO_PASSRIGHTS, 0)
 	err = m.hub.Watch(config.Listener, m.accept)
@@ -169,6 +171,7 @@ func (m *Manager) step() progress.Outcome { return m.Step(time.Since(m.epoch)) }
 
 // Step implements progress.Task. It relays what has come from either side.
 func (m *Manager) Step(now time.Duration) progress.Outcome {
+	defer m.hub.RingDoorbells()
 	m.now = now
 	shared := m.hub.Poll(now)
 	if now >= m.sweepAt {
