@@ -40,6 +40,9 @@ local RECORDS = {
 	{ "retire", "" },
 	{ "unpaid", "id" },
 	{ "leave", "charge" },
+	{ "invite", "" },
+	{ "early", "" },
+	{ "decline", "id" },
 }
 local RECORD_OPEN, RECORD_CONTEXT = 11, 0x40
 

@@ -21,8 +21,8 @@ import (
 
 // A Stack is the protocol of one endpoint.
 //
-// Its owner starts operations on Messages, and repeats: Receive for each datagram
-// that has arrived, Tick, Transmit. It calls Uncork whenever somebody waits, and may
+// Its owner starts operations on Messages, and repeats: Receive with the datagrams
+// that have arrived, Tick, Transmit. It calls Uncork whenever somebody waits, and may
 // pause until Deadline while nothing arrives and nothing is Pending. To end, it calls
 // Shutdown, and goes on until Finished.
 type Stack struct {
@@ -127,17 +127,18 @@ func (s *Stack) IsSelf(peer int) bool { return s.self != nil && s.self.Number() 
 // ShortLimit returns the size of the largest message that fits one of our packets.
 func (s *Stack) ShortLimit() int { return msg.ShortLimit(s.maxRecord) }
 
-// Receive handles a datagram, and may overwrite it.
-func (s *Stack) Receive(now time.Duration, d *device.Datagram) {
-	if s.Keep == nil || !s.Messages.WantsFrames() {
-		s.Link.Receive(now, d)
-		return
+// Receive handles datagrams, and may overwrite them.
+func (s *Stack) Receive(now time.Duration, datagrams []device.Datagram) {
+	// A receive that may borrow a frame needs its message opened there, so those datagrams go one at a time.
+	for s.Keep != nil && len(datagrams) > 0 && s.Messages.WantsFrames() {
+		s.Link.InPlace = true
+		s.lendable = &datagrams[0]
+		s.Link.Receive(now, datagrams[:1])
+		s.Link.InPlace = false
+		s.lendable = nil
+		datagrams = datagrams[1:]
 	}
-	s.Link.InPlace = true
-	s.lendable = d
-	s.Link.Receive(now, d)
-	s.Link.InPlace = false
-	s.lendable = nil
+	s.Link.Receive(now, datagrams)
 }
 
 // keep holds the datagram being received, unless payload lies elsewhere, as in a reassembly buffer or a pipe.

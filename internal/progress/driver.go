@@ -85,10 +85,10 @@ func (d *Driver) step(now time.Duration) Outcome {
 	packets := false
 	if d.stack.Link.Len() > 0 || d.poller.receiveDue(now) {
 		datagrams := d.poller.receive(now)
-		for i := range datagrams {
-			d.stack.Receive(now, &datagrams[i])
-		}
 		packets = len(datagrams) > 0
+		if packets {
+			d.stack.Receive(now, datagrams)
+		}
 	}
 	d.stack.Tick(now)
 	packets = d.transmit(now) || packets

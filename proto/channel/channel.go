@@ -48,6 +48,13 @@ type Channel interface {
 	Close(linger bool)
 }
 
+// An EarlySender is a Channel on which a round trip is dear, so that it pays to send a transfer unasked.
+type EarlySender interface {
+	// StartEarlyTransfer is StartTransfer for a transfer that the records written so far announce.
+	// Its bytes leave after those records. Any that overtake them get the verdict Later.
+	StartEarlyTransfer(id uint64, data []byte) Transfer
+}
+
 // Headroom is how much a channel may put before a record that it adopts.
 const Headroom = 64
 
@@ -79,7 +86,7 @@ type Handler interface {
 	// to be authentic. It changes nothing. For Direct and Verified, it returns their place.
 	Landing(id, offset uint64, size int) ([]byte, Landing)
 
-	// Landed says that authentic bytes are in the place that Landing just gave.
+	// Landed says that authentic bytes are in the place that Landing just gave, or in a first part of it.
 	Landed(id, offset uint64, size int)
 
 	// Writable says that the channel is no longer Full.
@@ -105,6 +112,6 @@ const (
 	Direct
 	// Verified names a place that only authentic bytes may touch.
 	Verified
-	// Later is for bytes that cannot be tracked now, and must be sent again.
+	// Later is for bytes that cannot be placed now. They are offered again, or sent again.
 	Later
 )

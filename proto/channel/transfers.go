@@ -11,9 +11,11 @@ type Outgoing struct {
 	Name Transfer
 	ID   uint64
 	Data []byte
+	// After is where the records end that must leave before its first piece. It is zero if there are none.
+	After Position
 
-	sent, pieces int
-	node         list.Node[Outgoing]
+	sent, turnStart int
+	node            list.Node[Outgoing]
 }
 
 // A TransferPool may serve the queues of many channels.
@@ -79,17 +81,16 @@ func (q *TransferQueue) AllUnsent() (bytes int) {
 	return bytes
 }
 
-// Take returns that transfer's next piece, of at most size bytes. Its turn lasts for turnPieces.
-func (q *TransferQueue) Take(size, turnPieces int) (t *Outgoing, offset int, piece []byte) {
+// Take returns that transfer's next piece, of at most size bytes. Its turn ends once it has sent turn bytes.
+func (q *TransferQueue) Take(size, turn int) (t *Outgoing, offset int, piece []byte) {
 	t = q.Front()
 	offset = t.sent
 	t.sent = min(offset+size, len(t.Data))
-	t.pieces++
 	switch {
 	case t.sent == len(t.Data):
 		q.finished.PushBack(&t.node, t)
-	case t.pieces >= turnPieces:
-		t.pieces = 0
+	case t.sent-t.turnStart >= turn:
+		t.turnStart = t.sent
 		q.unsent.PushBack(&t.node, t)
 	}
 	return t, offset, t.Data[offset:t.sent]

@@ -50,8 +50,8 @@ func (r *ackRanges) expand(low uint32) (number packetNumber, fresh bool) {
 	return number, number >= r.floor && next-number < maxLeap && !r.received.Overlaps(number, number+1)
 }
 
-// add records a fresh packet, and reports whether it came in order.
-func (r *ackRanges) add(number packetNumber, now time.Duration) (inOrder bool) {
+// add records count fresh packets from a number on, and reports whether they came in order.
+func (r *ackRanges) add(number packetNumber, count int, now time.Duration) (inOrder bool) {
 	next := r.next()
 	if number >= next {
 		r.largestAt = now
@@ -59,7 +59,7 @@ func (r *ackRanges) add(number packetNumber, now time.Duration) (inOrder bool) {
 	if r.lowest[0] == 0 || number < r.lowest[0] {
 		r.lowest[0] = number
 	}
-	r.received.Add(number, number+1)
+	r.received.Add(number, number+uint64(count))
 	if len(r.received) > wire.MaxAckRuns {
 		r.floor = r.received[0].End
 		r.received = slices.Delete(r.received, 0, 1)
@@ -69,18 +69,10 @@ func (r *ackRanges) add(number packetNumber, now time.Duration) (inOrder bool) {
 
 func runLen(run ranges.Range) uint16 { return uint16(min(run.End-run.Start, wire.MaxRun)) }
 
-// appendLastRun appends the shortest ACK frame, if any packet has come.
-func (r *ackRanges) appendLastRun(b []byte, lane wire.Lane, now time.Duration) wire.Ack {
-	if len(r.received) == 0 {
-		return b
-	}
-	run := r.received[len(r.received)-1]
-	return wire.AppendAck(b, lane, uint32(run.End-1), runLen(run), max(0, now-r.largestAt))
-}
-
 // appendAck appends an ACK frame with the runs that hold recent arrivals. b must have room for it.
 func (r *ackRanges) appendAck(b []byte, lane wire.Lane, now time.Duration) []byte {
-	ack := r.appendLastRun(b[len(b):], lane, now)
+	last := r.received[len(r.received)-1]
+	ack := wire.AppendAck(b[len(b):], lane, uint32(last.End-1), runLen(last), max(0, now-r.largestAt))
 	for i := len(r.received) - 2; i >= 0; i-- {
 		run, above := r.received[i], r.received[i+1]
 		gap := above.Start - run.End
@@ -104,11 +96,11 @@ func newAckState() ackState {
 	return ackState{lanes: [wire.Lanes]ackRanges{{floor: firstNumber}, {floor: firstNumber}}, deadline: Never}
 }
 
-// onEliciting records a packet that must be acknowledged within a delay, which may be zero.
-func (a *ackState) onEliciting(lane wire.Lane, number packetNumber, delay, now time.Duration) {
+// onEliciting records packets that must be acknowledged within a delay, which may be zero.
+func (a *ackState) onEliciting(lane wire.Lane, number packetNumber, count int, delay, now time.Duration) {
 	r := &a.lanes[lane]
-	inOrder := r.add(number, now)
-	r.unacked++
+	inOrder := r.add(number, count, now)
+	r.unacked += count
 	if delay == 0 || !inOrder || r.unacked >= ackEvery {
 		a.due = true
 	} else {

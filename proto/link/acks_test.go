@@ -162,7 +162,7 @@ func TestRunsAndGapsTooLongToEncodeAreLeftOut(t *testing.T) {
 	const long = wire.MaxRun + 10
 	for _, last := range []ranges.Range{{Start: 2, End: 2 + long}, {Start: long, End: long + 1}} {
 		h := ackRanges{floor: firstNumber}
-		h.add(firstNumber, 0)
+		h.add(firstNumber, 1, 0)
 		h.received.Add(firstNumber+last.Start, firstNumber+last.End)
 		ack := h.appendAck(make([]byte, 0, 64), wire.Ordered, 0)
 		got := acked(packet{frames: wire.Frames{Acks: [wire.Lanes]wire.Ack{ack}}}, wire.Ordered)

@@ -38,6 +38,7 @@ type Conn struct {
 
 	out      sendStream
 	in       recvStream
+	early    earlyPieces
 	bulk     transfers
 	recovery recovery
 	acks     ackState
@@ -122,7 +123,7 @@ func (c *Conn) startSegment() {
 
 // Commit implements channel.Channel.
 func (c *Conn) Commit(n int, when channel.Urgency) channel.Position {
-	c.out.commit(n, c.paths.mtu.maxSegment)
+	c.out.commit(n)
 	if when == channel.Now {
 		c.out.push()
 		c.makeReady()
@@ -145,7 +146,7 @@ func (c *Conn) Confirmed() channel.Position {
 	if c.station.deferred.conn == c {
 		c.station.deferred.apply()
 	}
-	return channel.Position(c.out.arrived())
+	return channel.Position(c.out.confirmed)
 }
 
 // Unsent returns how many bytes of the stream have yet to be sent for the first time.
@@ -155,12 +156,19 @@ func (c *Conn) Unsent() int { return c.out.unsentLen() }
 func (c *Conn) UnsentBulk() int { return c.bulk.AllUnsent() }
 
 // Settled reports whether the peer has acknowledged the whole stream.
-func (c *Conn) Settled() bool { return c.out.segments.Len() == 0 }
+func (c *Conn) Settled() bool { return c.out.confirmed == c.out.end }
 
 // StartTransfer implements channel.Channel.
 func (c *Conn) StartTransfer(id uint64, data []byte) channel.Transfer {
 	c.makeReady()
 	return c.bulk.Start(&c.station.transfers, id, data)
+}
+
+// StartEarlyTransfer implements channel.EarlySender.
+func (c *Conn) StartEarlyTransfer(id uint64, data []byte) channel.Transfer {
+	name := c.StartTransfer(id, data)
+	c.bulk.Find(name).After = channel.Position(c.out.end)
+	return name
 }
 
 // StopTransfer implements channel.Channel.
@@ -216,6 +224,7 @@ func (c *Conn) remove() {
 		c.shutDown(gone, false)
 		c.paths.useOwnPort()
 		c.in.clear(&c.station.segments)
+		c.early.clear(&c.station.segments)
 		c.station.forget(c)
 	}
 }

@@ -67,7 +67,7 @@ func (n *node) emit(from, to netip.AddrPort, data []byte) {
 	for conn.session == nil || conn.session.peer.Conn != sent.Conn {
 		conn = conn.links.all.Next()
 	}
-	sent.number = wire.Expand(sent.Number, conn.recovery.lanes[sent.Lane].next())
+	sent.number = wire.Expand(sent.Number, conn.recovery.lanes[sent.Lane].next)
 	keys := &conn.session.sealer
 	payload := make([]byte, len(data)-sent.Len()-keys.trailerLen())
 	opened := keys.open(sent.Lane, []cipherJob{{Frame: sent.data, Plain: payload, Number: sent.number}})

@@ -1,9 +1,11 @@
 package link
 
 import (
+	"slices"
 	"time"
 
 	"github.com/xnic-net/xnic/internal/backoff"
+	"github.com/xnic-net/xnic/internal/container/ranges"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -36,9 +38,12 @@ func (g *gsoDetector) onDelivered(sentAt time.Duration) {
 }
 
 // onAckFrame looks for the witness, which loss recovery may have forgotten. A peer that is short
-// of cores often reads a PTO probe before the batch that it repeats. next is the lane's next number.
-func (g *gsoDetector) onAckFrame(lane wire.Lane, ack wire.Ack, next packetNumber) {
-	if g.witness != 0 && lane == g.witnessLane && ack.Covers(g.witness, next) {
+// of cores often reads a PTO probe before the batch that it repeats.
+func (g *gsoDetector) onAckFrame(lane wire.Lane, numbers []ranges.Range) {
+	if g.witness == 0 || lane != g.witnessLane {
+		return
+	}
+	if slices.ContainsFunc(numbers, func(r ranges.Range) bool { return r.Start <= g.witness && g.witness < r.End }) {
 		*g = gsoDetector{countFrom: g.countFrom, trustedUntil: g.trustedUntil}
 	}
 }

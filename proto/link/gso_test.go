@@ -23,8 +23,8 @@ func countLosses(p *peer) *lossCounter {
 	return counter
 }
 
-func (c *lossCounter) OnLost(p congestion.Packet, withFirst bool) {
-	if p.Batch == congestion.BatchFirst {
+func (c *lossCounter) OnLost(p congestion.Position, withFirst bool) {
+	if p == congestion.BatchFirst {
 		c.batches++
 	} else if !withFirst {
 		c.packets++
@@ -94,13 +94,12 @@ func TestOnlyLongMessagesUseGSO(t *testing.T) {
 func TestALoneLongMessageLeavesInTwoParts(t *testing.T) {
 	_, a, _ := connected(t)
 	a.gso = true
-	for _, flushes := range [][]uint64{{splitGSOBatch*5/8 + 1}, nil} { // the second is not alone
+	for _, flushes := range [][]uint64{{0, splitRun*5/8 + 1}, {splitRun}} { // the second is not alone
 		a.flushed = nil
-		a.peer().writePackets(splitGSOBatch)
+		a.peer().writePackets(splitRun)
 		a.output()
-		early := slices.DeleteFunc(a.flushed, func(n uint64) bool { return n+1 >= a.Stats.InTrains })
-		if !slices.Equal(early, flushes) {
-			t.Errorf("flushed before the last packet at %v, want %v", early, flushes)
+		if !slices.Equal(a.flushed, flushes) {
+			t.Errorf("batches start at %v, want %v", a.flushed, flushes)
 		}
 	}
 }
@@ -124,6 +123,21 @@ func TestManyShortRecordsGoSingly(t *testing.T) {
 	if packets := a.output(); len(packets) <= minGSOBatch || slices.ContainsFunc(packets, inBatch) {
 		t.Errorf("of %d packets, %d went in batches", len(packets), a.Stats.InTrains)
 	}
+}
+
+func TestLargeShortRecordsFillAGSOBatch(t *testing.T) {
+	_, a, b := connected(t)
+	a.gso = true
+	written := ""
+	for i := range 10 {
+		record := string(pattern(800 + 37*i))
+		a.peer().write(record)
+		written += record
+	}
+	packets := a.sends("records span packets", times(len(written)/a.peer().MaxRecord()+1, "stream")...)
+	want(t, "in batches", a.Stats.InTrains, uint64(len(packets)))
+	b.receive(packets...)
+	b.peer().wantStream(written)
 }
 
 func TestAnAcknowledgementKeepsAGSOBatchEven(t *testing.T) {
@@ -265,9 +279,12 @@ func TestALonePacketProvesNothingOfGSO(t *testing.T) {
 	withGSO(t, func(l *lossTest) {
 		c := l.a.peer()
 		c.paths.gso.losses = 1
-		c.setWindow(1)
-		l.answer(l.sendLong(8)...)
-		want(l.T, "in batches", l.a.Stats.InTrains, 1)
+		batch := l.sendLong(minGSOBatch)
+		want(l.T, "in batches", l.a.Stats.InTrains, minGSOBatch)
+		l.b.receive(batch[0])
+		l.advance(ackDelay)
+		l.a.receive(l.b.output()...)
+		want(l.T, "in flight", c.recovery.inFlight(), minGSOBatch-1)
 		want(l.T, "batches lost in a row", c.paths.gso.losses, 1)
 	})
 }

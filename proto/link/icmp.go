@@ -63,7 +63,7 @@ func (s *Station) receiveICMP(d *device.Datagram) {
 		}
 		sent := &c.recovery.lanes[header.Lane]
 		ours := isPacket && c.session != nil && header.Conn == c.session.peer.Conn
-		if ours && sent.isRecent(wire.Expand(header.Number, sent.next())) {
+		if ours && sent.isRecent(wire.Expand(header.Number, sent.next)) {
 			c.onICMP(&header, d.ICMP)
 			return
 		}
@@ -86,7 +86,7 @@ func (c *Conn) onICMP(quoted *wire.Header, why device.ICMPError) {
 	case c.state == closing:
 		c.remove()
 	case !c.icmp.running() || c.icmp.answered(&c.acks, &c.recovery):
-		c.icmp = icmpCheck{firstPing: c.recovery.lanes[wire.Ordered].next(), since: now}
+		c.icmp = icmpCheck{firstPing: c.recovery.lanes[wire.Ordered].next, since: now}
 		c.continueICMPCheck(now)
 	}
 }

@@ -123,10 +123,11 @@ func (c *Conn) onSweep(clock time.Duration) {
 		// The ordered lane keeps its keys, for pings and so that the next short message is not delayed.
 		c.session.sealer.forget(wire.Bulk)
 		c.session.opener.forget(wire.Bulk)
-		c.recovery.lanes[wire.Ordered].packets.Trim()
-		c.recovery.lanes[wire.Bulk].packets.Trim()
-		c.out.lost.Trim()
+		c.recovery.lanes[wire.Ordered].runs.Trim()
+		c.recovery.lanes[wire.Bulk].runs.Trim()
+		c.out.trim()
 		c.bulk.lost.Trim()
+		c.early.Trim()
 	}
 	if c.liveness.acked {
 		c.paths.onProgress(c.station.now)

@@ -3,58 +3,63 @@ package link
 import (
 	"time"
 
-	"github.com/xnic-net/xnic/internal/container/ranges"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
-// onSent uses up the lane's next packet number.
-func (c *Conn) onSent(lane wire.Lane, p *sentPacket) {
-	c.station.Stats.PacketsSent++
-	p.SentAt = c.station.now
-	p.fallback = c.paths.options.ViaKernel
-	c.recovery.onSent(lane, p)
-	if p.inFlight {
-		c.lastLane = lane
-		c.wakeBy(c.recovery.deadline(lane))
+// onSent records a run that is now in flight. overhead is what each of its packets adds to its data.
+func (c *Conn) onSent(lane wire.Lane, data *span, overhead int, gso, unhurried bool) {
+	run := c.recovery.onSent(lane, data.packets(), unhurried, c.station.now)
+	run.data = *data
+	run.overhead = overhead
+	run.gso = gso
+	run.fallback = c.paths.options.ViaKernel
+	if gso {
+		c.station.Stats.InTrains += uint64(run.count)
 	}
+	c.lastLane = lane
+	c.wakeBy(c.recovery.deadline(lane))
 }
 
 // receiveAck passes what an ACK frame shows from loss recovery to the other mechanisms.
 func (c *Conn) receiveAck(lane wire.Lane, ack wire.Ack, now time.Duration) {
 	s := c.station
-	c.paths.gso.onAckFrame(lane, ack, c.recovery.lanes[lane].next())
-	if !c.recovery.isNews(lane, ack) {
+	numbers := ack.AppendRanges(s.ackRanges[:0], c.recovery.lanes[lane].next)
+	c.paths.gso.onAckFrame(lane, numbers)
+	if !c.recovery.isNews(lane, numbers) {
 		return
 	}
-	s.acked = c.recovery.onAck(lane, ack, now, s.acked[:0])
-	for _, p := range s.acked {
-		c.out.onAcked(&s.segments, &p.content)
-		c.paths.onAcked(p, now)
+	s.acked = c.recovery.onAck(lane, numbers, ack.Delay(), now, s.acked[:0])
+	for _, part := range s.acked {
+		if lane == wire.Ordered && part.run.data.size > 0 {
+			c.out.onAcked(&s.segments, &part.run.data, part.packets)
+		}
+		c.paths.onAcked(part, now)
 		c.liveness.onAcked()
 	}
-	clear(s.acked) // A pointer left here would keep a whole queue of sent packets alive after it is trimmed.
+	clear(s.acked) // A pointer left here would keep a whole queue of runs alive after it is trimmed.
 	c.detectLoss(lane, now)
 }
 
 func (c *Conn) detectLoss(lane wire.Lane, now time.Duration) {
-	for p := c.recovery.nextLoss(lane, now); p != nil; p = c.recovery.nextLoss(lane, now) {
+	for p, lost := c.recovery.nextLoss(lane, now); lost; p, lost = c.recovery.nextLoss(lane, now) {
 		c.station.Stats.Lost++
-		c.resend(&p.content)
-		c.paths.onLost(lane, p, c.recovery.lanes[lane].witness(p), lossWeight, now)
+		c.resend(p)
+		c.paths.onLost(lane, p, lossWeight, now)
 	}
 	c.wakeBy(c.recovery.deadline(lane))
 }
 
-// resend queues a packet's content for a new packet, and reports whether any is still wanted.
-func (c *Conn) resend(data *content) bool {
-	if g := data.segment; g != nil {
-		*data = content{resent: ranges.Range{Start: g.offset, End: g.end()}}
-		c.out.resend(g)
-		return true
+// resend queues a packet's data for a new packet, once, and reports whether any is still wanted.
+func (c *Conn) resend(p sentPacket) bool {
+	run := p.run
+	if run.data.size == 0 || run.requeued.has(p.index) {
+		return false
 	}
-	wanted := c.bulk.resend(data.piece)
-	data.piece = piece{}
-	return wanted
+	run.requeued |= p.set()
+	if run.data.transfer == 0 {
+		return c.out.resend(p.bytes())
+	}
+	return c.bulk.resend(run.data.transfer, p.bytes())
 }
 
 // onLossTimeout handles a lane's loss timer or PTO. A PTO probe repeats the oldest data: if that
@@ -67,14 +72,14 @@ func (c *Conn) onLossTimeout(lane wire.Lane, now time.Duration) {
 		return
 	}
 	for p := range sent.outstanding() {
-		if c.resend(&p.content) {
-			c.paths.onLost(lane, p, sent.witness(p), ptoWeight, now)
+		if c.resend(p) {
+			c.paths.onLost(lane, p, ptoWeight, now)
 			break
 		}
 	}
 	c.station.Stats.Probes++
 	sent.onPTO()
-	c.paths.onPTO(sent.ptoCount, sent.at(sent.base).Size)
+	c.paths.onPTO(sent.ptoCount, sent.oldestSize())
 }
 
 // onMTUShrunk implements pathOwner. The losses that led here were no sign of congestion.

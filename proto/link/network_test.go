@@ -162,19 +162,22 @@ func (n *node) dial(addr netip.AddrPort) *peer {
 	return n.peer()
 }
 
+// receive hands the station some packets as one batch.
 func (n *node) receive(packets ...packet) {
+	var batch []device.Datagram
 	for _, p := range packets {
 		d := device.Datagram{Payload: slices.Clone(p.data), Peer: p.from}
 		if len(n.aliases) > 0 {
 			d.Local = p.to.Addr()
 		}
-		n.Receive(n.net.now, &d)
+		batch = append(batch, d)
 	}
+	n.Receive(n.net.now, batch)
 }
 
 // icmpError returns one of the node's own packets to it in an ICMP error.
 func (n *node) icmpError(p packet, why device.ICMPError) {
-	n.Receive(n.net.now, &device.Datagram{Payload: slices.Clone(p.data), Peer: p.to, ICMP: why})
+	n.Receive(n.net.now, []device.Datagram{{Payload: slices.Clone(p.data), Peer: p.to, ICMP: why}})
 }
 
 // output returns all that the node has to send.

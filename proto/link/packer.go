@@ -6,28 +6,22 @@ import (
 
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/proto/channel"
-	"github.com/xnic-net/xnic/proto/link/congestion"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
-// A lone message of splitGSOBatch packets or more goes as two batches, so that the peer opens the first
-// while we seal the second. The first is the longer, since nothing overlaps the opening of the second.
-const splitGSOBatch = 16
-
-// A packer builds a connection's packets by the batch: it reserves frames on a path, writes
-// their headers, seals them all, and commits them. The connections of a station share one.
+// A packer builds a connection's packets by the run: it reserves frames on a path, writes their
+// headers, seals them all, and commits them. Only then does it record the run, since a reply's
+// latency ends with the commit. The connections of a station share one packer.
 type packer struct {
-	untimed  *sentPackets // the lane whose last packet has no send time yet
-	n        int          // packets built and not committed
-	flush    bool         // the last of them ends all that the station has to send
-	lastSize int          // of the last packet of the GSO batch being sent, or zero
-	frames   [Batch][]byte
-	jobs     [Batch]cipherJob
+	untimed *sentPackets // the lane whose last packet has no send time yet
+	frames  [Batch][]byte
+	jobs    [Batch]cipherJob
+	head    [wire.MinPayload]byte // the frames that start each ordered packet of a run
 }
 
-// sendUntimed sends one ordered packet, whose send time the next onTime sets.
+// sendUntimed sends an ordered run, whose send time the next onTime sets.
 func (p *packer) sendUntimed(c *Conn) {
-	sent := p.sendBatch(c, wire.Ordered, false, 1)
+	sent := p.sendOrdered(c, false)
 	if sent > 0 {
 		p.untimed = &c.recovery.lanes[wire.Ordered]
 	}
@@ -40,184 +34,197 @@ func (p *packer) onTime(now time.Duration) {
 	}
 }
 
-// sendGSO sends up to budget packets of new data as a GSO batch, and returns their number.
-func (p *packer) sendGSO(c *Conn, lane wire.Lane, budget int) (sent int) {
-	if lane == wire.Ordered && c.out.whole >= splitGSOBatch && c.recovery.inFlight() <= 1 {
-		budget = min(budget, c.out.whole*5/8+1)
-		defer c.station.network.Flush()
-	}
-	p.lastSize = 0
-	for sent < budget && c.hasNewData(lane) {
-		n := p.sendBatch(c, lane, true, budget-sent)
-		if n == 0 {
-			break
-		}
-		sent += n
-	}
-	return sent
-}
-
-// sendBatch sends up to budget packets of a lane in one reservation, and returns their number.
-func (p *packer) sendBatch(c *Conn, lane wire.Lane, gso bool, budget int) int {
-	path := c.paths.current
-	if gso {
-		path = c.paths.batches
-	}
-	trailer := c.session.sealer.trailerLen()
-	body := c.paths.mtu.payload - wire.OrderedHeaderLen - sealLen
+// sendRun sends a run on a lane, and returns its number of packets. That is zero if the device has no frame.
+func (p *packer) sendRun(c *Conn, lane wire.Lane, gso bool) int {
 	if lane == wire.Bulk {
-		// Whole cipher blocks seal faster than the few more bytes that would fit.
-		body = (c.paths.mtu.payload - wire.BulkHeaderLen - trailer) &^ (aes.BlockSize - 1)
+		return p.sendBulk(c, gso)
 	}
-	reserved := path.Reserve(p.frames[:min(budget, batchLen(c, lane))], lane.HeaderLen()+body+trailer)
-	for p.n < reserved && (p.n == 0 || continues(c, lane, gso)) {
-		var packet sentPacket
-		if lane == wire.Bulk {
-			p.buildBulk(c, &packet, gso, body)
-		} else {
-			p.buildOrdered(c, &packet, gso, body)
-		}
-		if reserved == 1 {
-			// A lone packet is recorded after it has left, since a reply's latency ends there.
-			p.commit(c, path, lane)
-			p.record(c, lane, &packet, gso)
-			return 1
-		}
-		p.record(c, lane, &packet, gso)
-	}
-	return p.commit(c, path, lane)
+	return p.sendOrdered(c, gso)
 }
 
-// continues reports whether the next packet belongs in the same batch. Without GSO, the lanes alternate.
-func continues(c *Conn, lane wire.Lane, gso bool) bool {
-	if gso {
-		return c.hasNewData(lane)
-	}
-	next, ok := c.nextLane()
-	return ok && next == lane
-}
-
-// batchLen estimates how many packets a lane can send in a row. What is resent goes one packet at
-// a time, since GSO may take over after it.
-func batchLen(c *Conn, lane wire.Lane) int {
-	queued := c.out.unsentLen()
-	if lane == wire.Bulk {
-		queued = c.bulk.Unsent()
-	}
-	if queued <= c.paths.mtu.maxSegment || !c.hasNewData(lane) {
-		return 1
-	}
-	return min((queued-1)/c.paths.mtu.maxSegment+1, c.recovery.window-c.recovery.inFlight())
-}
-
-// buildOrdered adds a packet with the ACKs that are owed, and with a segment or a ping if one is due.
-func (p *packer) buildOrdered(c *Conn, packet *sentPacket, gso bool, room int) {
+// sendOrdered sends the ACKs that are owed, with the stream's next bytes if they may go and fit.
+func (p *packer) sendOrdered(c *Conn, gso bool) int {
 	s := c.station
-	body := c.acks.appendOwed(p.frames[p.n][wire.OrderedHeaderLen:][:0], s.now)
-	if len(body) == 0 && gso { // so that all packets of the batch have the size of the first
-		body = c.acks.lanes[wire.Ordered].appendLastRun(body, wire.Ordered, s.now)
+	acks := c.acks.appendOwed(p.head[:0], s.now)
+	if !c.out.ready() || !c.recovery.maySendOrdered() {
+		return p.sendAcks(c, acks, c.recovery.lanes[wire.Ordered].probeDue)
 	}
-	var g *segment
-	if c.out.ready() && c.recovery.maySendOrdered() {
-		g = c.out.peek(&s.segments, c.paths.mtu.maxSegment)
+	bytes, g := c.out.next()
+	data := span{offset: bytes.Start, size: int(bytes.End - bytes.Start), stride: c.paths.mtu.maxSegment}
+	head := acks[:len(acks)+wire.StreamHeaderLen]
+	room := c.paths.mtu.maxSegment + wire.MinAckLen - len(acks)
+	switch {
+	case gso && len(acks) <= channel.Headroom:
+		data.stride = min(data.stride, room)
+	case !gso && len(c.out.lost) == 0:
+		data.cutAtSegments(g)
 	}
-	switch head := len(body) + wire.StreamHeaderLen; {
-	case g != nil && head <= channel.Headroom && head+len(g.data) <= room:
-		body = g.framed(body)
-		if s.Unhurried && c.out.segments.Len() <= maxUnhurried {
-			wire.MarkUnhurried(body[head-wire.StreamHeaderLen:])
-			packet.unhurried = true
-		}
-		packet.content.segment = g
-		packet.inFlight = true
-	case g == nil && c.recovery.lanes[wire.Ordered].probeDue:
-		body = wire.AppendPing(body)
-		packet.unhurried = true // Nothing waits for it, and an idle peer is slow to wake.
-		packet.inFlight = true
-	default: // any segment follows in a packet of its own
-		s.Stats.AcksSent++
+	if min(data.size, data.stride) > room {
+		return p.sendAcks(c, acks, false)
 	}
-	more := packet.content.segment != c.out.tail || c.bulk.Front() != nil
-	p.flush = !more && s.queue.ready.Len() == 1
-	header := wire.Header{AckNow: packet.inFlight && c.wantsAck(wire.Ordered, more), ViaKernel: gso, OtherPort: c.paths.steered()}
-	packet.Size = p.add(c, &header, body)
-}
-
-// buildBulk adds a packet with a piece or, as a PTO probe with nothing to repeat, an empty one.
-func (p *packer) buildBulk(c *Conn, packet *sentPacket, gso bool, room int) {
-	header := wire.Header{Lane: wire.Bulk, ViaKernel: gso, OtherPort: c.paths.steered()}
-	var body []byte
-	if c.bulk.ready() {
-		t, piece, again := c.bulk.take(room)
-		header.Transfer = t.ID
-		header.Offset = uint64(piece.offset)
-		body = t.Data[piece.offset:][:piece.size]
-		packet.content.piece = piece
-		if again {
-			c.station.Stats.Resent++
-		}
-	}
-	c.station.Stats.BulkSent++
-	header.AckNow = c.wantsAck(wire.Bulk, c.bulk.ready() || c.out.ready())
-	packet.inFlight = true
-	packet.Size = p.add(c, &header, body)
-}
-
-// add puts a header in the next frame and returns the packet's size. It takes the lane's next
-// number, which onSent must use up before the next call. body must not change until it is sealed.
-func (p *packer) add(c *Conn, header *wire.Header, body []byte) int {
-	number := c.recovery.lanes[header.Lane].next()
-	header.Conn = c.session.peer.Conn
-	header.Number = uint32(number)
-	header.Closing = c.state == closing
-	header.RSSMiss = c.paths.reporter.missesQueue()
-	frame := p.frames[p.n][:header.Len()+len(body)+c.session.sealer.trailerLen()]
-	header.Put(frame)
-	p.frames[p.n] = frame
-	p.jobs[p.n] = cipherJob{Frame: frame, Plain: body, Number: number}
-	p.n++
-	return len(frame)
-}
-
-// commit seals the packets that were added, hands them to the device, and returns their number.
-func (p *packer) commit(c *Conn, path device.Path, lane wire.Lane) int {
-	n := p.n
+	overhead := wire.OrderedHeaderLen + len(head) + c.session.sealer.trailerLen()
+	path := c.paths.pathFor(gso)
+	n := p.reserve(path, &data, overhead, c.runLimit(wire.Ordered, gso, data.size, data.stride))
 	if n == 0 {
 		return 0
 	}
-	c.session.sealer.seal(lane, p.jobs[:n])
-	path.Commit(p.frames[:n])
-	if p.flush {
-		c.station.network.Flush()
+	unhurried := s.Unhurried && c.out.segments.Len() <= maxUnhurried
+	g = p.addStream(&data, g, head, unhurried, n)
+	more := data.offset+uint64(data.size) < c.out.end || c.bulk.Front() != nil
+	p.putHeaders(c, &wire.Header{ViaKernel: gso, OtherPort: c.paths.steered()}, n, 0)
+	c.askForAcks(wire.Ordered, p.frames[:n], more)
+	p.commit(c, path, wire.Ordered, n, gso || !more && s.queue.ready.Len() == 1)
+
+	if data.offset < c.out.sent {
+		s.Stats.Resent += uint64(n)
 	}
-	clear(p.jobs[:n]) // they point into the buffers of transfers, which are the user's
-	p.n = 0
-	p.flush = false
+	s.carried += uint64(n)
+	c.acks.onSent()
+	c.out.onSent(&data, g)
+	c.onSent(wire.Ordered, &data, overhead, gso, unhurried)
 	return n
 }
 
-// record tells the connection's mechanisms of a packet from buildOrdered or buildBulk.
-func (p *packer) record(c *Conn, lane wire.Lane, packet *sentPacket, gso bool) {
-	if lane == wire.Ordered {
-		c.acks.onSent()
-	}
-	if packet.content.segment != nil || lane == wire.Bulk {
-		c.station.carried++
-	}
-	again := packet.content.segment != nil && c.out.onSent()
-	if again {
-		c.station.Stats.Resent++
-	}
-	if gso {
-		// A packet that is larger than the one before it starts a new batch in the device.
-		packet.Batch = congestion.BatchFirst
-		if packet.Size <= p.lastSize {
-			packet.Batch = congestion.BatchRest
+// cutAtSegments shortens a span that starts in g, so that each of its packets lies within one segment.
+func (s *span) cutAtSegments(g *segment) {
+	s.stride = min(s.stride, int(g.end()-s.offset))
+	end := s.offset + uint64(s.size)
+	for range Batch {
+		next := g.node.Next()
+		if next == nil || next.end() > end || len(next.data) > s.stride || int(g.end()-max(g.offset, s.offset)) != s.stride {
+			break
 		}
-		p.lastSize = packet.Size
-		c.station.Stats.InTrains++
+		g = next
 	}
-	c.onSent(lane, packet)
+	s.size = min(s.size, int(g.end()-s.offset))
+}
+
+// reserve takes frames for up to limit packets of data, and shortens data to what they hold.
+func (p *packer) reserve(path device.Path, data *span, overhead, limit int) int {
+	data.stride = min(data.stride, data.size)
+	n := path.Reserve(p.frames[:limit], overhead+data.stride)
+	if n > 0 {
+		data.size = min(data.size, n*data.stride)
+		p.frames[n-1] = p.frames[n-1][:overhead+data.size-(n-1)*data.stride]
+	}
+	return n
+}
+
+// addStream sets the plaintext of n packets to head and their part of data, which starts in g.
+// It returns the segment in which the last packet starts.
+func (p *packer) addStream(data *span, g *segment, head []byte, unhurried bool, n int) *segment {
+	for i := range n {
+		bytes := data.bytes(i, i+1)
+		size := int(bytes.End - bytes.Start)
+		g = g.find(bytes.Start)
+		var plain []byte
+		if bytes.Start == g.offset && size <= len(g.data) && len(head) <= channel.Headroom {
+			plain = g.withHead(len(head), size)
+		} else {
+			plain = p.frames[i][wire.OrderedHeaderLen:][:len(head)+size]
+			g.read(plain[len(head):], bytes.Start)
+		}
+		frame := plain[copy(plain, head[:len(head)-wire.StreamHeaderLen]):]
+		wire.PutStreamHeader(frame, uint32(bytes.Start))
+		if unhurried {
+			wire.MarkUnhurried(frame)
+		}
+		p.jobs[i].Plain = plain
+	}
+	return g
+}
+
+// sendAcks sends a packet with no data. Only one with a ping is in flight.
+func (p *packer) sendAcks(c *Conn, body []byte, ping bool) int {
+	s := c.station
+	if ping {
+		body = wire.AppendPing(body)
+	}
+	size := wire.OrderedHeaderLen + len(body) + c.session.sealer.trailerLen()
+	if c.paths.current.Reserve(p.frames[:1], size) == 0 {
+		return 0
+	}
+	p.jobs[0].Plain = body
+	p.putHeaders(c, &wire.Header{AckNow: ping, OtherPort: c.paths.steered()}, 1, 0)
+	p.commit(c, c.paths.current, wire.Ordered, 1, c.out.tail == nil && c.bulk.Front() == nil && s.queue.ready.Len() == 1)
+	c.acks.onSent()
+	if ping {
+		// Nothing waits for a ping's ACK, and an idle peer is slow to wake.
+		c.onSent(wire.Ordered, &span{}, size, false, true)
+	} else {
+		s.Stats.AcksSent++
+		c.recovery.lanes[wire.Ordered].skip()
+	}
+	return 1
+}
+
+// sendBulk sends the next bytes of a transfer or, as a PTO probe with nothing to repeat, an empty packet.
+func (p *packer) sendBulk(c *Conn, gso bool) int {
+	s := c.station
+	overhead := wire.BulkHeaderLen + c.session.sealer.trailerLen()
+	// Whole cipher blocks seal faster than the few more bytes that would fit.
+	data := span{stride: (c.paths.mtu.payload - overhead) &^ (aes.BlockSize - 1)}
+	if c.bulkReady() {
+		data.size = c.bulk.available()
+	}
+	path := c.paths.pathFor(gso)
+	n := p.reserve(path, &data, overhead, c.runLimit(wire.Bulk, gso, data.size, data.stride))
+	if n == 0 {
+		return 0
+	}
+	header := wire.Header{Lane: wire.Bulk, ViaKernel: gso, OtherPort: c.paths.steered()}
+	if c.bulk.lost.Len() > 0 {
+		s.Stats.Resent += uint64(n)
+	}
+	var rest []byte
+	if data.size > 0 {
+		t, offset := c.bulk.take(data.size)
+		data.transfer = t.Name
+		data.offset = uint64(offset)
+		header.Transfer = t.ID
+		header.Offset = data.offset
+		rest = t.Data[offset:][:data.size]
+	}
+	for i := range n {
+		size := min(len(rest), data.stride)
+		p.jobs[i].Plain = rest[:size]
+		rest = rest[size:]
+	}
+	p.putHeaders(c, &header, n, data.stride)
+	c.askForAcks(wire.Bulk, p.frames[:n], c.bulk.Front() != nil || c.bulkReady() || c.out.ready())
+	p.commit(c, path, wire.Bulk, n, gso)
+	clear(p.jobs[:n]) // They point into the user's buffer.
+
+	s.Stats.BulkSent += uint64(n)
+	s.carried += uint64(n)
+	c.onSent(wire.Bulk, &data, overhead, gso, false)
+	return n
+}
+
+// putHeaders completes a header with what the connection knows, and starts the first n frames with it.
+// They take the lane's next numbers, which the caller must use up before it builds another packet.
+func (p *packer) putHeaders(c *Conn, header *wire.Header, n, stride int) {
+	first := c.recovery.lanes[header.Lane].next
+	header.Conn = c.session.peer.Conn
+	header.Number = uint32(first)
+	header.Closing = c.state == closing
+	header.RSSMiss = c.paths.reporter.missesQueue()
+	header.PutRun(p.frames[:n], stride)
+	for i := range n {
+		p.jobs[i].Frame = p.frames[i]
+		p.jobs[i].Number = first + uint64(i)
+	}
+}
+
+// commit seals n packets and hands them to the device. They leave at once if the caller says so, or
+// if they are many, so that the peer can open them while we seal the next.
+func (p *packer) commit(c *Conn, path device.Path, lane wire.Lane, n int, flush bool) {
+	c.session.sealer.seal(lane, p.jobs[:n])
+	path.Commit(p.frames[:n])
+	if flush || n > laneTurn {
+		c.station.network.Flush()
+	}
+	c.station.Stats.PacketsSent += uint64(n)
 }
 
 // sendProbing sends the next path probe or report, unless its path has no frame.
@@ -233,19 +240,24 @@ func (p *packer) sendProbing(c *Conn) bool {
 	}
 	body := p.frames[0][wire.OrderedHeaderLen:][:size-overhead]
 	clear(body[copy(body, frame):])
-	p.add(c, &wire.Header{OtherPort: r.sourcePort != 0}, body)
-	p.commit(c, r.path, wire.Ordered)
-	c.onSent(wire.Ordered, &sentPacket{})
+	p.putUnacknowledged(c, body, r.sourcePort != 0)
+	r.path.Commit(p.frames[:1])
 	c.paths.onFrameSent()
 	return true
 }
 
 // sendTo sends a frame at once to any address, in a packet that is not acknowledged or resent.
 func (p *packer) sendTo(c *Conn, to addrPair, frame []byte) {
-	p.frames[0] = make([]byte, wire.OrderedHeaderLen+len(frame)+sealLen)
-	p.add(c, &wire.Header{}, frame)
-	p.n = 0
-	c.session.sealer.seal(wire.Ordered, p.jobs[:1])
+	p.frames[0] = make([]byte, wire.OrderedHeaderLen+len(frame)+c.session.sealer.trailerLen())
+	p.putUnacknowledged(c, frame, false)
 	c.station.network.SendTo(to.remote, to.local, p.frames[0])
-	c.onSent(wire.Ordered, &sentPacket{})
+}
+
+// putUnacknowledged seals body in the first frame, as a packet that takes another route than the connection's.
+func (p *packer) putUnacknowledged(c *Conn, body []byte, otherPort bool) {
+	p.jobs[0].Plain = body
+	p.putHeaders(c, &wire.Header{OtherPort: otherPort}, 1, 0)
+	c.session.sealer.seal(wire.Ordered, p.jobs[:1])
+	c.station.Stats.PacketsSent++
+	c.recovery.lanes[wire.Ordered].skip()
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/device"
-	"github.com/xnic-net/xnic/proto/link/congestion"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -151,19 +150,27 @@ func (m *pathManager) gsoPath(now time.Duration) device.Path {
 	return m.batches
 }
 
-func (m *pathManager) onAcked(p *sentPacket, now time.Duration) {
+// pathFor returns the path of a run. One with GSO needs a gsoPath first.
+func (m *pathManager) pathFor(gso bool) device.Path {
+	if gso {
+		return m.batches
+	}
+	return m.current
+}
+
+func (m *pathManager) onAcked(p runPart, now time.Duration) {
 	if m.mtu.losses > 0 {
-		disproved := m.mtu.onAcked(p.Size)
+		disproved := m.mtu.onAcked(p.largestSize())
 		if disproved && m.searching(searchMTU) {
 			m.endSearch()
 		}
 	}
-	if p.Batch == congestion.BatchRest {
-		m.gso.onDelivered(p.SentAt)
+	if p.segmented() {
+		m.gso.onDelivered(p.run.sentAt)
 	}
 	switch {
 	case !m.options.ViaKernel:
-	case !p.fallback && p.Batch == congestion.NoBatch: // the direct route works, and the peer was only late
+	case !p.run.fallback && !p.run.gso: // the direct route works, and the peer was only late
 		m.useDirect()
 	case m.maySearch() && now >= m.fallback.trialAt:
 		m.fallback.startTrial(now)
@@ -172,16 +179,16 @@ func (m *pathManager) onAcked(p *sentPacket, now time.Duration) {
 }
 
 // onLost counts a loss against the packet's size and against GSO, since either may be the cause.
-func (m *pathManager) onLost(lane wire.Lane, p *sentPacket, witness packetNumber, weight int, now time.Duration) {
-	blackHole := m.mtu.onLost(p.Size, weight)
+func (m *pathManager) onLost(lane wire.Lane, p sentPacket, weight int, now time.Duration) {
+	blackHole := m.mtu.onLost(p.size(), weight)
 	if blackHole && m.maySearch() {
 		m.mtu.startShrinking()
 		m.startSearch(searchMTU, now)
 	}
-	if p.Batch == congestion.NoBatch {
+	if !p.run.gso {
 		return
 	}
-	suspended := m.gso.onLost(lane, witness, p.SentAt, now)
+	suspended := m.gso.onLost(lane, p.witness(), p.run.sentAt, now)
 	if suspended {
 		m.env.stats.TrainsSuspended++
 		m.owner.onGSOSuspended()

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/device"
-	"github.com/xnic-net/xnic/proto/link/congestion"
+	"github.com/xnic-net/xnic/internal/container/ranges"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -67,15 +67,15 @@ func (p *pathTest) finishSearch(fate func(options device.PathOptions, size int) 
 	}
 }
 
-func (p *pathTest) lose(size int, position congestion.Position) {
+func (p *pathTest) lose(size int, gso bool) {
 	p.now++
-	p.onLost(wire.Ordered, &sentPacket{Packet: congestion.Packet{SentAt: p.now, Size: size, Batch: position}}, firstNumber, lossWeight, p.now)
+	p.onLost(wire.Ordered, sentPacket{run: &sentRun{first: firstNumber, sentAt: p.now, overhead: size, gso: gso}}, lossWeight, p.now)
 }
 
 func TestThePathManagerFindsTheMTUToTheByte(t *testing.T) {
 	p := newPathTest()
 	for range blackHoleLosses {
-		p.lose(testPayload, congestion.NoBatch)
+		p.lose(testPayload, false)
 	}
 	p.finishSearch(func(_ device.PathOptions, size int) (bool, bool) { return size <= 1234, false })
 	want(t, "the size that the owner is told", p.shrunkTo, 1234)
@@ -99,7 +99,7 @@ func TestThePathManagerFallsBackUntilDirectProbesArrive(t *testing.T) {
 	p.onPTO(suspectAfter, testPayload)
 	for _, broken := range []bool{true, false} {
 		p.now += trialBackoff.Max
-		p.onAcked(&sentPacket{fallback: true}, p.now)
+		p.onAcked(runPart{run: &sentRun{fallback: true}, packets: 1}, p.now)
 		p.finishSearch(func(options device.PathOptions, _ int) (bool, bool) { return options.ViaKernel || !broken, false })
 		want(t, "it sends through the kernel", p.current.(*fakePath).options.ViaKernel, broken)
 	}
@@ -110,9 +110,9 @@ func TestThePathManagerSuspendsGSOUntilTheWitnessArrives(t *testing.T) {
 	p := newPathTest()
 	for range gsoLossLimit {
 		want(t, "GSO is in use", p.gsoPath(p.now) != nil, true)
-		p.lose(wire.MinPayload, congestion.BatchRest)
+		p.lose(wire.MinPayload, true)
 	}
 	want(t, "GSO is in use after the last loss", p.gsoPath(p.now) != nil, false)
-	p.gso.onAckFrame(wire.Ordered, ackOf(0), firstNumber+1)
+	p.gso.onAckFrame(wire.Ordered, []ranges.Range{{Start: firstNumber, End: firstNumber + 1}})
 	want(t, "GSO is in use after the late ACK", p.gsoPath(p.now) != nil, true)
 }

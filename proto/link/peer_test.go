@@ -94,8 +94,8 @@ func (p *peer) transfer(far *peer, id uint64, pieces int) channel.Transfer {
 // craft seals any payload as the connection's next packet, outside its loss recovery.
 func (p *peer) craft(header wire.Header, payload []byte) packet {
 	f := &p.recovery.lanes[header.Lane]
-	number := f.next()
-	f.add(&sentPacket{})
+	number := f.next
+	f.skip()
 	header.Conn = p.session.peer.Conn
 	header.Number = uint32(number)
 	frame := make([]byte, header.Len()+len(payload)+p.session.sealer.trailerLen())

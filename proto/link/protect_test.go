@@ -10,7 +10,7 @@ import (
 
 // snapshot returns all that a packet could change, but for keys and counts of drops.
 func snapshot(p *peer) string {
-	return fmt.Sprint(p.state, p.acks, p.recovery, p.recovery.controller, p.in, p.out.confirmed(), p.liveness,
+	return fmt.Sprint(p.state, p.acks, p.recovery, p.recovery.controller, p.in, p.out.confirmed, p.liveness,
 		string(p.stream), p.station.Stats.PacketsReceived, p.station.Buffers(), p.station.Pending())
 }
 
@@ -125,11 +125,11 @@ func TestPacketsCrossTheWrapAndTheChangeOfKeyInAnyOrder(t *testing.T) {
 func TestKeysFollowTheNumbersThroughManyEpochs(t *testing.T) {
 	_, a, b := connected(t)
 	for range 12 {
-		a.peer().recovery.lanes[wire.Ordered].base += maxLeap - 1
+		a.peer().recovery.lanes[wire.Ordered].next += maxLeap - 1
 		b.receive(a.peer().craftStream(b.peer().in.next, []byte("leap")))
 		b.peer().wantStream("leap")
 	}
-	a.peer().recovery.lanes[wire.Ordered].base += maxLeap
+	a.peer().recovery.lanes[wire.Ordered].next += maxLeap
 	b.receive(a.peer().craftStream(b.peer().in.next, []byte("too far")))
 	b.peer().wantStream("")
 }

@@ -4,67 +4,75 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/device"
-	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
-// Receive handles one datagram, and may overwrite it. A bad one is counted and dropped.
-func (s *Station) Receive(now time.Duration, d *device.Datagram) {
-	s.deferred.finish()
+// Receive handles datagrams, and may overwrite them. A bad one is counted and dropped.
+func (s *Station) Receive(now time.Duration, datagrams []device.Datagram) {
 	s.now = now
-	s.arrivals++
-	switch kind := wire.KindOf(d.Payload); {
-	case d.ICMP != device.NoICMP:
-		s.receiveICMP(d)
-	case kind == wire.KindOrdered || kind == wire.KindBulk:
-		s.receivePacket(d)
-	case kind == wire.KindHello:
-		s.listener.receiveHello(d.Payload, addrsOf(d))
-	default:
-		s.receiveReply(d.Payload, addrsOf(d))
+	for len(datagrams) > 0 {
+		s.deferred.finish()
+		s.arrivals++
+		d := &datagrams[0]
+		taken := 1
+		switch kind := wire.KindOf(d.Payload); {
+		case d.ICMP != device.NoICMP:
+			s.receiveICMP(d)
+		case kind == wire.KindOrdered || kind == wire.KindBulk:
+			taken = s.receiveRun(datagrams)
+		case kind == wire.KindHello:
+			s.listener.receiveHello(d.Payload, addrsOf(d))
+		default:
+			s.receiveReply(d.Payload, addrsOf(d))
+		}
+		datagrams = datagrams[taken:]
 	}
 }
 
-func (s *Station) receivePacket(d *device.Datagram) {
-	var header wire.Header
-	parsed := header.Parse(d.Payload)
+// receiveRun handles the first datagram, which is a packet, with those that continue it. It returns their number.
+func (s *Station) receiveRun(datagrams []device.Datagram) (taken int) {
+	a := &s.arrival
+	d := &datagrams[0]
+	parsed := a.header.Parse(d.Payload)
 	if !parsed || len(d.Payload) > s.config.MaxPayload {
 		s.Stats.Malformed++
-		return
+		return 1
 	}
-	if header.ViaKernel {
-		s.Stats.FromTrains++
-	}
-	c := s.conns.find(header.Conn)
+	c := s.conns.find(a.header.Conn)
 	if c == nil || c.session == nil {
-		s.receiveUnconnected(&header, d)
-		return
+		s.receiveUnconnected(d)
+		return 1
 	}
-	body := c.session.opener.bodyOf(header.Lane, d.Payload)
-	number, fresh := c.acks.lanes[header.Lane].expand(header.Number)
+	received := &c.acks.lanes[a.header.Lane]
+	body := c.session.opener.bodyOf(a.header.Lane, d.Payload)
+	number, fresh := received.expand(a.header.Number)
 	switch {
 	case body == nil:
 		s.Stats.Malformed++
+		return 1
 	case !fresh:
 		s.Stats.Repeated++
-	case header.Lane == wire.Bulk:
-		c.receiveBulk(&header, number, d, body)
-	default:
-		// Writing to the frame would take its cache lines from the core that filled it.
-		if !s.config.Trusted && !s.InPlace {
-			body = s.opened[:len(body)]
-		}
-		opened := c.session.opener.open(wire.Ordered, []cipherJob{{Frame: d.Payload, Plain: body, Number: number}})
-		if opened == 0 {
-			s.Stats.Forged++
-			return
-		}
-		c.receiveOrdered(&header, number, d, body)
+		return 1
+	case number < received.next(): // It fills a gap, so the next number may not be fresh.
+		datagrams = datagrams[:1]
 	}
+	run := a.collect(datagrams, number, body)
+	var opened int
+	if a.header.Lane == wire.Bulk {
+		opened = c.receiveBulk(run, d)
+	} else {
+		opened = c.openOrdered(run, d)
+	}
+	if opened < len(run) {
+		s.Stats.Forged++
+		return opened + 1
+	}
+	return opened
 }
 
 // receiveUnconnected handles a packet for no connection, which may confirm a half-open one.
-func (s *Station) receiveUnconnected(header *wire.Header, d *device.Datagram) {
+func (s *Station) receiveUnconnected(d *device.Datagram) {
+	header := &s.arrival.header
 	h := s.listener.halfOpen.byID[header.Conn]
 	if h == nil {
 		s.Stats.Unknown++
@@ -76,42 +84,67 @@ func (s *Station) receiveUnconnected(header *wire.Header, d *device.Datagram) {
 	none := ackRanges{floor: firstNumber}
 	number, fresh := none.expand(header.Number)
 	body := h.session.opener.bodyOf(header.Lane, d.Payload)
-	authentic := body != nil && fresh && header.Lane == wire.Ordered &&
-		h.session.opener.open(wire.Ordered, []cipherJob{{Frame: d.Payload, Plain: body, Number: number}}) == 1
+	run := []cipherJob{{Frame: d.Payload, Plain: body, Number: number}}
+	authentic := body != nil && fresh && header.Lane == wire.Ordered && h.session.opener.open(wire.Ordered, run) == 1
 	if !authentic {
 		s.Stats.Forged++
 		return
 	}
 	c := s.listener.confirm(h)
 	if c != nil {
-		c.receiveOrdered(header, number, d, body)
+		c.receiveOrdered(run, d)
 	}
 }
 
-// receiveOrdered takes an authentic packet of the ordered lane.
-func (c *Conn) receiveOrdered(header *wire.Header, number packetNumber, d *device.Datagram, body []byte) {
+// openOrdered takes a run of the ordered lane, and returns how many of its packets were authentic.
+// d is the first of its datagrams, and says where they all came from.
+func (c *Conn) openOrdered(run []cipherJob, d *device.Datagram) (opened int) {
 	s := c.station
+	// Writing to a frame would take its cache lines from the core that filled it.
+	if !s.config.Trusted && !s.InPlace {
+		layOut(run, s.arrival.plain)
+	}
+	opened = c.session.opener.open(wire.Ordered, run)
+	next := c.in.next
+	for rest := run[:opened]; len(rest) > 0 && c.state != gone; {
+		rest = rest[c.receiveOrdered(rest, d):]
+		if len(rest) > 0 {
+			s.deferred.finish()
+		}
+	}
+	if c.early.Len() > 0 && c.in.next != next {
+		c.landEarlyPieces()
+	}
+	return opened
+}
+
+// receiveOrdered takes the first of some authentic packets, with those that only add to its stream
+// data. It returns their number.
+func (c *Conn) receiveOrdered(run []cipherJob, d *device.Datagram) (taken int) {
+	s := c.station
+	header := &s.arrival.header
+	number := run[0].Number
 	var frames wire.Frames
-	parsed := frames.Parse(body)
+	parsed := frames.Parse(run[0].Plain)
 	if !parsed {
 		s.Stats.Malformed++
-		return
+		return 1
 	}
 	if c.state == dialing {
 		c.establish()
 	}
-	s.Stats.PacketsReceived++
 	c.liveness.onPacket()
 	// Path probes count as a move too: on a new path with a smaller MTU, they may be all that arrives.
 	if d.Peer != c.Addr() && frames.Path == nil {
 		c.onNewSource(header, number, d)
 	}
+	taken = 1
 	switch {
 	case frames.Path != nil:
-		c.acks.lanes[wire.Ordered].add(number, s.now)
+		c.acks.lanes[wire.Ordered].add(number, 1, s.now)
 		c.receivePathFrame(frames.Path, addrsOf(d))
 	case frames.Probing != nil:
-		c.acks.lanes[wire.Ordered].add(number, s.now)
+		c.acks.lanes[wire.Ordered].add(number, 1, s.now)
 		c.paths.onFrame(frames.Probing, d.RSSMiss, s.now)
 	default:
 		if !header.ViaKernel { // a GSO batch comes through the kernel whatever its port
@@ -120,12 +153,21 @@ func (c *Conn) receiveOrdered(header *wire.Header, number packetNumber, d *devic
 				c.paths.onPeerRSSMiss(s.now)
 			}
 		}
-		c.receiveFrames(header, number, &frames)
+		taken = c.receiveFrames(run, &frames)
+	}
+	s.countReceived(taken)
+	return taken
+}
+
+func (s *Station) countReceived(packets int) {
+	s.Stats.PacketsReceived += uint64(packets)
+	if s.arrival.header.ViaKernel {
+		s.Stats.FromTrains += uint64(packets)
 	}
 }
 
-// receiveFrames takes the ACK frames of a packet, and its stream data or ping.
-func (c *Conn) receiveFrames(header *wire.Header, number packetNumber, frames *wire.Frames) {
+// receiveFrames takes the ACK frames of a run's first packet, and its stream data or ping.
+func (c *Conn) receiveFrames(run []cipherJob, frames *wire.Frames) (taken int) {
 	s := c.station
 	// The ACK that comes with a reply can wait if it frees nothing that the sender is short of.
 	deferAck := len(frames.Acks[wire.Ordered]) == wire.MinAckLen && frames.Acks[wire.Bulk] == nil && frames.Data != nil &&
@@ -138,68 +180,66 @@ func (c *Conn) receiveFrames(header *wire.Header, number packetNumber, frames *w
 			c.receiveAck(wire.Lane(lane), ack, s.now)
 		}
 	}
-	accepted := true
+	taken = 1
 	if frames.Data != nil {
-		s.carried++
-		// A closing connection drops records, so it must not acknowledge those of a peer that still cares.
-		refused := c.state == closing && !header.Closing && !c.Settled()
-		accepted = !refused && c.in.receive(&s.segments, wire.Expand(frames.Offset, c.in.next), frames.Data)
+		taken = c.receiveStream(run, frames)
 	}
 	switch {
-	case !accepted:
+	case taken == 0:
 		s.Stats.Deferred++
 	case frames.Unhurried:
-		c.scheduleAck(header, number, unhurriedAckDelay)
+		c.scheduleAck(wire.Ordered, run[:taken], unhurriedAckDelay)
 	case frames.Eliciting:
-		c.scheduleAck(header, number, ackDelay)
+		c.scheduleAck(wire.Ordered, run[:taken], ackDelay)
 	default:
-		c.acks.lanes[wire.Ordered].add(number, s.now)
+		c.acks.lanes[wire.Ordered].add(run[0].Number, 1, s.now)
 	}
 	if !deferAck {
 		c.resume()
 	}
+	return max(taken, 1)
 }
 
-// receiveBulk opens a piece straight into the receive buffer where it can.
-func (c *Conn) receiveBulk(header *wire.Header, number packetNumber, d *device.Datagram, body []byte) {
+// receiveStream takes the stream data of a run's first packet, and of those that continue it.
+// It returns how many packets it has accepted.
+func (c *Conn) receiveStream(run []cipherJob, frames *wire.Frames) (accepted int) {
 	s := c.station
-	var place []byte
-	verdict := channel.Discard
-	if c.state == open && len(body) > 0 {
-		place, verdict = c.handler.Landing(header.Transfer, header.Offset, len(body))
+	offset := wire.Expand(frames.Offset, c.in.next)
+	for data := frames.Data; data != nil; {
+		// A closing connection drops records, so it must not acknowledge those of a peer that still cares.
+		refused := c.state == closing && !s.arrival.header.Closing && !c.Settled()
+		if refused || !c.in.receive(&s.segments, offset, data) {
+			break
+		}
+		accepted++
+		if accepted == len(run) {
+			break
+		}
+		offset += uint64(len(data))
+		data = frames.StreamAfter(run[0].Plain, run[accepted].Plain, uint32(offset))
 	}
-	if verdict == channel.Later {
-		s.Stats.Deferred++
-		return
-	}
-	if verdict == channel.Direct {
-		body = place
-	}
-	opened := c.session.opener.open(wire.Bulk, []cipherJob{{Frame: d.Payload, Plain: body, Number: number}})
-	if opened == 0 {
-		s.Stats.Forged++
-		return
-	}
-	if verdict == channel.Verified {
-		copy(place, body)
-	}
-	s.Stats.PacketsReceived++
-	c.liveness.onPacket()
-	if d.Peer != c.Addr() {
-		c.onNewSource(header, number, d)
-	}
-	c.scheduleAck(header, number, ackDelay)
-	if verdict != channel.Discard {
-		s.carried++
-		c.handler.Landed(header.Transfer, header.Offset, len(body))
-	}
+	s.carried += uint64(accepted)
+	return accepted
 }
 
-func (c *Conn) scheduleAck(header *wire.Header, number packetNumber, delay time.Duration) {
-	if header.AckNow || c.state == closing {
+// scheduleAck has some packets with consecutive numbers acknowledged within a delay, or as they ask.
+func (c *Conn) scheduleAck(lane wire.Lane, run []cipherJob, delay time.Duration) {
+	for i := range run {
+		if wire.HasAckNow(run[i].Frame) {
+			delay = 0
+		}
+	}
+	c.acknowledge(lane, run[0].Number, len(run), delay)
+}
+
+func (c *Conn) acknowledge(lane wire.Lane, number packetNumber, count int, delay time.Duration) {
+	switch c.state {
+	case gone:
+		return
+	case closing:
 		delay = 0
 	}
-	c.acks.onEliciting(header.Lane, number, delay, c.station.now)
+	c.acks.onEliciting(lane, number, count, delay, c.station.now)
 	if c.acks.due {
 		c.makeReady()
 	}
@@ -208,7 +248,7 @@ func (c *Conn) scheduleAck(header *wire.Header, number packetNumber, delay time.
 
 // resume acts on the room that acknowledgements have made.
 func (c *Conn) resume() {
-	if c.out.end-c.out.confirmed() > maxBacklog {
+	if c.out.end-c.out.confirmed > maxBacklog {
 		c.fail(errBacklog)
 		return
 	}
@@ -216,7 +256,7 @@ func (c *Conn) resume() {
 	if writable {
 		c.handler.Writable()
 	}
-	if c.out.ready() || c.bulk.ready() || c.state == closing {
+	if c.out.ready() || c.bulkReady() || c.state == closing {
 		c.makeReady()
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/internal/backoff"
+	"github.com/xnic-net/xnic/internal/container/ranges"
 	"github.com/xnic-net/xnic/proto/link/congestion"
 	"github.com/xnic-net/xnic/proto/wire"
 )
@@ -84,57 +85,57 @@ func (r *recovery) maySendOrdered() bool {
 // deadline returns when a lane's loss timer or PTO expires.
 func (r *recovery) deadline(lane wire.Lane) time.Duration { return r.lanes[lane].deadline(&r.rtt) }
 
-// onSent gives a packet the lane's next number.
-func (r *recovery) onSent(lane wire.Lane, p *sentPacket) {
-	r.lanes[lane].add(p)
-	if p.inFlight {
-		r.controller.OnSent(p.Packet, r.inFlight())
+// onSent gives a run the lane's next numbers, and returns it for the caller to describe.
+func (r *recovery) onSent(lane wire.Lane, count int, unhurried bool, now time.Duration) *sentRun {
+	run := r.lanes[lane].add(count, unhurried, now)
+	r.controller.OnSent(r.inFlight())
+	return run
+}
+
+// isNews reports whether the largest number that an ACK frame names is not yet forgotten.
+func (r *recovery) isNews(lane wire.Lane, numbers []ranges.Range) bool {
+	return len(numbers) > 0 && numbers[0].End > r.lanes[lane].oldest()
+}
+
+// onAck takes the ranges and the delay of a frame that isNews, and appends to acked the packets
+// that it acknowledges for the first time.
+func (r *recovery) onAck(lane wire.Lane, numbers []ranges.Range, delay, now time.Duration, acked []runPart) []runPart {
+	acked = r.lanes[lane].acknowledge(numbers, acked)
+	if len(acked) == 0 {
+		return acked
 	}
-}
-
-// isNews reports whether an ACK frame's largest number has been sent, and is not yet forgotten.
-func (r *recovery) isNews(lane wire.Lane, ack wire.Ack) bool {
-	l := &r.lanes[lane]
-	largest := wire.Expand(ack.Largest(), l.next())
-	return l.base <= largest && largest < l.next()
-}
-
-// onAck takes a frame that isNews, and appends to acked the packets that it acknowledges for the
-// first time. They stay valid until the next call of onSent or nextLoss.
-func (r *recovery) onAck(lane wire.Lane, ack wire.Ack, now time.Duration, acked []*sentPacket) []*sentPacket {
-	l := &r.lanes[lane]
-	end := wire.Expand(ack.Largest(), l.next()) + 1
-	largest := l.at(end - 1)
-	rtt := now - largest.SentAt - ack.Delay()
-	if largest.inFlight && rtt > 0 && ack.Delay() < wire.LongAckDelay {
+	last := acked[len(acked)-1]
+	rtt := now - last.run.sentAt - delay
+	isLargest := last.run.first+uint64(last.packets.end()) == numbers[0].End
+	if isLargest && rtt > 0 && delay < wire.LongAckDelay {
 		r.rtt.sample(rtt)
-		r.controller.OnSample(congestion.Sample{Now: now, SentAt: largest.SentAt, RTT: rtt})
+		r.controller.OnSample(congestion.Sample{Now: now, SentAt: last.run.sentAt, RTT: rtt})
 	}
-	for i := 0; i < ack.Runs() && end > l.base; i++ {
-		gap, length := ack.Run(i)
-		end -= gap
-		for number := max(end-length, l.base); number < end; number++ {
-			if p := l.acknowledge(number); p != nil {
-				r.controller.OnAcked(p.Packet)
-				acked = append(acked, p)
-			}
-		}
-		end -= length
+	for _, part := range acked {
+		r.controller.OnAcked(part.packets.len(), position(part.run, part.packets.first()))
 	}
 	r.window = r.controller.Window()
 	return acked
 }
 
-// nextLoss returns the oldest packet of a lane if that now counts as lost, and otherwise nil.
-// The packet is no longer in flight, and stays valid until the next call.
-func (r *recovery) nextLoss(lane wire.Lane, now time.Duration) *sentPacket {
-	l := &r.lanes[lane]
-	p := l.nextLoss(&r.rtt, now)
-	if p != nil {
-		r.controller.OnLost(p.Packet, l.batchLost)
+func position(run *sentRun, index int) congestion.Position {
+	switch {
+	case !run.gso:
+		return congestion.NoBatch
+	case index == 0:
+		return congestion.BatchFirst
+	}
+	return congestion.BatchRest
+}
+
+// nextLoss returns the oldest packet of a lane if that now counts as lost. It is then no longer in flight.
+func (r *recovery) nextLoss(lane wire.Lane, now time.Duration) (p sentPacket, lost bool) {
+	p, lost = r.lanes[lane].nextLoss(&r.rtt, now)
+	if lost {
+		r.controller.OnLost(position(p.run, p.index), p.run.gso && p.lostWithFirst())
 		r.window = r.controller.Window()
 	}
-	return p
+	return p, lost
 }
 
 // onNewPath ends the PTO back-off and probes at once. The RTT and the window start afresh
@@ -157,6 +158,6 @@ func (r *recovery) ping() { r.lanes[wire.Ordered].probeDue = true }
 // discard forgets the packets in flight. Packet numbers go on rising.
 func (r *recovery) discard() {
 	for lane := range r.lanes {
-		r.lanes[lane] = sentPackets{base: max(r.lanes[lane].next(), firstNumber), lossAt: Never}
+		r.lanes[lane] = sentPackets{next: max(r.lanes[lane].next, firstNumber), lossAt: Never}
 	}
 }

@@ -47,10 +47,7 @@ func (in *recvStream) keep(p *segmentPool, offset uint64, data []byte) bool {
 	if offset+uint64(len(data)) > in.next+streamWindow || len(in.stash) == connStash || p.stashed == stashSegments {
 		return false
 	}
-	g := p.get(offset)
-	g.data = append(g.data, data...)
-	in.stash = slices.Insert(in.stash, i, g)
-	p.stashed++
+	in.stash = slices.Insert(in.stash, i, p.stash(offset, data))
 	return true
 }
 
@@ -78,9 +75,8 @@ func (in *recvStream) deliver(offset uint64, data []byte) {
 // discard frees the first n segments of the stash.
 func (in *recvStream) discard(p *segmentPool, n int) {
 	for _, g := range in.stash[:n] {
-		p.Put(g)
+		p.unstash(g)
 	}
-	p.stashed -= n
 	in.stash = slices.Delete(in.stash, 0, n)
 }
 

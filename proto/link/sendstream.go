@@ -1,9 +1,11 @@
 package link
 
 import (
-	"github.com/xnic-net/xnic/internal/container/fifo"
+	"slices"
+
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/internal/container/pool"
+	"github.com/xnic-net/xnic/internal/container/ranges"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/wire"
 )
@@ -38,7 +40,6 @@ type segment struct {
 	offset uint64
 	data   []byte // in buffer, after at least channel.Headroom
 	buffer []byte
-	whole  bool // one record fills it
 	node   list.Node[segment]
 }
 
@@ -52,12 +53,10 @@ func (g *segment) swapBuffer(buffer []byte, start int) []byte {
 	return old
 }
 
-// framed returns a packet's payload: acks, which must fit the headroom, and then the segment.
-func (g *segment) framed(acks []byte) []byte {
+// withHead returns the segment's first size bytes, with head bytes of room before them.
+func (g *segment) withHead(head, size int) []byte {
 	start := cap(g.buffer) - cap(g.data)
-	payload := g.buffer[start-wire.StreamHeaderLen-len(acks) : start+len(g.data)]
-	wire.PutStreamHeader(payload[copy(payload, acks):], uint32(g.offset))
-	return payload
+	return g.buffer[start-head : start+size]
 }
 
 // A segmentPool serves the streams of a station. Send streams hold sendSegments in all (but
@@ -75,47 +74,50 @@ func (p *segmentPool) get(offset uint64) *segment {
 	}
 	g.offset = offset
 	g.data = g.buffer[channel.Headroom:channel.Headroom]
-	g.whole = false
 	return g
 }
 
-// A sendStream holds records until they are acknowledged. Each of its segments is in
-// exactly one of three states: from unsent on, in a sentPacket, or in lost.
+// stash returns a segment with a copy of data that has arrived early.
+func (p *segmentPool) stash(offset uint64, data []byte) *segment {
+	g := p.get(offset)
+	g.data = append(g.data, data...)
+	p.stashed++
+	return g
+}
+
+func (p *segmentPool) unstash(g *segment) {
+	p.Put(g)
+	p.stashed--
+}
+
+// A sendStream holds records until they are acknowledged. Its segments are only storage: a packet
+// may hold any range of its bytes. But a packet that starts with a segment is sealed without a copy.
 type sendStream struct {
-	segments  list.List[segment] // by offset
-	unsent    *segment
-	tail      *segment // the last, while it is unsent and so can grow
-	lost      fifo.Queue[*segment]
-	whole     int // unsent segments that one record fills, which only long messages make
+	segments list.List[segment] // by offset, from the first that is not all confirmed
+	unsent   *segment           // the one that holds the byte at sent
+	tail     *segment           // the last, while it is unsent and so can grow
+
+	confirmed uint64 // all before this offset is acknowledged
+	sent      uint64 // all before this has been sent once
 	end       uint64
-	arrivedTo uint64 // see arrived
-	pushed    bool   // the tail is not to wait for more records
-	wasFull   bool   // the handler is owed a call to Writable
+	acked     ranges.Set // beyond confirmed
+	lost      ranges.Set // to be sent again
+
+	records int  // about how many are unsent
+	pushed  bool // the tail is not to wait for more records
+	wasFull bool // the handler is owed a call to Writable
 }
 
-// confirmed returns the offset of the first segment that is still held.
-func (o *sendStream) confirmed() uint64 {
-	if first := o.segments.Front(); first != nil {
-		return first.offset
-	}
-	return o.end
+func newSendStream(offset uint64) sendStream {
+	return sendStream{confirmed: offset, sent: offset, end: offset}
 }
 
-// arrived is confirmed, or more if a segment has been resent needlessly: the first
-// packet's acknowledgement then proves its arrival before the segment is freed.
-func (o *sendStream) arrived() uint64 { return max(o.confirmed(), o.arrivedTo) }
-
-func (o *sendStream) unsentLen() int {
-	if o.unsent == nil {
-		return 0
-	}
-	return int(o.end - o.unsent.offset)
-}
+func (o *sendStream) unsentLen() int { return int(o.end - o.sent) }
 
 func (o *sendStream) full(p *segmentPool) bool {
 	n := o.segments.Len()
 	poolIsShort := n >= minSegments && p.Out-p.stashed >= sendSegments
-	full := n >= connSegments || poolIsShort || o.end-o.confirmed() >= streamWindow/2
+	full := n >= connSegments || poolIsShort || o.end-o.confirmed >= streamWindow/2
 	o.wasFull = o.wasFull || full
 	return full
 }
@@ -139,78 +141,125 @@ func (o *sendStream) startSegment(p *segmentPool) {
 	o.pushed = false
 }
 
-func (o *sendStream) commit(n, maxSegment int) {
+func (o *sendStream) commit(n int) {
 	o.tail.data = o.tail.data[:len(o.tail.data)+n]
 	o.end += uint64(n)
-	if n >= maxSegment {
-		o.tail.whole = true
-		o.whole++
-	}
+	o.records++
 }
 
 func (o *sendStream) push() { o.pushed = true }
 
-// ready reports whether peek has a segment to give.
-func (o *sendStream) ready() bool {
-	g := o.unsent
-	return o.lost.Len() > 0 || g != nil && (g != o.tail || o.pushed) && g.end() <= o.confirmed()+streamWindow
+// sendableEnd returns the offset up to which new bytes may be sent now.
+func (o *sendStream) sendableEnd() uint64 {
+	if o.tail != nil && !o.pushed {
+		return o.tail.offset
+	}
+	return o.end
 }
 
-// peek returns the segment to send next. If the MTU has shrunk, it first splits the segment at maxSegment.
-func (o *sendStream) peek(p *segmentPool, maxSegment int) *segment {
-	g := o.unsent
-	if o.lost.Len() > 0 {
-		g = *o.lost.At(0)
+// ready reports whether next has bytes to give.
+func (o *sendStream) ready() bool {
+	return len(o.lost) > 0 || o.sent < o.sendableEnd() && o.unsent.end() <= o.confirmed+streamWindow
+}
+
+// next returns the bytes that could be sent at once, and the segment in which they start.
+// They are some that were lost, or else new ones.
+func (o *sendStream) next() (ranges.Range, *segment) {
+	if len(o.lost) == 0 {
+		return ranges.Range{Start: o.sent, End: min(o.sendableEnd(), o.confirmed+streamWindow)}, o.unsent.find(o.sent)
 	}
-	if len(g.data) <= maxSegment {
-		return g
-	}
-	rest := p.get(g.offset + uint64(maxSegment))
-	rest.data = append(rest.data, g.data[maxSegment:]...)
-	g.data = g.data[:maxSegment]
-	o.segments.InsertAfter(&g.node, &rest.node, rest)
-	if g != o.unsent {
-		o.lost.Push(rest)
-	} else if g == o.tail {
-		o.tail = rest
+	return o.lost[0], o.segments.Front().find(o.lost[0].Start)
+}
+
+// find returns the segment that holds an offset, which is g or a later one.
+func (g *segment) find(offset uint64) *segment {
+	for g.end() <= offset {
+		g = g.node.Next()
 	}
 	return g
 }
 
-// onSent notes that the segment from peek has been sent, and reports whether it had been before.
-func (o *sendStream) onSent() (again bool) {
-	if o.lost.Len() > 0 {
-		o.lost.Pop()
-		return true
+// read fills b with the stream's bytes from an offset on, which lies in g.
+func (g *segment) read(b []byte, offset uint64) {
+	b = b[copy(b, g.data[offset-g.offset:]):]
+	for len(b) > 0 {
+		g = g.node.Next()
+		b = b[copy(b, g.data):]
 	}
-	if o.unsent.whole {
-		o.whole--
-	}
-	o.unsent = o.unsent.node.Next()
-	if o.unsent == nil {
-		o.tail = nil
-		o.pushed = false
-	}
-	return false
 }
 
-func (o *sendStream) resend(g *segment) { o.lost.Push(g) }
+// onSent notes that the first bytes from next have been sent. last is the segment in which the final packet starts.
+func (o *sendStream) onSent(data *span, last *segment) {
+	end := data.offset + uint64(data.size)
+	if data.offset < o.sent {
+		o.lost.Remove(data.offset, end)
+		return
+	}
+	if end < o.end {
+		o.records -= o.records * data.size / o.unsentLen()
+		o.sent = end
+		o.unsent = last.find(end)
+		return
+	}
+	o.records = 0
+	o.sent = end
+	o.unsent = nil
+	o.tail = nil
+	o.pushed = false
+}
 
-func (o *sendStream) onAcked(p *segmentPool, data *content) {
-	if data.segment != nil {
-		data.segment.node.Unlink()
-		p.Put(data.segment)
-	} else if data.resent.End != 0 && data.resent.Start <= o.arrived() {
-		o.arrivedTo = max(o.arrivedTo, data.resent.End)
+// resend queues bytes again, and reports whether any of them are still unacknowledged.
+func (o *sendStream) resend(bytes ranges.Range) bool {
+	start := max(bytes.Start, o.confirmed)
+	if start >= bytes.End || o.acked.Covers(start, bytes.End) {
+		return false
+	}
+	o.lost.Add(start, bytes.End)
+	return true
+}
+
+// onAcked takes the acknowledgement of some packets of a run.
+func (o *sendStream) onAcked(p *segmentPool, data *span, packets packetSet) {
+	for packets != 0 {
+		var start, end int
+		start, end, packets = packets.cut()
+		o.acknowledge(data.bytes(start, end))
+	}
+	for g := o.segments.Front(); g != nil && g != o.unsent && g.end() <= o.confirmed; g = o.segments.Front() {
+		g.node.Unlink()
+		p.Put(g)
+	}
+}
+
+func (o *sendStream) acknowledge(bytes ranges.Range) {
+	if bytes.Start <= o.confirmed {
+		o.confirmed = max(o.confirmed, bytes.End)
+	} else {
+		o.acked.Add(bytes.Start, bytes.End)
+	}
+	for len(o.acked) > 0 && o.acked[0].Start <= o.confirmed {
+		o.confirmed = max(o.confirmed, o.acked[0].End)
+		o.acked = slices.Delete(o.acked, 0, 1)
+	}
+	if len(o.lost) > 0 {
+		o.lost.Remove(bytes.Start, bytes.End)
+		o.lost.Remove(0, o.confirmed)
+	}
+}
+
+// trim gives up the memory that only a stream with losses needs.
+func (o *sendStream) trim() {
+	if o.confirmed == o.end {
+		o.acked = nil
+		o.lost = nil
 	}
 }
 
 // clear frees all segments, and ends the stream where it is known to have arrived.
 func (o *sendStream) clear(p *segmentPool) {
-	end := o.arrived()
 	for g := range o.segments.All() {
 		g.node.Unlink()
 		p.Put(g)
 	}
-	*o = sendStream{end: end}
+	*o = newSendStream(o.confirmed)
 }

@@ -118,26 +118,27 @@ func TestConnectionsTakeTurnsAtTheDevice(t *testing.T) {
 	c.peer().wantStream("me too")
 }
 
-func TestStreamsCarryASegmentThatIsSplitAndReordered(t *testing.T) {
+func TestAStreamIsConfirmedOnlyUpToItsFirstGap(t *testing.T) {
 	segments := &segmentPool{bufferSize: BufferSize(testPayload)}
 	var out sendStream
-	out.startSegment(segments)
-	out.commit(copy(out.tail.data[:6], "abcdef"), 6)
-	want(t, "ready before a push", out.ready(), false)
+	for _, record := range []string{"abcdef", "gh"} {
+		out.startSegment(segments)
+		out.commit(copy(out.tail.data[:len(record)], record))
+	}
+	want(t, "sendable before a push", out.sendableEnd(), 6)
 	out.push()
-	var sent []*segment
-	for out.ready() {
-		sent = append(sent, out.peek(segments, 4))
-		out.onSent()
-	}
-	far := &peer{t: t, recordLen: 3}
-	in := recvStream{consumer: far}
-	for _, g := range []*segment{sent[1], sent[0]} {
-		want(t, "confirmed early", out.arrived(), 0)
-		in.receive(segments, g.offset, g.data)
-		out.onAcked(segments, &content{segment: g})
-	}
-	far.wantStream("abcdef")
-	want(t, "confirmed", out.arrived(), 6)
+	_, first := out.next()
+	read := make([]byte, 4)
+	first.read(read, 3)
+	want(t, "bytes across two segments", string(read), "defg")
+	data := span{size: 8, stride: 3}
+	out.onSent(&data, first)
+	out.onAcked(segments, &data, packetsBetween(1, 3))
+	want(t, "confirmed early", out.confirmed, 0)
+	want(t, "acknowledged bytes are wanted again", out.resend(data.bytes(1, 2)), false)
+	want(t, "missing bytes are wanted again", out.resend(data.bytes(0, 1)), true)
+	out.onAcked(segments, &data, packetsBetween(0, 1))
+	want(t, "confirmed", out.confirmed, 8)
+	want(t, "ready once the late packet has arrived", out.ready(), false)
 	want(t, "segments in use", segments.Out, 0)
 }

@@ -16,64 +16,51 @@ const (
 	gsoReorderDelay = time.Millisecond
 )
 
-// A sentPacket is what the sender remembers of a packet.
-type sentPacket struct {
-	congestion.Packet
-	number    packetNumber
-	inFlight  bool
-	fallback  bool // it left by the kernel fallback
-	unhurried bool // the PTO allows unhurriedAckDelay for its ACK
-	content   content
-}
-
-// content is the data that a packet holds until it is acknowledged, or hands back to be resent.
-type content struct {
-	segment *segment
-	piece   piece
-	resent  ranges.Range // the bytes of the stream that it carried, once its segment is handed back
-}
-
-// queue returns 1 for a packet of a GSO batch and 0 for any other. The two kinds leave the
-// host by different queues, so packets keep their order only within a kind.
-func (p *sentPacket) queue() int { return min(int(p.Batch), 1) }
-
-// sentPackets holds the packets of one lane, from the oldest that is in flight.
+// sentPackets holds the runs of one lane, from the oldest that has a packet in flight.
+// Packets that need no acknowledgement only use up numbers.
 type sentPackets struct {
-	packets    fifo.Queue[sentPacket]
-	base       packetNumber    // of the first in packets
+	runs       fifo.Queue[sentRun]
+	next       packetNumber
 	ackedBelow [2]packetNumber // by queue, the number after the largest acknowledged
 	inFlight   int
 	lastSentAt time.Duration
-	unhurried  bool          // as the last packet sent is
+	unhurried  bool          // as the last run sent is
 	lossAt     time.Duration // when the oldest packet will count as lost
 	ptoCount   int           // since the last new acknowledgement
 	probeDue   bool          // one packet is to be sent, whatever the window says
-	batchLost  bool          // nextLoss has just given up every packet so far of a GSO batch
 }
 
-func (l *sentPackets) next() packetNumber { return l.base + uint64(l.packets.Len()) }
-
-func (l *sentPackets) at(number packetNumber) *sentPacket { return l.packets.At(int(number - l.base)) }
-
-func (l *sentPackets) add(p *sentPacket) {
-	p.number = l.next()
-	switch {
-	case p.inFlight:
-		l.inFlight++
-		l.lastSentAt = p.SentAt
-		l.unhurried = p.unhurried
-		l.probeDue = false
-	case l.packets.Len() == 0:
-		l.base++
-		return
+// oldest returns the number of the oldest packet that may be in flight, or next if none is.
+func (l *sentPackets) oldest() packetNumber {
+	if l.runs.Len() == 0 {
+		return l.next
 	}
-	l.packets.Push(*p)
+	r := l.runs.At(0)
+	return r.first + uint64(min(r.inFlight.first(), r.count))
 }
 
-// correctSendTime sets the send time of the packet just added.
+// add numbers a run of packets that are now in flight, and returns it for the caller to describe.
+func (l *sentPackets) add(count int, unhurried bool, now time.Duration) *sentRun {
+	r := l.runs.Extend()
+	r.first = l.next
+	r.count = count
+	r.inFlight = packetsBetween(0, count)
+	r.sentAt = now
+	l.next += uint64(count)
+	l.inFlight += count
+	l.lastSentAt = now
+	l.unhurried = unhurried
+	l.probeDue = false
+	return r
+}
+
+// skip uses up a number for a packet that is not acknowledged.
+func (l *sentPackets) skip() { l.next++ }
+
+// correctSendTime sets the send time of the packet just sent.
 func (l *sentPackets) correctSendTime(now time.Duration) {
-	if n := l.packets.Len(); n > 0 && l.packets.At(n-1).inFlight {
-		l.packets.At(n - 1).SentAt = now
+	if n := l.runs.Len(); n > 0 && l.runs.At(n-1).end() == l.next {
+		l.runs.At(n - 1).sentAt = now
 		l.lastSentAt = now
 	}
 }
@@ -88,7 +75,7 @@ func (l *sentPackets) deadline(rtt *rttEstimator) time.Duration {
 	timeout := rtt.pto(l.ptoCount)
 	if timeout == maxPTO {
 		// Without jitter, the probes could meet the same full queue every time.
-		timeout -= time.Duration((l.base + uint64(l.ptoCount)) * 0x9e3779b97f4a7c15 % uint64(maxPTO/4))
+		timeout -= time.Duration((l.oldest() + uint64(l.ptoCount)) * 0x9e3779b97f4a7c15 % uint64(maxPTO/4))
 	}
 	if l.unhurried && l.ptoCount == 0 {
 		timeout += unhurriedAckDelay
@@ -96,81 +83,92 @@ func (l *sentPackets) deadline(rtt *rttEstimator) time.Duration {
 	return l.lastSentAt + timeout
 }
 
-// acknowledge returns the packet with a number, or nil if that was not in flight.
-func (l *sentPackets) acknowledge(number packetNumber) *sentPacket {
-	p := l.at(number)
-	l.ackedBelow[p.queue()] = max(l.ackedBelow[p.queue()], number+1)
-	if !p.inFlight {
-		return nil
+// acknowledge takes the ranges of an ACK frame, which descend. It appends to acked the packets
+// that were in flight, in ascending order.
+func (l *sentPackets) acknowledge(numbers []ranges.Range, acked []runPart) []runPart {
+	end := numbers[0].End
+	largestInRun := false
+	for i := 0; i < l.runs.Len() && l.runs.At(i).first < end; i++ {
+		r := l.runs.At(i)
+		for numbers[len(numbers)-1].End <= r.first {
+			numbers = numbers[:len(numbers)-1]
+		}
+		arrived := r.within(numbers)
+		if arrived != 0 {
+			l.ackedBelow[r.queue()] = max(l.ackedBelow[r.queue()], r.first+uint64(arrived.end()))
+		}
+		largestInRun = end <= r.end()
+		if news := arrived & r.inFlight; news != 0 {
+			l.retire(r, news)
+			l.ptoCount = 0
+			acked = append(acked, runPart{run: r, packets: news})
+		}
 	}
-	l.retire(p)
-	l.ptoCount = 0
-	return p
+	if !largestInRun {
+		l.ackedBelow[0] = max(l.ackedBelow[0], end)
+	}
+	return acked
 }
 
-func (l *sentPackets) retire(p *sentPacket) {
-	p.inFlight = false
-	l.inFlight--
+func (l *sentPackets) retire(r *sentRun, packets packetSet) {
+	r.inFlight &^= packets
+	l.inFlight -= packets.len()
 }
 
 // lossTime returns when the oldest packet counts as lost, given the later ones that have arrived.
-func (l *sentPackets) lossTime(p *sentPacket, rtt *rttEstimator) time.Duration {
-	switch below := l.ackedBelow[p.queue()]; {
-	case below > l.base+reorderThreshold:
+func (l *sentPackets) lossTime(r *sentRun, number packetNumber, rtt *rttEstimator) time.Duration {
+	switch below := l.ackedBelow[r.queue()]; {
+	case below > number+reorderThreshold:
 		return 0
-	case below > l.base:
-		return p.SentAt + rtt.lossDelay()
-	case l.ackedBelow[p.queue()^1] > l.base:
-		return p.SentAt + rtt.lossDelay() + gsoReorderDelay
+	case below > number:
+		return r.sentAt + rtt.lossDelay()
+	case l.ackedBelow[r.queue()^1] > number:
+		return r.sentAt + rtt.lossDelay() + gsoReorderDelay
 	}
 	return Never
 }
 
-// nextLoss drops the packets before the oldest in flight. It retires and returns that one
+// nextLoss drops the runs before the oldest packet in flight. It retires and returns that packet
 // if it is lost, and otherwise sets the loss timer.
-func (l *sentPackets) nextLoss(rtt *rttEstimator, now time.Duration) *sentPacket {
+func (l *sentPackets) nextLoss(rtt *rttEstimator, now time.Duration) (p sentPacket, lost bool) {
 	l.lossAt = Never
-	for dropped := 0; l.packets.Len() > 0; dropped++ {
-		p := l.packets.At(0)
-		if !p.inFlight {
-			l.packets.Pop()
-			l.base++
-			continue
-		}
-		if lossAt := l.lossTime(p, rtt); now < lossAt {
-			l.lossAt = lossAt
-			break
-		}
-		// The last loss is the one packet dropped, unless an acknowledged one lay between.
-		continuesLoss := l.batchLost && dropped == 1 && p.Batch == congestion.BatchRest
-		l.batchLost = continuesLoss || p.Batch == congestion.BatchFirst
-		l.retire(p)
-		return p
+	for l.runs.Len() > 0 && l.runs.At(0).inFlight == 0 {
+		l.runs.Pop()
 	}
-	l.batchLost = false
-	return nil
+	if l.runs.Len() == 0 {
+		return p, false
+	}
+	r := l.runs.At(0)
+	p = sentPacket{run: r, index: r.inFlight.first()}
+	if lossAt := l.lossTime(r, p.number(), rtt); now < lossAt {
+		l.lossAt = lossAt
+		return p, false
+	}
+	l.retire(r, p.set())
+	r.lost |= p.set()
+	return p, true
 }
 
 // outstanding yields the packets in flight, oldest first.
-func (l *sentPackets) outstanding() iter.Seq[*sentPacket] {
-	return func(yield func(*sentPacket) bool) {
-		for i := range l.packets.Len() {
-			if p := l.packets.At(i); p.inFlight && !yield(p) {
-				return
+func (l *sentPackets) outstanding() iter.Seq[sentPacket] {
+	return func(yield func(sentPacket) bool) {
+		for i := range l.runs.Len() {
+			r := l.runs.At(i)
+			for rest := r.inFlight; rest != 0; rest &= rest - 1 {
+				if !yield(sentPacket{run: r, index: rest.first()}) {
+					return
+				}
 			}
 		}
 	}
 }
 
-// witness returns the packet whose late arrival would show that the GSO batch of p was delivered.
-// The first of a batch shows nothing of the others, since alone it needs no segmentation.
-func (l *sentPackets) witness(p *sentPacket) packetNumber {
-	if p.Batch == congestion.BatchFirst && p.number+1 < l.next() {
-		if second := l.at(p.number + 1); second.inFlight && second.Batch == congestion.BatchRest {
-			return second.number
-		}
+// oldestSize returns the size of the oldest packet in flight.
+func (l *sentPackets) oldestSize() int {
+	for p := range l.outstanding() {
+		return p.size()
 	}
-	return p.number
+	return 0
 }
 
 func (l *sentPackets) onPTO() {
@@ -179,11 +177,11 @@ func (l *sentPackets) onPTO() {
 }
 
 // abandonLarger retires the packets above a size, with no sign of congestion, and hands each to resend.
-func (l *sentPackets) abandonLarger(size int, resend func(*content) bool) {
+func (l *sentPackets) abandonLarger(size int, resend func(sentPacket) bool) {
 	for p := range l.outstanding() {
-		if p.Size > size {
-			resend(&p.content)
-			l.retire(p)
+		if p.size() > size {
+			resend(p)
+			l.retire(p.run, p.set())
 		}
 	}
 	l.ptoCount = 0
@@ -191,6 +189,6 @@ func (l *sentPackets) abandonLarger(size int, resend func(*content) bool) {
 
 // isRecent reports whether a packet was sent lately, and no later one has been acknowledged.
 func (l *sentPackets) isRecent(number packetNumber) bool {
-	oldest := max(firstNumber, l.ackedBelow[0], l.ackedBelow[1], l.next()-2*congestion.MaxWindow)
-	return oldest <= number && number < l.next()
+	oldest := max(firstNumber, l.ackedBelow[0], l.ackedBelow[1], l.next-2*congestion.MaxWindow)
+	return oldest <= number && number < l.next
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/container/ranges"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/wire"
 )
@@ -57,7 +58,7 @@ func (c *Config) random() uint64 {
 // A Station holds the connections of one port and key. A connection is its id: several may
 // lead to one address, and each follows its peer to a new one.
 //
-// Its owner repeats: Receive for each datagram that has arrived, Tick, Transmit.
+// Its owner repeats: Receive with the datagrams that have arrived, Tick, Transmit.
 // It may pause until Deadline while nothing arrives and nothing is Pending.
 type Station struct {
 	Stats Stats
@@ -79,8 +80,9 @@ type Station struct {
 	deferred  deferredAck
 	segments  segmentPool
 	transfers channel.TransferPool
-	opened    []byte        // the plaintext of the ordered packet being received
-	acked     []*sentPacket // the packets that the ACK frame being received acknowledges
+	arrival   arrival
+	acked     []runPart // the packets that the ACK frame being received acknowledges
+	ackRanges [wire.MaxAckRuns]ranges.Range
 	packer    packer
 
 	sweeper    sweeper
@@ -102,7 +104,7 @@ func NewStation(config Config, network device.Sender) (*Station, error) {
 		queue:    sendQueue{releaseAt: Never},
 		timers:   timerQueue{deadline: Never},
 		segments: segmentPool{bufferSize: BufferSize(config.MaxPayload)},
-		opened:   make([]byte, config.MaxPayload),
+		arrival:  arrival{plain: make([]byte, max(config.MaxPayload, runBytes))},
 		sweeper:  sweeper{nextAt: Never},
 	}
 	s.paths = pathEnv{network: network, stats: &s.Stats, hosts: hostSearches{}, queues: config.Queues}
@@ -120,7 +122,7 @@ func NewStation(config Config, network device.Sender) (*Station, error) {
 func (s *Station) Add(addr netip.AddrPort, attach func(*Conn) channel.Handler) *Conn {
 	c := &Conn{
 		station: s, links: connLinks{wakeAt: Never}, sweptAt: s.sweeper.clock,
-		out: sendStream{end: firstOffset}, acks: newAckState(),
+		out: newSendStream(firstOffset), acks: newAckState(),
 	}
 	c.recovery.discard()
 	c.paths = pathManager{options: device.PathOptions{To: addr}, owner: c, rtt: &c.recovery.rtt, env: &s.paths}

@@ -2,53 +2,68 @@ package link
 
 import (
 	"github.com/xnic-net/xnic/internal/container/fifo"
+	"github.com/xnic-net/xnic/internal/container/ranges"
 	"github.com/xnic-net/xnic/proto/channel"
 )
 
-// turnPieces is how many packets a transfer sends before the next has its turn.
-const turnPieces = 256
+// turnBytes is how much a transfer sends before the next has its turn.
+const turnBytes = 384 << 10
 
-// A piece is one packet's worth of a transfer, which may have stopped since.
-type piece struct {
-	transfer     channel.Transfer
-	offset, size int
+// A lostPiece is bytes of a transfer, which may have stopped since.
+type lostPiece struct {
+	transfer channel.Transfer
+	bytes    ranges.Range
 }
 
 // transfers is the sending side of a bulk lane.
 type transfers struct {
 	channel.TransferQueue
-	lost fifo.Queue[piece]
+	lost fifo.Queue[lostPiece]
 }
 
-// resend queues a piece again, and reports whether it is still wanted.
-func (b *transfers) resend(p piece) bool {
-	wanted := b.Find(p.transfer) != nil
-	if wanted {
-		b.lost.Push(p)
+// resend queues bytes again, and reports whether they are still wanted.
+func (b *transfers) resend(transfer channel.Transfer, bytes ranges.Range) bool {
+	if b.Find(transfer) == nil {
+		return false
 	}
-	return wanted
+	if n := b.lost.Len(); n > 0 && b.lost.At(n-1).transfer == transfer && b.lost.At(n-1).bytes.End == bytes.Start {
+		b.lost.At(n - 1).bytes.End = bytes.End
+	} else {
+		b.lost.Push(lostPiece{transfer: transfer, bytes: bytes})
+	}
+	return true
 }
 
-// ready reports whether take has a piece to give.
-func (b *transfers) ready() bool {
+// ready reports whether take has bytes to give, when the stream has been sent up to an offset.
+func (b *transfers) ready(streamSent uint64) bool {
 	for b.lost.Len() > 0 && b.Find(b.lost.At(0).transfer) == nil {
 		b.lost.Pop()
 	}
-	return b.lost.Len() > 0 || b.Front() != nil
+	t := b.Front()
+	return b.lost.Len() > 0 || t != nil && uint64(t.After) <= streamSent
 }
 
-// take returns a piece of at most size bytes: one that was lost, or else a new one.
-func (b *transfers) take(size int) (t *channel.Outgoing, p piece, again bool) {
+// available returns how many bytes take could give at once.
+func (b *transfers) available() int {
 	if b.lost.Len() > 0 {
-		if first := b.lost.At(0); first.size > size { // the path's MTU has shrunk
-			p = piece{transfer: first.transfer, offset: first.offset, size: size}
-			first.offset += size
-			first.size -= size
-		} else {
-			p = b.lost.Pop()
-		}
-		return b.Find(p.transfer), p, true
+		bytes := b.lost.At(0).bytes
+		return int(bytes.End - bytes.Start)
 	}
-	t, offset, data := b.Take(size, turnPieces)
-	return t, piece{transfer: t.Name, offset: offset, size: len(data)}, false
+	return b.Unsent()
+}
+
+// take returns the transfer and the offset of the next size bytes: some that were lost, or else new ones.
+func (b *transfers) take(size int) (t *channel.Outgoing, offset int) {
+	if b.lost.Len() == 0 {
+		t, offset, _ = b.Take(size, turnBytes)
+		return t, offset
+	}
+	piece := b.lost.At(0)
+	t = b.Find(piece.transfer)
+	offset = int(piece.bytes.Start)
+	piece.bytes.Start += uint64(size)
+	if piece.bytes.Start == piece.bytes.End {
+		b.lost.Pop()
+	}
+	return t, offset
 }

@@ -3,6 +3,8 @@ package link
 import (
 	"slices"
 	"testing"
+
+	"github.com/xnic-net/xnic/proto/channel"
 )
 
 func TestTransfersOfAnySizeArrive(t *testing.T) {
@@ -24,8 +26,9 @@ func TestTransfersOfAnySizeArrive(t *testing.T) {
 
 func TestTransfersTakeTurns(t *testing.T) {
 	w, a, b := connected(t)
+	turnPieces := turnBytes/a.peer().pieceLen() + 1
 	a.peer().transfer(b.peer(), 1, 3*turnPieces)
-	a.peer().transfer(b.peer(), 2, turnPieces+1)
+	a.peer().transfer(b.peer(), 2, turnPieces+2*Batch)
 	var order []uint64
 	for packets := a.output(); len(packets) > 0; packets = a.output() {
 		for _, p := range packets {
@@ -35,7 +38,9 @@ func TestTransfersTakeTurns(t *testing.T) {
 		w.advance(ackDelay)
 		a.receive(b.output()...)
 	}
-	want(t, "the first turn", slices.Index(order, 2), turnPieces)
+	if first := slices.Index(order, 2); first < turnPieces || first >= turnPieces+Batch {
+		t.Errorf("the first turn has %d packets, want about %d", first, turnPieces)
+	}
 	if turns := slices.Compact(order); !slices.Equal(turns, []uint64{1, 2, 1, 2, 1}) {
 		t.Errorf("turns %v", turns)
 	}
@@ -45,9 +50,10 @@ func TestTransfersTakeTurns(t *testing.T) {
 
 func TestTheLanesAlternate(t *testing.T) {
 	_, a, b := connected(t)
-	a.peer().transfer(b.peer(), 1, 3)
-	a.peer().writePackets(2)
-	a.sends("both have data", "bulk", "stream", "bulk", "stream", "bulk")
+	a.peer().transfer(b.peer(), 1, 2*laneTurn+1)
+	a.peer().writePackets(laneTurn + 1)
+	turns := slices.Concat(times(laneTurn, "bulk"), times(laneTurn, "stream"), times(laneTurn, "bulk"), []string{"stream", "bulk"})
+	a.sends("both have data", turns...)
 }
 
 func TestARecordPassesAWindowFullOfBulk(t *testing.T) {
@@ -90,8 +96,31 @@ func TestADeferredPieceComesAgain(t *testing.T) {
 	a.peer().transfer(b.peer(), 1, 1)
 	b.peer().buffers[1].busy = true
 	w.run(2 * ackDelay)
-	want(t, "deferred", b.Stats.Deferred, 1)
+	want(t, "in flight", a.peer().recovery.inFlight(), 1)
 	b.peer().buffers[1].busy = false
 	w.run(initialPTO)
 	b.peer().wantTransfer(1)
+}
+
+func TestAnEarlyTransferLeavesBehindItsRecord(t *testing.T) {
+	_, a, _ := connected(t)
+	a.peer().commit("announcement", channel.Soon)
+	a.peer().StartEarlyTransfer(1, pattern(2*a.peer().pieceLen()))
+	a.sendsNothing("the record is held")
+	a.Release()
+	a.sends("the record has left", "stream", "bulk", "bulk")
+}
+
+func TestPiecesThatOvertakeTheirRecordAreKept(t *testing.T) {
+	w, a, b := connected(t)
+	a.peer().transfer(b.peer(), 1, 5)
+	b.peer().buffers[1].busy = true
+	b.receive(a.output()...)
+	w.advance(ackDelay)
+	b.sendsNothing("they may yet be dropped")
+	b.peer().buffers[1].busy = false
+	a.peer().write("announcement")
+	w.run(2 * ackDelay)
+	b.peer().wantTransfer(1)
+	want(t, "resent, in flight and stashed", int(a.Stats.Resent)+a.peer().recovery.inFlight()+b.Buffers(), 0)
 }

@@ -9,14 +9,23 @@ import (
 )
 
 const (
-	// Batch is the most packets that one Transmit sends, so that receiving goes on meanwhile.
+	// Batch is the most packets in a run. A Transmit starts no run once it has sent as many, so that
+	// receiving goes on meanwhile.
 	Batch = congestion.MaxBatch
 	// HoldDelay is how long a record may wait for others to share its packet, and holdPackets
 	// how many full packets may wait to share a system call.
 	HoldDelay   = 100 * time.Microsecond
 	holdPackets = 16
-	// minGSOBatch is how many full packets a message must make to be faster with GSO.
-	minGSOBatch = 4
+	// minGSOBatch is how many packets a run must have to be faster with GSO.
+	minGSOBatch = 3
+	// minGSORecord is the least mean size of records that go with GSO. For smaller ones the
+	// packets are a small part of the cost, and they keep the shorter way.
+	minGSORecord = 256
+	// On an idle connection, splitRun packets or more go as two runs, so that the peer opens the first
+	// while we seal the second. The first is the longer, since nothing overlaps the opening of the second.
+	splitRun = 16
+	// laneTurn is how many packets a lane sends in a row without GSO, while the other waits.
+	laneTurn = 8
 )
 
 // A sendQueue decides which connection sends next.
@@ -95,7 +104,7 @@ func (s *Station) Release() {
 // to be told the time. Transmit must follow at once, and sets the packet's send time.
 func (s *Station) SendEarly() {
 	c := s.queue.ready.Front()
-	if s.queue.ready.Len() == 1 && c.state == open && c.out.segments.Len() <= 2 && c.out.ready() && c.recovery.maySendOrdered() {
+	if s.queue.ready.Len() == 1 && c.state == open && c.out.unsentLen() <= c.paths.mtu.maxSegment && c.out.ready() && c.recovery.maySendOrdered() {
 		s.packer.sendUntimed(c)
 	}
 }
@@ -118,7 +127,7 @@ func (s *Station) Transmit(now time.Duration) (sent int) {
 	return sent
 }
 
-// transmit sends up to budget packets, and reports whether it could send more.
+// transmit sends runs until it has sent budget packets, and reports whether it could send more.
 func (c *Conn) transmit(budget int, now time.Duration) (sent int, more bool) {
 	if c.state == dialing && c.dial == nil {
 		c.startDial(now)
@@ -137,15 +146,10 @@ func (c *Conn) transmit(budget int, now time.Duration) (sent int, more bool) {
 			}
 		}
 		lane, ok := c.nextLane()
-		if !ok || sent == budget {
+		if !ok || sent >= budget {
 			return sent, ok
 		}
-		var n int
-		if c.wantsGSO(lane) && c.paths.gsoPath(now) != nil {
-			n = p.sendGSO(c, lane, budget-sent)
-		} else {
-			n = p.sendBatch(c, lane, false, budget-sent)
-		}
+		n := p.sendRun(c, lane, c.wantsGSO(lane) && c.paths.gsoPath(now) != nil)
 		if n == 0 {
 			return sent, true
 		}
@@ -161,7 +165,7 @@ func (c *Conn) nextLane() (lane wire.Lane, ok bool) {
 	case c.recovery.lanes[wire.Bulk].probeDue:
 		return wire.Bulk, true
 	}
-	stream, bulk := c.out.ready(), c.bulk.ready()
+	stream, bulk := c.out.ready(), c.bulkReady()
 	switch {
 	case !stream && !bulk:
 		return 0, false
@@ -175,36 +179,53 @@ func (c *Conn) nextLane() (lane wire.Lane, ok bool) {
 	return wire.Bulk, true
 }
 
-// hasNewData reports whether a lane's next packet has data that is not being resent, and room in the window.
-func (c *Conn) hasNewData(lane wire.Lane) bool {
+func (c *Conn) bulkReady() bool { return c.bulk.ready(c.out.sent) }
+
+// wantsGSO reports whether a lane's next run is new data, and long enough for GSO.
+func (c *Conn) wantsGSO(lane wire.Lane) bool {
+	r := &c.recovery
+	least := (minGSOBatch - 1) * c.paths.mtu.maxSegment
 	switch {
-	case c.recovery.lanes[lane].probeDue || c.recovery.windowFull():
+	case r.lanes[lane].probeDue || r.window-r.inFlight() < minGSOBatch:
 		return false
 	case lane == wire.Bulk:
-		return c.bulk.ready() && c.bulk.lost.Len() == 0
+		return c.bulk.lost.Len() == 0 && c.bulk.Unsent() > least
 	}
-	return c.out.ready() && c.out.lost.Len() == 0
+	unsent := c.out.unsentLen()
+	return unsent > least && len(c.out.lost) == 0 && c.out.ready() && unsent >= minGSORecord*c.out.records
 }
 
-// wantsGSO reports whether a lane's next packets belong to a message that is long enough for GSO.
-func (c *Conn) wantsGSO(lane wire.Lane) bool {
-	if lane == wire.Ordered {
-		return c.out.whole >= minGSOBatch && c.hasNewData(lane)
-	}
-	return c.hasNewData(lane) && len(c.bulk.Front().Data) > minGSOBatch*c.paths.mtu.maxSegment
-}
-
-// wantsAck reports whether the sender would stall if the ACK of its next packet were delayed.
-// more says that other packets wait behind that one.
-func (c *Conn) wantsAck(lane wire.Lane, more bool) bool {
+// runLimit returns how many packets a lane's next run may have, of the size bytes that it could send.
+func (c *Conn) runLimit(lane wire.Lane, gso bool, size, stride int) int {
 	r := &c.recovery
-	switch inFlight := r.inFlight() + 1; {
-	case r.lanes[lane].probeDue || c.state == closing:
-		return true
-	case more && inFlight == r.window/2:
-		// An ACK at half the window keeps the data flowing, if the rest may not fit in the window.
-		return c.bulk.Front() != nil || c.bulk.lost.Len() > 0 || c.out.segments.Len()+r.lanes[wire.Bulk].inFlight >= r.window
-	default:
-		return more && inFlight >= r.window
+	if size <= stride || r.lanes[lane].probeDue {
+		return 1
+	}
+	packets := (size-1)/stride + 1
+	switch {
+	case !gso && c.out.ready() && c.bulkReady():
+		packets = min(packets, laneTurn)
+	case packets >= splitRun && r.inFlight() <= 1:
+		packets = packets*5/8 + 1
+	}
+	return max(1, min(packets, Batch, r.window-r.inFlight()))
+}
+
+// askForAcks sets the flag on those packets of a run whose ACK the sender would stall without.
+// more says that other packets wait behind the run.
+func (c *Conn) askForAcks(lane wire.Lane, packets [][]byte, more bool) {
+	r := &c.recovery
+	last := len(packets) - 1
+	fillsWindow := more && r.inFlight()+len(packets) >= r.window
+	if fillsWindow || r.lanes[lane].probeDue || c.state == closing {
+		wire.SetAckNow(packets[last])
+	}
+	// An ACK at half the window keeps the data flowing, if the rest may not fit in the window.
+	half := r.window/2 - r.inFlight() - 1
+	if half < 0 || half > last || !more {
+		return
+	}
+	if c.bulk.Front() != nil || c.bulk.lost.Len() > 0 || c.out.segments.Len()+r.lanes[wire.Bulk].inFlight >= r.window {
+		wire.SetAckNow(packets[half])
 	}
 }

@@ -78,7 +78,7 @@ func TestStationsSendTheVector(t *testing.T) {
 	a.peer().StartTransfer(7, []byte("xnic"))
 	v.check(t, "bulk", a.sendsOne("it has a transfer", "bulk").data)
 	a.peer().session.sealer = protector{secret: a.peer().session.sealer.secret, trusted: true}
-	a.peer().recovery.lanes[wire.Ordered].base = firstNumber
+	a.peer().recovery.lanes[wire.Ordered].next = firstNumber
 	v.check(t, "ping with a CRC", a.peer().craft(wire.Header{AckNow: true}, pingFrame).data)
 }
 

@@ -75,7 +75,11 @@ func (s *sender) startAccess(op *Op) bool {
 		r.Kind = wire.RecordSwap
 		copy(r.Words[4:], op.access.operands[:])
 	}
+	early := op.stage == announced && s.follows(op)
 	s.peer.write(&r, urgency(op.more))
+	if early {
+		s.startEarly(op)
+	}
 	s.peer.engine.stats.Accesses++
 	return true
 }

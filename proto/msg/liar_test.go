@@ -48,7 +48,7 @@ func newVictim(t *testing.T) *victim {
 	v := &victim{Engine: newTestEngine(limits), t: t, arena: bytes.Repeat([]byte{guardByte}, 1<<16)}
 	v.toLiar = &channel.Pipe{Far: deaf{}, Record: testRecord, Room: 4 * testRecord, Burst: 64}
 	v.loop = &channel.Pipe{Record: testRecord, Room: 4 * testRecord, Burst: 64}
-	v.liar = v.AddPeer(v.toLiar, "liar")
+	v.liar = v.AddPeer(earlyPipe{v.toLiar}, "liar")
 	v.self = v.AddPeer(v.loop, "self")
 	v.toLiar.Near = v.liar
 	v.loop.Near = v.self
@@ -109,7 +109,7 @@ func (s *script) word() uint64 {
 }
 
 func (v *victim) lie(s *script) {
-	r := wire.Record{Kind: wire.RecordKind(1 + s.next(int(wire.RecordLeave)))}
+	r := wire.Record{Kind: wire.RecordKind(1 + s.next(int(wire.RecordDecline)))}
 	for i := range r.Words[:(r.HeadLen()-wire.RecordHeaderLen)/8] {
 		r.Words[i] = s.word()
 	}

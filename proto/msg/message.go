@@ -25,9 +25,10 @@ type detail struct {
 	taker    *Op // the receive that waits for the payload
 	prefetch *Op // the transfer of the payload into the pool
 	claim    slot.ID
-	broken   error // why the payload of a claimed message will never come
-	revoked  bool  // a grant for it has been taken back
-	unpaid   bool  // it came without credit, so its send may have completed
+	early    uint64 // the number of its early transfer, if that was accepted
+	broken   error  // why the payload of a claimed message will never come
+	revoked  bool   // a grant for it has been taken back
+	unpaid   bool   // it came without credit, so its send may have completed
 }
 
 // noDetail is read in place of a detail that a message lacks.

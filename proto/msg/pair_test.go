@@ -19,6 +19,13 @@ func newTestEngine(limits Limits) *Engine {
 	}, func(Event) {})
 }
 
+// An earlyPipe is a pipe that offers early transfers. A pipe moves records before pieces anyway.
+type earlyPipe struct{ *channel.Pipe }
+
+func (p earlyPipe) StartEarlyTransfer(id uint64, data []byte) channel.Transfer {
+	return p.StartTransfer(id, data)
+}
+
 func pattern(seed, size int) []byte {
 	b := make([]byte, size)
 	for i := range b {

@@ -66,6 +66,7 @@ func (p *Peer) Opened() {
 	e := p.engine
 	p.writable = true
 	p.maxRecord = p.channel.MaxRecord()
+	p.sender.early.channel, _ = p.channel.(channel.EarlySender)
 	p.control(wire.RecordOpen, uint64(e.limits.Message), uint64(p.receiver.credit.Open()))
 	if e.retired {
 		p.control(wire.RecordRetire)
@@ -115,6 +116,9 @@ func (p *Peer) handle(r *wire.Record) violation {
 	if p.receiver.unpaidID != 0 {
 		return "an unpaid record without its message"
 	}
+	if p.receiver.early.pending && r.Kind != wire.RecordAnnounce && r.Kind != wire.RecordPut {
+		return "an early record without its announcement"
+	}
 	in, out, w := &p.receiver, &p.sender, &r.Words
 	switch r.Kind {
 	case wire.RecordOpen:
@@ -131,6 +135,8 @@ func (p *Peer) handle(r *wire.Record) violation {
 		return in.onEager(r)
 	case wire.RecordMore:
 		return in.onMore(r.Payload)
+	case wire.RecordEarly:
+		in.early.pending = true
 	case wire.RecordAnnounce:
 		return in.onAnnounce(r)
 	case wire.RecordPayload:
@@ -152,6 +158,10 @@ func (p *Peer) handle(r *wire.Record) violation {
 
 	case wire.RecordGrant:
 		return out.onGrant(w[0], w[1], w[2])
+	case wire.RecordInvite:
+		out.early.invited = true
+	case wire.RecordDecline:
+		out.onDecline(w[0])
 	case wire.RecordDone:
 		out.onDone(w[0])
 	case wire.RecordAbort:
@@ -180,9 +190,12 @@ func (p *Peer) handle(r *wire.Record) violation {
 const maxGaps = 1024
 
 // Landing implements channel.Handler.
-func (p *Peer) Landing(name, offset uint64, size int) ([]byte, channel.Landing) {
-	op, end := p.lookUp(name), offset+uint64(size)
+func (p *Peer) Landing(transfer, offset uint64, size int) ([]byte, channel.Landing) {
+	op, announced := p.takerOf(transfer)
+	end := offset + uint64(size)
 	switch {
+	case !announced:
+		return nil, channel.Later
 	case op == nil || op.stage != landing && op.stage != fetching:
 		return nil, channel.Discard
 	case end < offset || end > uint64(len(op.buf)) || op.filled.Covers(offset, end):
@@ -196,8 +209,8 @@ func (p *Peer) Landing(name, offset uint64, size int) ([]byte, channel.Landing) 
 }
 
 // Landed implements channel.Handler.
-func (p *Peer) Landed(name, offset uint64, size int) {
-	op := p.lookUp(name)
+func (p *Peer) Landed(transfer, offset uint64, size int) {
+	op, _ := p.takerOf(transfer)
 	p.stall.payloads++
 	if op.kind.isReceive() {
 		p.engine.matcher.progress++
@@ -212,6 +225,16 @@ func (p *Peer) Landed(name, offset uint64, size int) {
 	default:
 		p.receiver.complete(op)
 	}
+}
+
+// takerOf returns the operation that a transfer goes to, if any. It reports false for
+// an early transfer that has overtaken its announcement.
+func (p *Peer) takerOf(transfer uint64) (op *Op, announced bool) {
+	if !isEarly(transfer) {
+		return p.lookUp(transfer), true
+	}
+	name, announced := p.receiver.early.takerOf(transfer)
+	return p.lookUp(uint64(name)), announced
 }
 
 // lookUp returns the operation that the peer names, if that concerns this peer.

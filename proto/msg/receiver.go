@@ -14,6 +14,7 @@ type receiver struct {
 	received uint64 // counts the whole messages that came on credit, for our goodbye
 	unpaidID uint64 // the name of the short record that comes next, if that is unpaid
 	partial  partialMessage
+	early    earlyReceiver
 
 	messages          match.Queue[content, Peer]
 	announcements     map[uint64]*message // by the sender's name for them

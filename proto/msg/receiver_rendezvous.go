@@ -25,6 +25,7 @@ func (in *receiver) onAnnounce(r *wire.Record) violation {
 // an unpaid one without room. It refuses one that would wait beyond the peer's share.
 func (in *receiver) keepEnvelope(r *wire.Record, size int, sendID uint64) {
 	p, e := in.peer, in.peer.engine
+	early := in.early.begin()
 	if !in.credit.HasRoomForEnvelope() && e.matcher.posted.Find(in.keyOf(r)) == nil {
 		p.control(wire.RecordAbort, sendID, wire.ReasonLimit)
 		return
@@ -35,8 +36,31 @@ func (in *receiver) keepEnvelope(r *wire.Record, size int, sendID uint64) {
 		e.store.detail(m).unpaid = true
 		p.control(wire.RecordGrant, sendID, noTransfer, 0)
 	}
+	if early {
+		in.early.arriving = sendID
+	}
 	e.matcher.arrive(m)
+	if r.Kind == wire.RecordAnnounce && p.sender.early.channel != nil {
+		in.judgeArrival(sendID)
+	}
 	in.credit.Relieve()
+}
+
+// judgeArrival declines or invites early transfers, by what has become of an announcement that has just come.
+func (in *receiver) judgeArrival(sendID uint64) {
+	m := in.announcements[sendID]
+	declined := m != nil && in.early.arriving == sendID && !m.Value.state().revoked
+	in.early.arriving = 0
+	switch {
+	case m == nil: // It has been answered for good.
+	case m.Value.state().taker == nil:
+		in.early.onUnexpected(declined)
+		if declined {
+			in.peer.control(wire.RecordDecline, sendID)
+		}
+	case in.early.onPosted():
+		in.peer.control(wire.RecordInvite)
+	}
 }
 
 func (in *receiver) addAnnouncement(r *wire.Record, size int, sendID uint64) *message {
@@ -57,6 +81,7 @@ func (in *receiver) closeAnnouncement(m *message) {
 		return
 	}
 	in.peer.engine.stalls.dropPrefetch(m)
+	in.early.forget(m)
 	delete(in.announcements, m.Value.sendID)
 	m.Value.sendID = 0
 	in.credit.CountEnvelopes(-1)
@@ -79,8 +104,12 @@ func (in *receiver) fetch(op *Op, m *message) {
 		in.complete(op)
 		return
 	}
-	// Even an empty payload is asked for, so that the sender may still withdraw it.
-	p.control(wire.RecordGrant, m.Value.sendID, name, uint64(len(op.buf)))
+	if in.early.arriving == m.Value.sendID && len(op.buf) == m.Value.size {
+		in.accept(op, m)
+	} else {
+		// Even an empty payload is asked for, so that the sender may still withdraw it.
+		p.control(wire.RecordGrant, m.Value.sendID, name, uint64(len(op.buf)))
+	}
 	e.stalls.onGrant(op)
 }
 

@@ -19,6 +19,7 @@ type sender struct {
 	credit     credit.Sender
 	backlog    Backlog
 	delivery   delivery
+	early      earlySender
 
 	queue  list.List[Op] // waiting, in order, for the channel or for credit
 	active list.List[Op] // waiting, in order, for the peer's answer

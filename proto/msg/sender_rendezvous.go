@@ -11,7 +11,11 @@ const noTransfer = 0
 func (s *sender) announce(op *Op) {
 	r := wire.Record{Kind: wire.RecordAnnounce, Space: op.status.Space, Data: op.status.Data}
 	r.Words = words{op.status.Tag, uint64(len(op.buf)), s.activate(op, announced)}
+	early := s.follows(op)
 	s.peer.write(&r, urgency(op.more))
+	if early {
+		s.startEarly(op)
+	}
 	s.peer.engine.stats.RendezvousSent++
 }
 

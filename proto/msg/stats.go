@@ -8,6 +8,8 @@ type Stats struct {
 	ShortReceived      uint64 `json:"short_received"`
 	EagerReceived      uint64 `json:"eager_received"`
 	RendezvousReceived uint64 `json:"rendezvous_received"`
+	// EarlyReceived counts the rendezvous messages and puts whose payload needed no round trip.
+	EarlyReceived uint64 `json:"early_received"`
 	// Unexpected counts messages that arrived before their receive.
 	Unexpected uint64 `json:"unexpected"`
 	// CreditStalls counts the times that a sender had to ask for credit, and

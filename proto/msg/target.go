@@ -51,6 +51,7 @@ func (t *target) serve(r *wire.Record, k kind, g *region, memory []byte) (*Op, v
 
 func (t *target) onPut(r *wire.Record) violation {
 	name, length := r.Words[0], r.Words[4]
+	early := t.peer.receiver.early.begin()
 	if len(r.Payload) > 0 && uint64(len(r.Payload)) != length {
 		return "a put with part of its bytes"
 	}
@@ -64,11 +65,16 @@ func (t *target) onPut(r *wire.Record) violation {
 		return ""
 	}
 	op, fault := t.serve(r, kindServePut, g, memory)
-	if op != nil {
-		op.stage = landing
+	if op == nil {
+		return fault
+	}
+	op.stage = landing
+	if early {
+		t.peer.receiver.accept(op, op.message)
+	} else {
 		t.peer.control(wire.RecordGrant, name, uint64(op.name), length)
 	}
-	return fault
+	return ""
 }
 
 func (t *target) onGet(r *wire.Record) violation {

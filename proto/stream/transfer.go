@@ -27,7 +27,7 @@ func (c *Channel) sendPieces() bool {
 	for range turnPieces {
 		switch c.blockRoom() {
 		case RoomNow:
-			t, offset, block := c.transfers.Take(fullBlock, transferTurnBlocks)
+			t, offset, block := c.transfers.Take(fullBlock, transferTurnBlocks*fullBlock)
 			c.stream.sendBlock(t.ID, uint64(offset), block)
 			return true
 		case RoomLater:
@@ -43,7 +43,7 @@ func (c *Channel) sendPieces() bool {
 			return false
 		}
 		c.inOverflow = false
-		t, offset, piece := c.transfers.Take(size, transferTurnPieces)
+		t, offset, piece := c.transfers.Take(size, transferTurnPieces*size)
 		le.PutUint64(room, t.ID)
 		le.PutUint64(room[8:], uint64(offset))
 		c.transport.Fill(room[PieceHeaderLen:][:size], piece)

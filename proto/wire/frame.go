@@ -3,6 +3,8 @@ package wire
 import (
 	"math"
 	"time"
+
+	"github.com/xnic-net/xnic/internal/container/ranges"
 )
 
 // The first byte of a frame. An ordered packet holds at most one acknowledgement
@@ -70,18 +72,16 @@ func (a Ack) Run(i int) (gap, length uint64) {
 	return gap, uint64(le.Uint16(a[end-2:]))
 }
 
-// Covers reports whether the frame acknowledges a number. next is the first that has not been
-// sent, and a frame that reaches it acknowledges nothing.
-func (a Ack) Covers(number, next uint64) bool {
+// AppendRanges appends the numbers that the frame acknowledges, from the largest downwards. next is
+// the first number that has not been sent, and a frame that reaches it acknowledges nothing.
+func (a Ack) AppendRanges(to []ranges.Range, next uint64) []ranges.Range {
 	end := Expand(a.Largest(), next) + 1
 	for i := 0; i < a.Runs() && end <= next; i++ {
 		gap, length := a.Run(i)
 		end -= gap + length
-		if end <= number && number < end+length {
-			return true
-		}
+		to = append(to, ranges.Range{Start: end, End: end + length})
 	}
-	return false
+	return to
 }
 
 // AppendPing appends a frame that only asks to be acknowledged.
@@ -137,4 +137,15 @@ func (f *Frames) Parse(b []byte) bool {
 	}
 	f.Eliciting = true
 	return true
+}
+
+// StreamAfter returns the stream data of a payload that continues f, which was parsed from first: it
+// has the same acknowledgements and kind of frame, and its data starts at offset. Otherwise it returns nil.
+func (f *Frames) StreamAfter(first, payload []byte, offset uint32) []byte {
+	start := len(first) - len(f.Data)
+	at := start - 4
+	if len(payload) <= start || le.Uint32(payload[at:]) != offset || string(payload[:at]) != string(first[:at]) {
+		return nil
+	}
+	return payload[start:]
 }

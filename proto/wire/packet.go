@@ -119,16 +119,42 @@ func (l Lane) HeaderLen() int {
 }
 
 // Put writes the header at the start of b.
-func (h *Header) Put(b []byte) {
-	flags := flagIf(h.AckNow, FlagAckNow) | flagIf(h.Closing, FlagClosing) | flagIf(h.RSSMiss, FlagRSSMiss) |
-		flagIf(h.ViaKernel, FlagViaKernel) | flagIf(h.OtherPort, FlagOtherPort)
-	b[0] = (byte(KindOrdered) + byte(h.Lane)) | flags
-	le.PutUint32(b[1:], uint32(h.Conn))
-	le.PutUint32(b[5:], h.Number)
-	if h.Lane == Bulk {
-		le.PutUint64(b[9:], h.Transfer)
-		le.PutUint64(b[17:], h.Offset)
+func (h *Header) Put(b []byte) { h.PutRun([][]byte{b}, 0) }
+
+// PutRun writes the headers of a run: packets with consecutive numbers, of which h describes the
+// first. On the bulk lane, each has the stride bytes that follow those of the last.
+func (h *Header) PutRun(packets [][]byte, stride int) {
+	first := (byte(KindOrdered) + byte(h.Lane)) | flagIf(h.AckNow, FlagAckNow) | flagIf(h.Closing, FlagClosing) |
+		flagIf(h.RSSMiss, FlagRSSMiss) | flagIf(h.ViaKernel, FlagViaKernel) | flagIf(h.OtherPort, FlagOtherPort)
+	for i, b := range packets {
+		b[0] = first
+		le.PutUint32(b[1:], uint32(h.Conn))
+		le.PutUint32(b[5:], h.Number+uint32(i))
+		if h.Lane == Bulk {
+			le.PutUint64(b[9:], h.Transfer)
+			le.PutUint64(b[17:], h.Offset+uint64(i*stride))
+		}
 	}
+}
+
+// SetAckNow sets that flag in an encoded header.
+func SetAckNow(b []byte) { b[0] |= FlagAckNow }
+
+// HasAckNow reports whether an encoded header has that flag.
+func HasAckNow(b []byte) bool { return b[0]&FlagAckNow != 0 }
+
+// Continues reports whether b starts with the header of the ith packet of the run that first begins,
+// as PutRun writes it. Only FlagAckNow may differ. first must start with a whole header.
+func Continues(first, b []byte, i, stride int) bool {
+	bulk := KindOf(first) == KindBulk
+	if len(b) < OrderedHeaderLen || bulk && len(b) < BulkHeaderLen {
+		return false
+	}
+	sameFlags := (b[0]^first[0])&^FlagAckNow == 0
+	if !sameFlags || le.Uint32(b[1:]) != le.Uint32(first[1:]) || le.Uint32(b[5:]) != le.Uint32(first[5:])+uint32(i) {
+		return false
+	}
+	return !bulk || le.Uint64(b[9:]) == le.Uint64(first[9:]) && le.Uint64(b[17:]) == le.Uint64(first[17:])+uint64(i*stride)
 }
 
 // Parse reads the header of an ordered or bulk packet.

@@ -31,6 +31,9 @@ const (
 	RecordRetire   // no more messages will be sent or received, outside ClosingSpace
 	RecordUnpaid   // the short record that follows is sent without credit
 	RecordLeave    // a closing sender asks for room for its last messages
+	RecordInvite   // send the payload behind each announcement, with no grant
+	RecordEarly    // the announcement or put that follows has its payload behind it
+	RecordDecline  // no receive was posted for such a payload
 	recordKinds
 )
 
@@ -89,6 +92,9 @@ var layouts = [recordKinds]layout{
 	RecordRetire:   {words: 0},
 	RecordUnpaid:   {words: 1}, // send id
 	RecordLeave:    {words: 1}, // charge
+	RecordInvite:   {words: 0},
+	RecordEarly:    {words: 0},
+	RecordDecline:  {words: 1}, // send id
 }
 
 // The occasions of a credit record.

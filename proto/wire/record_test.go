@@ -41,6 +41,9 @@ var (
 		"16 3000" + one + two + three + one + two + three:  {Kind: RecordSwap, Words: words{1, 2, 3, 1, 2, 3}},
 		"17 1200" + one + two + "6869":                     {Kind: RecordResult, Words: words{1, 2}, Payload: hi},
 		"1a 0800" + one:                                    {Kind: RecordLeave, Words: words{1}},
+		"1b 0000":                                          {Kind: RecordInvite},
+		"1c 0000":                                          {Kind: RecordEarly},
+		"1d 0800" + one:                                    {Kind: RecordDecline, Words: words{1}},
 		"18 0000":                                          {Kind: RecordRetire},
 
 		"41 1400 06000000 0700000000000000" + one: {Kind: RecordShort, Space: 6, Data: 7, Words: words{1}},

@@ -14,12 +14,15 @@ func (q *Queue[T]) Len() int { return q.len }
 func (q *Queue[T]) At(i int) *T { return &q.items[(q.head+i)&(len(q.items)-1)] }
 
 // Push adds an item at the back.
-func (q *Queue[T]) Push(item T) {
+func (q *Queue[T]) Push(item T) { *q.Extend() = item }
+
+// Extend adds a zero item at the back, for the caller to fill in. That spares a large item a copy.
+func (q *Queue[T]) Extend() *T {
 	if q.len == len(q.items) {
 		q.grow()
 	}
-	*q.At(q.len) = item
 	q.len++
+	return q.At(q.len - 1)
 }
 
 // Pop removes the front item of a queue that is not empty.

@@ -46,3 +46,24 @@ func (s *Set) Add(start, end uint64) {
 	}
 	*s = slices.Replace(set, first, after, Range{start, end})
 }
+
+// Remove takes [start, end) out of the set.
+func (s *Set) Remove(start, end uint64) {
+	set := *s
+	first := set.from(start)
+	after := first
+	for after < len(set) && set[after].Start < end {
+		after++
+	}
+	if after == first {
+		return
+	}
+	kept := make([]Range, 0, 2)
+	if set[first].Start < start {
+		kept = append(kept, Range{set[first].Start, start})
+	}
+	if set[after-1].End > end {
+		kept = append(kept, Range{end, set[after-1].End})
+	}
+	*s = slices.Replace(set, first, after, kept...)
+}

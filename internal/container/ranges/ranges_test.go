@@ -44,6 +44,14 @@ func TestSetBehavesLikeABitmap(t *testing.T) {
 					t.Fatalf("the set is %v, want %v", set, want)
 				}
 			},
+			"remove": func(t *rapid.T) {
+				start, end, bits := span(t)
+				set.Remove(start, end)
+				clear(bits)
+				if want := runsOf(bitmap, base); !slices.Equal(set, want) {
+					t.Fatalf("the set is %v, want %v", set, want)
+				}
+			},
 			"ask": func(t *rapid.T) {
 				start, end, bits := span(t)
 				if got := set.Overlaps(start, end); got != slices.Contains(bits, true) {

@@ -182,8 +182,8 @@ func (m *Manager) Step(now time.Duration) progress.Outcome {
 	}
 	carried := m.carried()
 	datagrams := m.device.Receive(now)
-	for i := range datagrams {
-		m.receive(&datagrams[i])
+	for rest := datagrams; len(rest) > 0; {
+		rest = rest[m.receive(rest):]
 	}
 	m.enforceByteLimit()
 	if m.dialers.Len() > 0 && now >= m.dialAt {
@@ -224,20 +224,25 @@ func (m *Manager) transmit() (sent bool) {
 	return sent
 }
 
-// receive gives a datagram to the tenant that it is for or, if that is not known, to all.
-func (m *Manager) receive(d *device.Datagram) {
+// receive gives the first datagram to the tenant that it is for, with those behind it that are for
+// the same, and returns their number. If the tenant is not known, all get the datagram.
+func (m *Manager) receive(datagrams []device.Datagram) (taken int) {
 	for _, t := range m.tenants {
-		if t.link.Claims(d) {
-			t.link.Receive(m.now, d)
-			return
+		for taken < len(datagrams) && t.link.Claims(&datagrams[taken]) {
+			taken++
+		}
+		if taken > 0 {
+			t.link.Receive(m.now, datagrams[:taken])
+			return taken
 		}
 	}
 	for _, t := range m.tenants {
-		t.link.Receive(m.now, d)
-		if link.IsHello(d) {
-			return // one refusal will do
+		t.link.Receive(m.now, datagrams[:1])
+		if link.IsHello(&datagrams[0]) {
+			break // one refusal will do
 		}
 	}
+	return 1
 }
 
 // usesID keeps tenants from picking the same id, which would give one the other's packets.

@@ -25,7 +25,7 @@ type clientPort struct {
 	ports         device.Ports
 	client        *client
 	link          *link.Station
-	incoming      device.Datagram
+	incoming      [1]device.Datagram
 }
 
 // SendTo answers from the port that was dialed, as a firewall on the way expects.
@@ -81,8 +81,8 @@ func (c *client) openPort() (err error) {
 func (m *Manager) receiveOnPort(port uint16, datagram device.Datagram) bool {
 	p := m.ports[port]
 	if p != nil {
-		p.incoming = datagram
-		p.link.Receive(m.now, &p.incoming)
+		p.incoming[0] = datagram
+		p.link.Receive(m.now, p.incoming[:])
 	}
 	return p != nil
 }

@@ -79,7 +79,7 @@ func (p *process) audit() {
 		"short": stats.ShortReceived, "eager": stats.EagerReceived, "rendezvous": stats.RendezvousReceived,
 		"sent in place": stats.SentInPlace, "received in place": stats.ReceivedInPlace,
 		"steered": link.Steered, "shrunk": link.Shrunk, "kernel fallbacks": link.Detours, "migrations": link.Migrations,
-		"prefetched": stats.Prefetched, "unpaid": stats.Unpaid,
+		"prefetched": stats.Prefetched, "unpaid": stats.Unpaid, "early": stats.EarlyReceived,
 		"demoted": stats.Demoted, "revoked": stats.Revoked, "resent": link.Resent, "forged": link.Forged, "repeated": link.Repeated,
 	} {
 		s.tally[name] += n

@@ -17,15 +17,27 @@ type frame struct {
 const maxFrames = 3
 
 func (p *Node) keep(d *device.Datagram) device.Hold {
-	if p.kept == nil {
+	f := p.keptFrame(d)
+	if f == nil {
 		if p.Held == maxFrames {
 			return nil
 		}
-		p.kept = &frame{node: p, payload: d.Payload, holders: 1}
+		f = &frame{node: p, payload: d.Payload, holders: 1}
+		p.kept = append(p.kept, f)
 		p.Held++
 	}
-	p.kept.holders++
-	return p.kept
+	f.holders++
+	return f
+}
+
+// keptFrame returns the frame of a datagram in the present batch, or nil if nobody has kept it.
+func (p *Node) keptFrame(d *device.Datagram) *frame {
+	for _, f := range p.kept {
+		if device.SameBuffer(f.payload, d.Payload) {
+			return f
+		}
+	}
+	return nil
 }
 
 func (f *frame) Release() {
@@ -36,14 +48,16 @@ func (f *frame) Release() {
 	}
 }
 
-// receive hands the stack a datagram, and takes it back.
-func (p *Node) receive(d *device.Datagram) {
-	p.Receive(p.network.Now, d)
-	if p.kept == nil {
-		spoil(d.Payload)
-		return
+// receive hands the stack a batch of datagrams, and takes them back.
+func (p *Node) receive(batch []device.Datagram) {
+	p.Receive(p.network.Now, batch)
+	for i := range batch {
+		if f := p.keptFrame(&batch[i]); f != nil {
+			f.Release()
+		} else {
+			spoil(batch[i].Payload)
+		}
 	}
-	p.kept.Release()
 	p.kept = nil
 }
 

@@ -56,8 +56,8 @@ type Node struct {
 	network     *Network
 	config      NodeConfig
 	inbox       []device.Datagram
-	kept        *frame // the datagram at hand, once it is on loan
-	arena       []byte // of the frames that Reserve lends
+	kept        []*frame // of the batch being received
+	arena       []byte   // of the frames that Reserve lends
 	ports       map[portKey]*extraPort
 	framesLeft  int
 	stepAt      time.Duration
@@ -213,9 +213,9 @@ func (p *Node) receiveBatch() {
 	if p.config.ReceiveBatch > 0 {
 		count = min(count, p.config.ReceiveBatch)
 	}
-	for i := range count {
-		p.receive(&p.inbox[i])
-		p.spent += p.config.DatagramTime
+	if count > 0 {
+		p.receive(p.inbox[:count])
 	}
+	p.spent += time.Duration(count) * p.config.DatagramTime
 	p.inbox = slices.Delete(p.inbox, 0, count)
 }

@@ -46,7 +46,7 @@ func TestServiceSeeds(t *testing.T) {
 
 func TestSeeds(t *testing.T) {
 	wantEvents(t, runSeeds(t, sim.Run, *seeds),
-		"short", "eager", "rendezvous", "unpaid", "demoted", "confirmed", "revoked", "truncated", "canceled", "aborted", "abandoned", "limits",
+		"short", "eager", "rendezvous", "early", "unpaid", "demoted", "confirmed", "revoked", "truncated", "canceled", "aborted", "abandoned", "limits",
 		"resent", "forged", "repeated", "number wraps", "pauses", "partitions", "crashes", "restarts",
 		"early closes", "peer lost", "peer closed", "puts", "gets", "atomics", "refused accesses",
 		"steered", "shrunk", "kernel fallbacks", "migrations", "firewalls", "sent in place", "received in place",

@@ -207,9 +207,7 @@ func (e *stackEnd) turn(now time.Duration, count int) error {
 	}
 	e.stack.Uncork()
 	datagrams := e.in.receive()
-	for i := range datagrams {
-		e.stack.Receive(now, &datagrams[i])
-	}
+	e.stack.Receive(now, datagrams)
 	e.stack.Tick(now)
 	if e.stack.Pending() {
 		e.stack.Transmit(now)

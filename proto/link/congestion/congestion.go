@@ -14,24 +14,18 @@ const (
 type Controller interface {
 	// Window returns how many packets may be in flight. It is read after each ACK frame and loss.
 	Window() int
-	// OnSent is given the number of packets in flight, this one included.
-	OnSent(p Packet, inFlight int)
+	// OnSent is given the number of packets in flight, those just sent included.
+	OnSent(inFlight int)
 	// OnWindowFull says that the window has held a packet back.
 	OnWindowFull()
 	// OnSample comes before the calls of OnAcked for the same ACK frame.
 	OnSample(Sample)
-	OnAcked(Packet)
+	// OnAcked is given some packets that were sent together, and the position of the first.
+	OnAcked(packets int, first Position)
 	// OnLost is told whether the earlier packets of the same GSO batch were all lost too.
-	OnLost(p Packet, withFirst bool)
+	OnLost(p Position, withFirst bool)
 	// OnGSOSuspended says that the recent losses of GSO batches were not due to congestion.
 	OnGSOSuspended()
-}
-
-// A Packet is one that has been sent.
-type Packet struct {
-	SentAt time.Duration
-	Size   int
-	Batch  Position
 }
 
 // A Position is a packet's place in a GSO batch.

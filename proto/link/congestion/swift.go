@@ -86,7 +86,7 @@ func NewSwift(backlog int) *Swift {
 func (s *Swift) Window() int { return int(s.window) }
 
 // OnSent implements Controller.
-func (s *Swift) OnSent(_ Packet, inFlight int) { s.round.peak = max(s.round.peak, inFlight) }
+func (s *Swift) OnSent(inFlight int) { s.round.peak = max(s.round.peak, inFlight) }
 
 // OnWindowFull implements Controller.
 func (s *Swift) OnWindowFull() { s.round.limited = true }
@@ -95,20 +95,20 @@ func (s *Swift) OnWindowFull() { s.round.limited = true }
 func (s *Swift) OnGSOSuspended() { s.batchLoss = 0 }
 
 // OnAcked implements Controller.
-func (s *Swift) OnAcked(p Packet) {
-	s.packetLoss.onArrival(1)
-	switch p.Batch {
+func (s *Swift) OnAcked(packets int, first Position) {
+	s.packetLoss.onArrival(lossRate(packets))
+	switch first {
 	case BatchFirst:
 		s.batchLoss.onArrival(1)
 	case NoBatch: // otherwise a connection that sends no more batches would keep their loss rate
-		s.batchLoss.onArrival(1.0 / MaxBatch)
+		s.batchLoss.onArrival(lossRate(packets) / MaxBatch)
 	}
 }
 
 // OnLost implements Controller.
-func (s *Swift) OnLost(p Packet, withFirst bool) {
+func (s *Swift) OnLost(p Position, withFirst bool) {
 	s.round.lossy = true
-	if p.Batch == BatchFirst {
+	if p == BatchFirst {
 		s.batchLoss.onLoss()
 	} else if !withFirst {
 		s.packetLoss.onLoss()

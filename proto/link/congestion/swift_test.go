@@ -36,7 +36,7 @@ func TestAGSOBatchLostWholeIsOneLoss(t *testing.T) {
 	for withFirst, congested := range map[bool]bool{true: false, false: true} {
 		s := NewSwift(MaxWindow)
 		for range InitialWindow/2 - 2 {
-			s.OnLost(Packet{Batch: BatchRest}, withFirst)
+			s.OnLost(BatchRest, withFirst)
 		}
 		fullRound(s, baseRTT)
 		if shrunk := s.Window() < InitialWindow; shrunk != congested {
@@ -49,12 +49,12 @@ func TestGSOBatchesThatAreOftenLostWholeShrinkTheWindow(t *testing.T) {
 	s := NewSwift(MaxWindow)
 	for range lossMemory {
 		for range 9 {
-			s.OnAcked(Packet{Batch: BatchFirst})
+			s.OnAcked(1, BatchFirst)
 			for range MaxBatch {
-				s.OnAcked(Packet{Batch: BatchRest})
+				s.OnAcked(1, BatchRest)
 			}
 		}
-		s.OnLost(Packet{Batch: BatchFirst}, true)
+		s.OnLost(BatchFirst, true)
 	}
 	fullRound(s, time.Microsecond)
 	if s.Window() >= InitialWindow {
@@ -64,14 +64,14 @@ func TestGSOBatchesThatAreOftenLostWholeShrinkTheWindow(t *testing.T) {
 
 func TestLostGSOBatchesAreForgotten(t *testing.T) {
 	s := NewSwift(MaxWindow)
-	s.OnLost(Packet{Batch: BatchFirst}, true)
+	s.OnLost(BatchFirst, true)
 	for range 4 * lossMemory * MaxBatch {
-		s.OnAcked(Packet{})
+		s.OnAcked(1, NoBatch)
 	}
 	if s.batchLoss >= noLoss {
 		t.Errorf("one lost batch has left a rate of %v", s.batchLoss)
 	}
-	s.OnLost(Packet{Batch: BatchFirst}, true)
+	s.OnLost(BatchFirst, true)
 	s.OnGSOSuspended()
 	if s.batchLoss != 0 {
 		t.Errorf("a suspension has left a rate of %v", s.batchLoss)
