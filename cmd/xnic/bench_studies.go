@@ -87,6 +87,15 @@ It needs a build with DPDK, such as make dpdk gives, but no card and no huge pag
 	config: bench.Config{Rounds: 5, Duration: 100 * time.Millisecond, Sizes: usualSizes},
 	hidden: []string{"device", "attach", "protection"},
 }, {
+	name:  "features",
+	short: "Measure remote memory, atomics and loans beside Send and Recv",
+	long: `Features times Put, Get, FetchAdd, CompareAndSwap and loans, as blocking calls and as
+streams, in turn with plain messages that move the same bytes. Atomics run at 8 B only,
+and loans up to 1 KiB.`,
+	run:    bench.Features,
+	sizes:  sizesHelp,
+	config: bench.Config{Rounds: 5, Duration: 50 * time.Millisecond, Sizes: usualSizes},
+}, {
 	name:  "incast",
 	short: "Measure how senders share a bottleneck",
 	long: `Incast has several hosts stream 64 KiB messages to one, through a port with a limited

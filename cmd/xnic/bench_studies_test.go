@@ -49,6 +49,20 @@ func TestBenchCap(t *testing.T) {
 	}
 }
 
+// The study fails unless each feature has moved the right bytes, and loans have spared the copy.
+func TestBenchFeatures(t *testing.T) {
+	var r bench.FeaturesReport
+	runStudy(t, &r, "CompareAndSwap", "features", "--sizes=2K", "--duration=1ms")
+	if len(r.Rows) != 7 { // Five features run at 8 B, and two at 2 KiB.
+		t.Fatalf("the rows are %+v", r.Rows)
+	}
+	for _, row := range r.Rows {
+		if min(row.Call.P50, row.Call.MessageRate, row.Reference.P50, row.Reference.MessageRate) <= 0 {
+			t.Errorf("a row is %+v", row)
+		}
+	}
+}
+
 func TestBenchIncast(t *testing.T) {
 	var r bench.IncastReport
 	runStudy(t, &r, "Jain", "incast", "--senders=3", "--rate=50", "--duration=500ms")

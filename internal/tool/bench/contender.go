@@ -26,6 +26,13 @@ const (
 	BlockingTCP Contender = "blocking TCP" // through Go's net package
 	TLS         Contender = "TLS"          // with all calls multiplexed on one connection
 
+	Messages       Contender = "Send and Recv"
+	Loans          Contender = "loans"
+	Put            Contender = "Put"
+	Get            Contender = "Get"
+	FetchAdd       Contender = "FetchAdd"
+	CompareAndSwap Contender = "CompareAndSwap"
+
 	Managed Contender = "managed" // ranks behind a node manager
 	Direct  Contender = "direct"  // ranks with an AF_XDP queue each
 

@@ -142,12 +142,16 @@ func (t *endpointTransport) sendStream(window [][]byte, times int) error {
 	return t.awaitReady()
 }
 
-// sendWindows starts each window before it waits for the one before, so the link never drains.
 func (t *endpointTransport) sendWindows(window [][]byte, times int) error {
+	return t.runWindows(window, times, func(_ int, message []byte) xnic.Request { return t.endpoint.StartSend(t.peer, dataTag, message) })
+}
+
+// runWindows starts each window before it waits for the one before, so the link never drains.
+func (t *endpointTransport) runWindows(window [][]byte, times int, start func(i int, message []byte) xnic.Request) error {
 	for turn := range times + 1 {
 		if turn < times {
 			for i, message := range window {
-				t.requests[turn%2][i] = t.endpoint.StartSend(t.peer, dataTag, message)
+				t.requests[turn%2][i] = start(i, message)
 			}
 		}
 		if turn > 0 {

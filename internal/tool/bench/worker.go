@@ -55,6 +55,9 @@ var workloads = map[string]workload{
 	"incast":  {measure: receiveIncast, serve: sendIncast, ownProtocol: true},
 	"fit":     {measure: measureFit, serve: serveFit, ownProtocol: true},
 
+	"loans":  {measure: measureLoans, serve: serveCommands},
+	"access": {measure: measureAccesses, serve: serveAccesses},
+
 	"calls":     {measure: measureCalls, serve: serveCalls},
 	"tls calls": {measure: measureTLSCalls, serve: serveTLSCalls, ownProtocol: true},
 	"sparse":    {measure: measureSparse, serve: serveCommands},
