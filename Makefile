@@ -191,8 +191,9 @@ lint: $(LINT) ofi-tools dpdk-tools
 	@if CGO_ENABLED=0 GOARCH=arm64 go build -gcflags=-S ./internal/model 2>&1 | grep -E 'FN?M(ADD|SUB)'; then \
 		echo "package model must multiply with times, or ranks on different architectures may pick differently" >&2; exit 1; \
 	fi
-	CGO_ENABLED=0 go vet -tags purego ./internal/aesgcm
+	CGO_ENABLED=0 go vet -tags purego ./internal/aesgcm ./internal/elementwise
 	cd internal/aesgcm/gen && '$(abspath $(LINT))' run --allow-parallel-runners && go mod tidy -diff
+	cd internal/elementwise/gen && '$(abspath $(LINT))' run --allow-parallel-runners && go mod tidy -diff
 	go mod tidy -diff
 	@deps=$$(go list -deps $(MODULE)) && \
 	if echo "$$deps" | grep -E '^testing$$|spf13/|pgregory\.net/|gopacket/|prometheus/|asavie/|gonum\.org/|/internal/(tool|testing)/'; then \
@@ -203,10 +204,10 @@ $(LINT):
 	GOBIN='$(abspath $(@D))' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 
 generate: bpf-tools
-	go generate ./bpf ./internal/aesgcm
+	go generate ./bpf ./internal/aesgcm ./internal/elementwise
 
 check-generated: generate
-	git diff --exit-code -- 'bpf/*_bpfel.*' 'internal/aesgcm/*.s'
+	git diff --exit-code -- 'bpf/*_bpfel.*' 'internal/aesgcm/*.s' 'internal/elementwise/kernels_*'
 
 # All that the tests and the checks need.
 tools: test-tools interop-tools ofi-tools dpdk-tools guest-tools qemu-tools fabric-tools bpf-tools build/mpich/lib/libmpi.so

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"unsafe"
 
+	"github.com/xnic-net/xnic/internal/elementwise"
 	"github.com/xnic-net/xnic/proto/coll"
 	"github.com/xnic-net/xnic/proto/coll/plan"
 	"github.com/xnic-net/xnic/proto/msg"
@@ -21,7 +22,7 @@ type Operator[T Number] func(to, a, b []T)
 func Sum[T Number](to, a, b []T) {
 	a = a[:len(to)]
 	b = b[:len(to)]
-	for i := range to {
+	for i := elementwise.Begin(elementwise.Sum, to, a, b); i < len(to); i++ {
 		to[i] = a[i] + b[i]
 	}
 }
@@ -30,7 +31,7 @@ func Sum[T Number](to, a, b []T) {
 func Product[T Number](to, a, b []T) {
 	a = a[:len(to)]
 	b = b[:len(to)]
-	for i := range to {
+	for i := elementwise.Begin(elementwise.Product, to, a, b); i < len(to); i++ {
 		to[i] = a[i] * b[i]
 	}
 }
@@ -39,7 +40,7 @@ func Product[T Number](to, a, b []T) {
 func Min[T Real](to, a, b []T) {
 	a = a[:len(to)]
 	b = b[:len(to)]
-	for i := range to {
+	for i := elementwise.Begin(elementwise.Min, to, a, b); i < len(to); i++ {
 		to[i] = min(a[i], b[i])
 	}
 }
@@ -48,7 +49,7 @@ func Min[T Real](to, a, b []T) {
 func Max[T Real](to, a, b []T) {
 	a = a[:len(to)]
 	b = b[:len(to)]
-	for i := range to {
+	for i := elementwise.Begin(elementwise.Max, to, a, b); i < len(to); i++ {
 		to[i] = max(a[i], b[i])
 	}
 }
