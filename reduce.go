@@ -105,6 +105,7 @@ func reduce[T Number](g *Group, o plan.Operation, root int, send, recv []T, op O
 		fault = errNoOperator
 	case o == plan.ReduceScatter:
 		c.Size = len(data.Out)
+		_, c.InPlace = offsetIn(data.In, data.Out)
 		fault = wantLen("send", data.In, g.Size()*len(data.Out))
 	case o == plan.Allreduce || root == g.Rank():
 		c.InPlace, fault = placeOf(data.In, data.Out, 0, c.Size)

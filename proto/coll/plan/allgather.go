@@ -120,3 +120,10 @@ func (p *Plan) neighbourExchange(t *team, b *blocks) {
 		latest = next
 	}
 }
+
+// rotate copies from, starting at its byte first and wrapping round.
+func (p *Plan) rotate(to, from Span, first int) {
+	rest := from.Len - first
+	p.copy(to.part(0, rest), from.part(first, rest))
+	p.copy(to.part(rest, first), from.part(0, first))
+}

@@ -144,7 +144,7 @@ type Call struct {
 	Element   int // for a reduction: the size of one
 	Root      int // zero for an operation that has none
 	// InPlace says that this rank's input is already in Out: all of Out in a Reduce or an
-	// Allreduce, and its own block in a gathering.
+	// Allreduce, and its own block in a gathering. In a ReduceScatter it says that Out lies in In.
 	InPlace bool
 	// InStarts and OutStarts hold P+1 offsets of blocks. Allgatherv has only the latter.
 	InStarts, OutStarts []int
@@ -174,9 +174,9 @@ func (p *Plan) Build(c *Call, shape *Shape, me int) {
 	case Broadcast:
 		p.broadcast(algorithm, all.rootedAt(c.Root), out)
 	case Gather:
-		p.gatherTo(all, c.Root, c.own(&wideOut, me), wideOut.whole)
+		p.gatherTo(all, c.Root, c.own(&wideOut, me), &wideOut)
 	case Scatter:
-		p.scatterFrom(all, c.Root, wideIn.whole, out)
+		p.scatterFrom(all, c.Root, &wideIn, out)
 	case Allgather, Allgatherv:
 		p.copy(wideOut.at(me), c.own(&wideOut, me))
 		p.allgather(algorithm, all, wideOut)
@@ -191,7 +191,7 @@ func (p *Plan) Build(c *Call, shape *Shape, me int) {
 	case Allreduce:
 		p.allreduce(algorithm, all, c.operand(), out, c.Element)
 	case ReduceScatter:
-		p.reduceScatter(algorithm, all, wideIn.whole, out, c.Element)
+		p.reduceScatter(algorithm, all, wideIn.whole, out, c.Element, c.InPlace)
 	}
 }
 

@@ -208,6 +208,10 @@ func (t trial) run(shape *Shape, inPlace bool) (depth int, err error) {
 			copy(out[me*c.Size:], in)
 			c.InPlace = true
 			in = nil
+		case inPlace && len(out) > 0 && o == ReduceScatter:
+			in = slices.Clone(in)
+			out = in[min(me*c.Size+c.Element, len(in)-c.Size):][:c.Size] // It straddles this rank's own block.
+			c.InPlace = true
 		}
 		p := new(player)
 		p.Build(&c, shape, me)
@@ -345,6 +349,26 @@ func usersOfTheNetwork(c *Call, shape *Shape) (n int) {
 		}
 	}
 	return n
+}
+
+// Between two ranks, each block goes straight to its place, whichever is the root.
+func TestAPairCopiesOnlyItsOwnBlocks(t *testing.T) {
+	const size = 1 << 20
+	shape := numbered(2, func(rank int) int { return rank })
+	own := map[Operation]int{Gather: size, Scatter: size, Reduce: 0, Allreduce: 0, ReduceScatter: 0}
+	for o, want := range own {
+		var p Plan
+		p.Build(&Call{Operation: o, Method: Default(o, shape, size), Size: size, Element: 4, Root: 1}, shape, 1)
+		copied := 0
+		for _, step := range p.Steps {
+			if step.Action == Copy {
+				copied += step.To.Len
+			}
+		}
+		if copied != want || p.Scratch > 0 && o != ReduceScatter {
+			t.Errorf("%v copies %d bytes, and has %d of scratch", o, copied, p.Scratch)
+		}
+	}
 }
 
 func TestTheDefaultIsAMethodOfTheOperation(t *testing.T) {

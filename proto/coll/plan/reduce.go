@@ -4,11 +4,23 @@ package plan
 // which must not change, and moves to work with the first step that combines anything.
 type sum struct {
 	value, work Span
-	incoming    Span // room for what a partner sends
+	incoming    Span // where the latest operand of a partner arrives
+	spare       Span // room for that, once work is in use
 }
 
-func (p *Plan) newSum(in, work Span) sum {
-	return sum{value: in, work: work, incoming: p.scratch(in.Len)}
+func newSum(in, work Span) sum { return sum{value: in, work: work} }
+
+// expect returns where to receive a partner's operand for a part of work. While the value is
+// still in the input, that is the part itself, which keeps a third buffer out of the cache.
+func (p *Plan) expect(s *sum, part Span) Span {
+	s.incoming = part
+	if s.value == s.work {
+		if s.spare.Len < part.Len {
+			s.spare = p.scratch(part.Len)
+		}
+		s.incoming = s.spare.part(0, part.Len)
+	}
+	return s.incoming
 }
 
 // within returns the part of s that lies where part does in whole.
@@ -17,7 +29,7 @@ func (s Span) within(whole, part Span) Span { return s.part(part.Offset-whole.Of
 // absorb combines what has come in with a part of work. What lies outside that part is
 // no longer this member's concern.
 func (p *Plan) absorb(s *sum, part Span, oursFirst bool) {
-	p.combine(part, s.value.within(s.work, part), s.incoming.part(0, part.Len), oursFirst)
+	p.combine(part, s.value.within(s.work, part), s.incoming, oursFirst)
 	s.value = s.work
 }
 
@@ -27,7 +39,7 @@ func (p *Plan) fold(all *team, s *sum) team {
 	if t.me < 0 {
 		p.give(all, all.me-1, s.value)
 	} else if t.standsIn() {
-		p.take(all, all.me+1, s.incoming)
+		p.take(all, all.me+1, p.expect(s, s.work))
 		p.absorb(s, s.work, true)
 	}
 	return t
@@ -39,7 +51,7 @@ func (p *Plan) halve(t *team, s *sum, b *blocks) {
 	for half := t.size / 2; half > 0; half /= 2 {
 		partner := t.me ^ half
 		ours, theirs := b.run(t.me&^(half-1), t.me&^(half-1)+half), b.run(partner&^(half-1), partner&^(half-1)+half)
-		p.exchange(t, partner, s.value.within(s.work, theirs), partner, s.incoming.part(0, ours.Len))
+		p.exchange(t, partner, s.value.within(s.work, theirs), partner, p.expect(s, ours))
 		p.absorb(s, ours, t.me < partner)
 	}
 }
@@ -52,8 +64,8 @@ func (p *Plan) ringReduce(t *team, s *sum, b *blocks) {
 		if round == 1 {
 			outgoing = input.within(s.work, outgoing)
 		}
-		p.exchange(t, t.me+1, outgoing, t.me-1, s.incoming.part(0, next.Len))
 		s.value = input
+		p.exchange(t, t.me+1, outgoing, t.me-1, p.expect(s, next))
 		p.absorb(s, next, false)
 	}
 }
@@ -63,7 +75,7 @@ func (p *Plan) allreduce(algorithm Algorithm, all team, in, out Span, element in
 		p.copy(out, in)
 		return
 	}
-	s := p.newSum(in, out)
+	s := newSum(in, out)
 	if algorithm == Ring {
 		b := evenBlocks(out, all.size, element)
 		p.ringReduce(&all, &s, &b)
@@ -79,7 +91,7 @@ func (p *Plan) allreduce(algorithm Algorithm, all team, in, out Span, element in
 		p.doublingAllgather(&t, &b)
 	default:
 		for bit := 1; bit < t.size; bit *= 2 {
-			p.exchange(&t, t.me^bit, s.value, t.me^bit, s.incoming)
+			p.exchange(&t, t.me^bit, s.value, t.me^bit, p.expect(&s, out))
 			p.absorb(&s, out, t.me&bit == 0)
 		}
 	}
@@ -93,7 +105,7 @@ func (p *Plan) reduce(algorithm Algorithm, all team, in, out Span, element int) 
 	if all.me > 0 {
 		out = p.scratch(in.Len)
 	}
-	switch s := p.newSum(in, out); {
+	switch s := newSum(in, out); {
 	case all.size == 1:
 		p.copy(out, in)
 	case algorithm == Ring:
@@ -114,7 +126,7 @@ func (p *Plan) reduce(algorithm Algorithm, all team, in, out Span, element int) 
 // treeReduce is recursive doubling without the half that leads away from member 0.
 func (p *Plan) treeReduce(t *team, s *sum) {
 	for distance := 1; distance < t.reach(t.me) && t.me+distance < t.size; distance *= 2 {
-		p.take(t, t.me+distance, s.incoming)
+		p.take(t, t.me+distance, p.expect(s, s.work))
 		p.absorb(s, s.work, true)
 	}
 	if t.me > 0 {
@@ -122,8 +134,8 @@ func (p *Plan) treeReduce(t *team, s *sum) {
 	}
 }
 
-// reduceScatter writes out last, so that it may lie in in.
-func (p *Plan) reduceScatter(algorithm Algorithm, all team, in, out Span, element int) {
+// reduceScatter writes out last, so that it may lie in in. inPlace says that it does.
+func (p *Plan) reduceScatter(algorithm Algorithm, all team, in, out Span, element int, inPlace bool) {
 	b := evenBlocks(p.scratch(in.Len), all.size, element)
 	own := b.at(all.me)
 	switch {
@@ -132,10 +144,16 @@ func (p *Plan) reduceScatter(algorithm Algorithm, all team, in, out Span, elemen
 	case algorithm == RecursiveDoubling:
 		p.allreduce(algorithm, all, in, b.whole, element)
 	case algorithm == Ring:
-		s := p.newSum(in, b.whole)
+		s := newSum(in, b.whole)
 		p.ringReduce(&all, &s, &b)
 	default:
-		p.halvingScatter(&all, p.newSum(in, b.whole), &b)
+		p.halvingScatter(&all, newSum(in, b.whole), &b)
+	}
+	// A last step that combines the block can put it in its place, unless that would overwrite an operand.
+	last := len(p.Steps) - 1
+	if !inPlace && last >= 0 && p.Steps[last].Action == Combine && p.Steps[last].To == own {
+		p.Steps[last].To = out
+		return
 	}
 	p.copy(out, own)
 }

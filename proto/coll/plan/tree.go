@@ -60,42 +60,68 @@ func (p *Plan) gather(t *team, b *blocks, first int) {
 	}
 }
 
-// subtree returns room for the blocks of a member's subtree. A leaf needs only its own,
-// and a root that is rank 0 has them in order in all.
-func (p *Plan) subtree(t *team, own, all Span) blocks {
+// subtree returns room for the blocks of the subtree of a member that is not the root. A leaf needs only its own.
+func (p *Plan) subtree(t *team, own Span) blocks {
 	count := t.subtreeEnd(t.me) - t.me
-	switch {
-	case t.me == 0 && t.shift == 0:
-		return evenBlocks(all, count, 1)
-	case count == 1:
+	if count == 1 {
 		return evenBlocks(own, 1, 1)
 	}
 	return evenBlocks(p.scratch(count*own.Len), count, 1)
 }
 
-func (p *Plan) gatherTo(all team, root int, own, out Span) {
-	t := all.rootedAt(root)
-	b := p.subtree(&t, own, out)
-	p.copy(b.at(0), own)
-	p.gather(&t, &b, t.me)
-	if t.me == 0 && root != 0 {
-		p.rotate(out, b.whole, out.Len-root*own.Len)
-	}
+// A branch is the blocks of one child's subtree in the root's buffer, where they lie in the order of the ranks.
+// At most one branch wraps round the end, and only that one is copied through scratch.
+type branch struct {
+	message    Span
+	tail, head Span // the two parts of one that wraps, at the end and the start of the buffer
 }
 
-func (p *Plan) scatterFrom(all team, root int, in, own Span) {
-	t := all.rootedAt(root)
-	b := p.subtree(&t, own, in)
-	if t.me == 0 && root != 0 {
-		p.rotate(b.whole, in, root*own.Len)
+func (p *Plan) branch(t *team, child int, all *blocks) branch {
+	end := t.subtreeEnd(child)
+	runs := all.endingWith(t.rank(end-1), end-child, t.size)
+	if runs[1].Len == 0 {
+		return branch{message: runs[0]}
 	}
-	p.scatter(&t, &b, t.me)
-	p.copy(own, b.at(0))
+	return branch{message: p.scratch(runs[0].Len + runs[1].Len), tail: runs[1], head: runs[0]}
 }
 
-// rotate copies from, starting at its byte first and wrapping round.
-func (p *Plan) rotate(to, from Span, first int) {
-	rest := from.Len - first
-	p.copy(to.part(0, rest), from.part(first, rest))
-	p.copy(to.part(rest, first), from.part(0, first))
+func (p *Plan) gatherTo(all team, root int, own Span, out *blocks) {
+	t := all.rootedAt(root)
+	if t.me > 0 {
+		b := p.subtree(&t, own)
+		p.copy(b.at(0), own)
+		p.gather(&t, &b, t.me)
+		return
+	}
+	var wrapped branch
+	for child := 1; child < t.size; child *= 2 {
+		b := p.branch(&t, child, out)
+		p.recv(&t, child, b.message)
+		if b.tail.Len > 0 {
+			wrapped = b
+		}
+	}
+	p.copy(out.at(root), own)
+	p.await()
+	p.copy(wrapped.tail, wrapped.message.part(0, wrapped.tail.Len))
+	p.copy(wrapped.head, wrapped.message.part(wrapped.tail.Len, wrapped.head.Len))
+}
+
+func (p *Plan) scatterFrom(all team, root int, in *blocks, own Span) {
+	t := all.rootedAt(root)
+	if t.me > 0 {
+		b := p.subtree(&t, own)
+		p.scatter(&t, &b, t.me)
+		p.copy(own, b.at(0))
+		return
+	}
+	for child := powerOfTwo(t.size); child > 0; child /= 2 {
+		if child < t.size {
+			b := p.branch(&t, child, in)
+			p.copy(b.message.part(0, b.tail.Len), b.tail)
+			p.copy(b.message.part(b.tail.Len, b.head.Len), b.head)
+			p.give(&t, child, b.message)
+		}
+	}
+	p.copy(own, in.at(root))
 }
