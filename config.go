@@ -132,7 +132,11 @@ type Config struct {
 	// unread messages of departed peers may take four times as much again, and at least 16 MiB.
 	MaxUnexpected int
 
-	// Profile, or XNIC_PROFILE, names a file from xnic model fit. It sets the eager limit,
+	// EagerLimit, or XNIC_EAGER_LIMIT, is the size of the largest message that is copied and sent
+	// without waiting for its receive. It is at most 256 KiB. The default is the profile's, or else 32 KiB.
+	EagerLimit int
+
+	// Profile, or XNIC_PROFILE, names a file from xnic model fit. It gives a default eager limit,
 	// and picks the algorithm of each collective. In a job only rank 0 reads it, for all.
 	Profile string
 	// Algorithms, or XNIC_ALGORITHMS, names those that a job's collectives must use, as in

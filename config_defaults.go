@@ -18,6 +18,7 @@ import (
 	"github.com/xnic-net/xnic/internal/host"
 	"github.com/xnic-net/xnic/internal/model"
 	"github.com/xnic-net/xnic/internal/progress"
+	"github.com/xnic-net/xnic/internal/quantity"
 	"github.com/xnic-net/xnic/proto/msg"
 )
 
@@ -34,6 +35,7 @@ const (
 	checkVariable       = "XNIC_CHECK_COLLECTIVES"
 	captureVariable     = "XNIC_CAPTURE_DIR"
 	peerTimeoutVariable = "XNIC_PEER_TIMEOUT"
+	eagerLimitVariable  = "XNIC_EAGER_LIMIT"
 )
 
 const (
@@ -77,6 +79,7 @@ func (c *Config) complete() error {
 		atLeast("MaxPeers", c.MaxPeers, 1),
 		atLeast("MaxMessageSize", c.MaxMessageSize, 1),
 		atLeast("MaxUnexpected", c.MaxUnexpected, 1),
+		c.completeEagerLimit(),
 		checkEngineCPUs(c.EngineCPUs),
 		checkKey(c.Key),
 	)
@@ -171,7 +174,27 @@ func (c *Config) limits() msg.Limits {
 	if c.profile != nil {
 		limits.Eager = c.profile.EagerLimit
 	}
+	limits.Eager = cmp.Or(c.EagerLimit, limits.Eager)
 	return limits
+}
+
+// completeEagerLimit leaves the limit zero if the user has given none, since a job's profile comes later.
+func (c *Config) completeEagerLimit() error {
+	text := strings.TrimSpace(os.Getenv(eagerLimitVariable))
+	if c.EagerLimit == 0 && text != "" {
+		var size quantity.Size
+		err := size.Set(text)
+		if err != nil || size > model.MaxEagerLimit {
+			return fmt.Errorf("%w: %s is %q and must be a size from 1 to 256KiB, such as 16384 or 64KiB",
+				ErrInvalid, eagerLimitVariable, text)
+		}
+		c.EagerLimit = int(size)
+	}
+	if c.EagerLimit < 0 || c.EagerLimit > model.MaxEagerLimit {
+		return fmt.Errorf("%w: EagerLimit is %d and must be from 1 to %d, or zero for the default",
+			ErrInvalid, c.EagerLimit, model.MaxEagerLimit)
+	}
+	return nil
 }
 
 // completeTimeouts sets PeerTimeout and dialTimeout. A time that the user gives counts for both.

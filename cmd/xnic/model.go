@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/xnic-net/xnic/internal/quantity"
 	"github.com/xnic-net/xnic/internal/tool/bench"
 	"github.com/xnic-net/xnic/internal/tool/model/compare"
 	"github.com/xnic-net/xnic/internal/tool/model/links"
 	"github.com/xnic-net/xnic/internal/tool/model/mesh"
-	"github.com/xnic-net/xnic/internal/tool/model/quantity"
 	"github.com/xnic-net/xnic/proto/coll/plan"
 )
 

@@ -11,7 +11,7 @@ import (
 const (
 	// An ACK waits for a reply to carry it, for at most ackDelay or ackEvery packets.
 	ackDelay = 100 * time.Microsecond
-	ackEvery = 32
+	ackEvery = 96
 	// unhurriedAckDelay takes the place of ackDelay where the sender asks for that.
 	unhurriedAckDelay = 4 * time.Millisecond
 	// A stream with more than maxUnhurried segments does not ask, since they tie up the pool meanwhile.

@@ -1,7 +1,6 @@
 package link
 
 import (
-	"crypto/aes"
 	"time"
 
 	"github.com/xnic-net/xnic/device"
@@ -16,7 +15,7 @@ type packer struct {
 	untimed *sentPackets // the lane whose last packet has no send time yet
 	frames  [Batch][]byte
 	jobs    [Batch]cipherJob
-	head    [wire.MinPayload]byte // the frames that start each ordered packet of a run
+	head    []byte // the frames that start each ordered packet of a run
 }
 
 // sendUntimed sends an ordered run, whose send time the next onTime sets.
@@ -53,7 +52,11 @@ func (p *packer) sendOrdered(c *Conn, gso bool) int {
 	data := span{offset: bytes.Start, size: int(bytes.End - bytes.Start), stride: c.paths.mtu.maxSegment}
 	head := acks[:len(acks)+wire.StreamHeaderLen]
 	room := c.paths.mtu.maxSegment + wire.MinAckLen - len(acks)
+	padding := c.paddingBeforeBulk(len(head) + data.size)
 	switch {
+	case padding > 0:
+		gso = true
+		head = wire.AppendPadding(acks, padding)[:len(head)+padding]
 	case gso && len(acks) <= channel.Headroom:
 		data.stride = min(data.stride, room)
 	case !gso && len(c.out.lost) == 0:
@@ -73,7 +76,7 @@ func (p *packer) sendOrdered(c *Conn, gso bool) int {
 	more := data.offset+uint64(data.size) < c.out.end || c.bulk.Front() != nil
 	p.putHeaders(c, &wire.Header{ViaKernel: gso, OtherPort: c.paths.steered()}, n, 0)
 	c.askForAcks(wire.Ordered, p.frames[:n], more)
-	p.commit(c, path, wire.Ordered, n, gso || !more && s.queue.ready.Len() == 1)
+	p.commit(c, path, wire.Ordered, n, gso && padding == 0 || !more && s.queue.ready.Len() == 1)
 
 	if data.offset < c.out.sent {
 		s.Stats.Resent += uint64(n)
@@ -162,8 +165,7 @@ func (p *packer) sendAcks(c *Conn, body []byte, ping bool) int {
 func (p *packer) sendBulk(c *Conn, gso bool) int {
 	s := c.station
 	overhead := wire.BulkHeaderLen + c.session.sealer.trailerLen()
-	// Whole cipher blocks seal faster than the few more bytes that would fit.
-	data := span{stride: (c.paths.mtu.payload - overhead) &^ (aes.BlockSize - 1)}
+	data := span{stride: c.bulkStride()}
 	if c.bulkReady() {
 		data.size = c.bulk.available()
 	}

@@ -105,6 +105,7 @@ func NewStation(config Config, network device.Sender) (*Station, error) {
 		timers:   timerQueue{deadline: Never},
 		segments: segmentPool{bufferSize: BufferSize(config.MaxPayload)},
 		arrival:  arrival{plain: make([]byte, max(config.MaxPayload, runBytes))},
+		packer:   packer{head: make([]byte, config.MaxPayload)},
 		sweeper:  sweeper{nextAt: Never},
 	}
 	s.paths = pathEnv{network: network, stats: &s.Stats, hosts: hostSearches{}, queues: config.Queues}

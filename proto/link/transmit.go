@@ -1,6 +1,7 @@
 package link
 
 import (
+	"crypto/aes"
 	"time"
 
 	"github.com/xnic-net/xnic/internal/container/list"
@@ -195,6 +196,25 @@ func (c *Conn) wantsGSO(lane wire.Lane) bool {
 	return unsent > least && len(c.out.lost) == 0 && c.out.ready() && unsent >= minGSORecord*c.out.records
 }
 
+// bulkStride returns the payload of a full bulk packet. Whole cipher blocks seal faster than the
+// few more bytes that would fit.
+func (c *Conn) bulkStride() int {
+	return (c.paths.mtu.payload - wire.BulkHeaderLen - c.session.sealer.trailerLen()) &^ (aes.BlockSize - 1)
+}
+
+// paddingBeforeBulk returns the padding that makes an ordered packet with size bytes of frames the first
+// of the GSO batch that follows it, or zero. On an idle lane the bytes cost less than a system call of its own.
+func (c *Conn) paddingBeforeBulk(size int) int {
+	if c.bulk.Front() == nil || c.recovery.lanes[wire.Bulk].inFlight > 0 || len(c.out.lost) > 0 {
+		return 0
+	}
+	padding := wire.BulkHeaderLen + c.bulkStride() - wire.OrderedHeaderLen - size
+	if padding < wire.MinPaddingLen || c.recovery.lanes[wire.Ordered].probeDue || !c.wantsGSO(wire.Bulk) || c.paths.gsoPath(c.station.now) == nil {
+		return 0
+	}
+	return padding
+}
+
 // runLimit returns how many packets a lane's next run may have, of the size bytes that it could send.
 func (c *Conn) runLimit(lane wire.Lane, gso bool, size, stride int) int {
 	r := &c.recovery
@@ -205,8 +225,8 @@ func (c *Conn) runLimit(lane wire.Lane, gso bool, size, stride int) int {
 	switch {
 	case !gso && c.out.ready() && c.bulkReady():
 		packets = min(packets, laneTurn)
-	case packets >= splitRun && r.inFlight() <= 1:
-		packets = packets*5/8 + 1
+	case packets >= splitRun && r.inFlight() < minGSOBatch:
+		packets = min(packets*5/8+1, Batch-1) // The batch may have begun with a padded packet.
 	}
 	return max(1, min(packets, Batch, r.window-r.inFlight()))
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // The first byte of a frame. An ordered packet holds at most one acknowledgement
-// for each lane, and then at most one frame of another kind.
+// for each lane, and then at most one frame of another kind, which may follow a padding frame.
 const (
 	framePing      = 0x01
 	frameStream    = 0x02
@@ -17,12 +17,14 @@ const (
 	frameChallenge = 0x05
 	frameResponse  = 0x06
 	frameUnhurried = 0x07 // a stream frame whose acknowledgement may wait longer
+	framePadding   = 0x08
 	frameAck       = 0x80 // with the lane in bit 6 and the number of further runs below it
 )
 
 // Sizes of frames.
 const (
 	StreamHeaderLen = 5
+	MinPaddingLen   = 3
 	MinAckLen       = 8
 	ackRunLen       = 4
 	// MaxAckRuns bounds the runs of one acknowledgement, the first included.
@@ -87,6 +89,15 @@ func (a Ack) AppendRanges(to []ranges.Range, next uint64) []ranges.Range {
 // AppendPing appends a frame that only asks to be acknowledged.
 func AppendPing(b []byte) []byte { return append(b, framePing) }
 
+// AppendPadding appends a frame of size bytes that says nothing. b must have room for it.
+func AppendPadding(b []byte, size int) []byte {
+	frame := b[len(b):][:size]
+	clear(frame)
+	frame[0] = framePadding
+	le.PutUint16(frame[1:], uint16(size-MinPaddingLen))
+	return b[:len(b)+size]
+}
+
 // PutStreamHeader starts a frame with the stream's bytes from offset on, which fill
 // the rest of the packet.
 func PutStreamHeader(b []byte, offset uint32) {
@@ -117,6 +128,13 @@ func (f *Frames) Parse(b []byte) bool {
 			return false
 		}
 		f.Acks[lane] = Ack(b[:size])
+		b = b[size:]
+	}
+	if len(b) >= MinPaddingLen && b[0] == framePadding {
+		size := MinPaddingLen + int(le.Uint16(b[1:]))
+		if len(b) < size {
+			return false
+		}
 		b = b[size:]
 	}
 	switch {

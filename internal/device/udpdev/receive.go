@@ -13,7 +13,11 @@ import (
 // so that a peer's last packets are processed before the error that its port has closed.
 func (d *Device) Receive(time.Duration) []device.Datagram {
 	headers := d.in.headers
-	if d.merging {
+	switch {
+	case len(d.received) == 0:
+		// The kernel's search for a second datagram would delay one that comes alone.
+		headers = headers[:1]
+	case d.merging:
 		headers = headers[:groBatch]
 	}
 	d.received = d.received[:0]

@@ -13,10 +13,10 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/xnic-net/xnic/internal/quantity"
 	"github.com/xnic-net/xnic/internal/tool/lab"
 	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 	"github.com/xnic-net/xnic/internal/tool/model/links"
-	"github.com/xnic-net/xnic/internal/tool/model/quantity"
 )
 
 const headers = 14 + 20 + 8 // Ethernet, IPv4 and UDP, which tbf counts

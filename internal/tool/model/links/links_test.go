@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/xnic-net/xnic/internal/quantity"
 	"github.com/xnic-net/xnic/internal/tool/model/links"
-	"github.com/xnic-net/xnic/internal/tool/model/quantity"
 )
 
 // The slowest link is alone, first, in the middle and last, and has a close rival.

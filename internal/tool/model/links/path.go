@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/xnic-net/xnic/internal/tool/model/quantity"
+	"github.com/xnic-net/xnic/internal/quantity"
 )
 
 // A Link has a buffer, from which it sends at its rate.

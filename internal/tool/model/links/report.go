@@ -7,7 +7,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/xnic-net/xnic/internal/tool/model/quantity"
+	"github.com/xnic-net/xnic/internal/quantity"
 )
 
 const maxSegments = 1024

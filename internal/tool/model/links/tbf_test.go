@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/xnic-net/xnic/internal/tool/model/quantity"
+	"github.com/xnic-net/xnic/internal/quantity"
 )
 
 // undisturbed repeats a trial that fails, since a pause of the machine delays the timers

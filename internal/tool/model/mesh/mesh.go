@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/xnic-net/xnic/internal/tool/model/quantity"
+	"github.com/xnic-net/xnic/internal/quantity"
 )
 
 // The range in which the equations agree with simulation.

@@ -6,8 +6,8 @@ import (
 	"math"
 	"testing"
 
+	"github.com/xnic-net/xnic/internal/quantity"
 	"github.com/xnic-net/xnic/internal/tool/model/mesh"
-	"github.com/xnic-net/xnic/internal/tool/model/quantity"
 )
 
 var wide = flag.Bool("wide", false, "simulate the edges of the equations' range too, which takes minutes")

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/xnic-net/xnic/internal/tool/model/quantity"
+	"github.com/xnic-net/xnic/internal/quantity"
 )
 
 var defaultLoads = quantity.Loads{{Share: 0.1}, {Share: 0.3}, {Share: 0.5}, {Share: maxLoad}}
