@@ -137,7 +137,8 @@ func notSent(cause error) error { return fmt.Errorf("%w; %w", cause, ErrNotSent)
 //
 //   - the ordinary result, if the request had finished already;
 //   - ErrCanceled, if no message was consumed;
-//   - ErrAborted, if a message had been matched. The other side gets that error too.
+//   - ErrAborted, if a message had been matched, or its payload had started to leave. A receive
+//     that had matched it gets that error too.
 //
 // A message whose send has completed is never aborted, but waits for another receive.
 // After either error, a receive's buffer may hold part of a message.

@@ -7,8 +7,8 @@ local xnic = Proto("xnic", "xnic")
 local KINDS = { "ordered", "bulk", "hello", "welcome", "refusal", "reset", "referral" }
 local ORDERED, BULK, HELLO = 1, 2, 3
 local VERSION, HELLO_SIZE = 2, 97
-local FRAMES = { "ping", "stream", "path probe", "report", "challenge", "response", "unhurried stream", [0x80] = "ack" }
-local STREAM, UNHURRIED, ACK = 2, 7, 0x80
+local FRAMES = { "ping", "stream", "path probe", "report", "challenge", "response", "unhurried stream", "padding", [0x80] = "ack" }
+local STREAM, UNHURRIED, PADDING, ACK = 2, 7, 8, 0x80
 local TRUNK_KINDS = { [0] = "hang up", "records", "piece", "ping", "ack", "open", "close" }
 local TRUNK_RECORDS = 1
 
@@ -340,6 +340,11 @@ local function show_frames(tree, tvb, pinfo, at, stop, flow, summary)
 	while at and at < stop and tvb(at, 1):uint() >= ACK do
 		table.insert(summary, "ack")
 		at = show_ack(tree, tvb, at, stop)
+	end
+	if at and at + 3 <= stop and tvb(at, 1):uint() == PADDING then
+		local after = math.min(at + 3 + tvb(at + 1, 2):le_uint(), stop)
+		branch(tree, tvb, at, after, "frame", PADDING)
+		at = after
 	end
 	if not at or at >= stop then
 		return

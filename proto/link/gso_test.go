@@ -300,3 +300,19 @@ func TestALostGSOBatchCastsDoubtOnItsSize(t *testing.T) {
 		want(l.T, "path probes have left", l.a.Stats.Scouts > 0, true)
 	})
 }
+
+func TestAnAnnouncementSharesTheBatchOfAnIdleBulkLane(t *testing.T) {
+	_, a, b := connected(t)
+	a.gso = true
+	for id, shares := range []bool{true, false} {
+		a.peer().write("announce")
+		a.peer().transfer(b.peer(), uint64(id), minGSOBatch+1)
+		a.flushed = nil
+		packets := a.sends("the record goes first", append([]string{"stream"}, times(minGSOBatch+1, "bulk")...)...)
+		want(t, "in the batch", packets[0].ViaKernel && len(packets[0].data) == len(packets[1].data), shares)
+		want(t, "flushes", len(a.flushed), 1)
+		b.receive(packets...)
+		b.peer().wantStream("announce")
+		b.peer().wantTransfer(uint64(id))
+	}
+}

@@ -16,6 +16,7 @@ const (
 	goldenChallenge = "05 0102030405060708"
 	goldenResponse  = "06 0102030405060708"
 	goldenStream    = "02 00fcffff 6869"
+	goldenPadding   = "08 0200 0000"
 )
 
 var goldenFrames = map[string]Frames{
@@ -29,7 +30,7 @@ var goldenFrames = map[string]Frames{
 	goldenStream:    {Eliciting: true, Offset: 0xfffffc00, Data: []byte("hi")},
 	goldenAck:       {Acks: [Lanes]Ack{Ordered: unhex(goldenAck)}},
 	goldenBulkAck:   {Acks: [Lanes]Ack{Bulk: unhex(goldenBulkAck)}},
-	goldenBulkAck + goldenAck + goldenStream: {
+	goldenBulkAck + goldenAck + goldenPadding + goldenStream: {
 		Acks: [Lanes]Ack{unhex(goldenAck), unhex(goldenBulkAck)}, Eliciting: true, Offset: 0xfffffc00, Data: []byte("hi"),
 	},
 }
@@ -37,6 +38,7 @@ var goldenFrames = map[string]Frames{
 func TestGoldenFrames(t *testing.T) {
 	b := make([]byte, 16)
 	wantBytes(t, AppendPing(nil), unhex("01"))
+	wantBytes(t, AppendPadding(unhex("ff ffff ffff")[:0], 5), unhex(goldenPadding))
 	wantBytes(t, b[:putStream(b, 0xfffffc00, []byte("hi"))], unhex(goldenStream))
 	wantBytes(t, AppendAck(nil, Ordered, 0x01020304, 3, 23*time.Microsecond), unhex(goldenAck))
 	wantBytes(t, AppendAck(nil, Bulk, 9, 1, time.Hour).AppendRun(2, 3).AppendRun(MaxRun, 4), unhex(goldenBulkAck))
@@ -64,6 +66,8 @@ func TestMalformedFrames(t *testing.T) {
 		"a padded response":            "06 0102030405060708 00",
 		"a ninth path probe":           "03 0201 08",
 		"a short report":               "04 0201 83 02 08",
+		"padding beyond the end":       "08 0300 0000",
+		"padding twice":                goldenPadding + goldenPadding,
 		"padding without a ping":       goldenAck + "00",
 		"a stream frame without bytes": "02 00fcffff",
 		"a short acknowledgement":      "80 04030201 05 03",
