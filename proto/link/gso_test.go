@@ -306,7 +306,9 @@ func TestAnAnnouncementSharesTheBatchOfAnIdleBulkLane(t *testing.T) {
 	a.gso = true
 	for id, shares := range []bool{true, false} {
 		a.peer().write("announce")
-		a.peer().transfer(b.peer(), uint64(id), minGSOBatch+1)
+		size := (minGSOBatch + 1) * a.peer().pieceLen()
+		b.peer().buffers[uint64(id)] = &buffer{data: make([]byte, size)}
+		a.peer().StartEarlyTransfer(uint64(id), pattern(size))
 		a.flushed = nil
 		packets := a.sends("the record goes first", append([]string{"stream"}, times(minGSOBatch+1, "bulk")...)...)
 		want(t, "in the batch", packets[0].ViaKernel && len(packets[0].data) == len(packets[1].data), shares)

@@ -132,6 +132,9 @@ func FuzzFrames(f *testing.F) {
 				b = b[len(ack):]
 			}
 		}
+		if len(b) > 0 && b[0] == framePadding {
+			b = b[MinPaddingLen+int(le.Uint16(b[1:])):]
+		}
 		if frames.Eliciting != (len(b) > len(frames.Probing)+len(frames.Path)) {
 			t.Errorf("eliciting is %v, with %x after the acknowledgements", frames.Eliciting, b)
 		}
