@@ -3,6 +3,8 @@ package ring
 import (
 	"fmt"
 	"sync/atomic"
+
+	"github.com/xnic-net/xnic/internal/linecopy"
 )
 
 // A ring of frames carries byte strings between two processes. It is built for latency:
@@ -23,6 +25,10 @@ const (
 	inlineBytes = slotBytes - 8
 	arenaBytes  = 256 << 10
 	cacheLine   = 64
+	// firstLineBytes of a frame share a cache line with the head of its slot.
+	firstLineBytes = cacheLine - 8
+	// Writing prefetchSlots frames takes longer than to fetch a line from a core that shares no cache.
+	prefetchSlots = 8
 )
 
 // The fields of a slot's head.
@@ -134,6 +140,20 @@ func (w *FrameWriter) Commit(kind uint8, size int) (wake bool) {
 	w.ends[slot] = w.next
 	m.slots[slot].head.Store(head)
 	return w.Disarm()
+}
+
+// Prefetch is for a producer that expects to commit many more frames of about size bytes. It starts
+// to take a later slot's cache lines back from the consumer, so that Commit need not wait for them.
+func (w *FrameWriter) Prefetch(size int) {
+	ahead := w.written + prefetchSlots
+	if ahead-w.consumed >= FrameSlots { // the consumer may not have read it yet
+		return
+	}
+	inline := &w.memory.slots[ahead%FrameSlots].inline
+	linecopy.Prefetch(&inline[0])
+	if size > firstLineBytes && size <= inlineBytes {
+		linecopy.Prefetch(&inline[firstLineBytes])
+	}
 }
 
 // Disarm reports whether the consumer is asleep, and then only once.

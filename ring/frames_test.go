@@ -69,6 +69,22 @@ func TestFramesAreAQueue(t *testing.T) {
 	})
 }
 
+func TestPrefetchChangesNoFrame(t *testing.T) {
+	w, r := newFrames(t)
+	for i := range FrameSlots {
+		size := 1 + i%inlineBytes
+		w.Reserve(size, false)[size-1] = byte(i)
+		w.Prefetch(size)
+		w.Commit(0, size)
+	}
+	for i := range FrameSlots {
+		_, frame, _ := r.Next()
+		if len(frame) != 1+i%inlineBytes || frame[len(frame)-1] != byte(i) {
+			t.Fatalf("frame %d is %v", i, frame)
+		}
+	}
+}
+
 func TestBulkLeavesRoomForOtherFrames(t *testing.T) {
 	for _, size := range []int{8, 1000, 16 << 10} {
 		w, _ := newFrames(t)

@@ -49,6 +49,3 @@ func view[T any](mem []byte, part string, offset uint64, n uint32) (*T, error) {
 	}
 	return (*T)(at), nil
 }
-
-// beforeLine returns how far it is from the start of b to that of a cache line.
-func beforeLine(b []byte) int { return int(-uintptr(unsafe.Pointer(unsafe.SliceData(b))) % cacheLine) }

@@ -197,7 +197,7 @@ func (d *Driver) Await(ctx context.Context, op *msg.Op, deadline time.Duration) 
 		return
 	}
 	if d.mayPollInline() {
-		d.pollInline()
+		d.pollInline(max(d.stack.Messages.Posted(), 1))
 		if op.Done() {
 			d.calls++
 			return
@@ -224,10 +224,11 @@ func (d *Driver) mayPollInline() bool {
 }
 
 // pollInline polls shared memory for a microsecond or two, and does nothing else that a step would.
-// A reply comes sooner there than a wait can be set up and the clock read.
-func (d *Driver) pollInline() {
+// A reply comes sooner there than a wait can be set up and the clock read. It takes no more
+// frames than receives wait, since a further message would have to be stored and copied again.
+func (d *Driver) pollInline(receives int) {
 	d.inlinePolls++
-	d.poller.hub.PollInline()
+	d.poller.hub.PollInline(receives)
 	d.Push()
 }
 
@@ -239,7 +240,7 @@ func (d *Driver) RecvInline(peer int, tag uint64, buf []byte, status *msg.Status
 		return false
 	}
 	d.endBurst()
-	d.pollInline()
+	d.pollInline(1)
 	if !messages.Expected(status) {
 		return false
 	}

@@ -14,7 +14,7 @@ type Hub struct{}
 
 func (*Hub) Polling() bool           { return false }
 func (*Hub) Poll(time.Duration) bool { return false }
-func (*Hub) PollInline()             {}
+func (*Hub) PollInline(int)          {}
 func (*Hub) Spin()                   {}
 func (*Hub) Arm() bool               { return true }
 func (*Hub) HasWork() bool           { return false }

@@ -12,6 +12,9 @@ const (
 	turnBytes  = 128 << 10
 	// The room of a frame above releaseBytes is released at once, so that the writer can go on.
 	releaseBytes = 2 << 10
+	// A writer prefetches once it has sent minBurst frames with no answer. In an exchange of
+	// single messages that would only take lines from the reader.
+	minBurst = 2
 )
 
 // The causes of a connection's end.
@@ -51,6 +54,7 @@ type Conn struct {
 
 	doorbellHeld bool
 
+	burst     int // the frames that have been committed since one was received
 	blockedAt uint64
 	hub       *Hub
 	handler   Handler
@@ -90,6 +94,10 @@ func (c *Conn) Reserve(size int, bulk bool) []byte {
 
 // Commit sends the first n bytes of the room.
 func (c *Conn) Commit(kind uint8, n int) {
+	c.burst++
+	if c.burst > minBurst {
+		c.out.Prefetch(n)
+	}
 	if c.out.Commit(kind, n) {
 		c.wake()
 	}
@@ -150,6 +158,7 @@ func (c *Conn) receive(maxFrames int) (moved bool) {
 	}
 	if moved {
 		c.used = true
+		c.burst = 0
 		c.release()
 	}
 	return moved

@@ -26,6 +26,42 @@ func (e *echo) Receive(kind uint8, frame []byte) {
 	}
 }
 
+// newEcho returns an echo on a new hub, and the socket of the other end.
+func newEcho(t *testing.T) (hub *Hub, e *echo, otherEnd int) {
+	hub, err := NewHub()
+	check(t, err)
+	t.Cleanup(hub.Close)
+	sockets, err := unix.Socketpair(unix.AF_UNIX, socketType, 0)
+	check(t, err)
+	t.Cleanup(func() { unix.Close(sockets[1]) })
+	memory, err := NewMemory()
+	check(t, err)
+	defer unix.Close(memory)
+	check(t, hub.Watch(sockets[0], func() {}))
+	e = new(echo)
+	e.conn, err = hub.NewConn(sockets[0], memory, Creator, e)
+	check(t, err)
+	return hub, e, sockets[1]
+}
+
+func TestAnInlinePollTakesNoMoreThanAskedForOrATurn(t *testing.T) {
+	hub, e, _ := newEcho(t)
+	defer e.conn.Close()
+	w, err := ring.NewFrameWriter(e.conn.memory[ring.FramesBytes:])
+	check(t, err)
+	for range ring.FrameSlots {
+		w.Reserve(1, false)
+		w.Commit(0, 1)
+	}
+	for asked, want := range map[int]int{1: 1, 5: 5, ring.FrameSlots: turnFrames} {
+		e.bytes = 0
+		hub.PollInline(asked)
+		if e.bytes != want {
+			t.Errorf("a poll for %d frames took %d, want %d", asked, e.bytes, want)
+		}
+	}
+}
+
 // FuzzConn has the other end store words anywhere in the memory, and then hang up.
 // Each store is a word's index (4) and its value (8).
 func FuzzConn(f *testing.F) {
@@ -37,18 +73,7 @@ func FuzzConn(f *testing.F) {
 	f.Add(overlapping, false)
 	f.Add(overlapping, true)
 	f.Fuzz(func(t *testing.T, stores []byte, paused bool) {
-		hub, err := NewHub()
-		check(t, err)
-		defer hub.Close()
-		sockets, err := unix.Socketpair(unix.AF_UNIX, socketType, 0)
-		check(t, err)
-		memory, err := NewMemory()
-		check(t, err)
-		defer unix.Close(memory)
-		check(t, hub.Watch(sockets[0], func() {}))
-		var e echo
-		e.conn, err = hub.NewConn(sockets[0], memory, Creator, &e)
-		check(t, err)
+		hub, e, otherEnd := newEcho(t)
 		e.conn.Pause(paused)
 		for store := range slices.Chunk(stores[:len(stores)/12*12], 12) {
 			if e.downs == 0 {
@@ -57,8 +82,7 @@ func FuzzConn(f *testing.F) {
 			}
 		}
 		before := e.bytes
-		check(t, unix.Shutdown(sockets[1], unix.SHUT_RDWR))
-		unix.Close(sockets[1])
+		check(t, unix.Shutdown(otherEnd, unix.SHUT_RDWR))
 		hub.Disarm()
 		e.conn.Pause(true)
 		hub.Poll(0)

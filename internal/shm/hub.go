@@ -148,12 +148,12 @@ func (h *Hub) RingDoorbells() {
 // Spin returns as soon as a connection has work for Poll, and within about a microsecond anyway.
 func (h *Hub) Spin() { h.spin(spinPolls) }
 
-// PollInline spins like Spin, for a microsecond or two at most. It then hands over one frame
-// from each connection that has any.
-func (h *Hub) PollInline() {
+// PollInline spins like Spin, for a microsecond or two at most. It then hands over up to
+// maxFrames from each connection that has any.
+func (h *Hub) PollInline(maxFrames int) {
 	for _, c := range h.spin(inlinePolls) {
 		if c.ready() {
-			c.receive(1)
+			c.receive(min(maxFrames, turnFrames))
 		}
 	}
 }

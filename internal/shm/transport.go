@@ -8,11 +8,11 @@ import (
 
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/stream"
-	"github.com/xnic-net/xnic/ring"
 )
 
 // pieceBytes is small enough that the two copies of a transfer overlap early, and stay in the caches.
-const pieceBytes = 16<<10 - stream.PieceHeaderLen
+// Half as much takes a tenth longer between cores that share no cache.
+const pieceBytes = 32<<10 - stream.PieceHeaderLen
 
 // A transport joins a stream.Channel to a Conn, as the one's stream.Transport and the other's Handler.
 type transport struct {
@@ -84,7 +84,6 @@ func (t *transport) endHandshake() {
 }
 
 func (t *transport) Reserve(size int, bulk bool) []byte { return t.conn.Reserve(size, bulk) }
-func (t *transport) Fill(room, piece []byte)            { ring.Stream(room, piece) }
 func (t *transport) Resume()                            { t.channel.Resume() }
 func (t *transport) Down(cause error)                   { t.channel.Fail(cause) }
 

@@ -43,6 +43,9 @@ func (q *Receives[T]) Add(key Key, shape Shape, owner *T) *Receive[T] {
 	return r
 }
 
+// Len returns how many receives wait.
+func (q *Receives[T]) Len() int { return q.pool.Out }
+
 // Empty reports whether no receive waits. Unlike Find, it is inlined.
 func (q *Receives[T]) Empty() bool { return q.pool.Out == 0 }
 

@@ -1,6 +1,9 @@
 package msg
 
-import "github.com/xnic-net/xnic/proto/wire"
+import (
+	"github.com/xnic-net/xnic/internal/linecopy"
+	"github.com/xnic-net/xnic/proto/wire"
+)
 
 // An expectation is the newest receive, for as long as its caller does nothing but poll.
 // It takes no Op, and only a whole message that fits its buffer.
@@ -57,6 +60,6 @@ func (x *expectation) take(peer int, r *wire.Record) (taken bool) {
 	x.peer = peer
 	x.tag = tag
 	x.data = r.Data
-	x.size = copy(x.buf, r.Payload)
+	x.size = linecopy.Copy(x.buf, r.Payload)
 	return true
 }

@@ -173,7 +173,7 @@ func (x *matcher) find(pattern *match.Pattern) *message {
 	if pattern.AnyPeer {
 		return x.findFromAny(pattern)
 	}
-	p := x.engine.peers.byNumber[pattern.Peer]
+	p := x.engine.peers.find(pattern.Peer)
 	if p == nil {
 		return nil
 	}

@@ -69,6 +69,7 @@ func (t *peerTable) forgetIfSpent(p *Peer) {
 		t.unreported = p.sender.delivery.unreported()
 	}
 	delete(t.byNumber, p.number)
+	t.recent = nil
 	p.node.Unlink()
 }
 
@@ -119,7 +120,7 @@ func (e *Engine) Dial(peer int) {
 
 // reach returns a live peer, and starts connecting to it if need be.
 func (e *Engine) reach(number int) (*Peer, error) {
-	p := e.peers.byNumber[number]
+	p := e.peers.find(number)
 	switch {
 	case e.closed:
 		return nil, ErrClosed

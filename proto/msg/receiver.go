@@ -1,6 +1,7 @@
 package msg
 
 import (
+	"github.com/xnic-net/xnic/internal/linecopy"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/credit"
 	"github.com/xnic-net/xnic/proto/match"
@@ -108,7 +109,7 @@ func (in *receiver) deliverTo(op *Op, r *wire.Record) (delivered bool) {
 	case op == nil:
 		return e.matcher.expectation.take(p.number, r)
 	case op.kind == kindRecv:
-		if copy(op.buf, r.Payload) < len(r.Payload) {
+		if linecopy.Copy(op.buf, r.Payload) < len(r.Payload) {
 			err = ErrTruncated
 		}
 	case op.kind == kindRecvLoan:

@@ -2,6 +2,7 @@ package msg
 
 import (
 	"github.com/xnic-net/xnic/internal/container/pool"
+	"github.com/xnic-net/xnic/internal/linecopy"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -20,7 +21,7 @@ func (p *partialMessage) missing() int { return p.message.Value.size - p.writer.
 
 func (p *partialMessage) write(cells *pool.Pool[cell], data []byte) {
 	if p.receive != nil {
-		p.inPlace += copy(p.receive.buf[p.inPlace:], data)
+		p.inPlace += linecopy.Copy(p.receive.buf[p.inPlace:], data)
 	} else {
 		p.writer.write(cells, data)
 	}

@@ -49,6 +49,9 @@ func (e *Engine) RecvClaimed(claim Claim, buf []byte) *Op {
 	return op
 }
 
+// Posted returns how many receives, probes and claims wait for a message.
+func (e *Engine) Posted() int { return e.matcher.posted.Len() }
+
 // WantsFrames reports whether a receive waits that could be lent a frame.
 func (e *Engine) WantsFrames() bool { return e.matcher.borrowers > 0 }
 

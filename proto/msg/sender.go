@@ -2,6 +2,7 @@ package msg
 
 import (
 	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/internal/linecopy"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/credit"
 	"github.com/xnic-net/xnic/proto/wire"
@@ -194,7 +195,7 @@ func (s *sender) putShort(to *Envelope, data []byte) channel.Position {
 	ch := s.peer.channel
 	room := ch.Reserve(wire.ShortLen(to.Space, to.Data, len(data)))
 	n := wire.PutShortHead(room, to.Tag, to.Space, to.Data, len(data))
-	return ch.Commit(n+copy(room[n:], data), urgency(to.More))
+	return ch.Commit(n+linecopy.Copy(room[n:], data), urgency(to.More))
 }
 
 // writeLoan gives the channel the memory that a message was built in, with its record's

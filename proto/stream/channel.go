@@ -17,6 +17,7 @@ import (
 	"math"
 
 	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/internal/linecopy"
 	"github.com/xnic-net/xnic/proto/channel"
 )
 
@@ -33,8 +34,6 @@ type Transport interface {
 	// Reserve lends room for a frame of at least size bytes, or returns nil and calls
 	// Channel.Resume once that may have changed. Bulk must leave room for other frames.
 	Reserve(size int, bulk bool) []byte
-	// Fill copies a piece of a transfer into the room, in the way that suits its memory.
-	Fill(room, piece []byte)
 	// Commit sends the first n bytes of the room. It reports whether it has added them to
 	// the previous frame, which it may do with records that follow others of urgency Soon.
 	Commit(kind Kind, n int, when channel.Urgency) (joined bool)
@@ -162,7 +161,7 @@ func (c *Channel) transmit() (again bool) {
 		if room == nil {
 			return false
 		}
-		c.transport.Commit(kind, copy(room, frame), channel.Now)
+		c.transport.Commit(kind, linecopy.Copy(room, frame), channel.Now)
 		c.overflow.Pop()
 	}
 	if c.Closing() {

@@ -47,7 +47,6 @@ func (s *stream) Reserve(size int, bulk bool) []byte {
 	return m.staging[:min(room, MaxPayload)]
 }
 
-func (s *stream) Fill(room, piece []byte)    { copy(room, piece) }
 func (s *stream) Consumed() channel.Position { return s.acked }
 
 // Commit puts successive records in one frame, since a manager's work is by the frame.

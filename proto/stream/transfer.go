@@ -1,13 +1,14 @@
 package stream
 
 import (
+	"github.com/xnic-net/xnic/internal/linecopy"
 	"github.com/xnic-net/xnic/proto/channel"
 )
 
 const (
 	// turnPieces is how many pieces a channel sends before the next channel has its turn.
 	turnPieces = 8
-	// transferTurnPieces is the turn of a transfer within its channel, which is about 1 MiB.
+	// transferTurnPieces is the turn of a transfer within its channel, which is 1 or 2 MiB.
 	transferTurnPieces = 64
 	transferTurnBlocks = 8
 )
@@ -46,7 +47,7 @@ func (c *Channel) sendPieces() bool {
 		t, offset, piece := c.transfers.Take(size, transferTurnPieces*size)
 		le.PutUint64(room, t.ID)
 		le.PutUint64(room[8:], uint64(offset))
-		c.transport.Fill(room[PieceHeaderLen:][:size], piece)
+		linecopy.Copy(room[PieceHeaderLen:], piece)
 		c.commit(KindPiece, PieceHeaderLen+size, channel.Now)
 	}
 	return true
@@ -68,7 +69,7 @@ func (c *Channel) land(id, offset uint64, piece []byte) {
 	if verdict == channel.Later { // a window of blocks leaves too few gaps for that
 		c.Fail(errMalformed)
 	} else if verdict != channel.Discard {
-		copy(place, piece)
+		linecopy.Copy(place, piece)
 		c.handler.Landed(id, offset, len(piece))
 	}
 }

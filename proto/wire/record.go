@@ -1,5 +1,7 @@
 package wire
 
+import "github.com/xnic-net/xnic/internal/linecopy"
+
 // A RecordKind says what a record means. docs/wire.md gives each kind's fields.
 type RecordKind uint8
 
@@ -144,7 +146,7 @@ func (r *Record) Put(b []byte) int {
 		le.PutUint64(b[n:], word)
 		n += 8
 	}
-	n += copy(b[n:], r.Payload)
+	n += linecopy.Copy(b[n:], r.Payload)
 	le.PutUint16(b[1:], uint16(n-RecordHeaderLen))
 	return n
 }
