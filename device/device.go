@@ -85,6 +85,9 @@ type Datagram struct {
 	// Local is the address that it was sent to. It is valid only if the device has a wildcard address.
 	Local netip.Addr
 	ICMP  ICMPError
+	// ECN is the codepoint with which it arrived. It is NotECT for an ICMP error, and on a
+	// system that does not tell.
+	ECN ECN
 	// RSSMiss says that it came through the kernel, and that from another source port
 	// it might have hit a queue that the device reads directly.
 	RSSMiss bool
@@ -94,6 +97,17 @@ type Datagram struct {
 func SameBuffer(a, b []byte) bool {
 	return cap(a) > 0 && cap(b) > 0 && &a[:cap(a)][cap(a)-1] == &b[:cap(b)][cap(b)-1]
 }
+
+// An ECN is the two bits of explicit congestion notification in an IP header (RFC 3168, 5).
+type ECN uint8
+
+// The codepoints.
+const (
+	NotECT ECN = 0 // the sender would not react to a mark, so a congested router drops the datagram
+	ECT1   ECN = 1 // a router may mark it; no device sends this one
+	ECT0   ECN = 2 // a router may mark it
+	CE     ECN = 3 // a router has marked it as having met congestion
+)
 
 // An ICMPError says why the network returned a datagram.
 type ICMPError uint8

@@ -17,6 +17,7 @@ type Sender interface {
 
 	// SendTo sends a copy of payload at once and keeps no state about the destination.
 	// It serves handshakes and answers to strangers. local is as in PathOptions.
+	// The datagram carries NotECT.
 	SendTo(to netip.AddrPort, local netip.Addr, payload []byte)
 
 	// Flush starts the transmission of everything that paths have committed, and
@@ -49,6 +50,10 @@ type PathOptions struct {
 	// The batch may pass the datagrams of other paths, or fall behind them.
 	// Use the path only while the device OffersGSO.
 	GSO bool
+
+	// ECN has the path's datagrams carry ECT0. Otherwise they carry NotECT, which may be slower.
+	// A device can have paths of both kinds at a time.
+	ECN bool
 }
 
 // A Path queues datagrams for one destination: reserve frames, fill them, and commit them.
