@@ -83,6 +83,11 @@ type Config struct {
 	NodeSocket string
 	// Protection defaults to XNIC_PROTECTION, or else Sealed.
 	Protection Protection
+	// DSCP, from 0 to 63, is the differentiated services codepoint of every datagram that the
+	// endpoint sends. The default is XNIC_DSCP, which also takes names such as EF and AF41, or
+	// else 0. A node manager sends with its own DSCP, so an endpoint that asks for one
+	// other than 0 uses only a manager that has the same.
+	DSCP int
 
 	// Attach defaults to XNIC_ATTACH, or else AttachAuto. The endpoints on an interface
 	// share one program, so the first of them decides.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/xnic-net/xnic/internal/address"
 	"github.com/xnic-net/xnic/internal/device/devices"
+	"github.com/xnic-net/xnic/internal/device/packet"
 	"github.com/xnic-net/xnic/internal/host"
 	"github.com/xnic-net/xnic/internal/model"
 	"github.com/xnic-net/xnic/internal/progress"
@@ -74,6 +75,7 @@ func (c *Config) complete() error {
 		oneOf("Protection (or "+protectionVariable+")", c.Protection, Sealed, Trusted),
 		c.completeTuning(),
 		c.completeSpin(),
+		c.completeDSCP(),
 		atLeast("Queues", c.Queues, 1),
 		c.completeTimeouts(),
 		atLeast("MaxPeers", c.MaxPeers, 1),
@@ -100,6 +102,21 @@ func (c *Config) completeSpin() (err error) {
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
+	return nil
+}
+
+func (c *Config) completeDSCP() error {
+	if c.DSCP < 0 || c.DSCP > packet.MaxDSCP {
+		return fmt.Errorf("%w: DSCP is %d and must be from 0 to %d", ErrInvalid, c.DSCP, packet.MaxDSCP)
+	}
+	if c.DSCP != 0 {
+		return nil
+	}
+	dscp, err := devices.ParseDSCP(os.Getenv(devices.DSCPVariable))
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	c.DSCP = int(dscp)
 	return nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/address"
 	"github.com/xnic-net/xnic/internal/device/devices"
+	"github.com/xnic-net/xnic/internal/device/packet"
 	"github.com/xnic-net/xnic/internal/host"
 	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/internal/secret"
@@ -78,6 +79,7 @@ func openHost(c *Config, addrs []netip.AddrPort, rank int) (*host.Resources, err
 	resources, err := host.Open(host.Config{
 		Device: devices.Config{
 			Kind:       devices.Kind(c.Device),
+			DSCP:       packet.DSCP(c.DSCP),
 			Tuning:     c.tuning,
 			Queues:     c.Queues,
 			LocalRanks: c.LocalRanks,

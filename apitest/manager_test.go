@@ -35,7 +35,7 @@ func startManager(t testing.TB) *testManager {
 	m, err := manager.New(manager.Config{
 		Listener: listener, Addr: netip.MustParseAddr("127.0.0.1"), Logger: slog.New(slog.DiscardHandler),
 		Open: func(addr netip.Addr) (manager.Device, error) {
-			dev, err := udpdev.Open(netip.AddrPortFrom(addr, 0))
+			dev, err := udpdev.Open(netip.AddrPortFrom(addr, 0), 0)
 			return manager.Device{Device: dev, Description: "udp"}, err
 		},
 		Report: func(m *manager.Manager) {

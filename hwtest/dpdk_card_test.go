@@ -124,7 +124,9 @@ func TestCardConformance(t *testing.T) {
 	card := devicetest.Side{DPDK: true, Open: func(port uint16) (device.Device, error) {
 		return portdev.OpenDPDK([]string{"-a", firstCard}, portdev.Config{Addr: netip.AddrPortFrom(cardIP, port)})
 	}}
-	kernel := devicetest.Side{Open: func(port uint16) (device.Device, error) { return udpdev.Open(netip.AddrPortFrom(guestIP, port)) }}
+	kernel := devicetest.Side{Open: func(port uint16) (device.Device, error) {
+		return udpdev.Open(netip.AddrPortFrom(guestIP, port), 0)
+	}}
 	t.Run("ToUDP", func(t *testing.T) { devicetest.Run(t, card, kernel) })
 	t.Run("FromUDP", func(t *testing.T) { devicetest.Run(t, kernel, card) })
 }
@@ -147,7 +149,7 @@ func TestCardOffload(t *testing.T) {
 	defer socket.Close()
 	peer, err := net.InterfaceByName(guest.Interface)
 	check(t, err)
-	header := packet.NewHeader(port.Info().MAC, [6]byte(peer.HardwareAddr), 0, netip.AddrPortFrom(cardIP, labPort), to)
+	header := packet.NewHeader(port.Info().MAC, [6]byte(peer.HardwareAddr), 0, netip.AddrPortFrom(cardIP, labPort), to, 0)
 	for _, payload := range []string{"left as it is", "offloaded"} {
 		frame := port.FrameAt(0)
 		header.WriteForOffload(frame, copy(frame[header.Len:], payload))

@@ -77,6 +77,11 @@ func (c *Config) inquire(socket string) (*node.Attachment, error) {
 		a.Close()
 		return nil, fmt.Errorf("the node manager has no AF_XDP either: %s", a.Manager.Device)
 	}
+	if c.Device.DSCP != 0 && c.Device.DSCP != a.Manager.DSCP {
+		a.Close()
+		return nil, fmt.Errorf("the node manager sends with DSCP %d, and this endpoint asks for %d: "+
+			"give both the same %s, or the endpoint none", a.Manager.DSCP, c.Device.DSCP, devices.DSCPVariable)
+	}
 	return a, nil
 }
 
@@ -85,7 +90,7 @@ func (c *Config) inquire(socket string) (*node.Attachment, error) {
 func (c *Config) takePort(a *node.Attachment) (device.Device, error) {
 	port := c.Device.Addr.Port()
 	if !a.Manager.Bare {
-		return udpdev.Open(netip.AddrPortFrom(a.Manager.Addr.Addr(), port))
+		return udpdev.Open(netip.AddrPortFrom(a.Manager.Addr.Addr(), port), a.Manager.DSCP)
 	}
 	if err := a.Enrol(c.enrolment(port)); err != nil {
 		return nil, err

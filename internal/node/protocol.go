@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/xnic-net/xnic/internal/device/packet"
 	"github.com/xnic-net/xnic/internal/shm"
 	"github.com/xnic-net/xnic/proto/stream"
 )
@@ -56,6 +57,8 @@ type Answer struct {
 	// XDP says that its device is AF_XDP, and Device describes that.
 	XDP    bool   `json:"xdp"`
 	Device string `json:"device"`
+	// DSCP is that of all its datagrams, since its clients share connections.
+	DSCP packet.DSCP `json:"dscp"`
 	// Bare says that no kernel is behind its address, as on a DPDK port. It then gives out
 	// the ports, and refers those who dial them. The second answer has the client's Port.
 	Bare       bool   `json:"bare"`

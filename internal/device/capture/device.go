@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/device/packet"
 )
 
 // A Device passes everything on to another, and records what is sent and received.
@@ -18,12 +19,14 @@ import (
 type Device struct {
 	device.Device
 	local netip.AddrPort
+	dscp  packet.DSCP
 	file  *file
 }
 
 // Wrap starts a capture in a new file in dir, which only this user can read. The file's
-// name starts with label. After an error, dev is still the caller's to close.
-func Wrap(dev device.Device, dir, label string) (*Device, error) {
+// name starts with label, and dscp is the one that dev sends. After an error, dev is still
+// the caller's to close.
+func Wrap(dev device.Device, dscp packet.DSCP, dir, label string) (*Device, error) {
 	local := dev.Info().Addr
 	host := strings.ReplaceAll(local.Addr().WithZone("").String(), ":", "_")
 	var out *os.File
@@ -34,7 +37,7 @@ func Wrap(dev device.Device, dir, label string) (*Device, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; name a folder that this user can write to", err)
 	}
-	d := &Device{Device: dev, local: local, file: newFile(out)}
+	d := &Device{Device: dev, local: local, dscp: dscp, file: newFile(out)}
 	if d.file.writer.Flush() != nil {
 		return nil, errors.Join(d.file.close(), os.Remove(out.Name()))
 	}
@@ -44,12 +47,12 @@ func Wrap(dev device.Device, dir, label string) (*Device, error) {
 // File returns the path of the capture.
 func (d *Device) File() string { return d.file.out.Name() }
 
-// Receive implements device.Device.
+// Receive implements device.Device. It records a DSCP of 0, since a device tells only the ECN codepoint.
 func (d *Device) Receive(now time.Duration) []device.Datagram {
 	datagrams := d.Device.Receive(now)
 	for i := range datagrams {
 		if in := &datagrams[i]; in.ICMP == device.NoICMP {
-			d.file.add(in.Peer, d.localFor(in.Peer, in.Local), in.Payload)
+			d.file.add(in.Peer, d.localFor(in.Peer, in.Local), packet.DSCP(0).With(in.ECN), in.Payload)
 		}
 	}
 	d.file.flush()
@@ -58,7 +61,7 @@ func (d *Device) Receive(now time.Duration) []device.Datagram {
 
 // SendTo implements device.Device.
 func (d *Device) SendTo(to netip.AddrPort, local netip.Addr, payload []byte) {
-	d.file.add(d.localFor(to, local), to, payload)
+	d.file.add(d.localFor(to, local), to, d.dscp.With(device.NotECT), payload)
 	d.Device.SendTo(to, local, payload)
 	d.file.flush()
 }
@@ -77,7 +80,8 @@ func (d *Device) OpenPath(options device.PathOptions) device.Path {
 	if inner == nil {
 		return nil
 	}
-	return &path{Path: inner, file: d.file, from: d.localFor(options.To, options.Local), to: options.To}
+	from := d.localFor(options.To, options.Local)
+	return &path{Path: inner, file: d.file, from: from, to: options.To, class: d.dscp.OnPath(options)}
 }
 
 // Close implements device.Device. It also tells of a capture that has ended early.
@@ -99,11 +103,12 @@ type path struct {
 	device.Path
 	file     *file
 	from, to netip.AddrPort
+	class    packet.TrafficClass
 }
 
 func (p *path) Commit(frames [][]byte) {
 	for _, frame := range frames {
-		p.file.add(p.from, p.to, frame)
+		p.file.add(p.from, p.to, p.class, frame)
 	}
 	p.Path.Commit(frames)
 }

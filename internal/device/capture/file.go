@@ -45,8 +45,8 @@ func (f *file) writeWords(words ...uint32) {
 }
 
 // add records a UDP payload, behind headers that it makes up.
-func (f *file) add(from, to netip.AddrPort, payload []byte) {
-	f.packet = packet.AppendUDP(f.packet[:0], from, to, payload)
+func (f *file) add(from, to netip.AddrPort, class packet.TrafficClass, payload []byte) {
+	f.packet = packet.AppendUDP(f.packet[:0], from, to, class, payload)
 	now := time.Now()
 	size := uint32(len(f.packet))
 	f.writeWords(uint32(now.Unix()), uint32(now.Nanosecond()), size, size)

@@ -23,7 +23,7 @@ func (c *Config) choose() (Choice, error) {
 	case UDP:
 		return c.openUDP(askedFor)
 	case DPDK:
-		dev, err := portdev.OpenDPDK(c.DPDKArgs, portdev.Config{Addr: c.Addr, Gateway: c.Gateway})
+		dev, err := portdev.OpenDPDK(c.DPDKArgs, portdev.Config{Addr: c.Addr, Gateway: c.Gateway, DSCP: c.DSCP})
 		return Choice{Device: dev, Kind: DPDK, Reason: askedFor, Ports: dev}, err
 	}
 	return c.openFastest()
@@ -89,6 +89,7 @@ func (c *Config) openXDP() (Choice, error) {
 	}
 	dev, err := xdpdev.Open(xdpdev.Config{
 		Addr:      c.Addr,
+		DSCP:      c.DSCP,
 		Queues:    queues,
 		Attach:    xdpdev.Attach(c.Tuning.Attach),
 		ForceCopy: c.Tuning.ForceCopy,
@@ -105,6 +106,6 @@ func (c *Config) openXDP() (Choice, error) {
 }
 
 func (c *Config) openUDP(reason string) (Choice, error) {
-	dev, err := udpdev.Open(c.Addr)
+	dev, err := udpdev.Open(c.Addr, c.DSCP)
 	return Choice{Device: dev, Kind: UDP, Reason: reason}, err
 }

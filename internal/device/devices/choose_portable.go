@@ -17,6 +17,6 @@ func (c *Config) choose() (Choice, error) {
 	case UDP:
 		reason = askedFor
 	}
-	dev, err := netdev.Open(c.Addr)
+	dev, err := netdev.Open(c.Addr, c.DSCP)
 	return Choice{Device: dev, Kind: UDP, Reason: reason}, err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/device/capture"
+	"github.com/xnic-net/xnic/internal/device/packet"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -35,6 +36,7 @@ var ErrCapture = errors.New("start the capture")
 type Config struct {
 	Kind Kind
 	Addr netip.AddrPort
+	DSCP packet.DSCP
 
 	// For AF_XDP.
 	Tuning Tuning
@@ -82,7 +84,7 @@ func Open(config Config) (Choice, error) {
 	if config.CaptureDir == "" {
 		return c, nil
 	}
-	recorder, err := capture.Wrap(c.Device, config.CaptureDir, config.CaptureLabel)
+	recorder, err := capture.Wrap(c.Device, config.DSCP, config.CaptureDir, config.CaptureLabel)
 	if err != nil {
 		return Choice{}, errors.Join(fmt.Errorf("%w: %w", ErrCapture, err), c.Device.Close())
 	}

@@ -1,7 +1,7 @@
 // Package netdev is the UDP device on package net, for systems other than Linux.
 //
 // It has no GSO, no extra source ports and no ICMP errors. On Windows, the system picks
-// the source address of what a device on a wildcard address sends.
+// the source address of what a device on a wildcard address sends, and there is no ECN or DSCP.
 package netdev
 
 import (
@@ -35,7 +35,11 @@ var _ device.Device = (*Device)(nil)
 
 // Open binds a socket. Port 0 picks a port, and [::] serves IPv4 too. If the host does not
 // have the address, the error matches syscall.EADDRNOTAVAIL on every system.
-func Open(addr netip.AddrPort) (*Device, error) {
+func Open(addr netip.AddrPort, dscp packet.DSCP) (*Device, error) {
+	if dscp != 0 && !setsClass {
+		return nil, fmt.Errorf("set a DSCP on %s: %w; unset DSCP (or XNIC_DSCP), and have the system's QoS policy mark the packets",
+			runtime.GOOS, errors.ErrUnsupported)
+	}
 	ip := addr.Addr().Unmap()
 	nic, err := interfaceOf(ip)
 	if err != nil {
@@ -59,9 +63,10 @@ func Open(addr netip.AddrPort) (*Device, error) {
 		_ = ipv6.NewPacketConn(conn).SetControlMessage(ipv6.FlagDst, true)
 	}
 	payload := packet.SocketPayload(ip, nic.MTU)
+	frames := slices.Collect(slices.Chunk(make([]byte, device.MaxBatch*payload), payload))
 	return &Device{
+		sender:   sender{conn: conn, dscp: dscp, marker: newMarker(conn), frames: frames},
 		receiver: startReceiver(conn, payload),
-		sender:   sender{conn: conn, frames: slices.Collect(slices.Chunk(make([]byte, device.MaxBatch*payload), payload))},
 		info: device.Info{
 			Addr:       netip.AddrPortFrom(ip, uint16(conn.LocalAddr().(*net.UDPAddr).Port)),
 			Interface:  nic.Name,

@@ -15,15 +15,32 @@ import (
 var loopback = netip.MustParseAddr("127.0.0.1")
 
 func TestLoopback(t *testing.T) {
-	side := devicetest.Side{Portable: true, Open: func(port uint16) (device.Device, error) {
-		return Open(netip.AddrPortFrom(loopback, port))
-	}}
-	devicetest.Run(t, side, side)
+	devicetest.Run(t, side(loopback), side(loopback))
+}
+
+func side(addr netip.Addr) devicetest.Side {
+	s := devicetest.Side{Portable: true}
+	if setsClass {
+		s.DSCP = devicetest.DSCP
+	}
+	s.Open = func(port uint16) (device.Device, error) { return Open(netip.AddrPortFrom(addr, port), s.DSCP) }
+	return s
+}
+
+func TestDualStack(t *testing.T) {
+	for _, addr := range []netip.Addr{loopback, netip.IPv6Loopback()} {
+		t.Run(addr.String(), func(t *testing.T) {
+			open(t, addr) // skips the test on a host without the address
+			wildcard := side(netip.IPv6Unspecified())
+			wildcard.Addr = addr
+			devicetest.Run(t, wildcard, side(addr))
+		})
+	}
 }
 
 func open(t *testing.T, addr netip.Addr) *Device {
 	t.Helper()
-	d, err := Open(netip.AddrPortFrom(addr, 0))
+	d, err := Open(netip.AddrPortFrom(addr, 0), 0)
 	if errors.Is(err, syscall.EADDRNOTAVAIL) {
 		t.Skip(err)
 	}
@@ -69,7 +86,7 @@ func TestAWildcardAnswersFromTheAddressThatWasAsked(t *testing.T) {
 }
 
 func TestAForeignAddressIsRefused(t *testing.T) {
-	if _, err := Open(netip.MustParseAddrPort("192.0.2.77:0")); !errors.Is(err, syscall.EADDRNOTAVAIL) {
+	if _, err := Open(netip.MustParseAddrPort("192.0.2.77:0"), 0); !errors.Is(err, syscall.EADDRNOTAVAIL) {
 		t.Errorf("Open returns %v", err)
 	}
 }

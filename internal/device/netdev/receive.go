@@ -66,7 +66,7 @@ func startReceiver(conn socket, maxPayload int) *receiver {
 func (r *receiver) read(conn socket) {
 	defer close(r.arrived)
 	control := make([]byte, 128)
-	locals := localAddrs{}
+	known := controlCache{}
 	b := r.take()
 	for failures := 0; ; {
 		n, controlLen, _, from, err := conn.ReadMsgUDPAddrPort(b.bytes, control)
@@ -82,7 +82,8 @@ func (r *receiver) read(conn socket) {
 		}
 		failures = 0
 		peer := netip.AddrPortFrom(from.Addr().Unmap(), from.Port())
-		b.datagram = device.Datagram{Payload: b.bytes[:n], Peer: peer, Local: locals.parse(control[:controlLen])}
+		info := known.parse(control[:controlLen])
+		b.datagram = device.Datagram{Payload: b.bytes[:n], Peer: peer, Local: info.local, ECN: info.ecn}
 		r.arrived <- b
 		r.Wake()
 		b = r.take()
@@ -166,18 +167,23 @@ func (r *receiver) Wake() {
 	}
 }
 
-// localAddrs remembers the control messages that it has parsed, because parsing allocates.
-// There is one for each address and interface of the host.
-type localAddrs map[string]netip.Addr
+// A controlInfo is what a datagram's control messages say of it.
+type controlInfo struct {
+	local netip.Addr // where it was sent to, on a wildcard socket
+	ecn   device.ECN
+}
 
-// parse returns the address to which a datagram was sent, if its control message gives it.
-func (l localAddrs) parse(control []byte) netip.Addr {
+// A controlCache remembers the control messages that it has parsed, because parsing allocates.
+// There is one for each address and interface of the host, and each traffic class.
+type controlCache map[string]controlInfo
+
+func (c controlCache) parse(control []byte) controlInfo {
 	const limit = 1024
-	if addr, known := l[string(control)]; known {
-		return addr
+	if info, known := c[string(control)]; known {
+		return info
 	}
-	if len(l) == limit {
-		clear(l)
+	if len(c) == limit {
+		clear(c)
 	}
 	// Each parser skips the other family's messages.
 	var v4 ipv4.ControlMessage
@@ -185,8 +191,9 @@ func (l localAddrs) parse(control []byte) netip.Addr {
 	_ = v4.Parse(control)
 	_ = v6.Parse(control)
 	addr, _ := netip.AddrFromSlice(append(v4.Dst, v6.Dst...))
-	l[string(control)] = addr.Unmap()
-	return addr.Unmap()
+	info := controlInfo{local: addr.Unmap(), ecn: parseECN(control)}
+	c[string(control)] = info
+	return info
 }
 
 // StayAwake implements device.Device. A sleep leaves nothing armed.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/ipv6"
 
 	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/device/packet"
 )
 
 // writeLimit bounds a Flush while the socket's buffer is full, since package net has no
@@ -20,6 +21,8 @@ const writeLimit = time.Millisecond
 // A sender queues datagrams, and writes them one by one.
 type sender struct {
 	conn          *net.UDPConn
+	dscp          packet.DSCP
+	marker        *marker
 	queue         []outgoing // queue[next:] waits for Flush
 	next          int
 	frames        [][]byte // one for each place in the queue
@@ -34,11 +37,13 @@ type outgoing struct {
 type path struct {
 	sender  *sender
 	to      netip.AddrPort
+	class   packet.TrafficClass
 	control []byte // picks the source address
 }
 
-func (s *sender) newPath(to netip.AddrPort, local netip.Addr) path {
-	p := path{sender: s, to: netip.AddrPortFrom(to.Addr().Unmap(), to.Port())}
+func (s *sender) newPath(options device.PathOptions) path {
+	to, local := options.To, options.Local
+	p := path{sender: s, to: netip.AddrPortFrom(to.Addr().Unmap(), to.Port()), class: s.dscp.OnPath(options)}
 	switch {
 	case local.Is4():
 		p.control = (&ipv4.ControlMessage{Src: local.AsSlice()}).Marshal()
@@ -53,7 +58,7 @@ func (s *sender) OpenPath(options device.PathOptions) device.Path {
 	if options.SourcePort != 0 || options.ViaKernel {
 		return nil
 	}
-	p := s.newPath(options.To, options.Local)
+	p := s.newPath(options)
 	return &p
 }
 
@@ -62,7 +67,7 @@ func (s *sender) OffersGSO() bool { return false }
 
 // SendTo implements device.Sender.
 func (s *sender) SendTo(to netip.AddrPort, local netip.Addr, payload []byte) {
-	p := s.newPath(to, local)
+	p := s.newPath(device.PathOptions{To: to, Local: local})
 	for range 2 { // a goroutine that is preempted here misses its deadline
 		s.extendDeadline()
 		if s.write(&p, payload) {
@@ -93,6 +98,7 @@ func (s *sender) extendDeadline() { _ = s.conn.SetWriteDeadline(time.Now().Add(w
 
 // write sends or drops a datagram, and reports false if the deadline came first.
 func (s *sender) write(p *path, payload []byte) bool {
+	s.marker.use(p.class)
 	_, _, err := s.conn.WriteMsgUDPAddrPort(payload, p.control, p.to)
 	switch {
 	case err == nil:

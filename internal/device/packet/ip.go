@@ -13,6 +13,7 @@ type IP struct {
 	Src, Dst netip.Addr
 	Protocol uint8
 	HopLimit uint8
+	Class    TrafficClass
 	// Whole runs from the IP header to the end of Payload.
 	Whole, Payload []byte
 }
@@ -42,6 +43,7 @@ func (p *IP) parse(b []byte, quoted bool) bool {
 		p.Dst = netip.AddrFrom4([4]byte(b[atIPv4Src+4:]))
 		p.HopLimit = b[atIPv4Protocol-1]
 		p.Protocol = b[atIPv4Protocol]
+		p.Class = TrafficClass(b[atIPv4Class])
 		start = ipv4Len
 		end = int(be.Uint16(b[atIPv4Len:]))
 	case len(b) >= ipv6Len && b[0]&0xf0 == ipv6Version:
@@ -49,6 +51,7 @@ func (p *IP) parse(b []byte, quoted bool) bool {
 		p.Dst = netip.AddrFrom16([16]byte(b[atIPv6Src+16:]))
 		p.Protocol = b[atIPv6Next]
 		p.HopLimit = b[atIPv6Next+1]
+		p.Class = ipv6Class(b)
 		start = ipv6Len
 		end = ipv6Len + int(be.Uint16(b[atIPv6Len:]))
 	default:
@@ -92,7 +95,7 @@ func appendAddr(b []byte, addr netip.Addr) []byte {
 // appendIP starts a frame with size bytes of IP payload.
 func appendIP(b []byte, from, to Host, protocol, hopLimit uint8, size int) []byte {
 	b = appendEthernet(b, from.MAC, to.MAC, etherTypeOf(from.Addr))
-	return appendIPHeader(b, from.Addr, to.Addr, protocol, hopLimit, size)
+	return appendIPHeader(b, from.Addr, to.Addr, 0, protocol, hopLimit, size)
 }
 
 func etherTypeOf(addr netip.Addr) uint16 {
@@ -102,13 +105,13 @@ func etherTypeOf(addr netip.Addr) uint16 {
 	return etherIPv4
 }
 
-func appendIPHeader(b []byte, from, to netip.Addr, protocol, hopLimit uint8, size int) []byte {
+func appendIPHeader(b []byte, from, to netip.Addr, class TrafficClass, protocol, hopLimit uint8, size int) []byte {
 	if from.Is6() {
-		b = append(b, ipv6Version, 0, 0, 0)
+		b = append(b, ipv6Version|byte(class>>4), byte(class<<4), 0, 0)
 		b = append(be.AppendUint16(b, uint16(size)), protocol, hopLimit)
 		return appendAddr(appendAddr(b, from), to)
 	}
-	b = append(b, ipv4NoOptions, 0)
+	b = append(b, ipv4NoOptions, byte(class))
 	b = append(be.AppendUint16(b, uint16(ipv4Len+size)), 0, 0, dontFragment>>8, 0, hopLimit, protocol, 0, 0)
 	b = appendAddr(appendAddr(b, from), to)
 	header := b[len(b)-ipv4Len:]

@@ -21,6 +21,7 @@ const (
 
 // Where the fields lie in their own headers.
 const (
+	atIPv4Class    = 1
 	atIPv4Len      = 2
 	atIPv4Fragment = 6
 	atIPv4Protocol = 9
@@ -91,7 +92,7 @@ type Header struct {
 }
 
 // NewHeader returns the header from one address to another, on a VLAN unless that is 0.
-func NewHeader(srcMAC, dstMAC [6]byte, vlan uint16, src, dst netip.AddrPort) (h Header) {
+func NewHeader(srcMAC, dstMAC [6]byte, vlan uint16, src, dst netip.AddrPort, class TrafficClass) (h Header) {
 	b := h.bytes[:0]
 	if vlan != 0 {
 		b = appendEthernet(b, srcMAC, dstMAC, etherVLAN)
@@ -99,7 +100,7 @@ func NewHeader(srcMAC, dstMAC [6]byte, vlan uint16, src, dst netip.AddrPort) (h 
 	} else {
 		b = appendEthernet(b, srcMAC, dstMAC, etherTypeOf(src.Addr()))
 	}
-	b = appendIPHeader(b, src.Addr(), dst.Addr(), protocolUDP, timeToLive, 0)
+	b = appendIPHeader(b, src.Addr(), dst.Addr(), class, protocolUDP, timeToLive, 0)
 	atUDP := len(b)
 	b = be.AppendUint16(be.AppendUint16(b, src.Port()), dst.Port())
 	h.Len = atUDP + udpLen
@@ -118,14 +119,14 @@ func NewHeader(srcMAC, dstMAC [6]byte, vlan uint16, src, dst netip.AddrPort) (h 
 
 // AppendUDP appends an IP packet with no Ethernet header, and with a UDP checksum in either
 // family. If only one of the addresses is IPv4, it is mapped to IPv6.
-func AppendUDP(b []byte, from, to netip.AddrPort, payload []byte) []byte {
+func AppendUDP(b []byte, from, to netip.AddrPort, class TrafficClass, payload []byte) []byte {
 	src, dst := from.Addr().Unmap(), to.Addr().Unmap()
 	if !src.Is4() || !dst.Is4() {
 		src = netip.AddrFrom16(src.As16())
 		dst = netip.AddrFrom16(dst.As16())
 	}
 	size := udpLen + len(payload)
-	b = appendIPHeader(b, src, dst, protocolUDP, timeToLive, size)
+	b = appendIPHeader(b, src, dst, class, protocolUDP, timeToLive, size)
 	atUDP := len(b)
 	for _, field := range [...]uint16{from.Port(), to.Port(), uint16(size), 0} {
 		b = be.AppendUint16(b, field)
@@ -183,6 +184,7 @@ func Parse(frame []byte, out *device.Datagram) bool {
 			return false
 		}
 		src := netip.AddrFrom4([4]byte(ip[atIPv4Src:]))
+		out.ECN = TrafficClass(ip[atIPv4Class]).ECN()
 		return parseUDP(frame[atIP+ipv4Len:], int(be.Uint16(ip[atIPv4Len:]))-ipv4Len, src, out)
 	case etherIPv6:
 		if len(frame) < atIP+ipv6Len {
@@ -190,6 +192,7 @@ func Parse(frame []byte, out *device.Datagram) bool {
 		}
 		ip := (*[ipv6Len]byte)(frame[atIP:])
 		src := netip.AddrFrom16([16]byte(ip[atIPv6Src:]))
+		out.ECN = ipv6Class(ip[:]).ECN()
 		return ip[0]&0xf0 == ipv6Version && ip[atIPv6Next] == protocolUDP && !src.Is4In6() &&
 			parseUDP(frame[atIP+ipv6Len:], int(be.Uint16(ip[atIPv6Len:])), src, out)
 	}

@@ -18,23 +18,25 @@ var (
 	addr4, addr6   = netip.MustParseAddrPort("192.0.2.1:7400"), netip.MustParseAddrPort("[2001:db8::1]:7400")
 )
 
-func build(vlan uint16, src, dst netip.AddrPort, payload []byte) []byte {
-	h := NewHeader(srcMAC, dstMAC, vlan, src, dst)
+func build(vlan uint16, src, dst netip.AddrPort, class TrafficClass, payload []byte) []byte {
+	h := NewHeader(srcMAC, dstMAC, vlan, src, dst, class)
 	frame := append(make([]byte, HeaderLen(src.Addr(), vlan)), payload...)
 	h.Write(frame, len(payload))
 	return frame
 }
 
 // buildByGopacket pads a short frame.
-func buildByGopacket(vlan uint16, src, dst netip.AddrPort, payload []byte) ([]byte, error) {
+func buildByGopacket(vlan uint16, src, dst netip.AddrPort, class TrafficClass, payload []byte) ([]byte, error) {
 	ethernet := &layers.Ethernet{SrcMAC: srcMAC[:], DstMAC: dstMAC[:], EthernetType: layers.EthernetTypeIPv4}
 	stack, from, to := []gopacket.SerializableLayer{ethernet}, src.Addr().AsSlice(), dst.Addr().AsSlice()
 	var ip interface {
 		gopacket.NetworkLayer
 		gopacket.SerializableLayer
-	} = &layers.IPv4{Version: 4, TTL: 64, Flags: layers.IPv4DontFragment, Protocol: layers.IPProtocolUDP, SrcIP: from, DstIP: to}
+	} = &layers.IPv4{
+		Version: 4, TOS: uint8(class), TTL: 64, Flags: layers.IPv4DontFragment, Protocol: layers.IPProtocolUDP, SrcIP: from, DstIP: to,
+	}
 	if src.Addr().Is6() {
-		ip = &layers.IPv6{Version: 6, HopLimit: 64, NextHeader: layers.IPProtocolUDP, SrcIP: from, DstIP: to}
+		ip = &layers.IPv6{Version: 6, TrafficClass: uint8(class), HopLimit: 64, NextHeader: layers.IPProtocolUDP, SrcIP: from, DstIP: to}
 		ethernet.EthernetType = layers.EthernetTypeIPv6
 	}
 	if vlan != 0 {
@@ -63,21 +65,26 @@ func TestHeaderMatchesGopacket(t *testing.T) {
 		src, dst, vlan := addrs.Draw(t, "src"), addrs.Draw(t, "dst"), rapid.Uint16Range(0, 4094).Draw(t, "vlan")
 		pattern := rapid.SliceOfN(rapid.SampledFrom([]byte{0, 1, 0x5a, 0xfe, 0xff}), 1, 67).Draw(t, "pattern")
 		payload := bytes.Repeat(pattern, 3000)[:rapid.IntRange(0, 3000).Draw(t, "size")]
-		padded, err := buildByGopacket(vlan, src, dst, payload)
-		if got := build(vlan, src, dst, payload); err != nil || !bytes.HasPrefix(padded, got) {
+		class := TrafficClass(rapid.Byte().Draw(t, "class"))
+		padded, err := buildByGopacket(vlan, src, dst, class, payload)
+		if got := build(vlan, src, dst, class, payload); err != nil || !bytes.HasPrefix(padded, got) {
 			t.Fatalf("our frame starts %.70x, gopacket's %.70x (%v)", got, padded, err)
 		}
 		var d device.Datagram
-		if !Parse(padded, &d) || d.Peer != src || !bytes.Equal(d.Payload, payload) {
-			t.Fatalf("parsed %d bytes from %v", len(d.Payload), d.Peer)
+		if !Parse(padded, &d) || d.Peer != src || d.ECN != device.ECN(class&3) || !bytes.Equal(d.Payload, payload) {
+			t.Fatalf("parsed %d bytes from %v with ECN %d", len(d.Payload), d.Peer, d.ECN)
+		}
+		var ip IP
+		if vlan == 0 && (!ip.Parse(padded) || ip.Class != class) {
+			t.Fatalf("parsed the class %#x", ip.Class)
 		}
 	})
 }
 
 func TestChecksumOfZeroIsSentAsOnes(t *testing.T) {
 	const at = atIP + ipv6Len + atUDPChecksum
-	cancelling := build(0, addr6, addr6, []byte{0, 0})[at:][:2]
-	if got := be.Uint16(build(0, addr6, addr6, cancelling)[at:]); got != 0xffff {
+	cancelling := build(0, addr6, addr6, 0, []byte{0, 0})[at:][:2]
+	if got := be.Uint16(build(0, addr6, addr6, 0, cancelling)[at:]); got != 0xffff {
 		t.Errorf("the checksum is %#x", got)
 	}
 }
@@ -96,7 +103,7 @@ func FuzzSumWords(f *testing.F) {
 func FuzzParse(f *testing.F) {
 	for _, addr := range []netip.AddrPort{addr4, addr6} {
 		for _, vlan := range []uint16{0, 7} {
-			good := build(vlan, addr, addr, []byte("payload"))
+			good := build(vlan, addr, addr, 0, []byte("payload"))
 			for size := range good {
 				f.Add(good[:size+1])
 			}
@@ -124,7 +131,7 @@ func BenchmarkHeader(b *testing.B) {
 	for _, addr := range []netip.AddrPort{addr4, addr6} {
 		for _, size := range []int{48, 1452} {
 			b.Run(fmt.Sprint(addr.Addr(), "/", size), func(b *testing.B) {
-				h, frame := NewHeader(srcMAC, dstMAC, 0, addr, addr), make([]byte, maxHeaderLen+size)
+				h, frame := NewHeader(srcMAC, dstMAC, 0, addr, addr, 0), make([]byte, maxHeaderLen+size)
 				for b.Loop() {
 					h.Write(frame, size)
 				}

@@ -70,26 +70,28 @@ func portArgs(driver string, h *lab.Host) []string {
 
 func dpdkSide(driver string, h *lab.Host) devicetest.Side {
 	side := sideOn(h, func(port uint16) (device.Device, error) {
-		return OpenDPDK(portArgs(driver, h), Config{Addr: netip.AddrPortFrom(portAddr(h), port)})
+		return OpenDPDK(portArgs(driver, h), Config{Addr: netip.AddrPortFrom(portAddr(h), port), DSCP: devicetest.DSCP})
 	})
 	side.DPDK = true
 	return side
 }
 
 func udpSide(h *lab.Host) devicetest.Side {
-	return sideOn(h, func(port uint16) (device.Device, error) { return udpdev.Open(netip.AddrPortFrom(h.Addr, port)) })
+	return sideOn(h, func(port uint16) (device.Device, error) {
+		return udpdev.Open(netip.AddrPortFrom(h.Addr, port), devicetest.DSCP)
+	})
 }
 
 func xdpSide(h *lab.Host) devicetest.Side {
 	side := sideOn(h, func(port uint16) (device.Device, error) {
-		return xdpdev.Open(xdpdev.Config{Addr: netip.AddrPortFrom(h.Addr, port)})
+		return xdpdev.Open(xdpdev.Config{Addr: netip.AddrPortFrom(h.Addr, port), DSCP: devicetest.DSCP})
 	})
 	side.XDP = true
 	return side
 }
 
 func sideOn(h *lab.Host, open func(port uint16) (device.Device, error)) devicetest.Side {
-	return devicetest.Side{Open: func(port uint16) (d device.Device, err error) {
+	return devicetest.Side{DSCP: devicetest.DSCP, Inside: h.Do, Open: func(port uint16) (d device.Device, err error) {
 		err = h.Do(func() (err error) { d, err = open(port); return err })
 		return devicetest.Steerable(d), err
 	}}

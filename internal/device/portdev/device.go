@@ -46,6 +46,8 @@ type Config struct {
 	// Gateway is the router, with the length of the link's prefix. If it is not valid,
 	// every peer is on the link.
 	Gateway netip.Prefix
+	// DSCP is that of the datagrams. ICMP messages have none.
+	DSCP packet.DSCP
 
 	Name    string
 	MAC     packet.MAC

@@ -109,7 +109,7 @@ func send(path device.Path, payload string) {
 
 func datagram(from, to packet.Host, port uint16) []byte {
 	const payload = "Hello"
-	h := packet.NewHeader(from.MAC, to.MAC, 0, netip.AddrPortFrom(from.Addr, 7400), netip.AddrPortFrom(to.Addr, port))
+	h := packet.NewHeader(from.MAC, to.MAC, 0, netip.AddrPortFrom(from.Addr, 7400), netip.AddrPortFrom(to.Addr, port), 0)
 	frame := append(make([]byte, h.Len), payload...)
 	h.Write(frame, len(payload))
 	return frame

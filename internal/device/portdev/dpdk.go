@@ -10,7 +10,7 @@ import (
 const _ = uint(dpdk.MaxKept - device.MaxHolds) // the port can keep what the device may
 
 // OpenDPDK opens a device on the port that EAL's arguments name. Of config it reads only
-// the addresses.
+// the addresses and the DSCP.
 func OpenDPDK(ealArgs []string, config Config) (*Device, error) {
 	args, err := dpdk.ParseArgs(ealArgs)
 	if err == nil {

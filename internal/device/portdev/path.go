@@ -10,6 +10,7 @@ import (
 type path struct {
 	device   *Device
 	from, to netip.AddrPort
+	class    packet.TrafficClass
 	hop      *neighbour
 	version  int // of the hop, when header was made
 	header   packet.Header
@@ -26,7 +27,8 @@ func (d *Device) OpenPath(options device.PathOptions) device.Path {
 		distance := 1 + (options.SourcePort-1)%(freePorts-1) // never a whole turn, which would give our own
 		port = firstFreePort + (port+distance+freePorts-firstFreePort%freePorts)%freePorts
 	}
-	return &path{device: d, from: netip.AddrPortFrom(d.self.Addr, uint16(port)), to: options.To}
+	from := netip.AddrPortFrom(d.self.Addr, uint16(port))
+	return &path{device: d, from: from, to: options.To, class: d.config.DSCP.OnPath(options)}
 }
 
 // OffersGSO implements device.Sender. A burst already shares the cost of a call.
@@ -39,7 +41,7 @@ func (d *Device) SendTo(to netip.AddrPort, _ netip.Addr, payload []byte) {
 
 // SendFrom implements device.Ports.
 func (d *Device) SendFrom(port uint16, to netip.AddrPort, payload []byte) {
-	p := path{device: d, from: netip.AddrPortFrom(d.self.Addr, port), to: to}
+	p := path{device: d, from: netip.AddrPortFrom(d.self.Addr, port), to: to, class: d.config.DSCP.With(device.NotECT)}
 	var frames [1][]byte
 	if len(payload) > d.info.MaxPayload || p.Reserve(frames[:], len(payload)) == 0 {
 		d.stats.SendDropped++
@@ -70,7 +72,7 @@ func (p *path) findHop() {
 	}
 	p.hop = d.neighbours.get(next)
 	p.version = p.hop.version
-	p.header = packet.NewHeader(d.self.MAC, p.hop.mac, 0, p.from, to)
+	p.header = packet.NewHeader(d.self.MAC, p.hop.mac, 0, p.from, to, p.class)
 }
 
 func (p *path) Reserve(frames [][]byte, size int) int {

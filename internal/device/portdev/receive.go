@@ -80,7 +80,7 @@ func (d *Device) take(index int, frame []byte) {
 	// A virtual port also sees what is meant for others.
 	ours := ip.Dst == d.self.Addr && packet.MAC(frame) == d.self.MAC
 	from, to, payload, isUDP := ip.UDP()
-	datagram := device.Datagram{Payload: payload, Peer: netip.AddrPortFrom(ip.Src, from)}
+	datagram := device.Datagram{Payload: payload, Peer: netip.AddrPortFrom(ip.Src, from), ECN: ip.Class.ECN()}
 	switch {
 	case ours && isUDP && to == d.info.Addr.Port():
 		d.stats.DPDKReceived++

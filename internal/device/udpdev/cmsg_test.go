@@ -75,13 +75,15 @@ func FuzzControl(f *testing.F) {
 	for _, source := range []string{"192.0.2.1", "2001:db8::1"} {
 		var c control
 		at := c.putSource(netip.MustParseAddr(source))
+		at = c.putClass(at, unix.AF_INET, 3)
+		at = c.putClass(at, unix.AF_INET6, 3)
 		_, end := c.put(at, unix.SOL_UDP, unix.UDP_GRO, mergedLen)
 		f.Add(c[:end])
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
 		info := parseControl(b)
 		var c control
-		if again := parseControl(c[:c.putSource(info.local)]); again.local != info.local || info.segment < 0 {
+		if again := parseControl(c[:c.putSource(info.local)]); again.local != info.local || info.segment < 0 || info.ecn > device.CE {
 			t.Errorf("%x parses as %+v, and its address then as %v", b, info, again.local)
 		}
 	})

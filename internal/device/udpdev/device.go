@@ -14,6 +14,7 @@ import (
 
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/container/pool"
+	"github.com/xnic-net/xnic/internal/device/packet"
 	"github.com/xnic-net/xnic/internal/device/sleeper"
 	"github.com/xnic-net/xnic/internal/namespace"
 )
@@ -31,6 +32,7 @@ type Device struct {
 	fd    int // -1 once closed
 	info  device.Info
 	stats device.Stats
+	dscp  packet.DSCP
 	net   *namespace.Net
 
 	out          batch
@@ -53,9 +55,9 @@ var _ device.Device = (*Device)(nil)
 
 // Open binds a socket in the calling thread's network namespace, after which any
 // goroutine may use the device. Port 0 picks a port, and [::] serves IPv4 too.
-func Open(addr netip.AddrPort) (*Device, error) {
+func Open(addr netip.AddrPort, dscp packet.DSCP) (*Device, error) {
 	addr = netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port())
-	fd, info, err := openSocket(addr)
+	fd, info, err := openSocket(addr, dscp)
 	if err != nil {
 		return nil, fmt.Errorf("open UDP %v: %w", addr, explain(err))
 	}
@@ -74,6 +76,7 @@ func Open(addr netip.AddrPort) (*Device, error) {
 	return &Device{
 		fd:       fd,
 		info:     info,
+		dscp:     dscp,
 		Sleeper:  s,
 		net:      home,
 		out:      newBatch(device.MaxBatch, 0),

@@ -19,9 +19,9 @@ import (
 var loopback = netip.MustParseAddr("127.0.0.1")
 
 func side(addr netip.Addr, inside func(func() error) error) devicetest.Side {
-	return devicetest.Side{Open: func(port uint16) (d device.Device, err error) {
+	return devicetest.Side{DSCP: devicetest.DSCP, Inside: inside, Open: func(port uint16) (d device.Device, err error) {
 		err = inside(func() error {
-			d, err = Open(netip.AddrPortFrom(addr, port))
+			d, err = Open(netip.AddrPortFrom(addr, port), devicetest.DSCP)
 			return err
 		})
 		return d, err
@@ -62,6 +62,17 @@ func TestIPv6(t *testing.T) {
 func TestVeth(t *testing.T) {
 	h := labtest.New(t, lab.Config{}).Hosts
 	devicetest.Run(t, side(h[0].Addr, h[0].Do), side(h[1].Addr, h[1].Do))
+}
+
+func TestDualStack(t *testing.T) {
+	for name, config := range map[string]lab.Config{"IPv4": {}, "IPv6": {IPv6: true}} {
+		t.Run(name, func(t *testing.T) {
+			h := labtest.New(t, config).Hosts
+			wildcard := side(netip.IPv6Unspecified(), h[0].Do)
+			wildcard.Addr = h[0].Addr
+			devicetest.Run(t, wildcard, side(h[1].Addr, h[1].Do))
+		})
+	}
 }
 
 func TestInfo(t *testing.T) {
@@ -110,7 +121,7 @@ func TestOpenErrors(t *testing.T) {
 		{netip.MustParseAddrPort("[fe80::1%lo]:0"), unix.EINVAL, "link-local"},
 		{netip.AddrPort{}, unix.EINVAL, "give an IPv4 address"},
 	} {
-		if _, err := Open(c.addr); !errors.Is(err, c.cause) || !strings.Contains(err.Error(), c.remedy) {
+		if _, err := Open(c.addr, 0); !errors.Is(err, c.cause) || !strings.Contains(err.Error(), c.remedy) {
 			t.Errorf("%v: got %v, want %v and %q", c.addr, err, c.cause, c.remedy)
 		}
 	}

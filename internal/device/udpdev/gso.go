@@ -25,7 +25,7 @@ func (p *Path) extendBatch(n int) bool {
 	}
 	m := &d.out.messages[d.queued-1]
 	size := len(m.buffer)
-	samePath := m.peer == p.to && m.from == p.from && m.source == p.source
+	samePath := m.peer == p.to && m.from == p.from && m.source == p.source && m.ecn == p.ecn
 	sameSize := n <= m.segment && size == m.datagrams*m.segment
 	hasRoom := m.datagrams < maxSegments && size+n <= maxGSOBytes
 	if !samePath || !sameSize || !hasRoom {
@@ -41,7 +41,7 @@ func (p *Path) extendBatch(n int) bool {
 // to segment under IPsec and, before Linux 6.11, for an interface with no checksum offload.
 func (d *Device) sendSegments(m *message) {
 	d.noGSO = true
-	path := Path{to: m.peer, source: m.source, from: m.from}
+	path := Path{device: d, to: m.peer, source: m.source, from: m.from, ecn: m.ecn}
 	for payload := range slices.Chunk(m.buffer, m.segment) {
 		d.sendOne(&path, payload)
 	}

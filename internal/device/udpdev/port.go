@@ -29,7 +29,7 @@ func (d *Device) acquirePort(key int) *port {
 		return nil
 	}
 	_ = d.net.Do(func() error { // a failure leaves no entry
-		fd, addr, err := openBound(netip.AddrPortFrom(d.info.Addr.Addr(), 0), false)
+		fd, addr, err := openBound(netip.AddrPortFrom(d.info.Addr.Addr(), 0), d.dscp, false)
 		if err == nil {
 			d.ports[key] = &port{fd: fd, key: key, number: addr.Port(), paths: 1}
 		}

@@ -53,7 +53,7 @@ func (d *Device) unpack(h *header, m *message) {
 	for first := true; first || len(data) > 0; first = false {
 		size := min(segment, len(data))
 		if size <= d.info.MaxPayload && h.Flags&unix.MSG_TRUNC == 0 {
-			d.received = append(d.received, device.Datagram{Payload: data[:size], Peer: peer, Local: info.local})
+			d.received = append(d.received, device.Datagram{Payload: data[:size], Peer: peer, Local: info.local, ECN: info.ecn})
 		} else {
 			d.stats.ReceiveDropped++
 		}

@@ -20,6 +20,7 @@ type Path struct {
 	source netip.Addr // not valid if the kernel picks it
 	from   *port      // nil for the device's own
 	gso    bool
+	ecn    bool
 }
 
 // OpenPath implements device.Sender.
@@ -35,7 +36,7 @@ func (d *Device) OpenPath(options device.PathOptions) device.Path {
 
 // NewPath is OpenPath for a device that falls back on this one. It accepts ViaKernel.
 func (d *Device) NewPath(options device.PathOptions) *Path {
-	p := &Path{device: d, to: sockaddrOf(options.To), source: options.Local, gso: options.GSO}
+	p := &Path{device: d, to: sockaddrOf(options.To), source: options.Local, gso: options.GSO, ecn: options.ECN}
 	if options.SourcePort == 0 {
 		return p
 	}
@@ -102,7 +103,7 @@ func (d *Device) Flush() (again bool) {
 
 // SendTo implements device.Sender.
 func (d *Device) SendTo(to netip.AddrPort, local netip.Addr, payload []byte) {
-	d.sendOne(&Path{to: sockaddrOf(to), source: local}, payload)
+	d.sendOne(&Path{device: d, to: sockaddrOf(to), source: local}, payload)
 }
 
 func (d *Device) sendOne(path *Path, payload []byte) {

@@ -24,12 +24,15 @@ type option struct{ level, name, value int }
 
 // optionsFor returns the options of a socket that sends and, with listening, receives.
 // PMTUDISC_PROBE forbids fragments and ignores the cached path MTU, as AF_XDP does.
-func optionsFor(addr netip.Addr, listening bool) []option {
+func optionsFor(addr netip.Addr, dscp packet.DSCP, listening bool) []option {
 	room := errorBytes
 	if listening {
 		room = bufferBytes
 	}
+	class := int(dscp.With(device.ECT0))
 	options := []option{
+		{unix.IPPROTO_IP, unix.IP_TOS, class},
+		{unix.IPPROTO_IP, unix.IP_RECVTOS, 1},
 		{unix.IPPROTO_IP, unix.IP_RECVERR, 1},
 		{unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_PROBE},
 		{unix.SOL_UDP, unix.UDP_GRO, 1},
@@ -46,6 +49,8 @@ func optionsFor(addr netip.Addr, listening bool) []option {
 	}
 	return append(options,
 		option{unix.IPPROTO_IPV6, unix.IPV6_RECVPKTINFO, locals}, // for IPv4 too, as a mapped address
+		option{unix.IPPROTO_IPV6, unix.IPV6_TCLASS, class},
+		option{unix.IPPROTO_IPV6, unix.IPV6_RECVTCLASS, 1},
 		option{unix.IPPROTO_IPV6, unix.IPV6_V6ONLY, 0},
 		option{unix.IPPROTO_IPV6, unix.IPV6_RECVERR, 1},
 		option{unix.IPPROTO_IPV6, unix.IPV6_MTU_DISCOVER, unix.IPV6_PMTUDISC_PROBE},
@@ -53,7 +58,7 @@ func optionsFor(addr netip.Addr, listening bool) []option {
 	)
 }
 
-func openSocket(addr netip.AddrPort) (fd int, info device.Info, err error) {
+func openSocket(addr netip.AddrPort, dscp packet.DSCP) (fd int, info device.Info, err error) {
 	ip := addr.Addr()
 	nic := route.Interface{MTU: packet.WildcardMTU}
 	err = packet.CheckSocketAddr(ip)
@@ -64,7 +69,7 @@ func openSocket(addr netip.AddrPort) (fd int, info device.Info, err error) {
 		return -1, info, err
 	}
 	info = device.Info{Interface: nic.Name, MaxPayload: packet.SocketPayload(ip, nic.MTU)}
-	fd, info.Addr, err = openBound(addr, true)
+	fd, info.Addr, err = openBound(addr, dscp, true)
 	if err != nil {
 		return -1, info, err
 	}
@@ -75,7 +80,7 @@ func openSocket(addr netip.AddrPort) (fd int, info device.Info, err error) {
 	return fd, info, nil
 }
 
-func openBound(addr netip.AddrPort, listening bool) (fd int, bound netip.AddrPort, err error) {
+func openBound(addr netip.AddrPort, dscp packet.DSCP, listening bool) (fd int, bound netip.AddrPort, err error) {
 	family := unix.AF_INET
 	if addr.Addr().Is6() {
 		family = unix.AF_INET6
@@ -84,7 +89,7 @@ func openBound(addr netip.AddrPort, listening bool) (fd int, bound netip.AddrPor
 	if err != nil {
 		return -1, bound, err
 	}
-	err = configure(fd, optionsFor(addr.Addr(), listening))
+	err = configure(fd, optionsFor(addr.Addr(), dscp, listening))
 	if err == nil {
 		bound, err = bind(fd, addr)
 	}

@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/xnic-net/xnic/device"
 )
 
 // A sockaddr holds a sockaddr_in or a sockaddr_in6.
@@ -56,7 +58,8 @@ type message struct {
 	// Of one that is sent.
 	from      *port
 	source    netip.Addr
-	sourceEnd int // in control
+	ecn       bool
+	pathEnd   int // where the path's messages end in control
 	datagrams int
 	segment   int // their size, if they are a GSO batch
 }
@@ -72,13 +75,17 @@ func (h *header) prepare(m *message, p *Path, payload []byte) {
 	m.peer = p.to
 	m.source = p.source
 	m.from = p.from
-	m.sourceEnd = m.control.putSource(p.source)
-	h.SetControllen(m.sourceEnd)
+	m.ecn = p.ecn
+	m.pathEnd = m.control.putSource(p.source)
+	if !p.ecn { // Nearly all paths have ECN, so that is the socket's own class.
+		m.pathEnd = m.control.putClass(m.pathEnd, p.to.family, p.device.dscp.With(device.NotECT))
+	}
+	h.SetControllen(m.pathEnd)
 }
 
 // segmentBy has the kernel cut m into its datagrams.
 func (h *header) segmentBy(m *message) {
-	h.SetControllen(m.control.putSegment(m.sourceEnd, m.segment))
+	h.SetControllen(m.control.putSegment(m.pathEnd, m.segment))
 }
 
 // takeControl returns what the kernel has said of what m has received, and readies h for more.

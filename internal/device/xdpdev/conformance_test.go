@@ -14,16 +14,17 @@ import (
 func TestConformance(t *testing.T) {
 	for _, test := range []struct {
 		name string
-		mtu  int
+		lab  lab.Config
 		a, b func(*lab.Host) devicetest.Side
 	}{
-		{"Generic", 1500, xdpSide(Generic), xdpSide(Generic)},
-		{"NativeJumbo", 9000, xdpSide(Native), xdpSide(Native)},
-		{"ToUDP", 1500, xdpSide(Auto), udpSide},
-		{"FromUDP", 1500, udpSide, xdpSide(Native)},
+		{"Generic", lab.Config{}, xdpSide(Generic), xdpSide(Generic)},
+		{"NativeJumbo", lab.Config{MTU: 9000}, xdpSide(Native), xdpSide(Native)},
+		{"IPv6", lab.Config{IPv6: true}, xdpSide(Generic), xdpSide(Native)},
+		{"ToUDP", lab.Config{}, xdpSide(Auto), udpSide},
+		{"FromUDP", lab.Config{}, udpSide, xdpSide(Native)},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			hosts := labtest.New(t, lab.Config{MTU: test.mtu}).Hosts
+			hosts := labtest.New(t, test.lab).Hosts
 			devicetest.Run(t, test.a(hosts[0]), test.b(hosts[1]))
 		})
 	}
@@ -31,17 +32,17 @@ func TestConformance(t *testing.T) {
 
 func xdpSide(attach Attach) func(*lab.Host) devicetest.Side {
 	return func(h *lab.Host) devicetest.Side {
-		return devicetest.Side{XDP: true, Open: func(port uint16) (device.Device, error) {
-			d, err := openOn(h, Config{Addr: netip.AddrPortFrom(h.Addr, port), Attach: attach})
+		return devicetest.Side{XDP: true, DSCP: devicetest.DSCP, Inside: h.Do, Open: func(port uint16) (device.Device, error) {
+			d, err := openOn(h, Config{Addr: netip.AddrPortFrom(h.Addr, port), DSCP: devicetest.DSCP, Attach: attach})
 			return devicetest.Steerable(d), err
 		}}
 	}
 }
 
 func udpSide(h *lab.Host) devicetest.Side {
-	return devicetest.Side{Open: func(port uint16) (device.Device, error) {
+	return devicetest.Side{Inside: h.Do, Open: func(port uint16) (device.Device, error) {
 		var d *udpdev.Device
-		err := h.Do(func() (err error) { d, err = udpdev.Open(netip.AddrPortFrom(h.Addr, port)); return err })
+		err := h.Do(func() (err error) { d, err = udpdev.Open(netip.AddrPortFrom(h.Addr, port), 0); return err })
 		return devicetest.Steerable(d), err
 	}}
 }

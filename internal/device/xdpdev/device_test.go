@@ -115,7 +115,7 @@ func TestMissesComeThroughTheKernel(t *testing.T) {
 	b := open(t, hosts[1], Native) // in generic mode, veth may show every frame on queue 0
 	for range flows {
 		var a *udpdev.Device
-		labtest.Do(t, hosts[0], func() (err error) { a, err = udpdev.Open(netip.AddrPortFrom(hosts[0].Addr, 0)); return err })
+		labtest.Do(t, hosts[0], func() (err error) { a, err = udpdev.Open(netip.AddrPortFrom(hosts[0].Addr, 0), 0); return err })
 		a.SendTo(b.Info().Addr, netip.Addr{}, []byte("FLOW"))
 		await(t, "the datagram", func() bool { return b.hears("FLOW") })
 		a.Close()

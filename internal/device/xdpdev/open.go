@@ -24,6 +24,7 @@ const (
 // Config describes a device.
 type Config struct {
 	Addr      netip.AddrPort // an address of an Ethernet interface; port 0 picks one
+	DSCP      packet.DSCP
 	Attach    Attach
 	Queues    int  // the most to take; default 1
 	ForceCopy bool // do not try zero-copy mode
@@ -64,7 +65,7 @@ func (c *control) open() (err error) {
 	if err := c.host.reread(c.routes); err != nil {
 		return err
 	}
-	socket, err := udpdev.Open(c.config.Addr)
+	socket, err := udpdev.Open(c.config.Addr, c.config.DSCP)
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ type path struct {
 	header packet.Header
 
 	to     netip.AddrPort
+	class  packet.TrafficClass
 	kernel *udpdev.Path // also keeps an extra source port ours
 }
 
@@ -30,7 +31,7 @@ func (d *Device) OpenPath(options device.PathOptions) device.Path {
 		return kernel
 	}
 	to := netip.AddrPortFrom(options.To.Addr().Unmap(), options.To.Port())
-	p := &path{device: d, to: to, kernel: kernel}
+	p := &path{device: d, to: to, class: d.control.config.DSCP.OnPath(options), kernel: kernel}
 	p.setHop(d.control.hops.get(to.Addr()))
 	return p
 }
@@ -39,7 +40,7 @@ func (p *path) setHop(h *hop) {
 	if h.direct && h != p.hop {
 		host := &p.device.control.host
 		from := netip.AddrPortFrom(host.addr, p.kernel.Port())
-		p.header = packet.NewHeader(host.port.Owner.MAC, h.MAC, host.port.VLAN, from, p.to)
+		p.header = packet.NewHeader(host.port.Owner.MAC, h.MAC, host.port.VLAN, from, p.to, p.class)
 	}
 	p.hop = h
 }

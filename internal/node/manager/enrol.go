@@ -193,6 +193,7 @@ func (c *client) answer(answer node.Answer, memory int) error {
 	if dev := c.manager.device; dev.Device != nil {
 		answer.Addr = dev.Info().Addr
 		answer.XDP = dev.XDP
+		answer.DSCP = dev.DSCP
 		answer.Device = dev.Description
 		answer.Bare = dev.Ports != nil
 		answer.MaxPayload = uint16(dev.Info().MaxPayload)

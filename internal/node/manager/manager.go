@@ -19,6 +19,7 @@ import (
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/internal/container/pool"
+	"github.com/xnic-net/xnic/internal/device/packet"
 	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/internal/shm"
 	"github.com/xnic-net/xnic/proto/link"
@@ -37,6 +38,7 @@ var errStopped = errors.New("the node manager has stopped")
 type Device struct {
 	device.Device
 	XDP         bool
+	DSCP        packet.DSCP
 	Description string
 	// Ports is nil unless the device is bare: no kernel is behind its address.
 	Ports device.Ports

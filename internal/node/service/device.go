@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/xnic-net/xnic/internal/device/devices"
+	"github.com/xnic-net/xnic/internal/device/packet"
 	"github.com/xnic-net/xnic/internal/node/manager"
 	"github.com/xnic-net/xnic/internal/route"
 )
@@ -39,10 +40,11 @@ func findAddress(choice string) (netip.Addr, error) {
 }
 
 // openDevice opens the DPDK port if there is one, or else AF_XDP if it can, or else UDP.
-func (c *Config) openDevice(addr netip.Addr, tuning devices.Tuning) (manager.Device, error) {
+func (c *Config) openDevice(addr netip.Addr, dscp packet.DSCP, tuning devices.Tuning) (manager.Device, error) {
 	config := devices.Config{
 		Kind:         devices.Auto,
 		Addr:         netip.AddrPortFrom(addr, c.Port),
+		DSCP:         dscp,
 		Tuning:       tuning,
 		Queues:       devices.AllQueues,
 		DPDKArgs:     c.DPDK.Args,
@@ -63,5 +65,11 @@ func (c *Config) openDevice(addr netip.Addr, tuning devices.Tuning) (manager.Dev
 	if choice.CaptureFile != "" {
 		c.Logger.Info("capturing", "file", choice.CaptureFile)
 	}
-	return manager.Device{Device: choice.Device, XDP: choice.Kind == devices.XDP, Description: choice.String(), Ports: choice.Ports}, nil
+	return manager.Device{
+		Device:      choice.Device,
+		XDP:         choice.Kind == devices.XDP,
+		DSCP:        dscp,
+		Description: choice.String(),
+		Ports:       choice.Ports,
+	}, nil
 }

@@ -33,7 +33,7 @@ type Config struct {
 	Listener *os.File
 	// CPUs, if any, are those that the manager's thread is bound to.
 	CPUs []int
-	// Getenv gives XNIC_ATTACH, XNIC_COPY, XNIC_BUSY_POLL and XNIC_NTUPLE. The default is os.Getenv.
+	// Getenv gives XNIC_DSCP, XNIC_ATTACH, XNIC_COPY, XNIC_BUSY_POLL and XNIC_NTUPLE. The default is os.Getenv.
 	Getenv func(name string) string
 	// Logger is told which device is in use, and why. The default discards.
 	Logger *slog.Logger
@@ -59,6 +59,10 @@ func Run(ctx context.Context, config Config) (err error) {
 	}
 	var tuning devices.Tuning
 	if err := tuning.Complete(getenv); err != nil {
+		return err
+	}
+	dscp, err := devices.ParseDSCP(getenv(devices.DSCPVariable))
+	if err != nil {
 		return err
 	}
 	addr := config.DPDK.Addr.Unmap()
@@ -101,7 +105,7 @@ func Run(ctx context.Context, config Config) (err error) {
 		Addr:     addr,
 		Logger:   config.Logger,
 		Spin:     spin,
-		Open:     func(addr netip.Addr) (manager.Device, error) { return config.openDevice(addr, tuning) },
+		Open:     func(addr netip.Addr) (manager.Device, error) { return config.openDevice(addr, dscp, tuning) },
 		Report: func(m *manager.Manager) {
 			publisher.Report(m)
 			if config.Report != nil {

@@ -9,15 +9,25 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/device/packet"
 )
 
 // timeLimit is how long a test waits for what should take microseconds.
 const timeLimit = 20 * time.Second
 
+// DSCP is a value for Side.DSCP that has bits in both bytes of an IPv6 header's traffic class.
+const DSCP packet.DSCP = 0b101101
+
 // A Side is a place where devices can be opened.
 type Side struct {
 	// Open opens a device on a port, or on any if that is 0.
 	Open func(port uint16) (device.Device, error)
+	// DSCP is the one that Open gives its devices.
+	DSCP packet.DSCP
+	// Addr is where devices are reached, if Open gives them a wildcard address.
+	Addr netip.Addr
+	// Inside calls a function in the side's network namespace, if it has one of its own.
+	Inside func(func() error) error
 	// XDP says that AF_XDP must carry the data once the next hop is known,
 	// and not the kernel's socket.
 	XDP bool
@@ -44,6 +54,8 @@ func Run(t *testing.T, a, b Side) {
 		{"GSO", testGSO},
 		{"GSOBatchesKeepToTheirPaths", testGSOBatchesKeepToTheirPaths},
 		{"KeepInAGSOBatch", testKeepInAGSOBatch},
+		{"ClassSent", testClassSent},
+		{"ECNReceived", testECNReceived},
 		{"LoanOutlastsSends", testLoanOutlastsSends},
 		{"Backlog", testBacklog},
 		{"PortClosed", testPortClosed},
@@ -80,6 +92,9 @@ func open(t *testing.T, side Side, port uint16) *end {
 		t.Fatal(err)
 	}
 	e := &end{Device: d, side: side, addr: d.Info().Addr}
+	if side.Addr.IsValid() {
+		e.addr = netip.AddrPortFrom(side.Addr, e.addr.Port())
+	}
 	t.Cleanup(func() { e.close(t) })
 	if info := d.Info(); info.Addr.Port() == 0 || info.MaxPayload <= 0 || info.Backlog <= 0 {
 		t.Fatalf("Info is %+v", info)
