@@ -177,6 +177,37 @@ and without a core for the engine (Config.EngineCPUs). The share that is hidden 
 	run:    bench.Overlap,
 	config: bench.Config{Rounds: 3, Duration: time.Second, Sizes: bench.Sizes{64 << 20}},
 }, {
+	name:  "paths",
+	short: "Measure congestion control on emulated paths, beside TCP",
+	long: `Paths streams 64 KiB messages through a switch that delays, queues, reorders, marks and
+drops packets, over xnic in turn with kernel TCP under cubic and BBR. It has these workloads:
+
+  beside-cubic    a port shared with one cubic flow, with queues of 1, 5 and 20 ms
+  clean           a bottleneck and nothing else
+  reordering      3% of packets are 200 µs late
+  spraying        each packet takes one of four routes
+  longer-route    the round trip goes from 1 to 3 ms
+  reverse-cubic   a cubic flow fills the queue of the way back
+  jitter          the delay varies, and packets keep their order
+  standing-queue  unresponsive traffic fills the queue of the way back
+  cross-traffic   unresponsive bursts share the port
+  long            50 ms at 1 Gbit/s
+  random-loss     1% of packets are lost
+  policer         a token bucket with no queue
+  incast          32 senders into one shallow port
+  marking         32 senders into a port that marks with ECN
+  join            four flows join and leave, for xnic bench draw
+
+The runs of beside-cubic and long last twice the duration, and those of join four times.`,
+	example: `  sudo xnic bench paths --workloads reordering,long --contenders xnic,cubic --rounds 1
+  sudo xnic bench paths --workloads join --save paths.json && xnic bench draw paths.json .`,
+	run:    bench.Paths,
+	config: bench.Config{Rounds: 3, Duration: 4 * time.Second, Sizes: bench.Sizes{64 << 10}},
+	flags: func(f *pflag.FlagSet, c *bench.Config) {
+		workloadsFlag(f, c)
+		f.StringSliceVar(&c.Contenders, "contenders", bench.PathContenderFlags(), "what to measure")
+	},
+}, {
 	name:  "protocol",
 	short: "Measure the protocol alone, with no device",
 	long: `Protocol streams messages between two protocol stacks that take turns on one CPU, and

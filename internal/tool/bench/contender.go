@@ -26,6 +26,9 @@ const (
 	BlockingTCP Contender = "blocking TCP" // through Go's net package
 	TLS         Contender = "TLS"          // with all calls multiplexed on one connection
 
+	Cubic Contender = "TCP cubic"
+	BBR   Contender = "TCP BBR"
+
 	Messages       Contender = "Send and Recv"
 	Loans          Contender = "loans"
 	Put            Contender = "Put"
@@ -74,6 +77,8 @@ type load struct {
 
 	Procs     int  // GOMAXPROCS of the sender of a burst
 	StartSend bool // a burst over xnic uses StartSend, not Send
+
+	Depth int // the operations that an end of a flow keeps in progress
 }
 
 func (c contender) String() string {
@@ -124,10 +129,15 @@ func runWorkers[R any](h *Harness, c contender) (r result[R], err error) {
 	g.receive(g.startWorker(client, clientTask), &r)
 
 	h.attach = cmp.Or(h.attach, r.Attach)
-	h.conditions.Endpoint = cmp.Or(h.conditions.Endpoint, r.Endpoint)
-	h.conditions.Traffic.Client.add(r.Traffic.Client)
-	h.conditions.Traffic.Server.add(r.Traffic.Server)
+	h.noteEndpoint(r.Endpoint, r.Traffic)
 	return r, g.wait()
+}
+
+// noteEndpoint adds what a client has reported to the study's conditions.
+func (h *Harness) noteEndpoint(description string, traffic Ends) {
+	h.conditions.Endpoint = cmp.Or(h.conditions.Endpoint, description)
+	h.conditions.Traffic.Client.add(traffic.Client)
+	h.conditions.Traffic.Server.add(traffic.Server)
 }
 
 // alternateWorkers is alternate for contenders that all run in workers.

@@ -1,15 +1,11 @@
 package bench
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/xnic-net/xnic"
 	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
@@ -66,19 +62,19 @@ func Incast(h *Harness) (fmt.Stringer, error) {
 	if err := h.lab.Throttle(h.server.host, r.Rate, uint32(r.Queue)); err != nil {
 		return nil, err
 	}
-	// The receiver is the client of the incast, since it alone sees every sender's share.
-	incast := contender{Name: "incast", Workload: "incast", client: &h.server}
-	for _, host := range h.lab.Hosts {
-		if host != h.server.host {
-			incast.servers = append(incast.servers, onHost(host, h.client.cpus...))
-		}
-	}
-	// Each workload fills its own part of this type.
+	// Each measurement fills its own part of this type.
 	type figures struct {
 		IncastFigures
 		PassingFigures
 	}
-	rounds, err := alternateWorkers[figures](h, incast, contender{Name: "passing", Workload: "passing"})
+	rounds, err := alternate(h, []Contender{"incast", "passing"}, func(name Contender) (figures, error) {
+		if name == "incast" {
+			incast, err := h.runIncast()
+			return figures{IncastFigures: incast}, err
+		}
+		passing, err := runWorkers[PassingFigures](h, contender{Name: name, Workload: "passing"})
+		return figures{PassingFigures: passing.Value}, err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -89,120 +85,21 @@ func Incast(h *Harness) (fmt.Stringer, error) {
 	return r, nil
 }
 
-// incastMessage is made from the key, so that both ends know it.
-func (w *worker) incastMessage() []byte {
-	return bytes.Repeat(w.Key, w.Sizes[0]/len(w.Key)+1)[:w.Sizes[0]]
-}
-
-func (w *worker) incastTimeout() time.Duration { return 2*w.Duration + 6*baseTimeout }
-
-// sendIncast sends from the receiver's first signal until its second, and then reports its counters.
-func sendIncast(w *worker) error {
-	t := w.sessions[0]
-	t.setTimeout(w.incastTimeout())
-	if err := t.awaitReady(); err != nil {
-		return err
-	}
-	message := w.incastMessage()
-	requests := []xnic.Request{t.endpoint.StartRecv(t.peer, readyTag, t.ready[:])}
-	for range incastDepth {
-		requests = append(requests, t.endpoint.StartSend(t.peer, bulkTag, message))
-	}
-	for {
-		i, _, err := xnic.WaitAny(t.ctx, requests...)
-		if err != nil {
-			return err
-		}
-		if i == 0 {
-			discard(requests...)
-			return put(t, reply{Traffic: t.traffic()})
-		}
-		requests[i] = t.endpoint.StartSend(t.peer, bulkTag, message)
-	}
-}
-
-// A sink receives from all the senders of an incast.
-type sink struct {
-	endpoint *xnic.Endpoint
-	expected []byte
-	buffers  [][]byte
-	requests []xnic.Request
-}
-
-func (s *sink) post(buffer []byte) xnic.Request {
-	return s.endpoint.StartRecv(xnic.AnyPeer, bulkTag, buffer)
-}
-
-// drain returns the bytes of the messages that each peer completed within the duration.
-func (s *sink) drain(ctx context.Context, duration time.Duration) (map[int]float64, error) {
-	ctx, cancel := context.WithTimeout(ctx, duration)
-	defer cancel()
-	received := map[int]float64{}
-	for ctx.Err() == nil {
-		i, status, err := xnic.WaitAny(ctx, s.requests...)
-		if errors.Is(err, context.DeadlineExceeded) {
-			break
-		}
-		if err != nil {
-			return nil, err
-		}
-		if !bytes.Equal(s.buffers[i], s.expected) {
-			return nil, errCorrupt
-		}
-		received[status.Peer] += float64(status.Len)
-		clear(s.buffers[i])
-		s.requests[i] = s.post(s.buffers[i])
-	}
-	return received, nil
-}
-
-func receiveIncast(w *worker) (any, error) {
-	s := sink{endpoint: w.sessions[0].endpoint, expected: w.incastMessage()}
-	s.buffers = slices.Collect(slices.Chunk(make([]byte, incastDepth*len(w.sessions)*len(s.expected)), len(s.expected)))
-	s.requests = collect(s.buffers, s.post)
-	defer discard(s.requests...)
-	if err := w.signalSenders(); err != nil {
-		return nil, err
-	}
-	if _, err := s.drain(w.ctx, w.Duration/5); err != nil {
-		return nil, err
-	}
-	start := time.Now()
-	received, err := s.drain(w.ctx, w.Duration)
-	elapsed := time.Since(start)
-	if err := errors.Join(err, w.signalSenders()); err != nil {
-		return nil, err
-	}
-	traffic := &w.result.Traffic
-	var shares []float64
-	for _, t := range w.sessions {
-		r, err := get[reply](t)
-		if err != nil {
-			return nil, err
-		}
-		traffic.Server.add(r.Traffic)
-		shares = append(shares, received[t.peer])
-	}
-	traffic.Client = w.conn.traffic()
-	goodput := 8 * sum(shares) / elapsed.Seconds()
-	return IncastFigures{Goodput: goodput, Fairness: jainIndex(shares), Resent: traffic.Server.resentShare()}, nil
-}
-
-// signalSenders starts the senders, or stops them.
-func (w *worker) signalSenders() error {
-	for _, t := range w.sessions {
-		t.setTimeout(w.incastTimeout())
-		if err := t.sayReady(); err != nil {
-			return err
+// runIncast has all other hosts stream to the server's. The first interval is a warm-up.
+func (h *Harness) runIncast() (IncastFigures, error) {
+	const measured = 5
+	run := flowRun{depth: incastDepth, intervals: 1 + measured, interval: max(h.Duration/measured, 1)}
+	for _, host := range h.lab.Hosts {
+		if host != h.server.host {
+			run.flows = append(run.flows, flow{protocol: Xnic, from: host, to: h.server.host})
 		}
 	}
-	return nil
-}
-
-// jainIndex is Jain's fairness index: 1 for equal shares, and 1/n if one of n has everything.
-func jainIndex(shares []float64) float64 {
-	squares := collect(shares, func(share float64) float64 { return share * share })
-	return ratio(sum(shares)*sum(shares), float64(len(shares))*sum(squares))
+	records, err := h.runFlows(run)
+	if err != nil {
+		return IncastFigures{}, err
+	}
+	goodputs := collect(records, func(r flowRecord) float64 { return r.goodputFrom(1) })
+	return IncastFigures{Goodput: sum(goodputs), Fairness: jainIndex(goodputs), Resent: resentShare(records)}, nil
 }
 
 func measurePassing(w *worker) (any, error) {

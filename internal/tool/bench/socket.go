@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"io"
 	"net"
-	"net/netip"
 	"time"
 )
 
@@ -20,7 +19,7 @@ func newSocketTransport(conn net.Conn) socketTransport {
 
 // runSocket runs the workload over blocking TCP.
 func runSocket(w *worker) error {
-	conn, err := connectTCP(&w.task, func(addr netip.AddrPort) { w.reply(addr) })
+	conn, err := connectTCP(&w.task, w.announce)
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ type tcpTransport struct {
 
 // runTCP runs the workload over kernel TCP.
 func runTCP(w *worker) error {
-	t, err := openTCP(&w.task, func(addr netip.AddrPort) { w.reply(addr) })
+	t, err := openTCP(&w.task, w.announce)
 	if err != nil {
 		return err
 	}
@@ -64,8 +64,11 @@ func connectTCP(end *task, listening func(netip.AddrPort)) (*net.TCPConn, error)
 
 // acceptTCP accepts one connection.
 func acceptTCP(addr netip.AddrPort, listening func(netip.AddrPort)) (*net.TCPConn, error) {
+	return acceptTCPWith(net.ListenConfig{}, addr, listening)
+}
+
+func acceptTCPWith(config net.ListenConfig, addr netip.AddrPort, listening func(netip.AddrPort)) (*net.TCPConn, error) {
 	// Go would listen with multipath TCP, which is not what is being measured.
-	var config net.ListenConfig
 	config.SetMultipathTCP(false)
 	listener, err := config.Listen(context.Background(), "tcp", addr.String())
 	if err != nil {

@@ -50,18 +50,27 @@ type TrialFigure struct {
 	Ratio    float64 `json:"ratio,omitzero"` // Xnic ÷ Baseline
 }
 
+// choose returns the rows of a table that the values of a flag name. Neighbouring rows may share a name.
+func choose[R any](flag string, names []string, rows []R, nameOf func(R) string) ([]R, error) {
+	known := append(slices.Compact(collect(rows, nameOf)), All)
+	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(known, name) }) {
+		return nil, fmt.Errorf("name %s from these: %s", flag, strings.Join(known, ", "))
+	}
+	if slices.Contains(names, All) {
+		return rows, nil
+	}
+	return slices.DeleteFunc(slices.Clone(rows), func(row R) bool { return !slices.Contains(names, nameOf(row)) }), nil
+}
+
 // runTrials runs the trials that Config.Workloads names.
 func (h *Harness) runTrials(trials []trial) (fmt.Stringer, error) {
-	known := append(slices.Compact(collect(trials, func(t trial) string { return t.flag })), All)
-	if len(h.Workloads) == 0 || slices.ContainsFunc(h.Workloads, func(name string) bool { return !slices.Contains(known, name) }) {
-		return nil, fmt.Errorf("name workloads from these: %s", strings.Join(known, ", "))
+	trials, err := choose("workloads", h.Workloads, trials, func(t trial) string { return t.flag })
+	if err != nil {
+		return nil, err
 	}
 	var r TrialReport
 	var traffic []Ends
 	for _, t := range trials {
-		if !slices.Contains(h.Workloads, t.flag) && !slices.Contains(h.Workloads, All) {
-			continue
-		}
 		fmt.Fprintln(h.Progress, t.name)
 		workload, err := h.runTrial(t)
 		if err != nil {

@@ -35,6 +35,7 @@ var programs = map[string]func(*worker) error{
 	"tcp allreduce": runTCPAllreduce,
 	"socket":        runSocket,
 	"echo":          runEchoClient,
+	"flow":          runFlowWorker,
 }
 
 // A workload is what a client measures and what its server does meanwhile.
@@ -52,7 +53,6 @@ var workloads = map[string]workload{
 	"overlap": {measure: measureOverlap, serve: serveCommands},
 	"passing": {measure: measurePassing, serve: servePassing},
 	"scale":   {measure: measureScale, serve: serveScale},
-	"incast":  {measure: receiveIncast, serve: sendIncast, ownProtocol: true},
 	"fit":     {measure: measureFit, serve: serveFit, ownProtocol: true},
 
 	"loans":  {measure: measureLoans, serve: serveCommands},
@@ -121,6 +121,9 @@ func Work(ctx context.Context, in io.Reader, out io.Writer) error {
 // reply can fail only if the parent has died, and then the kernel kills this process too.
 func (w *worker) reply(value any) { _ = w.out.Encode(value) }
 
+// announce tells the harness where a server listens.
+func (w *worker) announce(addr netip.AddrPort) { w.reply(addr) }
+
 // runWorkload runs this end of the workload over t.
 func (w *worker) runWorkload(t transport) (err error) {
 	w.conn = &client{transport: t, duration: w.Duration}
@@ -143,6 +146,19 @@ func serveCommands(w *worker) error       { return serve(w.conn.transport) }
 
 // runEndpoint runs the workload over xnic.
 func runEndpoint(w *worker) error {
+	// After a failure the process exits without Close, which would wait for the peer.
+	e, err := w.connectEndpoint()
+	if err != nil {
+		return err
+	}
+	if err := w.runWorkload(w.sessions[0]); err != nil {
+		return err
+	}
+	return e.Close()
+}
+
+// connectEndpoint opens an endpoint, and a session with each of the worker's peers.
+func (w *worker) connectEndpoint() (*xnic.Endpoint, error) {
 	config := w.endpointConfig(w.Local.String())
 	config.Key = w.Key
 	config.DPDKArgs = w.dpdkArgs()
@@ -155,16 +171,9 @@ func runEndpoint(w *worker) error {
 	}
 	e, err := xnic.Open(config)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	// After a failure the process exits without Close, which would wait for the peer.
-	if err := connect(e); err != nil {
-		return err
-	}
-	if err := w.runWorkload(w.sessions[0]); err != nil {
-		return err
-	}
-	return e.Close()
+	return e, connect(e)
 }
 
 func (w *worker) acceptClient(e *xnic.Endpoint) error {

@@ -183,7 +183,9 @@ func (h *Host) Forward() error {
 		"ipv4/conf/all/send_redirects=0", "ipv4/conf/"+h.Interface+"/send_redirects=0")
 }
 
-// sysctl applies settings of the form PATH=VALUE under /proc/sys/net, of which each host has its own.
+// Sysctl applies settings of the form PATH=VALUE under /proc/sys/net, of which each host has its own.
+func (h *Host) Sysctl(settings ...string) error { return h.ns.sysctl(settings...) }
+
 func (ns *namespace) sysctl(settings ...string) error {
 	return ns.do(func() (err error) {
 		for _, s := range settings {

@@ -37,16 +37,20 @@ type Config struct {
 	MTU    int  // default 1500
 	Bridge bool // join the hosts by a bridge; implied unless there are two
 	IPv6   bool // give the hosts IPv6 addresses instead
+
+	// Emulate joins the hosts by the emulator in place of a bridge, for SetPath. It carries only unicast frames.
+	Emulate bool
 }
 
 // A Lab is a set of hosts on the subnet 10.77.0.0/16, or fd77::/64.
 type Lab struct {
 	Hosts []*Host
 
-	mtu     int
-	bridge  *namespace // nil on a veth pair
-	reaper  *reaper
-	scripts []*os.File
+	mtu      int
+	bridge   *namespace     // nil on a veth pair, and with the emulator
+	emulator *switchProcess // nil without Config.Emulate
+	reaper   *reaper
+	scripts  []*os.File
 }
 
 // New builds a lab, and returns once its links carry traffic.
@@ -57,6 +61,9 @@ func New(cfg Config) (*Lab, error) {
 	cfg.MTU = cmp.Or(cfg.MTU, 1500)
 	if cfg.Hosts < 1 || cfg.Hosts > maxHosts {
 		return nil, fmt.Errorf("lab: %d hosts asked for, but a lab has 1 to %d", cfg.Hosts, maxHosts)
+	}
+	if cfg.Emulate && (cfg.Bridge || cfg.Hosts > maxStaticHosts) {
+		return nil, fmt.Errorf("lab: the emulator replaces the bridge, and joins at most %d hosts", maxStaticHosts)
 	}
 	l := &Lab{mtu: cfg.MTU}
 	if err := l.build(cfg); err != nil {
@@ -81,6 +88,9 @@ func (l *Lab) Close() error {
 	}
 	if l.bridge != nil {
 		err = errors.Join(err, l.bridge.close())
+	}
+	if l.emulator != nil {
+		err = errors.Join(err, l.emulator.close())
 	}
 	return err
 }
@@ -111,7 +121,9 @@ func (l *Lab) build(cfg Config) (err error) {
 		return err
 	}
 	wire := l.wirePair
-	if cfg.Bridge || cfg.Hosts != 2 {
+	if cfg.Emulate {
+		wire = l.wireEmulator
+	} else if cfg.Bridge || cfg.Hosts != 2 {
 		wire = l.wireBridge
 	}
 	if err := wire(cfg); err != nil {
@@ -126,7 +138,7 @@ func (l *Lab) build(cfg Config) (err error) {
 		if err := errors.Join(h.awaitLink(), h.assignAddr()); err != nil {
 			return err
 		}
-		if cfg.Hosts >= minStaticHosts && cfg.Hosts <= maxStaticHosts {
+		if cfg.Emulate || cfg.Hosts >= minStaticHosts && cfg.Hosts <= maxStaticHosts {
 			if err := h.learnNeighbours(l.Hosts); err != nil {
 				return err
 			}
