@@ -128,7 +128,7 @@ func (d *Device) transmit(b batch, next, end int) int {
 		for stop < end && b.messages[stop].from == m.from {
 			stop++
 		}
-		n, errno := transfer(unix.SYS_SENDMMSG, d.socketOf(m), b.headers[next:stop])
+		n, errno := send(d.socketOf(m), b.headers[next:stop])
 		if errno == unix.EAGAIN {
 			break
 		}

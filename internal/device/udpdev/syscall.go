@@ -121,6 +121,21 @@ func newBatch(n, size int) batch {
 	return b
 }
 
+// send is sendmmsg. A lone message that has no control messages goes by sendto, which spares
+// the kernel the copies of a header and a vector.
+func send(fd int, headers []header) (int, unix.Errno) {
+	h := &headers[0]
+	if len(headers) > 1 || h.Controllen > 0 {
+		return transfer(unix.SYS_SENDMMSG, fd, headers)
+	}
+	_, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(h.Iov.Base)), uintptr(h.Iov.Len), 0,
+		uintptr(unsafe.Pointer(h.Name)), uintptr(h.Namelen))
+	if errno != 0 {
+		return 0, errno
+	}
+	return 1, 0
+}
+
 // transfer calls sendmmsg or recvmmsg, and returns how many messages it moved.
 func transfer(call uintptr, fd int, headers []header) (int, unix.Errno) {
 	n, _, errno := unix.RawSyscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&headers[0])), uintptr(len(headers)), 0, 0, 0)
