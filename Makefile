@@ -79,7 +79,7 @@ demo: build
 	$(SUDO) build/xnic bench $(BENCHFLAGS)
 
 # Every figure of docs/benchmarks.md. For some: make bench STUDIES='sizes scale' BENCHFLAGS=--rounds=9
-STUDIES = sizes protocol features callers sharing scale shm node cap incast loss overlap collectives mpi dpdk launch model idle
+STUDIES = sizes protocol features callers sharing scale shm node cap incast loss paths overlap collectives mpi dpdk launch model idle
 RESULTS = build/bench
 # The UCX that comes with conda-forge's MPICH is newer than Debian's.
 BENCH = $(SUDO) env 'PATH=$(if $(filter sizes shm node,$*),$(abspath build/mpich/bin):)$(SYSTEM_PATH)' build/xnic$(if $(filter dpdk,$*),-dpdk) bench
@@ -88,6 +88,9 @@ bench: bench-tools $(STUDIES:%=bench-%)
 ifneq ($(filter sizes,$(STUDIES)),)
 	build/xnic bench draw $(RESULTS)/sizes.json docs >$(RESULTS)/table.md
 	@cat $(RESULTS)/table.md
+endif
+ifneq ($(filter paths,$(STUDIES)),)
+	build/xnic bench draw $(RESULTS)/paths.json docs
 endif
 
 bench-tools: build test-tools $(if $(filter sizes shm node mpi,$(STUDIES)),build/mpich/lib/libmpi.so) $(if $(filter mpi,$(STUDIES)),ofi) $(filter dpdk,$(STUDIES))

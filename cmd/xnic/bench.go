@@ -141,15 +141,21 @@ func benchWorker(ctx context.Context, _ []string) error {
 func drawCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "draw FILE DIR",
-		Short: "Draw the results of bench sizes",
+		Short: "Draw the results of bench sizes or bench paths",
 		Long: `Draw reads the JSON of xnic bench sizes from FILE. It writes latency.svg and bandwidth.svg
-into DIR, and prints the main figures as a table in Markdown.`,
+into DIR, and prints the main figures as a table in Markdown.
+
+From the JSON of xnic bench paths, it draws the workload join as paths.svg.`,
 		Example: `  sudo xnic bench sizes --save sizes.json && xnic bench draw sizes.json .`,
 		Args:    cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			text, err := os.ReadFile(args[0])
 			if err != nil {
 				return err
+			}
+			var paths bench.PathsReport
+			if json.Unmarshal(text, &paths) == nil && paths.Scenarios != nil {
+				return chart.Paths(args[1], &paths)
 			}
 			var report bench.SizesReport
 			if err := json.Unmarshal(text, &report); err != nil {

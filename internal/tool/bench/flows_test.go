@@ -9,3 +9,11 @@ func TestJainIndex(t *testing.T) {
 		}
 	}
 }
+
+func TestIntervalsToReach(t *testing.T) {
+	for want, goodput := range map[int][]float64{0: {9, 9, 9, 0, 9, 9, 9}, 4: {9, 9, 9, 9}, 6: {0, 1, 8, 9, 9, 9, 9}} {
+		if got := intervalsToReach(8, goodput); got != want {
+			t.Errorf("%v: got %v, want %v", goodput, got, want)
+		}
+	}
+}

@@ -76,7 +76,8 @@ func scenarios() []scenario {
 			route: symmetric(200*mbit, 100*us, queue), rival: rivalBeside, durations: 2,
 		}
 	}
-	shallow := symmetric(gbit, 100*us, ms)
+	// At 1 Gbit/s, 32 senders would be limited by two CPUs and not by the port.
+	shallow := symmetric(500*mbit, 100*us, 2*ms)
 	const turn = pathIntervals / 2
 	return []scenario{beside(ms), beside(5 * ms), beside(20 * ms), {
 		flag: "clean", name: "Nothing in the way: 1 Gbit/s, 1 ms", route: near,
@@ -123,13 +124,13 @@ func scenarios() []scenario {
 		flag: "policer", name: "A policer of 200 Mbit/s with a bucket of 256 KiB: 1 Gbit/s, 10 ms",
 		route: far.with(func(r *circuit) { r.forth.Policer = emulator.Flow{Rate: 200 * mbit, Burst: 256 << 10} }),
 	}, {
-		flag: "incast", name: "32 senders into one port: 1 Gbit/s, 0.1 ms, a queue of 1 ms",
+		flag: "incast", name: "32 senders into one port: 500 Mbit/s, 0.1 ms, a queue of 2 ms",
 		route: shallow, senders: make([]span, 32), depth: 16,
 	}, {
-		flag: "marking", name: "32 senders into one port that marks above 0.5 ms: 1 Gbit/s, 0.1 ms, a queue of 4 ms",
+		flag: "marking", name: "32 senders into one port that marks above 1 ms: 500 Mbit/s, 0.1 ms, a queue of 8 ms",
 		route: shallow.with(func(r *circuit) {
-			r.forth.MarkAbove = 500 * us
-			r.forth.Queue = 4 * ms
+			r.forth.MarkAbove = ms
+			r.forth.Queue = 8 * ms
 		}),
 		senders: make([]span, 32), depth: 16,
 	}, {

@@ -1,4 +1,4 @@
-// Package chart draws measurements against message size, as SVG.
+// Package chart draws measurements as SVG.
 package chart
 
 import (
@@ -26,6 +26,8 @@ import (
 // The colours are Okabe and Ito's, which the colour-blind can tell apart.
 var (
 	blue   = color.RGBA{R: 0x00, G: 0x72, B: 0xb2, A: 0xff}
+	green  = color.RGBA{R: 0x00, G: 0x9e, B: 0x73, A: 0xff}
+	purple = color.RGBA{R: 0xcc, G: 0x79, B: 0xa7, A: 0xff}
 	orange = color.RGBA{R: 0xd5, G: 0x5e, B: 0x00, A: 0xff}
 )
 
@@ -34,10 +36,10 @@ var styles = map[bench.Contender]draw.LineStyle{
 	bench.Sealed:    {Color: blue, Width: 2.5},
 	bench.Trusted:   {Color: color.RGBA{R: 0x56, G: 0xb4, B: 0xe9, A: 0xff}, Width: 2.5},
 	bench.RawXDP:    {Color: color.Black, Width: 1, Dashes: []vg.Length{1.5, 2}},
-	bench.TCP:       {Color: color.RGBA{R: 0x00, G: 0x9e, B: 0x73, A: 0xff}, Width: 1},
+	bench.TCP:       {Color: green, Width: 1},
 	bench.GoTLS:     {Color: color.Gray{Y: 0x60}, Width: 1.5},
 	bench.UCXTCP:    {Color: orange, Width: 1},
-	bench.Libfabric: {Color: color.RGBA{R: 0xcc, G: 0x79, B: 0xa7, A: 0xff}, Width: 1, Dashes: []vg.Length{5, 2}},
+	bench.Libfabric: {Color: purple, Width: 1, Dashes: []vg.Length{5, 2}},
 	bench.MPICH:     {Color: color.RGBA{R: 0xe6, G: 0x9f, B: 0x00, A: 0xff}, Width: 1, Dashes: []vg.Length{5, 2}},
 }
 
@@ -89,10 +91,7 @@ func drawable(r *bench.SizesReport) bool {
 func curves(r *bench.SizesReport, title, unit string, of func(bench.Figures) float64) *plot.Plot {
 	p := newPlot(title+": a veth pair, MTU 1500, one core a side", unit, 8, 64, 256, 1<<10, 4<<10, 16<<10, 64<<10, 256<<10, 1<<20, 4<<20)
 	p.Y.Tick.Marker = plot.TickerFunc(oneTwoFive)
-	grid := plotter.NewGrid()
-	grid.Vertical.Color = color.Gray{Y: 0xe4}
-	grid.Horizontal.Color = grid.Vertical.Color
-	p.Add(grid)
+	p.Add(newGrid())
 	for _, c := range r.Curves {
 		line := &plotter.Line{LineStyle: styles[c.Contender]}
 		for i, size := range r.Sizes {
@@ -105,6 +104,13 @@ func curves(r *bench.SizesReport, title, unit string, of func(bench.Figures) flo
 	p.Y.Max *= 1.2
 	p.X.Max *= 1.8
 	return p
+}
+
+func newGrid() *plotter.Grid {
+	grid := plotter.NewGrid()
+	grid.Vertical.Color = color.Gray{Y: 0xe4}
+	grid.Horizontal.Color = grid.Vertical.Color
+	return grid
 }
 
 func oneTwoFive(least, most float64) (ticks []plot.Tick) {
@@ -126,9 +132,13 @@ func Fit(path string, f *fit.Fit) error {
 	p.Y.Tick.Marker = plot.LogTicks{Prec: -1}
 	addFit(p, "One way", blue, f.Path.OneWay, f.Samples, func(s fit.Sample) float64 { return s.OneWay })
 	addFit(p, "Exchange", orange, f.Path.Exchange, f.Samples, func(s fit.Sample) float64 { return s.Exchange })
-	var svg bytes.Buffer
 	canvas := vgsvg.New(20*vg.Centimeter, 13*vg.Centimeter)
 	p.Draw(draw.New(canvas))
+	return writeSVG(path, canvas)
+}
+
+func writeSVG(path string, canvas *vgsvg.Canvas) error {
+	var svg bytes.Buffer
 	_, _ = canvas.WriteTo(&svg) // A Buffer does not fail.
 	return os.WriteFile(path, svg.Bytes(), 0o666)
 }
