@@ -88,8 +88,9 @@ func scenarios() []scenario {
 			r.back = r.forth
 		}),
 	}, {
-		flag: "spraying", name: "Packets sprayed over four routes, each 100 µs longer than the last: 1 Gbit/s, 1 ms",
-		route: near.with(func(r *circuit) {
+		// TCP acknowledges nearly every packet here, which at 1 Gbit/s is more than the emulator sends on time.
+		flag: "spraying", name: "Packets sprayed over four routes, each 100 µs longer than the last: 500 Mbit/s, 1 ms",
+		route: symmetric(500*mbit, ms, 10*ms).with(func(r *circuit) {
 			r.forth.Routes = []emulator.Route{{Share: 0.25, Delay: 100 * us}, {Share: 0.25, Delay: 200 * us}, {Share: 0.25, Delay: 300 * us}}
 			r.back = r.forth
 		}),

@@ -38,7 +38,7 @@ func Paths(dir string, r *bench.PathsReport) error {
 	// The room above the capacity is for the legend.
 	shareScale(panels[0], "Goodput, Mbit/s", 1.4*s.Capacity/1e6)
 	shareScale(panels[1], "Queue delay, ms", 1)
-	shareScale(panels[2], "Jain's fairness index", 1.02)
+	shareScale(panels[2], "Jain's index", 1.02)
 
 	canvas := vgsvg.New(vg.Length(2+8*len(s.Rows))*vg.Centimeter, 18*vg.Centimeter)
 	page := plot.New()
@@ -60,6 +60,7 @@ func timelinePanels(row bench.PathRow) []*plot.Plot {
 	goodput := newPanel()
 	goodput.Title.Text = string(row.Contender)
 	goodput.Legend.Top = true
+	goodput.Legend.Padding = 1
 	goodput.Legend.TextStyle.Font.Size = 9
 	for i, values := range t.Goodput {
 		line := overTime(values, t.Interval, 1e-6, flowColours[i%len(flowColours)])
