@@ -18,7 +18,7 @@ const (
 	ce   = 3
 )
 
-// listenECN returns a socket that sends ECT(0), and is told the ECN field of what it receives.
+// listenECN returns a socket that sends ECN-capable packets, and is told the ECN field of what it receives.
 func listenECN(t *testing.T, h *lab.Host) (conn *net.UDPConn) {
 	labtest.Do(t, h, func() (err error) {
 		conn, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(h.Addr, 0)))

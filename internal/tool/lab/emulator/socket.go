@@ -36,7 +36,7 @@ type socket struct {
 
 type mmsghdr struct {
 	header unix.Msghdr
-	length uint32
+	_      uint32 // the kernel writes the length here
 }
 
 func openSocket(maxFrame int) (*socket, error) {
