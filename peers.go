@@ -128,6 +128,12 @@ type Route struct {
 	Astray bool `json:"astray"`
 	// Detour reports the kernel fallback: this end sends through the kernel, since its own frames did not arrive.
 	Detour bool `json:"detour"`
+	// Window is how many bytes congestion control lets be in flight.
+	Window int `json:"window"`
+	// PacingRate is how many bytes it lets leave in a second.
+	PacingRate float64 `json:"pacing_rate"`
+	// ECN says that this end's packets ask switches to mark them rather than drop them.
+	ECN bool `json:"ecn"`
 }
 
 // Route describes the connection to a peer. It reports false if there is none on the endpoint's own device.

@@ -7,8 +7,8 @@ local xnic = Proto("xnic", "xnic")
 local KINDS = { "ordered", "bulk", "hello", "welcome", "refusal", "reset", "referral" }
 local ORDERED, BULK, HELLO = 1, 2, 3
 local VERSION, HELLO_SIZE = 2, 97
-local FRAMES = { "ping", "stream", "path probe", "report", "challenge", "response", "unhurried stream", "padding", [0x80] = "ack" }
-local STREAM, UNHURRIED, PADDING, ACK = 2, 7, 8, 0x80
+local FRAMES = { "ping", "stream", "path probe", "report", "challenge", "response", "unhurried stream", "padding", "feedback", [0x80] = "ack" }
+local STREAM, UNHURRIED, PADDING, FEEDBACK, ACK = 2, 7, 8, 9, 0x80
 local TRUNK_KINDS = { [0] = "hang up", "records", "piece", "ping", "ack", "open", "close" }
 local TRUNK_RECORDS = 1
 
@@ -95,6 +95,11 @@ number("ack.largest", 4, "Largest number, low bits")
 number("ack.delay", 1, "Delay, in 4 us")
 number("ack.length", 2, "Run")
 number("ack.gap", 2, "Gap")
+number("feedback.epoch", 1, "Epoch")
+number("feedback.ect", 4, "Packets with ECT")
+number("feedback.ce", 4, "Packets marked")
+number("feedback.window", 2, "Window")
+number("feedback.idle_window", 2, "Idle window")
 number("stream.offset", 4, "Offset, low bits")
 f["stream.repeat"] = ProtoField.bool("xnic.stream.repeat", "Seen before")
 number("probe.round", 2, "Round")
@@ -146,6 +151,7 @@ local HEADERS = {
 	{ "conn", "token" },
 	{ "conn", "echo", "port" },
 }
+local FEEDBACK_FIELDS = { "feedback.epoch", "feedback.ect", "feedback.ce", "feedback.window", "feedback.idle_window" }
 local FRAME_FIELDS = {
 	{},
 	{ "stream.offset" },
@@ -340,6 +346,9 @@ local function show_frames(tree, tvb, pinfo, at, stop, flow, summary)
 	while at and at < stop and tvb(at, 1):uint() >= ACK do
 		table.insert(summary, "ack")
 		at = show_ack(tree, tvb, at, stop)
+	end
+	if at and at + 14 <= stop and tvb(at, 1):uint() == FEEDBACK then
+		at = show(branch(tree, tvb, at, at + 14, "frame", FEEDBACK), tvb, at + 1, stop, FEEDBACK_FIELDS)
 	end
 	if at and at + 3 <= stop and tvb(at, 1):uint() == PADDING then
 		local after = math.min(at + 3 + tvb(at + 1, 2):le_uint(), stop)

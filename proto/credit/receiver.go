@@ -10,7 +10,7 @@ import (
 // A peer is kept supplied with a window of credit, which doubles each time that it runs out.
 const (
 	firstWindow = 64 << 10
-	maxWindow   = 1 << 20
+	maxWindow   = 32 << 20
 )
 
 // A Peer is where a Receiver sends its records. Its methods must not call this package.

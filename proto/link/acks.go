@@ -2,22 +2,26 @@ package link
 
 import (
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/xnic-net/xnic/internal/container/ranges"
+	"github.com/xnic-net/xnic/proto/link/congestion"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
 const (
 	// An ACK waits for a reply to carry it, for at most ackDelay or ackEvery packets.
-	ackDelay = 100 * time.Microsecond
-	ackEvery = 96
+	ackDelay = congestion.AckDelay
+	ackEvery = congestion.AckEvery
 	// unhurriedAckDelay takes the place of ackDelay where the sender asks for that.
 	unhurriedAckDelay = 4 * time.Millisecond
 	// A stream with more than maxUnhurried segments does not ask, since they tie up the pool meanwhile.
 	maxUnhurried = 3
 	// ackRepeats is how many ACK frames mention a packet, in case some are lost.
 	ackRepeats = 4
+	// maxRanges is how many ranges of numbers a lane remembers. Packets that take several routes leave many gaps for a while.
+	maxRanges = 512
 )
 
 // ackRanges holds the packet numbers received on one lane. A lost number is never sent
@@ -30,6 +34,8 @@ type ackRanges struct {
 	// lowest[i] is the lowest number that arrived before the ith latest ACK frame, where
 	// the 0th is the next to be sent. It is zero if none did.
 	lowest [ackRepeats]packetNumber
+	// omitted is the lowest number for which the last frame had no room, or zero.
+	omitted packetNumber
 }
 
 // next returns the number after the largest received.
@@ -60,7 +66,7 @@ func (r *ackRanges) add(number packetNumber, count int, now time.Duration) (inOr
 		r.lowest[0] = number
 	}
 	r.received.Add(number, number+uint64(count))
-	if len(r.received) > wire.MaxAckRuns {
+	if len(r.received) > maxRanges {
 		r.floor = r.received[0].End
 		r.received = slices.Delete(r.received, 0, 1)
 	}
@@ -70,19 +76,52 @@ func (r *ackRanges) add(number packetNumber, count int, now time.Duration) (inOr
 func runLen(run ranges.Range) uint16 { return uint16(min(run.End-run.Start, wire.MaxRun)) }
 
 // appendAck appends an ACK frame with the runs that hold recent arrivals. b must have room for it.
+// If they are too many, it leaves out some below the largest, since the oldest are the nearest to counting as lost.
 func (r *ackRanges) appendAck(b []byte, lane wire.Lane, now time.Duration) []byte {
-	last := r.received[len(r.received)-1]
-	ack := wire.AppendAck(b[len(b):], lane, uint32(last.End-1), runLen(last), max(0, now-r.largestAt))
-	for i := len(r.received) - 2; i >= 0; i-- {
-		run, above := r.received[i], r.received[i+1]
+	top := len(r.received) - 1
+	above := r.received[top]
+	ack := wire.AppendAck(b[len(b):], lane, uint32(above.End-1), runLen(above), max(0, now-r.largestAt))
+	r.omitted = 0
+	if top == 0 {
+		return b[:len(b)+len(ack)]
+	}
+	bottom := r.oldestToReport()
+	next := min(top, bottom+wire.MaxAckRuns-1)
+	if next < top {
+		r.omitted = r.received[next].Start
+	}
+	for _, run := range slices.Backward(r.received[bottom:next]) {
 		gap := above.Start - run.End
-		recent := slices.ContainsFunc(r.lowest[:], func(n packetNumber) bool { return n != 0 && n < run.End })
-		if !recent || gap > wire.MaxRun || above.End-above.Start > wire.MaxRun {
+		if gap > wire.MaxRun || above.End-above.Start > wire.MaxRun {
 			break
 		}
 		ack = ack.AppendRun(uint16(gap), runLen(run))
+		above = run
 	}
 	return b[:len(b)+len(ack)]
+}
+
+// oldestToReport returns the index of the first range that an ACK frame names. Those that it
+// would only repeat get the room that the new ones leave.
+func (r *ackRanges) oldestToReport() int {
+	indexOf := func(number packetNumber) int {
+		return sort.Search(len(r.received)-1, func(i int) bool { return number < r.received[i].End })
+	}
+	repeated := r.lowest[0]
+	for _, number := range r.lowest[1:] {
+		if number != 0 {
+			repeated = min(repeated, number)
+		}
+	}
+	return min(indexOf(r.lowest[0]), max(indexOf(repeated), len(r.received)-wire.MaxAckRuns))
+}
+
+// trim forgets all gaps.
+func (r *ackRanges) trim() {
+	if n := len(r.received); n > 1 && r.unacked == 0 {
+		r.floor = r.received[n-2].End
+		r.received = slices.Clone(r.received[n-1:])
+	}
 }
 
 // ackState decides when a connection acknowledges, and what (RFC 9000, section 13.2).
@@ -133,14 +172,20 @@ func (a *ackState) appendOwed(b []byte, now time.Duration) []byte {
 	return b
 }
 
-// onSent notes that the frames from appendOwed have been sent.
+// onSent notes that the frames from appendOwed have been sent. Another is due if they had to omit some numbers.
 func (a *ackState) onSent() {
-	for lane := range a.lanes {
-		if r := &a.lanes[lane]; r.unacked > 0 {
-			r.unacked = 0
-			r.lowest = [ackRepeats]packetNumber{0, r.lowest[0], r.lowest[1], r.lowest[2]}
-		}
-	}
 	a.due = false
 	a.deadline = Never
+	for lane := range a.lanes {
+		r := &a.lanes[lane]
+		if r.unacked == 0 {
+			continue
+		}
+		r.unacked = 0
+		r.lowest = [ackRepeats]packetNumber{r.omitted, r.lowest[0], r.lowest[1], r.lowest[2]}
+		if r.omitted != 0 {
+			r.unacked = 1
+			a.due = true
+		}
+	}
 }

@@ -118,7 +118,7 @@ func TestAcknowledgementsThatCannotWait(t *testing.T) {
 
 func TestASenderThatWouldStallAsksForAcknowledgement(t *testing.T) {
 	_, a, _ := connected(t)
-	window := a.peer().recovery.window
+	window := a.peer().window()
 	a.peer().writePackets(window + 1)
 	packets := a.sends("the window is full", times(window, "stream")...)
 	want(t, "the first asks", packets[0].AckNow, false)
@@ -127,6 +127,8 @@ func TestASenderThatWouldStallAsksForAcknowledgement(t *testing.T) {
 
 func TestTheLargestAcknowledgementsFitTheSmallestPacket(t *testing.T) {
 	_, a, b := connected(t, func(c *Config) { c.MaxPayload = wire.MinPayload })
+	b.receive(a.peer().craft(wire.Header{AckNow: true}, pingFrame))
+	b.sendsOne("it is asked for", "ack")
 	var sent [wire.Lanes]ranges.Set
 	for lane := range wire.Lane(wire.Lanes) {
 		for range wire.MaxAckRuns {
@@ -197,7 +199,7 @@ func TestAReplyConfirmsAQuestionThatWasRepeated(t *testing.T) {
 func TestStationIsBlockedUntilAnAcknowledgementOpensTheWindow(t *testing.T) {
 	w, a, _ := connected(t)
 	want(t, "blocked at first", a.Blocked(), false)
-	a.peer().writePackets(a.peer().recovery.window + 2)
+	a.peer().writePackets(a.peer().window() + 2)
 	a.output()
 	want(t, "blocked with a full window", a.Blocked(), true)
 	w.run(2 * initialPTO)

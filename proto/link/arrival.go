@@ -12,6 +12,7 @@ const runBytes = 24 << 10
 // The connections of a station share one.
 type arrival struct {
 	header wire.Header // of the first packet
+	ecn    device.ECN
 	jobs   [Batch]cipherJob
 	plain  []byte // for plaintext that has no place of its own
 }
@@ -20,6 +21,7 @@ type arrival struct {
 // Each packet's plaintext is set to its body. All but the last have the size of the first.
 func (a *arrival) collect(datagrams []device.Datagram, number packetNumber, body []byte) []cipherJob {
 	first := &datagrams[0]
+	a.ecn = first.ECN
 	size := len(first.Payload)
 	start := a.header.Len()
 	overhead := size - len(body)
@@ -29,7 +31,7 @@ func (a *arrival) collect(datagrams []device.Datagram, number packetNumber, body
 	n := 1
 	for room := len(a.plain) - len(body); n < min(len(datagrams), Batch) && room >= len(body); room -= len(body) {
 		d := &datagrams[n]
-		sameWay := d.Peer == first.Peer && d.Local == first.Local && d.RSSMiss == first.RSSMiss && d.ICMP == device.NoICMP
+		sameWay := d.Peer == first.Peer && d.Local == first.Local && d.RSSMiss == first.RSSMiss && d.ECN == first.ECN && d.ICMP == device.NoICMP
 		if !sameWay || len(d.Payload) > size || len(d.Payload) <= overhead || !wire.Continues(first.Payload, d.Payload, n, len(body)) {
 			break
 		}

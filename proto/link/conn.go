@@ -29,6 +29,7 @@ type Conn struct {
 	Trunk bool
 
 	state    state
+	paced    bool      // packets wait for the time at which pacing lets them leave
 	lastLane wire.Lane // of the last packet in flight
 	id       wire.ConnID
 	station  *Station
@@ -42,6 +43,7 @@ type Conn struct {
 	bulk     transfers
 	recovery recovery
 	acks     ackState
+	feedback feedbackSender
 	liveness liveness
 	paths    pathManager
 
@@ -76,8 +78,14 @@ func (c *Conn) Open() {
 func (c *Conn) useSession(session *session, path addrPair, answered *answer) {
 	c.answered = answered
 	c.session = session
-	c.recovery.restartCongestion(&session.peer)
 	c.paths.onHandshake(path, answered != nil, min(c.station.config.MaxPayload, int(session.peer.MaxPayload)))
+	c.recovery.peerWindow = newPeerWindow(session.peer.Backlog)
+	c.restartCongestion(c.paths.mtu.payload)
+}
+
+// restartCongestion forgets all that the congestion controller has learned.
+func (c *Conn) restartCongestion(packetSize int) {
+	c.recovery.controller.Reset(packetSize, uint32(c.id), c.station.now)
 }
 
 // establish is called for the first sealed packet, which proves that the peer is live.
@@ -97,7 +105,7 @@ func (c *Conn) establish() {
 func (c *Conn) MaxRecord() int { return MaxRecord(c.paths.mtu.agreed) }
 
 // Full implements channel.Channel.
-func (c *Conn) Full() bool { return c.out.full(&c.station.segments) }
+func (c *Conn) Full() bool { return c.out.full(&c.station.segments, &c.recovery.controller) }
 
 // Reserve implements channel.Channel.
 func (c *Conn) Reserve(size int) []byte {
@@ -252,6 +260,9 @@ func (c *Conn) onTimeout(now time.Duration) {
 		c.makeReady()
 	}
 	c.wakeBy(c.acks.deadline)
+	if c.paced {
+		c.onPacingTimeout(now)
+	}
 	for lane := range wire.Lane(wire.Lanes) {
 		if now >= c.recovery.deadline(lane) {
 			c.onLossTimeout(lane, now)

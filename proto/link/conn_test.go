@@ -69,8 +69,8 @@ func occupy(a, b *node) (sent packet) {
 	p := a.peer()
 	a.receive(b.peer().craftStream(p.in.next+1, []byte("stashed")))
 	p.transfer(b.peer(), 1, 1)
-	p.transfer(b.peer(), 2, 2*p.recovery.window)
-	p.writePackets(2 * p.recovery.window)
+	p.transfer(b.peer(), 2, 2*p.window())
+	p.writePackets(2 * p.window())
 	sent = a.output()[0]
 	a.net.advance(initialPTO) // moves content to the queues of what is lost
 	p.commit("held", channel.Soon)

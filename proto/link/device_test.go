@@ -16,7 +16,7 @@ func (n *node) source(local netip.Addr) netip.AddrPort {
 
 func (n *node) SendTo(to netip.AddrPort, local netip.Addr, payload []byte) {
 	if wire.KindOf(payload) == wire.KindOrdered {
-		n.emit(n.source(local), to, payload)
+		n.emit(n.source(local), to, payload, false)
 		return
 	}
 	kinds := map[wire.Kind]string{
@@ -52,7 +52,7 @@ func (p *path) Reserve(frames [][]byte, size int) int {
 func (p *path) Commit(frames [][]byte) {
 	p.node.commits++
 	for _, frame := range frames {
-		p.node.emit(p.node.source(p.options.Local), p.options.To, frame)
+		p.node.emit(p.node.source(p.options.Local), p.options.To, frame, p.options.ECN)
 	}
 }
 
@@ -60,8 +60,11 @@ func (p *path) Suspect() { p.node.suspects++ }
 func (p *path) Release() {}
 
 // emit reads a packet with the sender's own keys, for the test to look at.
-func (n *node) emit(from, to netip.AddrPort, data []byte) {
+func (n *node) emit(from, to netip.AddrPort, data []byte, ecn bool) {
 	sent := packet{from: from, to: to, data: slices.Clone(data)}
+	if ecn {
+		sent.ecn = device.ECT0
+	}
 	sent.Parse(sent.data)
 	conn := n.conns.all.Front()
 	for conn.session == nil || conn.session.peer.Conn != sent.Conn {
@@ -94,6 +97,7 @@ type packet struct {
 	from, to netip.AddrPort
 	data     []byte
 	kind     string
+	ecn      device.ECN
 	wire.Header
 	number  packetNumber
 	frames  wire.Frames

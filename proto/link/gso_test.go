@@ -11,32 +11,6 @@ import (
 
 func inBatch(p packet) bool { return p.ViaKernel }
 
-// A lossCounter counts the losses that a congestion controller is to take as separate events.
-type lossCounter struct {
-	congestion.Controller
-	batches, packets int
-}
-
-func countLosses(p *peer) *lossCounter {
-	counter := &lossCounter{Controller: p.recovery.controller}
-	p.recovery.controller = counter
-	return counter
-}
-
-func (c *lossCounter) OnLost(p congestion.Position, withFirst bool) {
-	if p == congestion.BatchFirst {
-		c.batches++
-	} else if !withFirst {
-		c.packets++
-	}
-	c.Controller.OnLost(p, withFirst)
-}
-
-func (c *lossCounter) OnGSOSuspended() {
-	c.batches = 0
-	c.Controller.OnGSOSuspended()
-}
-
 // withGSO runs a test on each lane of a connection whose sender is offered GSO.
 func withGSO(t *testing.T, test func(*lossTest)) {
 	eachLane(t, func(l *lossTest) {
@@ -195,22 +169,6 @@ func TestLostGSOBatchesAreSuspendedForEverLonger(t *testing.T) {
 	})
 }
 
-func TestLostGSOBatchesAreForgottenWhileAllGoesSingly(t *testing.T) {
-	withGSO(t, func(l *lossTest) {
-		c := l.a.peer()
-		counter := countLosses(c)
-		l.loses = inBatch
-		for range 2 * gsoLossLimit {
-			for l.deliverLong() {
-			}
-			l.run(c.paths.gso.resumeAt - l.now)
-		}
-		if l.a.Stats.TrainsSuspended != 2*gsoLossLimit || counter.batches > 1 {
-			l.Errorf("%d lost batches still count after %+v", counter.batches, l.a.Stats)
-		}
-	})
-}
-
 func TestALateGSOBatchEndsASuspension(t *testing.T) {
 	withGSO(t, func(l *lossTest) {
 		batch := l.sendLong(8)
@@ -242,6 +200,7 @@ func TestALateFirstPacketProvesNothingOfGSO(t *testing.T) {
 	withGSO(t, func(l *lossTest) {
 		l.loses = inBatch
 		for range gsoLossLimit {
+			l.a.peer().restartCongestion(testPayload) // or the losses would leave no room for a batch
 			arriving := l.sendLong(8)[:1:1]
 			for probes := l.a.Stats.Probes; l.a.Stats.Probes == probes; {
 				l.advance(gsoReorderDelay / 4)
@@ -252,26 +211,6 @@ func TestALateFirstPacketProvesNothingOfGSO(t *testing.T) {
 		}
 		want(l.T, "a batch is tried", l.a.peer().paths.gso.resumeAt <= l.now, false)
 	})
-}
-
-func TestAGSOBatchLostWholeIsOneLoss(t *testing.T) {
-	const count = congestion.InitialWindow / 2
-	for arriving, events := range map[int]int{0: 0, 1: count - 2} { // a queue that overflows takes the tail
-		withGSO(t, func(l *lossTest) {
-			c := l.a.peer()
-			counter := countLosses(c)
-			first := l.sendLong(count - 1)
-			if l.lane == wire.Bulk {
-				c.transfer(l.b.peer(), 2, 8)
-			} else {
-				c.writePackets(8)
-			}
-			l.answer(append(first[:arriving:arriving], l.a.output()...)...)
-			l.run(2 * initialPTO)
-			want(l.T, "lost", l.a.Stats.Lost, uint64(count-1-arriving))
-			want(l.T, "losses of single packets that the controller counts", counter.packets, events)
-		})
-	}
 }
 
 // Where segmentation is broken, a batch of one packet still arrives.

@@ -38,6 +38,7 @@ func (c *Conn) onAuthenticBulk(run []cipherJob, data []byte, inPlace bool, d *de
 	s := c.station
 	header := &s.arrival.header
 	s.countReceived(len(run))
+	c.noteArrival(run)
 	c.liveness.onPacket()
 	if d.Peer != c.Addr() {
 		c.onNewSource(header, run[0].Number, d)

@@ -123,8 +123,10 @@ func (c *Conn) onSweep(clock time.Duration) {
 		// The ordered lane keeps its keys, for pings and so that the next short message is not delayed.
 		c.session.sealer.forget(wire.Bulk)
 		c.session.opener.forget(wire.Bulk)
-		c.recovery.lanes[wire.Ordered].runs.Trim()
-		c.recovery.lanes[wire.Bulk].runs.Trim()
+		c.recovery.lanes[wire.Ordered].trim()
+		c.recovery.lanes[wire.Bulk].trim()
+		c.acks.lanes[wire.Ordered].trim()
+		c.acks.lanes[wire.Bulk].trim()
 		c.out.trim()
 		c.bulk.lost.Trim()
 		c.early.Trim()

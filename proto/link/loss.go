@@ -8,10 +8,9 @@ import (
 
 // onSent records a run that is now in flight. overhead is what each of its packets adds to its data.
 func (c *Conn) onSent(lane wire.Lane, data *span, overhead int, gso, unhurried bool) {
-	run := c.recovery.onSent(lane, data.packets(), unhurried, c.station.now)
-	run.data = *data
-	run.overhead = overhead
+	run := c.recovery.onSent(lane, data, overhead, unhurried, c.station.now)
 	run.gso = gso
+	run.ecn = c.paths.options.ECN
 	run.fallback = c.paths.options.ViaKernel
 	if gso {
 		c.station.Stats.InTrains += uint64(run.count)
@@ -25,6 +24,9 @@ func (c *Conn) receiveAck(lane wire.Lane, ack wire.Ack, now time.Duration) {
 	s := c.station
 	numbers := ack.AppendRanges(s.ackRanges[:0], c.recovery.lanes[lane].next)
 	c.paths.gso.onAckFrame(lane, numbers)
+	if c.recovery.lanes[lane].lost.Len() > 0 {
+		s.Stats.Late += uint64(c.recovery.findLate(lane, numbers, now))
+	}
 	if !c.recovery.isNews(lane, numbers) {
 		return
 	}
@@ -37,16 +39,24 @@ func (c *Conn) receiveAck(lane wire.Lane, ack wire.Ack, now time.Duration) {
 		c.liveness.onAcked()
 	}
 	clear(s.acked) // A pointer left here would keep a whole queue of runs alive after it is trimmed.
-	c.detectLoss(lane, now)
+	c.resendLost(lane, now)
+	if len(s.acked) > 0 {
+		c.recovery.endAck(now)
+	}
+	c.wakeBy(c.recovery.deadline(lane))
 }
 
 func (c *Conn) detectLoss(lane wire.Lane, now time.Duration) {
+	c.resendLost(lane, now)
+	c.wakeBy(c.recovery.deadline(lane))
+}
+
+func (c *Conn) resendLost(lane wire.Lane, now time.Duration) {
 	for p, lost := c.recovery.nextLoss(lane, now); lost; p, lost = c.recovery.nextLoss(lane, now) {
 		c.station.Stats.Lost++
 		c.resend(p)
 		c.paths.onLost(lane, p, lossWeight, now)
 	}
-	c.wakeBy(c.recovery.deadline(lane))
 }
 
 // resend queues a packet's data for a new packet, once, and reports whether any is still wanted.
@@ -79,14 +89,15 @@ func (c *Conn) onLossTimeout(lane wire.Lane, now time.Duration) {
 	}
 	c.station.Stats.Probes++
 	sent.onPTO()
-	c.paths.onPTO(sent.ptoCount, sent.oldestSize())
+	c.paths.onPTO(sent.ptoCount, sent.oldestSize(), now)
 }
 
 // onMTUShrunk implements pathOwner. The losses that led here were no sign of congestion.
 func (c *Conn) onMTUShrunk(payload int, now time.Duration) {
-	c.recovery.restartCongestion(&c.session.peer)
+	c.restartCongestion(payload)
 	for lane := range wire.Lane(wire.Lanes) {
-		c.recovery.lanes[lane].abandonLarger(payload, c.resend)
+		abandoned := c.recovery.lanes[lane].abandonLarger(payload, c.resend)
+		c.recovery.controller.OnAbandoned(abandoned)
 		c.detectLoss(lane, now)
 	}
 	c.makeReady()

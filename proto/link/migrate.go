@@ -87,7 +87,12 @@ func (c *Conn) receivePathFrame(frame wire.PathFrame, from addrPair) {
 
 // changePath forgets what was known of the old path, and repeats at once what was lost on it.
 func (c *Conn) changePath(to addrPair) {
-	c.recovery.onNewPath(to.remote.Addr() != c.Addr().Addr(), &c.session.peer)
+	// A new port alone is a NAT's doing, and the route is the same (RFC 9000, section 9.4).
+	newHost := to.remote.Addr() != c.Addr().Addr()
+	c.recovery.onNewPath(newHost)
+	if newHost {
+		c.restartCongestion(c.paths.mtu.payload)
+	}
 	c.paths.connect(to, c.answered != nil, c.station.now)
 	c.icmp = icmpCheck{}
 	c.liveness.onLocalFault(device.NoICMP)

@@ -69,15 +69,15 @@ func TestABulkPacketStartsAMove(t *testing.T) {
 }
 
 func TestOnlyANewHostResetsTheCongestionWindow(t *testing.T) {
-	const grown = 2 * congestion.InitialWindow
-	for to, window := range map[netip.AddrPort]int{address(9): grown, elsewhere: congestion.InitialWindow} {
+	for to, kept := range map[netip.AddrPort]bool{address(9): true, elsewhere: false} {
 		w, a, b := connected(t)
-		b.peer().setWindow(grown)
+		b.peer().writePackets(congestion.InitialWindow / 2)
+		w.run(2 * ackDelay)
 		a.addr = to
 		a.peer().write("from elsewhere")
 		w.settle()
 		want(t, "the peer's address", b.peer().Addr(), to)
-		want(t, "the window", b.peer().recovery.window, window)
+		want(t, "the window is still grown", b.peer().window() > congestion.InitialWindow+1, kept)
 	}
 }
 

@@ -166,7 +166,7 @@ func (n *node) dial(addr netip.AddrPort) *peer {
 func (n *node) receive(packets ...packet) {
 	var batch []device.Datagram
 	for _, p := range packets {
-		d := device.Datagram{Payload: slices.Clone(p.data), Peer: p.from}
+		d := device.Datagram{Payload: slices.Clone(p.data), Peer: p.from, ECN: p.ecn}
 		if len(n.aliases) > 0 {
 			d.Local = p.to.Addr()
 		}

@@ -44,9 +44,13 @@ func (p *packer) sendRun(c *Conn, lane wire.Lane, gso bool) int {
 // sendOrdered sends the ACKs that are owed, with the stream's next bytes if they may go and fit.
 func (p *packer) sendOrdered(c *Conn, gso bool) int {
 	s := c.station
-	acks := c.acks.appendOwed(p.head[:0], s.now)
-	if !c.out.ready() || !c.recovery.maySendOrdered() {
-		return p.sendAcks(c, acks, c.recovery.lanes[wire.Ordered].probeDue)
+	owed := c.acks.appendOwed(p.head[:0], s.now)
+	if !c.out.ready() || !c.maySendOrdered() {
+		return p.sendAcks(c, owed, c.recovery.lanes[wire.Ordered].probeDue)
+	}
+	acks := owed
+	if c.feedback.repeats > 0 {
+		acks = c.feedback.appendTo(owed, c.paths.mtu.maxSegment)
 	}
 	bytes, g := c.out.next()
 	data := span{offset: bytes.Start, size: int(bytes.End - bytes.Start), stride: c.paths.mtu.maxSegment}
@@ -63,7 +67,7 @@ func (p *packer) sendOrdered(c *Conn, gso bool) int {
 		data.cutAtSegments(g)
 	}
 	if min(data.size, data.stride) > room {
-		return p.sendAcks(c, acks, false)
+		return p.sendAcks(c, owed, false)
 	}
 	overhead := wire.OrderedHeaderLen + len(head) + c.session.sealer.trailerLen()
 	path := c.paths.pathFor(gso)
@@ -82,6 +86,9 @@ func (p *packer) sendOrdered(c *Conn, gso bool) int {
 		s.Stats.Resent += uint64(n)
 	}
 	s.carried += uint64(n)
+	if len(acks) > len(owed) {
+		c.feedback.onSent()
+	}
 	c.acks.onSent()
 	c.out.onSent(&data, g)
 	c.onSent(wire.Ordered, &data, overhead, gso, unhurried)
@@ -137,9 +144,10 @@ func (p *packer) addStream(data *span, g *segment, head []byte, unhurried bool, 
 	return g
 }
 
-// sendAcks sends a packet with no data. Only one with a ping is in flight.
-func (p *packer) sendAcks(c *Conn, body []byte, ping bool) int {
+// sendAcks sends a packet with no data, with feedback if that fits. Only one with a ping is in flight.
+func (p *packer) sendAcks(c *Conn, acks []byte, ping bool) int {
 	s := c.station
+	body := c.feedback.appendTo(acks, c.paths.mtu.maxSegment)
 	if ping {
 		body = wire.AppendPing(body)
 	}
@@ -150,6 +158,9 @@ func (p *packer) sendAcks(c *Conn, body []byte, ping bool) int {
 	p.jobs[0].Plain = body
 	p.putHeaders(c, &wire.Header{AckNow: ping, OtherPort: c.paths.steered()}, 1, 0)
 	p.commit(c, c.paths.current, wire.Ordered, 1, c.out.tail == nil && c.bulk.Front() == nil && s.queue.ready.Len() == 1)
+	if len(acks) > 0 {
+		c.feedback.onSent()
+	}
 	c.acks.onSent()
 	if ping {
 		// Nothing waits for a ping's ACK, and an idle peer is slow to wake.

@@ -19,6 +19,7 @@ const (
 // A pathOwner is the connection as its pathManager sees it. No ordinary packet leads to a call.
 type pathOwner interface {
 	makeReady()
+	ping()
 	wakeBy(time.Duration)
 	onMTUShrunk(payload int, now time.Duration)
 	onGSOSuspended()
@@ -33,7 +34,7 @@ type pathEnv struct {
 }
 
 // A pathManager picks the route of a connection's packets: their source port, their size, and
-// whether they leave directly, through the kernel or in GSO batches.
+// whether they leave directly, through the kernel or in GSO batches, and whether with ECN.
 //
 // It is told which packets arrive and which do not. Its parts each weigh that evidence for one
 // property of the route. Where it is not enough, the manager runs a search with path probes,
@@ -45,6 +46,7 @@ type pathManager struct {
 	options  device.PathOptions // of current
 	mtu      mtuSearch
 	gso      gsoDetector
+	ecn      ecnValidator
 
 	// No ordinary packet touches the rest.
 	batches   device.Path // current with GSO, opened when first needed
@@ -88,7 +90,8 @@ func (m *pathManager) connect(to addrPair, bind bool, now time.Duration) {
 	m.endSearch()
 	m.useOwnPort()
 	m.local = to.local
-	m.options = device.PathOptions{To: to.remote}
+	m.options = device.PathOptions{To: to.remote, ECN: true}
+	m.ecn = ecnValidator{acked: m.ecn.acked, marks: m.ecn.marks}
 	if bind {
 		m.options.Local = to.local
 	}
@@ -165,6 +168,9 @@ func (m *pathManager) onAcked(p runPart, now time.Duration) {
 			m.endSearch()
 		}
 	}
+	if p.run.ecn {
+		m.ecn.onAcked(p.packets.len())
+	}
 	if p.segmented() {
 		m.gso.onDelivered(p.run.sentAt)
 	}
@@ -196,8 +202,11 @@ func (m *pathManager) onLost(lane wire.Lane, p sentPacket, weight int, now time.
 }
 
 // onPTO takes the number of PTOs in a row on a lane, and the size of its oldest packet in flight.
-func (m *pathManager) onPTO(count, size int) {
+func (m *pathManager) onPTO(count, size int, now time.Duration) {
 	pto := m.rtt.pto(count)
+	if m.options.ECN && m.ecn.suspects(count) {
+		m.suspendECN(now)
+	}
 	if count > 1 && pto >= ownPortAfter {
 		m.useOwnPort()
 	}
@@ -214,7 +223,7 @@ func (m *pathManager) onPTO(count, size int) {
 		// With so few, two peers that both need the fallback mostly use it at the same time.
 		m.useDirect()
 	case count%4 != 2 && !m.options.ViaKernel:
-		kernel := m.env.network.OpenPath(device.PathOptions{To: m.options.To, Local: m.options.Local, ViaKernel: true})
+		kernel := m.env.network.OpenPath(device.PathOptions{To: m.options.To, Local: m.options.Local, ViaKernel: true, ECN: m.options.ECN})
 		if kernel != nil {
 			m.setFallback(kernel, true)
 			m.fallback = kernelFallback{lostSize: size}
@@ -224,6 +233,10 @@ func (m *pathManager) onPTO(count, size int) {
 
 // onProgress is called now and then while packets are being acknowledged.
 func (m *pathManager) onProgress(now time.Duration) {
+	if !m.options.ECN && m.maySearch() && now >= m.ecn.resumeAt {
+		m.setECN(true)
+		m.owner.ping() // If we send only ACKs, nothing else would show that they are dropped.
+	}
 	if m.maySearch() && m.mtu.mayRaise(now) {
 		m.mtu.startRaising(now)
 		m.startSearch(searchMTU, now)

@@ -34,6 +34,7 @@ func (p *pathTest) OpenPath(options device.PathOptions) device.Path {
 }
 
 func (p *pathTest) OffersGSO() bool                          { return true }
+func (p *pathTest) ping()                                    {}
 func (p *pathTest) makeReady()                               {}
 func (p *pathTest) wakeBy(time.Duration)                     {}
 func (p *pathTest) onGSOSuspended()                          {}
@@ -90,13 +91,13 @@ func TestThePathManagerKeepsOnlyThePortThatHits(t *testing.T) {
 	p.finishSearch(func(options device.PathOptions, _ int) (bool, bool) { return true, options.SourcePort != 11 })
 	want(t, "the source port of GSO batches", p.gsoPath(p.now).(*fakePath).options.SourcePort, 11)
 	want(t, "paths from that port", p.extraPorts, 2)
-	p.onPTO(3, testPayload)
+	p.onPTO(3, testPayload, 0)
 	want(t, "paths from other ports after a silence", p.extraPorts, 0)
 }
 
 func TestThePathManagerFallsBackUntilDirectProbesArrive(t *testing.T) {
 	p := newPathTest()
-	p.onPTO(suspectAfter, testPayload)
+	p.onPTO(suspectAfter, testPayload, 0)
 	for _, broken := range []bool{true, false} {
 		p.now += trialBackoff.Max
 		p.onAcked(runPart{run: &sentRun{fallback: true}, packets: 1}, p.now)

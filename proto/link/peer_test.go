@@ -6,9 +6,9 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/container/ranges"
 	"github.com/xnic-net/xnic/proto/channel"
-	"github.com/xnic-net/xnic/proto/link/congestion"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -101,7 +101,7 @@ func (p *peer) craft(header wire.Header, payload []byte) packet {
 	frame := make([]byte, header.Len()+len(payload)+p.session.sealer.trailerLen())
 	header.Put(frame)
 	p.session.sealer.seal(header.Lane, []cipherJob{{Frame: frame, Plain: payload, Number: number}})
-	return packet{from: p.station.network.(*node).addr, to: p.Addr(), data: frame, Header: header, number: number}
+	return packet{from: p.station.network.(*node).addr, to: p.Addr(), data: frame, Header: header, number: number, ecn: device.ECT0}
 }
 
 func (p *peer) craftStream(offset uint64, data []byte) packet {
@@ -149,15 +149,7 @@ func want[T comparable](t testing.TB, what string, got, want T) {
 	}
 }
 
-// A fixedWindow is a congestion controller whose window does not change.
-type fixedWindow struct {
-	congestion.Controller
-	packets int
-}
-
-func (f fixedWindow) Window() int { return f.packets }
-
-func (p *peer) setWindow(packets int) {
-	p.recovery.controller = fixedWindow{Controller: p.recovery.controller, packets: packets}
-	p.recovery.window = packets
+// window returns the congestion window in full packets.
+func (p *peer) window() int {
+	return p.recovery.controller.Window() / p.recovery.controller.PacketSize()
 }

@@ -10,7 +10,7 @@ import (
 
 // snapshot returns all that a packet could change, but for keys and counts of drops.
 func snapshot(p *peer) string {
-	return fmt.Sprint(p.state, p.acks, p.recovery, p.recovery.controller, p.in, p.out.confirmed, p.liveness,
+	return fmt.Sprint(p.state, p.acks, p.recovery, p.feedback, p.in, p.out.confirmed, p.liveness,
 		string(p.stream), p.station.Stats.PacketsReceived, p.station.Buffers(), p.station.Pending())
 }
 
@@ -152,12 +152,12 @@ func TestReplaysAreDropped(t *testing.T) {
 func TestAForgottenGapStaysClosedToReplays(t *testing.T) {
 	_, a, b := connected(t)
 	var packets []packet
-	for range 2 * wire.MaxAckRuns {
+	for range 2 * maxRanges {
 		a.peer().craft(wire.Header{}, nil) // lost
 		packets = append(packets, a.peer().craft(wire.Header{}, nil))
 	}
 	b.receive(packets...)
-	want(t, "runs kept", len(b.peer().acks.lanes[wire.Ordered].received), wire.MaxAckRuns)
+	want(t, "runs kept", len(b.peer().acks.lanes[wire.Ordered].received), maxRanges)
 	b.receive(packets...)
 	want(t, "replays", b.Stats.Repeated, uint64(len(packets)))
 }

@@ -81,6 +81,7 @@ func (s *Station) receiveUnconnected(d *device.Datagram) {
 		}
 		return
 	}
+	s.arrival.ecn = d.ECN
 	none := ackRanges{floor: firstNumber}
 	number, fresh := none.expand(header.Number)
 	body := h.session.opener.bodyOf(header.Lane, d.Payload)
@@ -171,18 +172,28 @@ func (c *Conn) receiveFrames(run []cipherJob, frames *wire.Frames) (taken int) {
 	s := c.station
 	// The ACK that comes with a reply can wait if it frees nothing that the sender is short of.
 	deferAck := len(frames.Acks[wire.Ordered]) == wire.MinAckLen && frames.Acks[wire.Bulk] == nil && frames.Data != nil &&
-		c.recovery.inFlight() == 1 && c.recovery.window >= 2 && c.out.segments.Len() == 1 && !c.out.wasFull
+		frames.Feedback == nil && c.recovery.inFlight() == 1 && !c.recovery.windowFull() && c.out.segments.Len() == 1 && !c.out.wasFull
 	if deferAck {
 		s.deferred = deferredAck{conn: c, ack: [wire.MinAckLen]byte(frames.Acks[wire.Ordered]), at: s.now}
+	}
+	hasFeedback := frames.Feedback != nil && run[0].Number >= c.acks.lanes[wire.Ordered].next()
+	if hasFeedback {
+		c.receiveFeedback(frames.Feedback)
 	}
 	for lane, ack := range frames.Acks {
 		if ack != nil && !deferAck {
 			c.receiveAck(wire.Lane(lane), ack, s.now)
 		}
 	}
+	if hasFeedback {
+		c.validateECN(frames.Feedback)
+	}
 	taken = 1
 	if frames.Data != nil {
 		taken = c.receiveStream(run, frames)
+	}
+	if frames.Eliciting && taken > 0 {
+		c.noteArrival(run[:taken])
 	}
 	switch {
 	case taken == 0:
@@ -222,8 +233,12 @@ func (c *Conn) receiveStream(run []cipherJob, frames *wire.Frames) (accepted int
 	return accepted
 }
 
-// scheduleAck has some packets with consecutive numbers acknowledged within a delay, or as they ask.
+// scheduleAck has some packets with consecutive numbers acknowledged within a delay, or at once if they
+// ask for that or are marked (RFC 9000, section 13.2.1).
 func (c *Conn) scheduleAck(lane wire.Lane, run []cipherJob, delay time.Duration) {
+	if c.station.arrival.ecn == device.CE {
+		delay = 0
+	}
 	for i := range run {
 		if wire.HasAckNow(run[i].Frame) {
 			delay = 0
@@ -252,7 +267,7 @@ func (c *Conn) resume() {
 		c.fail(errBacklog)
 		return
 	}
-	writable := c.handler != nil && c.out.becameWritable(&c.station.segments)
+	writable := c.handler != nil && c.out.becameWritable(&c.station.segments, &c.recovery.controller)
 	if writable {
 		c.handler.Writable()
 	}

@@ -15,6 +15,8 @@ const (
 	maxPTO = 200 * time.Millisecond
 	// minRTTSlack keeps a peer's ordinary scheduling jitter from causing a PTO.
 	minRTTSlack = 250 * time.Microsecond
+	// lossyRTTSlack takes its place on a path that loses packets, where silence more likely means a loss.
+	lossyRTTSlack = 50 * time.Microsecond
 	// maxRTTGrowth is how many times the smoothed RTT one sample may count for.
 	maxRTTGrowth = 4
 	// minLossDelay is the least time that a packet may arrive behind a later one.
@@ -24,6 +26,7 @@ const (
 // An rttEstimator follows RFC 9002, section 5.
 type rttEstimator struct {
 	latest, smoothed, variation time.Duration
+	lossy                       bool // packets have been lost lately
 }
 
 func (r *rttEstimator) sample(d time.Duration) {
@@ -41,9 +44,13 @@ func (r *rttEstimator) sample(d time.Duration) {
 
 // pto returns the probe time-out that follows count unanswered ones (RFC 9002, section 6.2.1).
 func (r *rttEstimator) pto(count int) time.Duration {
+	slack := minRTTSlack
+	if r.lossy {
+		slack = lossyRTTSlack
+	}
 	first := initialPTO
 	if r.smoothed != 0 {
-		first = r.smoothed + max(4*r.variation, minRTTSlack) + ackDelay
+		first = r.smoothed + max(4*r.variation, slack) + ackDelay
 	}
 	return backoff.Policy{First: first, Max: maxPTO}.After(count)
 }
@@ -55,41 +62,84 @@ func (r *rttEstimator) lossDelay() time.Duration {
 
 // recovery finds out which packets have arrived and which are lost, as RFC 9002 does, and tells
 // the congestion controller. The lanes detect loss separately, and share the RTT and the window.
-// After onAck, and when a lane's loss timer expires, the caller must drain nextLoss.
+// After onAck, and when a lane's loss timer expires, the caller must drain nextLoss. endAck then follows onAck.
 type recovery struct {
 	lanes      [wire.Lanes]sentPackets
 	rtt        rttEstimator
-	window     int // a copy of the controller's, so that deciding to send takes no interface call
+	sample     time.Duration // from the ACK frame at hand, or zero
+	reordering reorderWindow
+	peerWindow peerWindow
+	peerEpoch  uint8
 	controller congestion.Controller
-}
-
-// restartCongestion forgets all that the congestion controller has learned.
-func (r *recovery) restartCongestion(peer *wire.Params) {
-	r.controller = congestion.NewSwift(int(peer.Backlog))
-	r.window = r.controller.Window()
 }
 
 func (r *recovery) inFlight() int {
 	return r.lanes[wire.Ordered].inFlight + r.lanes[wire.Bulk].inFlight
 }
 
-func (r *recovery) windowFull() bool { return r.inFlight() >= r.window }
+// room returns how many more full packets may be in flight. The peer's window does not limit those that
+// the path itself holds: on a long path they would never all be in the peer's backlog while it runs.
+func (r *recovery) room() int {
+	c := &r.controller
+	packetsTo := func(window int) int { return (window - c.InFlight() + c.PacketSize()/2) / c.PacketSize() }
+	room := packetsTo(c.Window())
+	if peer := r.peerWindow.packets - r.inFlight(); peer < room {
+		return min(room, max(peer, packetsTo(c.PathWindow())))
+	}
+	return room
+}
 
-// maySendOrdered lets the ordered lane have one packet in flight even when bulk fills
-// the window, so that a short message waits only for what is already on its way.
-func (r *recovery) maySendOrdered() bool {
-	l := &r.lanes[wire.Ordered]
-	return l.inFlight == 0 || l.probeDue || !r.windowFull()
+// windowFull is room() <= 0, mostly without a division.
+func (r *recovery) windowFull() bool {
+	c := &r.controller
+	ample := c.Window()-c.InFlight() >= c.PacketSize() && r.inFlight() < r.peerWindow.packets
+	return !ample && r.room() <= 0
+}
+
+// maySend reports whether the window and pacing both let a packet leave.
+func (r *recovery) maySend(now time.Duration) bool {
+	return now >= r.controller.SendAt() && !r.windowFull()
+}
+
+// allowance returns how many full packets may leave at once.
+func (r *recovery) allowance(now time.Duration) int {
+	c := &r.controller
+	if now < c.SendAt() {
+		return 0
+	}
+	return min(r.room(), max(c.Quantum()/c.PacketSize(), 1))
 }
 
 // deadline returns when a lane's loss timer or PTO expires.
 func (r *recovery) deadline(lane wire.Lane) time.Duration { return r.lanes[lane].deadline(&r.rtt) }
 
-// onSent gives a run the lane's next numbers, and returns it for the caller to describe.
-func (r *recovery) onSent(lane wire.Lane, count int, unhurried bool, now time.Duration) *sentRun {
-	run := r.lanes[lane].add(count, unhurried, now)
-	r.controller.OnSent(r.inFlight())
+// onSent gives a run the lane's next numbers, and returns it for the caller to describe further.
+// overhead is what each of its packets adds to its data.
+func (r *recovery) onSent(lane wire.Lane, data *span, overhead int, unhurried bool, now time.Duration) *sentRun {
+	run := r.lanes[lane].add(data.packets(), unhurried, now)
+	run.data = *data
+	run.overhead = overhead
+	r.controller.OnSent(&run.stamp, data.size+run.count*overhead, overhead+data.stride, now)
 	return run
+}
+
+// findLate looks for lost packets in the ranges of an ACK frame, and returns how many have arrived after all.
+func (r *recovery) findLate(lane wire.Lane, numbers []ranges.Range, now time.Duration) (late int) {
+	lost := &r.lanes[lane].lost
+	lost.forget(now - max(2*r.rtt.smoothed, maxLateness))
+	for i := range lost.Len() {
+		run := lost.At(i)
+		arrived := run.takeArrived(numbers).len()
+		if arrived == 0 {
+			continue
+		}
+		if run.overtaken {
+			r.reordering.onLate(run.sentAt, &r.rtt, now)
+		}
+		r.controller.OnLateArrival(arrived, run.lostAt)
+		late += arrived
+	}
+	return late
 }
 
 // isNews reports whether the largest number that an ACK frame names is not yet forgotten.
@@ -107,40 +157,41 @@ func (r *recovery) onAck(lane wire.Lane, numbers []ranges.Range, delay, now time
 	last := acked[len(acked)-1]
 	rtt := now - last.run.sentAt - delay
 	isLargest := last.run.first+uint64(last.packets.end()) == numbers[0].End
+	r.sample = 0
 	if isLargest && rtt > 0 && delay < wire.LongAckDelay {
 		r.rtt.sample(rtt)
-		r.controller.OnSample(congestion.Sample{Now: now, SentAt: last.run.sentAt, RTT: rtt})
+		r.sample = rtt
 	}
+	r.reordering.onTime(now)
 	for _, part := range acked {
-		r.controller.OnAcked(part.packets.len(), position(part.run, part.packets.first()))
+		if part.overtaken {
+			r.reordering.onLate(part.run.sentAt+delay, &r.rtt, now)
+		}
+		packets := part.describe()
+		r.controller.OnDelivered(&packets, now)
 	}
-	r.window = r.controller.Window()
 	return acked
 }
 
-func position(run *sentRun, index int) congestion.Position {
-	switch {
-	case !run.gso:
-		return congestion.NoBatch
-	case index == 0:
-		return congestion.BatchFirst
-	}
-	return congestion.BatchRest
+// endAck follows an onAck that has acknowledged something.
+func (r *recovery) endAck(now time.Duration) {
+	r.controller.OnAck(congestion.RTT{Sample: r.sample, Smoothed: r.rtt.smoothed, Variation: r.rtt.variation, Reordering: r.reordering.delay}, now)
+	r.rtt.lossy = r.controller.Lossy()
+	r.peerWindow.onAck(now)
 }
 
 // nextLoss returns the oldest packet of a lane if that now counts as lost. It is then no longer in flight.
 func (r *recovery) nextLoss(lane wire.Lane, now time.Duration) (p sentPacket, lost bool) {
-	p, lost = r.lanes[lane].nextLoss(&r.rtt, now)
+	p, lost = r.lanes[lane].nextLoss(&r.rtt, r.reordering.delay, now)
 	if lost {
-		r.controller.OnLost(position(p.run, p.index), p.run.gso && p.lostWithFirst())
-		r.window = r.controller.Window()
+		packets := runPart{run: p.run, packets: p.set()}.describe()
+		r.controller.OnLost(&packets, p.run.gso && p.lostWithFirst(), now)
 	}
 	return p, lost
 }
 
-// onNewPath ends the PTO back-off and probes at once. The RTT and the window start afresh
-// only for a new host, since a new port alone is a NAT's doing (RFC 9000, section 9.4).
-func (r *recovery) onNewPath(newHost bool, peer *wire.Params) {
+// onNewPath ends the PTO back-off and probes at once.
+func (r *recovery) onNewPath(newHost bool) {
 	for lane := range r.lanes {
 		l := &r.lanes[lane]
 		l.ptoCount = 0
@@ -148,7 +199,7 @@ func (r *recovery) onNewPath(newHost bool, peer *wire.Params) {
 	}
 	if newHost {
 		r.rtt = rttEstimator{}
-		r.restartCongestion(peer)
+		r.reordering = reorderWindow{}
 	}
 }
 
@@ -157,6 +208,7 @@ func (r *recovery) ping() { r.lanes[wire.Ordered].probeDue = true }
 
 // discard forgets the packets in flight. Packet numbers go on rising.
 func (r *recovery) discard() {
+	r.controller.OnAbandoned(r.controller.InFlight())
 	for lane := range r.lanes {
 		r.lanes[lane] = sentPackets{next: max(r.lanes[lane].next, firstNumber), lossAt: Never}
 	}

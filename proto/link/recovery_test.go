@@ -14,9 +14,9 @@ import (
 func recoveryWith(runs ...int) *recovery {
 	r := new(recovery)
 	r.discard()
-	r.restartCongestion(&wire.Params{Backlog: 4096})
+	r.controller.Reset(testPayload, 0, 0)
 	for _, count := range runs {
-		r.onSent(wire.Ordered, count, false, 0)
+		r.onSent(wire.Ordered, &span{size: count, stride: 1}, 0, false, 0)
 	}
 	return r
 }

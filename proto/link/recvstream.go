@@ -8,8 +8,8 @@ import (
 // Early arrivals are stashed, up to connStash segments of stashSegments in all. The
 // next bytes in order need no room, so a full stash only slows a stream down.
 const (
-	connStash     = 1024
-	stashSegments = 8192
+	connStash     = 12288
+	stashSegments = 16384
 )
 
 // A recvStream puts the ordered lane back in order. The sender may cut it anywhere,

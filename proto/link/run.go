@@ -6,6 +6,7 @@ import (
 
 	"github.com/xnic-net/xnic/internal/container/ranges"
 	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/link/congestion"
 )
 
 // A packetSet holds packets of one run. Bit i stands for the ith.
@@ -57,12 +58,14 @@ type sentRun struct {
 	count    int
 	overhead int // what each packet adds to its data
 	sentAt   time.Duration
+	stamp    congestion.Stamp
 
 	inFlight packetSet
 	lost     packetSet
 	requeued packetSet // those whose data has been queued again
 
 	gso      bool
+	ecn      bool
 	fallback bool // it left by the kernel fallback
 }
 
@@ -89,8 +92,30 @@ func (r *sentRun) within(numbers []ranges.Range) (packets packetSet) {
 
 // A runPart is some packets of a run. It is valid until the lane's next add or nextLoss.
 type runPart struct {
-	run     *sentRun
-	packets packetSet
+	run       *sentRun
+	packets   packetSet
+	overtaken bool // an earlier ACK frame has named a later packet
+}
+
+// size returns the sum of the packets' sizes.
+func (p runPart) size() int {
+	r := p.run
+	size := p.packets.len() * (r.overhead + r.data.stride)
+	if p.packets.has(r.count - 1) {
+		size -= r.count*r.data.stride - r.data.size
+	}
+	return size
+}
+
+// describe returns the packets as the congestion controller knows them.
+func (p runPart) describe() congestion.Packets {
+	position := congestion.BatchRest
+	if !p.run.gso {
+		position = congestion.NoBatch
+	} else if p.packets.has(0) {
+		position = congestion.BatchFirst
+	}
+	return congestion.Packets{Stamp: &p.run.stamp, SentAt: p.run.sentAt, Count: p.packets.len(), Size: p.size(), First: position}
 }
 
 // largestSize returns the size of the largest of the packets.

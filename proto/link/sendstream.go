@@ -7,6 +7,7 @@ import (
 	"github.com/xnic-net/xnic/internal/container/pool"
 	"github.com/xnic-net/xnic/internal/container/ranges"
 	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/link/congestion"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -14,10 +15,10 @@ const (
 	// firstOffset is just short of 2^32, so that every stream soon meets the wrap of its low bits.
 	firstOffset = 1<<32 - 1024
 	// streamWindow is how far the stream may be sent beyond its first missing byte.
-	streamWindow = 1 << 20
+	streamWindow = 16 << 20
 
-	// A stream is full at connSegments or at half the window, and at minSegments once
-	// the station has sendSegments in use. No peer can thus keep another from sending.
+	// A stream is full at connSegments more than its path holds, or at the window, and at minSegments
+	// once the station has sendSegments in use. No peer can thus keep another from sending.
 	connSegments = 256
 	minSegments  = 4
 	sendSegments = 16384
@@ -114,20 +115,21 @@ func newSendStream(offset uint64) sendStream {
 
 func (o *sendStream) unsentLen() int { return int(o.end - o.sent) }
 
-func (o *sendStream) full(p *segmentPool) bool {
+func (o *sendStream) full(p *segmentPool, path *congestion.Controller) bool {
 	n := o.segments.Len()
 	poolIsShort := n >= minSegments && p.Out-p.stashed >= sendSegments
-	full := n >= connSegments || poolIsShort || o.end-o.confirmed >= streamWindow/2
+	isLong := n >= connSegments && (n-connSegments)*path.PacketSize() >= path.PathWindow()
+	full := isLong || poolIsShort || o.end-o.confirmed >= streamWindow
 	o.wasFull = o.wasFull || full
 	return full
 }
 
 // becameWritable reports, once, that a stream that was found full has room again.
-func (o *sendStream) becameWritable(p *segmentPool) bool {
+func (o *sendStream) becameWritable(p *segmentPool, path *congestion.Controller) bool {
 	if !o.wasFull {
 		return false
 	}
-	o.wasFull = o.full(p)
+	o.wasFull = o.full(p, path)
 	return !o.wasFull
 }
 

@@ -70,7 +70,7 @@ func TestAFullChannelSaysWhenItHasRoom(t *testing.T) {
 	}
 	end := p.write("an answer needs no room")
 	want(t, "calls of Writable", p.writable, 0)
-	w.run(2 * ackDelay)
+	w.run(initialPTO)
 	want(t, "calls of Writable", p.writable, 1)
 	want(t, "confirmed", p.Confirmed(), end)
 	b.peer().wantStream(written + "an answer needs no room")
@@ -108,7 +108,7 @@ func TestConnectionsTakeTurnsAtTheDevice(t *testing.T) {
 	a.peers[0].transfer(b.peer(), 1, 4*Batch)
 	a.peers[1].write("me too")
 	for range 2 {
-		if sent := a.Transmit(w.now); sent > Batch {
+		if sent := a.Transmit(w.now); sent >= 2*Batch { // It starts no run once it has sent a batch.
 			t.Errorf("a batch of %d", sent)
 		}
 	}

@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	// reorderThreshold is how many later packets may arrive before one is lost (RFC 9002, section 6.1.1).
+	// reorderThreshold is how many later packets may arrive before one is lost (RFC 9002, section 6.1.1),
+	// on a path that has not been seen to reorder.
 	reorderThreshold = 3
 	// gsoReorderDelay is how far a GSO batch may fall behind other packets, or they behind it.
 	gsoReorderDelay = time.Millisecond
@@ -20,6 +21,7 @@ const (
 // Packets that need no acknowledgement only use up numbers.
 type sentPackets struct {
 	runs       fifo.Queue[sentRun]
+	lost       lostPackets
 	next       packetNumber
 	ackedBelow [2]packetNumber // by queue, the number after the largest acknowledged
 	inFlight   int
@@ -88,6 +90,7 @@ func (l *sentPackets) deadline(rtt *rttEstimator) time.Duration {
 func (l *sentPackets) acknowledge(numbers []ranges.Range, acked []runPart) []runPart {
 	end := numbers[0].End
 	largestInRun := false
+	ackedBefore := l.ackedBelow
 	for i := 0; i < l.runs.Len() && l.runs.At(i).first < end; i++ {
 		r := l.runs.At(i)
 		for numbers[len(numbers)-1].End <= r.first {
@@ -101,7 +104,8 @@ func (l *sentPackets) acknowledge(numbers []ranges.Range, acked []runPart) []run
 		if news := arrived & r.inFlight; news != 0 {
 			l.retire(r, news)
 			l.ptoCount = 0
-			acked = append(acked, runPart{run: r, packets: news})
+			overtaken := r.first+uint64(news.first()) < ackedBefore[r.queue()]
+			acked = append(acked, runPart{run: r, packets: news, overtaken: overtaken})
 		}
 	}
 	if !largestInRun {
@@ -116,21 +120,21 @@ func (l *sentPackets) retire(r *sentRun, packets packetSet) {
 }
 
 // lossTime returns when the oldest packet counts as lost, given the later ones that have arrived.
-func (l *sentPackets) lossTime(r *sentRun, number packetNumber, rtt *rttEstimator) time.Duration {
+func (l *sentPackets) lossTime(r *sentRun, number packetNumber, rtt *rttEstimator, reordering time.Duration) time.Duration {
 	switch below := l.ackedBelow[r.queue()]; {
-	case below > number+reorderThreshold:
+	case below > number+reorderThreshold && reordering == 0:
 		return 0
 	case below > number:
-		return r.sentAt + rtt.lossDelay()
+		return r.sentAt + rtt.lossDelay() + reordering
 	case l.ackedBelow[r.queue()^1] > number:
-		return r.sentAt + rtt.lossDelay() + gsoReorderDelay
+		return r.sentAt + rtt.lossDelay() + reordering + gsoReorderDelay
 	}
 	return Never
 }
 
 // nextLoss drops the runs before the oldest packet in flight. It retires and returns that packet
 // if it is lost, and otherwise sets the loss timer.
-func (l *sentPackets) nextLoss(rtt *rttEstimator, now time.Duration) (p sentPacket, lost bool) {
+func (l *sentPackets) nextLoss(rtt *rttEstimator, reordering, now time.Duration) (p sentPacket, lost bool) {
 	l.lossAt = Never
 	for l.runs.Len() > 0 && l.runs.At(0).inFlight == 0 {
 		l.runs.Pop()
@@ -140,12 +144,13 @@ func (l *sentPackets) nextLoss(rtt *rttEstimator, now time.Duration) (p sentPack
 	}
 	r := l.runs.At(0)
 	p = sentPacket{run: r, index: r.inFlight.first()}
-	if lossAt := l.lossTime(r, p.number(), rtt); now < lossAt {
+	if lossAt := l.lossTime(r, p.number(), rtt, reordering); now < lossAt {
 		l.lossAt = lossAt
 		return p, false
 	}
 	l.retire(r, p.set())
 	r.lost |= p.set()
+	l.lost.add(p, l.ackedBelow[r.queue()] > p.number(), now)
 	return p, true
 }
 
@@ -177,18 +182,27 @@ func (l *sentPackets) onPTO() {
 }
 
 // abandonLarger retires the packets above a size, with no sign of congestion, and hands each to resend.
-func (l *sentPackets) abandonLarger(size int, resend func(sentPacket) bool) {
+// It returns the sum of their sizes.
+func (l *sentPackets) abandonLarger(size int, resend func(sentPacket) bool) (abandoned int) {
 	for p := range l.outstanding() {
 		if p.size() > size {
 			resend(p)
 			l.retire(p.run, p.set())
+			abandoned += p.size()
 		}
 	}
 	l.ptoCount = 0
+	return abandoned
 }
 
 // isRecent reports whether a packet was sent lately, and no later one has been acknowledged.
 func (l *sentPackets) isRecent(number packetNumber) bool {
 	oldest := max(firstNumber, l.ackedBelow[0], l.ackedBelow[1], l.next-2*congestion.MaxWindow)
 	return oldest <= number && number < l.next
+}
+
+// trim gives up the memory that only a busy lane needs.
+func (l *sentPackets) trim() {
+	l.runs.Trim()
+	l.lost = lostPackets{}
 }

@@ -77,6 +77,7 @@ type Station struct {
 	conns     connTable
 	queue     sendQueue
 	timers    timerQueue
+	shares    backlogShares
 	deferred  deferredAck
 	segments  segmentPool
 	transfers channel.TransferPool
@@ -103,6 +104,7 @@ func NewStation(config Config, network device.Sender) (*Station, error) {
 		conns:    newConnTable(),
 		queue:    sendQueue{releaseAt: Never},
 		timers:   timerQueue{deadline: Never},
+		shares:   backlogShares{backlog: config.Backlog},
 		segments: segmentPool{bufferSize: BufferSize(config.MaxPayload)},
 		arrival:  arrival{plain: make([]byte, max(config.MaxPayload, runBytes))},
 		packer:   packer{head: make([]byte, config.MaxPayload)},
@@ -123,10 +125,10 @@ func NewStation(config Config, network device.Sender) (*Station, error) {
 func (s *Station) Add(addr netip.AddrPort, attach func(*Conn) channel.Handler) *Conn {
 	c := &Conn{
 		station: s, links: connLinks{wakeAt: Never}, sweptAt: s.sweeper.clock,
-		out: newSendStream(firstOffset), acks: newAckState(),
+		out: newSendStream(firstOffset), acks: newAckState(), feedback: newFeedbackSender(&s.shares, s.now),
 	}
 	c.recovery.discard()
-	c.paths = pathManager{options: device.PathOptions{To: addr}, owner: c, rtt: &c.recovery.rtt, env: &s.paths}
+	c.paths = pathManager{options: device.PathOptions{To: addr, ECN: true}, owner: c, rtt: &c.recovery.rtt, env: &s.paths}
 	s.conns.add(c)
 	s.startSweeping()
 	c.handler = attach(c)

@@ -24,6 +24,15 @@ type Stats struct {
 	Resent uint64 `json:"resent"`
 	Lost   uint64 `json:"lost"`
 	Probes uint64 `json:"probes"`
+	// Late counts those of Lost that arrived after all.
+	Late uint64 `json:"late"`
+	// Marked counts our packets that peers have reported as marked by ECN, and MarksReceived the peers' packets
+	// that came so. ECNSuspended counts the times that a connection gave ECN up for a while.
+	Marked        uint64 `json:"marked"`
+	MarksReceived uint64 `json:"marks_received"`
+	ECNSuspended  uint64 `json:"ecn_suspended"`
+	// Paced counts the times that pacing has made a connection wait.
+	Paced uint64 `json:"paced"`
 	// Scouts counts path probes. Steered counts the times that a
 	// connection changed its source port to hit the peer's queue, Shrunk those that it
 	// found a smaller MTU on the way, and Detours those that it found the kernel fallback needed.
@@ -64,6 +73,11 @@ type Route struct {
 	Astray  bool `json:"astray"`
 	// Detour says that we use the kernel fallback, since direct frames were found not to arrive.
 	Detour bool `json:"detour"`
+	// Window is how many bytes congestion control lets be in flight, and PacingRate how many it lets leave in a second.
+	Window     int     `json:"window"`
+	PacingRate float64 `json:"pacing_rate"`
+	// ECN says that our packets ask switches to mark them rather than drop them.
+	ECN bool `json:"ecn"`
 }
 
 // Route describes the connection, and reports false unless it is open.
@@ -75,6 +89,7 @@ func (c *Conn) Route() (Route, bool) {
 	return Route{
 		AgreedPayload: m.mtu.agreed, Payload: m.mtu.payload, RoundTrip: c.recovery.rtt.smoothed,
 		Steered: m.steered(), Astray: m.reporter.missesQueue(), Detour: m.fallback.needed,
+		Window: c.recovery.controller.Window(), PacingRate: c.recovery.controller.BytesPerSecond(), ECN: m.options.ECN,
 	}, true
 }
 

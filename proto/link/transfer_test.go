@@ -4,6 +4,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/xnic-net/xnic/proto/wire"
+
 	"github.com/xnic-net/xnic/proto/channel"
 )
 
@@ -15,7 +17,7 @@ func TestTransfersOfAnySizeArrive(t *testing.T) {
 			b.peer().buffers[1] = &buffer{data: make([]byte, size)}
 			before := a.Stats.BulkSent
 			transfer := a.peer().StartTransfer(1, pattern(size))
-			w.run(2 * ackDelay)
+			w.run(initialPTO)
 			b.peer().wantTransfer(1)
 			want(t, "bulk packets", int(a.Stats.BulkSent-before), (size+piece-1)/piece)
 			a.peer().StopTransfer(transfer)
@@ -30,14 +32,13 @@ func TestTransfersTakeTurns(t *testing.T) {
 	a.peer().transfer(b.peer(), 1, 3*turnPieces)
 	a.peer().transfer(b.peer(), 2, turnPieces+2*Batch)
 	var order []uint64
-	for packets := a.output(); len(packets) > 0; packets = a.output() {
-		for _, p := range packets {
+	w.loses = func(p packet) bool {
+		if p.Lane == wire.Bulk {
 			order = append(order, p.Transfer)
 		}
-		b.receive(packets...)
-		w.advance(ackDelay)
-		a.receive(b.output()...)
+		return false
 	}
+	w.run(maxPTO)
 	if first := slices.Index(order, 2); first < turnPieces || first >= turnPieces+Batch {
 		t.Errorf("the first turn has %d packets, want about %d", first, turnPieces)
 	}
@@ -58,7 +59,7 @@ func TestTheLanesAlternate(t *testing.T) {
 
 func TestARecordPassesAWindowFullOfBulk(t *testing.T) {
 	_, a, b := connected(t)
-	window := a.peer().recovery.window
+	window := a.peer().window()
 	a.peer().transfer(b.peer(), 1, 2*window)
 	a.sends("the window is full", times(window, "bulk")...)
 	a.peer().write("urgent")
@@ -69,7 +70,7 @@ func TestARecordPassesAWindowFullOfBulk(t *testing.T) {
 
 func TestAStoppedTransferIsNotReadAgain(t *testing.T) {
 	w, a, b := connected(t)
-	transfer := a.peer().transfer(b.peer(), 1, 2*a.peer().recovery.window)
+	transfer := a.peer().transfer(b.peer(), 1, 2*a.peer().window())
 	a.output() // lost
 	a.peer().StopTransfer(transfer)
 	a.peer().StopTransfer(transfer)

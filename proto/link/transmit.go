@@ -33,7 +33,7 @@ const (
 type sendQueue struct {
 	ready     list.List[Conn] // those that may have something to send, in the order of their turns
 	held      list.List[Conn] // those whose last records wait for more to share their packet
-	blocked   *Conn           // the last whose window was full
+	blocked   *Conn           // the last that its window or pacing held back
 	releaseAt time.Duration
 	// wantsTime says that a held packet has filled, so that a sender who never waits reads the clock.
 	wantsTime bool
@@ -91,7 +91,7 @@ func (q *sendQueue) release() {
 // Pending reports whether Transmit has something to do.
 func (s *Station) Pending() bool { return s.queue.ready.Len() > 0 || s.queue.wantsTime }
 
-// Blocked reports whether records wait for an ACK to open the window, on the connection that last found it full.
+// Blocked reports whether records wait for the window or for pacing, on the connection that was last held back.
 func (s *Station) Blocked() bool { return s.queue.blocked != nil && s.queue.blocked.out.ready() }
 
 // Release lets the records go that were waiting for more to share their packet.
@@ -105,7 +105,7 @@ func (s *Station) Release() {
 // to be told the time. Transmit must follow at once, and sets the packet's send time.
 func (s *Station) SendEarly() {
 	c := s.queue.ready.Front()
-	if s.queue.ready.Len() == 1 && c.state == open && c.out.unsentLen() <= c.paths.mtu.maxSegment && c.out.ready() && c.recovery.maySendOrdered() {
+	if s.queue.ready.Len() == 1 && c.state == open && c.out.unsentLen() <= c.paths.mtu.maxSegment && c.out.ready() && c.maySendOrdered() {
 		s.packer.sendUntimed(c)
 	}
 }
@@ -136,6 +136,9 @@ func (c *Conn) transmit(budget int, now time.Duration) (sent int, more bool) {
 	}
 	if c.session == nil {
 		return 0, false
+	}
+	if c.recovery.inFlight() == 0 {
+		c.recovery.peerWindow.onIdle(now)
 	}
 	p := &c.station.packer
 	for {
@@ -169,15 +172,51 @@ func (c *Conn) nextLane() (lane wire.Lane, ok bool) {
 	stream, bulk := c.out.ready(), c.bulkReady()
 	switch {
 	case !stream && !bulk:
+		if !c.recovery.windowFull() {
+			c.recovery.controller.OnNothingToSend()
+		}
 		return 0, false
-	case c.recovery.windowFull():
-		c.recovery.controller.OnWindowFull()
-		c.station.queue.blocked = c
-		return wire.Ordered, stream && c.recovery.maySendOrdered()
+	case !c.recovery.maySend(c.station.now):
+		c.onHeldBack()
+		return wire.Ordered, stream && c.maySendOrdered()
 	case stream && (!bulk || c.lastLane == wire.Bulk):
 		return wire.Ordered, true
 	}
 	return wire.Bulk, true
+}
+
+// maySendOrdered lets the ordered lane have one packet in flight whatever the window and pacing say,
+// unless it is its own backlog that they hold up. A short message then waits only for what is already on its way.
+func (c *Conn) maySendOrdered() bool {
+	r := &c.recovery
+	l := &r.lanes[wire.Ordered]
+	passes := l.inFlight == 0 && (c.out.unsentLen() <= c.paths.mtu.maxSegment || r.lanes[wire.Bulk].inFlight > 0)
+	return passes || l.probeDue || r.maySend(c.station.now)
+}
+
+// onHeldBack tells the controller what packets wait for. An ACK or the timer will give the connection its next turn.
+func (c *Conn) onHeldBack() {
+	controller := &c.recovery.controller
+	c.station.queue.blocked = c
+	if c.recovery.windowFull() {
+		controller.OnWindowFull()
+		return
+	}
+	controller.OnPaced()
+	if !c.paced {
+		c.paced = true
+		c.station.Stats.Paced++
+	}
+	c.wakeBy(controller.SendAt())
+}
+
+func (c *Conn) onPacingTimeout(now time.Duration) {
+	if at := c.recovery.controller.SendAt(); now < at {
+		c.wakeBy(at)
+		return
+	}
+	c.paced = false
+	c.makeReady()
 }
 
 func (c *Conn) bulkReady() bool { return c.bulk.ready(c.out.sent) }
@@ -186,14 +225,14 @@ func (c *Conn) bulkReady() bool { return c.bulk.ready(c.out.sent) }
 func (c *Conn) wantsGSO(lane wire.Lane) bool {
 	r := &c.recovery
 	least := (minGSOBatch - 1) * c.paths.mtu.maxSegment
-	switch {
-	case r.lanes[lane].probeDue || r.window-r.inFlight() < minGSOBatch:
-		return false
-	case lane == wire.Bulk:
-		return c.bulk.lost.Len() == 0 && c.bulk.Unsent() > least
+	var long bool
+	if lane == wire.Bulk {
+		long = c.bulk.lost.Len() == 0 && c.bulk.Unsent() > least
+	} else {
+		unsent := c.out.unsentLen()
+		long = unsent > least && len(c.out.lost) == 0 && c.out.ready() && unsent >= minGSORecord*c.out.records
 	}
-	unsent := c.out.unsentLen()
-	return unsent > least && len(c.out.lost) == 0 && c.out.ready() && unsent >= minGSORecord*c.out.records
+	return long && !r.lanes[lane].probeDue && r.allowance(c.station.now) >= minGSOBatch
 }
 
 // bulkStride returns the payload of a full bulk packet. Whole cipher blocks seal faster than the
@@ -228,7 +267,7 @@ func (c *Conn) runLimit(lane wire.Lane, gso bool, size, stride int) int {
 	case packets >= splitRun && r.inFlight() < minGSOBatch:
 		packets = min(packets*5/8+1, Batch-1) // The batch may have begun with a padded packet.
 	}
-	return max(1, min(packets, Batch, r.window-r.inFlight()))
+	return max(1, min(packets, Batch, r.allowance(c.station.now)))
 }
 
 // askForAcks sets the flag on those packets of a run whose ACK the sender would stall without.
@@ -236,16 +275,22 @@ func (c *Conn) runLimit(lane wire.Lane, gso bool, size, stride int) int {
 func (c *Conn) askForAcks(lane wire.Lane, packets [][]byte, more bool) {
 	r := &c.recovery
 	last := len(packets) - 1
-	fillsWindow := more && r.inFlight()+len(packets) >= r.window
-	if fillsWindow || r.lanes[lane].probeDue || c.state == closing {
+	if r.lanes[lane].probeDue || c.state == closing {
+		wire.SetAckNow(packets[last])
+	}
+	if !more {
+		return
+	}
+	room := r.room()
+	if len(packets) >= room {
 		wire.SetAckNow(packets[last])
 	}
 	// An ACK at half the window keeps the data flowing, if the rest may not fit in the window.
-	half := r.window/2 - r.inFlight() - 1
-	if half < 0 || half > last || !more {
+	half := (room+r.inFlight())/2 - r.inFlight() - 1
+	if half < 0 || half > last {
 		return
 	}
-	if c.bulk.Front() != nil || c.bulk.lost.Len() > 0 || c.out.segments.Len()+r.lanes[wire.Bulk].inFlight >= r.window {
+	if c.bulk.Front() != nil || c.bulk.lost.Len() > 0 || c.out.unsentLen() >= room*c.paths.mtu.maxSegment {
 		wire.SetAckNow(packets[half])
 	}
 }

@@ -162,7 +162,8 @@ func TestTheSpecificationGivesTheVector(t *testing.T) {
 	plain := slices.Concat(header, []byte{1})
 	v.check(t, "ping with a CRC", le.AppendUint32(plain, crc32.Update(le.Uint32(key), crc32.MakeTable(crc32.Castagnoli), plain)))
 	header = slices.Concat([]byte{0x01}, v["initiator id"], number)
-	v.check(t, "ack", seal(keyOf(fromResponder, 0), header, slices.Concat([]byte{0x80}, number, []byte{0, 1, 0})))
+	feedback := []byte{0x09, 7, 1, 0, 0, 0, 0, 0, 0, 0, 0x00, 0x10, 0x00, 0x10}
+	v.check(t, "ack", seal(keyOf(fromResponder, 0), header, slices.Concat([]byte{0x80}, number, []byte{0, 1, 0}, feedback)))
 	header = slices.Concat([]byte{0x02}, v["responder id"], number, le.AppendUint64(nil, 7), make([]byte, 8))
 	v.check(t, "bulk", seal(keyOf(fromInitiator, 1), header, []byte("xnic")))
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // The first byte of a frame. An ordered packet holds at most one acknowledgement
-// for each lane, and then at most one frame of another kind, which may follow a padding frame.
+// for each lane, a feedback frame and a padding frame, in that order, and then at most one frame of another kind.
 const (
 	framePing      = 0x01
 	frameStream    = 0x02
@@ -18,6 +18,7 @@ const (
 	frameResponse  = 0x06
 	frameUnhurried = 0x07 // a stream frame whose acknowledgement may wait longer
 	framePadding   = 0x08
+	frameFeedback  = 0x09
 	frameAck       = 0x80 // with the lane in bit 6 and the number of further runs below it
 )
 
@@ -111,8 +112,9 @@ func MarkUnhurried(b []byte) { b[0] = frameUnhurried }
 // Frames is the content of an ordered packet.
 type Frames struct {
 	Acks      [Lanes]Ack // nil where there is none
-	Eliciting bool       // it holds a ping or stream frame, which must be acknowledged
-	Unhurried bool       // see MarkUnhurried
+	Feedback  FeedbackFrame
+	Eliciting bool // it holds a ping or stream frame, which must be acknowledged
+	Unhurried bool // see MarkUnhurried
 	Offset    uint32
 	Data      []byte
 	Probing   Probing
@@ -129,6 +131,10 @@ func (f *Frames) Parse(b []byte) bool {
 		}
 		f.Acks[lane] = Ack(b[:size])
 		b = b[size:]
+	}
+	if len(b) >= FeedbackLen && b[0] == frameFeedback {
+		f.Feedback = b[:FeedbackLen]
+		b = b[FeedbackLen:]
 	}
 	if len(b) >= MinPaddingLen && b[0] == framePadding {
 		size := MinPaddingLen + int(le.Uint16(b[1:]))

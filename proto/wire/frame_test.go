@@ -16,6 +16,7 @@ const (
 	goldenChallenge = "05 0102030405060708"
 	goldenResponse  = "06 0102030405060708"
 	goldenStream    = "02 00fcffff 6869"
+	goldenFeedback  = "09 07 04030201 05000000 0001 4000"
 	goldenPadding   = "08 0200 0000"
 )
 
@@ -30,14 +31,17 @@ var goldenFrames = map[string]Frames{
 	goldenStream:    {Eliciting: true, Offset: 0xfffffc00, Data: []byte("hi")},
 	goldenAck:       {Acks: [Lanes]Ack{Ordered: unhex(goldenAck)}},
 	goldenBulkAck:   {Acks: [Lanes]Ack{Bulk: unhex(goldenBulkAck)}},
-	goldenBulkAck + goldenAck + goldenPadding + goldenStream: {
-		Acks: [Lanes]Ack{unhex(goldenAck), unhex(goldenBulkAck)}, Eliciting: true, Offset: 0xfffffc00, Data: []byte("hi"),
+	goldenBulkAck + goldenAck + goldenFeedback + goldenPadding + goldenStream: {
+		Feedback: unhex(goldenFeedback),
+		Acks:     [Lanes]Ack{unhex(goldenAck), unhex(goldenBulkAck)}, Eliciting: true, Offset: 0xfffffc00, Data: []byte("hi"),
 	},
 }
 
 func TestGoldenFrames(t *testing.T) {
 	b := make([]byte, 16)
 	wantBytes(t, AppendPing(nil), unhex("01"))
+	feedback := Feedback{Epoch: 7, ECT: 0x01020304, CE: 5, Window: 256, IdleWindow: 64}
+	wantBytes(t, feedback.Append(nil), unhex(goldenFeedback))
 	wantBytes(t, AppendPadding(unhex("ff ffff ffff")[:0], 5), unhex(goldenPadding))
 	wantBytes(t, b[:putStream(b, 0xfffffc00, []byte("hi"))], unhex(goldenStream))
 	wantBytes(t, AppendAck(nil, Ordered, 0x01020304, 3, 23*time.Microsecond), unhex(goldenAck))
@@ -67,6 +71,8 @@ func TestMalformedFrames(t *testing.T) {
 		"a ninth path probe":           "03 0201 08",
 		"a short report":               "04 0201 83 02 08",
 		"padding beyond the end":       "08 0300 0000",
+		"short feedback":               goldenFeedback[:len(goldenFeedback)-2],
+		"feedback before an ACK":       goldenFeedback + goldenAck,
 		"padding twice":                goldenPadding + goldenPadding,
 		"padding without a ping":       goldenAck + "00",
 		"a stream frame without bytes": "02 00fcffff",
@@ -131,6 +137,11 @@ func FuzzFrames(f *testing.F) {
 				wantBytes(t, reencodeAck(ack, Lane(lane)), ack)
 				b = b[len(ack):]
 			}
+		}
+		if frames.Feedback != nil {
+			feedback := frames.Feedback.Feedback()
+			wantBytes(t, feedback.Append(nil), b[:FeedbackLen])
+			b = b[FeedbackLen:]
 		}
 		if len(b) > 0 && b[0] == framePadding {
 			b = b[MinPaddingLen+int(le.Uint16(b[1:])):]

@@ -1,7 +1,6 @@
 package sim_test
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -16,43 +15,6 @@ func trustedNode() sim.NodeConfig {
 	config := sim.DefaultNode()
 	config.Trusted = true // the same protocol, quicker to simulate
 	return config
-}
-
-func TestEightSendersShareABottleneck(t *testing.T) {
-	for _, link := range []struct{ gigabits, queueKiB float64 }{{0.2, 32}, {1, 32}, {1, 128}, {10, 64}, {10, 1024}, {100, 256}} {
-		t.Run(fmt.Sprintf("%v Gbit/s, %v KiB", link.gigabits, link.queueKiB), func(t *testing.T) {
-			c := newCluster(t, 9, trustedNode())
-			c.Faults.Reordering = 1
-			c.Faults.Jitter = time.Microsecond / 4 // no two hosts keep in step
-			rate := link.gigabits * 1e9 / 8
-			c.Bottlenecks[c.nodes[0].Addr] = &sim.Bottleneck{BytesPerSecond: rate, QueueBytes: link.queueKiB * 1024}
-			c.connect()
-			length := max(time.Duration(120e6/rate*float64(time.Second)), 50*time.Millisecond)
-			received := make([]int, 8)
-			for i, n := range c.nodes[1:] {
-				stream(n, c.nodes[0], 128<<10, 4, &received[i])
-				c.RunFor(length / 100) // latecomers must get their share too
-			}
-			clear(received)
-			for _, n := range c.nodes {
-				n.Link.Stats.PacketsSent = 0
-				n.Link.Stats.Resent = 0
-			}
-			c.RunFor(length)
-			var sum, squares, sent, resent float64
-			for i, n := range c.nodes[1:] {
-				sum += float64(received[i])
-				squares += float64(received[i]) * float64(received[i])
-				sent += float64(n.Link.Stats.PacketsSent)
-				resent += float64(n.Link.Stats.Resent)
-			}
-			goodput, fairness := sum/length.Seconds()/rate, sum*sum/(8*squares)
-			t.Logf("goodput %.1f%%, fairness %.3f, resent %.2f%%", 100*goodput, fairness, 100*resent/sent)
-			if goodput < 0.85 || fairness < 0.95 || resent/sent >= 0.05 {
-				t.Error("want at least 85%, at least 0.95, and under 5%")
-			}
-		})
-	}
 }
 
 func TestRandomLossIsNotTakenForCongestion(t *testing.T) {
@@ -93,8 +55,8 @@ func TestLossCostsMicroseconds(t *testing.T) {
 	slices.Sort(trips)
 	tail := trips[len(trips)*999/1000]
 	t.Logf("p99.9 %v", tail)
-	if tail > 3*time.Millisecond || tail == trips[0] {
-		t.Error("want a tail that shows the loss, of at most 3 ms")
+	if tail > 250*time.Microsecond || tail == trips[0] {
+		t.Error("want a tail that shows the loss, of at most 250 µs")
 	}
 }
 

@@ -9,13 +9,15 @@ import (
 )
 
 // send sends from a port of the node's present address. Zero stands for its own.
-func (p *Node) send(port uint16, to netip.AddrPort, payload []byte) {
+func (p *Node) send(port uint16, to netip.AddrPort, payload []byte, ecn device.ECN) {
 	p.spent += p.config.DatagramTime
-	p.network.send(netip.AddrPortFrom(p.Addr.Addr(), cmp.Or(port, p.Addr.Port())), to, payload)
+	p.network.send(netip.AddrPortFrom(p.Addr.Addr(), cmp.Or(port, p.Addr.Port())), to, payload, ecn)
 }
 
 // SendTo implements device.Sender.
-func (p *Node) SendTo(to netip.AddrPort, _ netip.Addr, payload []byte) { p.send(0, to, payload) }
+func (p *Node) SendTo(to netip.AddrPort, _ netip.Addr, payload []byte) {
+	p.send(0, to, payload, device.NotECT)
+}
 
 // Flush implements device.Sender.
 func (p *Node) Flush() bool { return false }
@@ -73,11 +75,15 @@ func (p *path) Reserve(frames [][]byte, size int) int {
 
 func (p *path) Commit(frames [][]byte) {
 	node := p.node
+	ecn := device.NotECT
+	if p.options.ECN {
+		ecn = device.ECT0
+	}
 	for _, datagram := range frames {
 		node.framesLeft--
 		direct := !p.options.ViaKernel && !inGSOBatch(datagram)
 		if !direct || node.Spoils == nil || !node.Spoils(len(datagram)) {
-			node.send(p.port, p.options.To, datagram)
+			node.send(p.port, p.options.To, datagram, ecn)
 		}
 	}
 }

@@ -19,27 +19,22 @@ type Faults struct {
 	Loss, Duplication, Corruption float64 // probabilities
 	Reordering                    float64 // the probability of a further delay, of up to Jitter
 	Delay, Jitter                 time.Duration
+	Late                          time.Duration // is added to that further delay
+	// Routes, if set, are the further delays of parallel routes. Each packet takes one at random.
+	Routes []time.Duration
+	ECN    ECNFault
 }
 
-// A Bottleneck is a queue on the way to a host.
-type Bottleneck struct {
-	BytesPerSecond float64
-	QueueBytes     float64
-	busyUntil      time.Duration
-}
+// An ECNFault is what a broken path does to the two bits.
+type ECNFault uint8
 
-// frameOverhead is what Ethernet, IP and UDP add to a datagram.
-const frameOverhead = 42
-
-// admit returns when a datagram leaves the queue, unless it is dropped.
-func (b *Bottleneck) admit(now time.Duration, size int) (time.Duration, bool) {
-	start, bytes := max(now, b.busyUntil), float64(size+frameOverhead)
-	if (start-now).Seconds()*b.BytesPerSecond+bytes > b.QueueBytes {
-		return 0, false
-	}
-	b.busyUntil = start + time.Duration(bytes/b.BytesPerSecond*float64(time.Second))
-	return b.busyUntil, true
-}
+// The faults.
+const (
+	ECNCarried  ECNFault = iota
+	ECNBleached          // every packet arrives without ECT
+	ECNAllMarked
+	ECNDropped // no packet with ECT arrives
+)
 
 // A Network is hosts, the datagrams between them, and the clock.
 type Network struct {
@@ -115,28 +110,38 @@ func inGSOBatch(datagram []byte) bool {
 	return len(datagram) > 0 && datagram[0]&wire.FlagViaKernel != 0
 }
 
-func (n *Network) send(from, to netip.AddrPort, payload []byte) {
+func (n *Network) send(from, to netip.AddrPort, payload []byte, ecn device.ECN) {
 	filtered := n.Filter != nil && !n.Filter(from, to, payload)
 	tooLarge := n.MaxPayload != 0 && len(payload) > n.MaxPayload
 	if filtered || tooLarge || n.chance(n.Faults.Loss) {
 		return
 	}
-	if inGSOBatch(payload) && n.GSOBlocked {
+	if inGSOBatch(payload) && n.GSOBlocked || ecn != device.NotECT && n.Faults.ECN == ECNDropped {
 		return
+	}
+	if n.Faults.ECN == ECNBleached {
+		ecn = device.NotECT
+	}
+	if n.Faults.ECN == ECNAllMarked && ecn != device.NotECT {
+		ecn = device.CE
 	}
 	departure := n.Now
 	if b := n.Bottlenecks[to]; b != nil {
-		var admitted bool
-		departure, admitted = b.admit(n.Now, len(payload))
+		var congested, admitted bool
+		departure, congested, admitted = b.admit(n.Now, len(payload))
 		if !admitted {
 			return
+		}
+		if congested && ecn != device.NotECT {
+			ecn = device.CE
+			b.Marked++
 		}
 	}
 	if inGSOBatch(payload) {
 		departure += n.GSODelay
 	}
 	for again := true; again; again = n.chance(n.Faults.Duplication) {
-		d := device.Datagram{Payload: slices.Clone(payload), Peer: from}
+		d := device.Datagram{Payload: slices.Clone(payload), Peer: from, ECN: ecn}
 		if n.chance(n.Faults.Corruption) {
 			d.Payload = n.corrupt(d.Payload)
 		}
@@ -145,10 +150,15 @@ func (n *Network) send(from, to netip.AddrPort, payload []byte) {
 }
 
 func (n *Network) delay() time.Duration {
-	if n.chance(n.Faults.Reordering) {
-		return n.Faults.Delay + time.Duration(n.random.Int64N(int64(n.Faults.Jitter)+1))
+	f := &n.Faults
+	delay := f.Delay
+	if len(f.Routes) > 0 {
+		delay += f.Routes[n.random.IntN(len(f.Routes))]
 	}
-	return n.Faults.Delay
+	if n.chance(f.Reordering) {
+		delay += f.Late + time.Duration(n.random.Int64N(int64(f.Jitter)+1))
+	}
+	return delay
 }
 
 func (n *Network) corrupt(b []byte) []byte {

@@ -63,6 +63,7 @@ func (s *scenario) draw() {
 	s.network = NewNetwork(s.random, Faults{
 		Loss: pick(s, rate(0.3), rate(0.3), 0.3), Duplication: rate(0.2), Corruption: rate(0.1), Reordering: rate(0.5),
 		Delay: delay, Jitter: delay * pick[time.Duration](s, 1, 10, 300),
+		ECN: pick(s, ECNCarried, ECNCarried, ECNCarried, ECNBleached, ECNAllMarked, ECNDropped),
 	})
 	s.network.Filter = s.carries
 	s.network.ICMPErrors = pick(s, true, false)

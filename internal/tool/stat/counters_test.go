@@ -57,3 +57,11 @@ func TestMigrationsAreShown(t *testing.T) {
 		t.Errorf("the text is\n%s\nand the metrics are %v", text, counts)
 	}
 }
+
+func TestCongestionIsShown(t *testing.T) {
+	text, counts := shown(t, `{"stats":{"link":{"paced":1,"marked":2,"marks_received":3,"ecn_suspended":4,"late":5}}}`)
+	const row = "paced 1 times; ECN marks on 2 packets out, 3 in, suspended 4 times; 5 lost packets came late"
+	if !strings.Contains(text, row) || counts["xnic_link_marked_total"] != 2 {
+		t.Errorf("the text is\n%s\nand the metrics are %v", text, counts)
+	}
+}

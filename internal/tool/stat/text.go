@@ -115,6 +115,10 @@ func (p *page) network(l *link.Stats, d *device.Stats, trips link.RoundTrips) {
 	if l.Detours > 0 {
 		p.row("detours", "%d times, only what the kernel sent reached a peer; in zero-copy mode, try XNIC_COPY=1", l.Detours)
 	}
+	if l.Paced+l.Marked+l.MarksReceived+l.Late+l.ECNSuspended > 0 {
+		p.row("congestion", "paced %d times; ECN marks on %d packets out, %d in, suspended %d times; %d lost packets came late",
+			l.Paced, l.Marked, l.MarksReceived, l.ECNSuspended, l.Late)
+	}
 	if l.Migrations > 0 {
 		p.row("migrations", "%d times, a connection followed its peer to a new address", l.Migrations)
 	}
