@@ -87,6 +87,9 @@ func (d *Driver) step(now time.Duration) Outcome {
 		datagrams := d.poller.receive(now)
 		packets = len(datagrams) > 0
 		if packets {
+			if d.stack.Link.MeasuresPaths() {
+				now = d.Now()
+			}
 			d.stack.Receive(now, datagrams)
 		}
 	}

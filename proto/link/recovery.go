@@ -160,7 +160,7 @@ func (r *recovery) onAck(lane wire.Lane, numbers []ranges.Range, delay, now time
 	r.sample = 0
 	if isLargest && rtt > 0 && delay < wire.LongAckDelay {
 		r.rtt.sample(rtt)
-		r.sample = rtt
+		r.sample = rtt + delay // The least round trip does not rely on the peer's word (RFC 9002, section 5.2).
 	}
 	r.reordering.onTime(now)
 	for _, part := range acked {

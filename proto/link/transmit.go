@@ -94,6 +94,10 @@ func (s *Station) Pending() bool { return s.queue.ready.Len() > 0 || s.queue.wan
 // Blocked reports whether records wait for the window or for pacing, on the connection that was last held back.
 func (s *Station) Blocked() bool { return s.queue.blocked != nil && s.queue.blocked.out.ready() }
 
+// MeasuresPaths reports whether congestion control has held a connection back. Receive then needs a time that
+// was read after the datagrams were: an owner that lost its core in between would make paths look too fast.
+func (s *Station) MeasuresPaths() bool { return s.queue.blocked != nil }
+
 // Release lets the records go that were waiting for more to share their packet.
 func (s *Station) Release() {
 	if s.queue.releaseAt != Never {

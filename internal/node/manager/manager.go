@@ -184,6 +184,9 @@ func (m *Manager) Step(now time.Duration) progress.Outcome {
 	}
 	carried := m.carried()
 	datagrams := m.device.Receive(now)
+	if len(datagrams) > 0 {
+		m.now = m.loop.Now() // See link.Station.MeasuresPaths.
+	}
 	for rest := datagrams; len(rest) > 0; {
 		rest = rest[m.receive(rest):]
 	}

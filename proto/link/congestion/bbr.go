@@ -100,7 +100,7 @@ func (r *round) windowLimited() bool { return r.windowFull || r.wasWindowFull }
 func (b *bbr) init(d *delivery, packetSize int, seed uint32, now time.Duration) {
 	*b = bbr{
 		window: InitialWindow * packetSize, packetSize: packetSize, smoothedRTT: defaultRTT, delivery: d,
-		minRTT: minRTTFilter{value: noRTT, base: noRTT, stamp: now}, bounds: noBounds(), cycle: cycle{random: seed | 1},
+		minRTT: minRTTFilter{value: noRTT, stamp: now}, bounds: noBounds(), cycle: cycle{random: seed | 1},
 	}
 	b.pacingRate = startupPacingGain * rateOf(b.window, defaultRTT)
 	b.startRound()

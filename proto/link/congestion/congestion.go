@@ -25,13 +25,6 @@ const (
 // AckDelay goes with AckEvery.
 const AckDelay = 100 * time.Microsecond
 
-// hostJitter is the delay that busy hosts add to a round trip, with no queue in the network.
-// Where the round trip is steady, they add no more than minJitter.
-const (
-	hostJitter = 250 * time.Microsecond
-	minJitter  = 8 * time.Microsecond
-)
-
 // unbounded stands for the draft's infinity, and leaves room for sums.
 const unbounded = math.MaxInt >> 2
 
@@ -48,13 +41,13 @@ func (r rate) in(d time.Duration) int { return int(min(float64(r)*float64(d), un
 // For an ACK frame, its owner calls OnDelivered for the packets that it newly acknowledges, then OnLost
 // for those that it shows to be lost, and then OnAck.
 type Controller struct {
-	window   int           // the lower of the two
-	jitter   time.Duration // the delay that may not be a queue's
+	window   int // the lower of the two
 	quantum  int
 	marked   bool // the peer has reported marks, and no ACK frame has followed
 	pacer    pacer
 	delivery delivery
 	losses   lossFilter
+	queue    queueDetector
 	limit    aimd
 	bbr      bbr
 }
@@ -64,6 +57,7 @@ type Controller struct {
 func (c *Controller) Reset(packetSize int, seed uint32, now time.Duration) {
 	c.pacer = pacer{}
 	c.losses = lossFilter{}
+	c.queue = queueDetector{}
 	c.limit = aimd{}
 	c.bbr.init(&c.delivery, packetSize, seed, now)
 	c.setControls()
@@ -153,7 +147,7 @@ func (c *Controller) OnAbandoned(size int) { c.delivery.inFlight -= size }
 
 // RTT is what the connection knows of its round trip.
 type RTT struct {
-	Sample     time.Duration // from the ACK frame at hand, less the peer's delay; zero if it gives none
+	Sample     time.Duration // from the ACK frame at hand, with the peer's delay; zero if it gives none
 	Smoothed   time.Duration
 	Variation  time.Duration
 	Reordering time.Duration // how much later than others some packets arrive
@@ -163,7 +157,7 @@ type RTT struct {
 func (c *Controller) OnAck(rtt RTT, now time.Duration) {
 	sample := c.delivery.sample(c.bbr.minRTT.value)
 	c.bbr.onAck(&sample, rtt, now)
-	c.jitter = min(minJitter+2*rtt.Variation, hostJitter)
+	c.queue.onRTT(rtt, now)
 	if c.marked {
 		c.marked = false
 		c.limit.onMark(c.inPackets(sample.inFlight), c.delivery.newestSentAt, now)
@@ -185,13 +179,13 @@ func (c *Controller) OnLost(p *Packets, withFirst bool, now time.Duration) {
 	// The draft tolerates 2% of loss in a round. That takes a window of hundreds of packets to
 	// measure, so here the rate is taken over many rounds, and a queue makes any loss count.
 	loss := c.losses.rate()
-	if loss <= noiseLoss && !c.bbr.minRTT.queued(c.bbr.smoothedRTT, c.jitter) {
+	if loss <= noiseLoss && !c.queue.certain() {
 		return
 	}
 	c.bbr.onLost(p, now)
 	if loss > lossThreshold || c.limit.active() {
 		floor := float64(minPipePackets)
-		if c.bbr.minRTT.queued(c.bbr.smoothedRTT, 0) || loss > policedLoss {
+		if c.queue.possible() || loss > policedLoss {
 			floor = minLossWindow
 		}
 		c.limit.onLoss(c.inPackets(p.Stamp.inFlight), floor, p.SentAt, now)

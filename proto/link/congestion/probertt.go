@@ -25,13 +25,7 @@ type minRTTFilter struct {
 	stamp       time.Duration
 	confirmedIn int64 // a round
 	epochBegan  bool
-	// base is the least round trip of the last ten to twenty seconds, whatever probes have found.
-	base, nextBase time.Duration
-	baseExpires    time.Duration
 }
-
-// queued reports whether a round trip is long enough to show a queue.
-func (f *minRTTFilter) queued(rtt, slack time.Duration) bool { return rtt-slack-f.base/4 > f.base }
 
 func (f *minRTTFilter) onSample(rtt time.Duration, round int64, now time.Duration) {
 	if rtt < f.value {
@@ -41,16 +35,6 @@ func (f *minRTTFilter) onSample(rtt time.Duration, round int64, now time.Duratio
 	if rtt <= f.value+f.value/4+hostJitter {
 		f.confirmedIn = round
 	}
-	if now >= f.baseExpires {
-		f.base = max(f.nextBase, 1)
-		if f.nextBase == 0 {
-			f.base = rtt
-		}
-		f.nextBase = rtt
-		f.baseExpires = now + minRTTLife
-	}
-	f.base = min(f.base, rtt)
-	f.nextBase = min(f.nextBase, rtt)
 }
 
 // An rttProbe is the progress of ProbeRTT (section 5.3.4.3).
@@ -137,9 +121,9 @@ func (b *bbr) checkProbeRTTDone(now time.Duration) {
 		b.bounds = noBounds()
 		b.restartStartup()
 	}
+	// The draft starts a new cycle here. With frequent probes, none would then get as far as probing for bandwidth.
 	b.state = startup
 	if b.filledPipe {
-		b.startDown(now)
 		b.state = probeCruise
 	}
 }
