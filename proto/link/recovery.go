@@ -161,6 +161,9 @@ func (r *recovery) onAck(lane wire.Lane, numbers []ranges.Range, delay, now time
 	if isLargest && rtt > 0 && delay < wire.LongAckDelay {
 		r.rtt.sample(rtt)
 		r.sample = rtt + delay // The least round trip does not rely on the peer's word (RFC 9002, section 5.2).
+		if last.run.timedLate {
+			r.sample = max(r.sample, r.rtt.smoothed)
+		}
 	}
 	r.reordering.onTime(now)
 	for _, part := range acked {

@@ -64,9 +64,10 @@ type sentRun struct {
 	lost     packetSet
 	requeued packetSet // those whose data has been queued again
 
-	gso      bool
-	ecn      bool
-	fallback bool // it left by the kernel fallback
+	gso       bool
+	timedLate bool // sentAt was read after it had left
+	ecn       bool
+	fallback  bool // it left by the kernel fallback
 }
 
 func (r *sentRun) end() packetNumber { return r.first + uint64(r.count) }

@@ -63,6 +63,7 @@ func (l *sentPackets) skip() { l.next++ }
 func (l *sentPackets) correctSendTime(now time.Duration) {
 	if n := l.runs.Len(); n > 0 && l.runs.At(n-1).end() == l.next {
 		l.runs.At(n - 1).sentAt = now
+		l.runs.At(n - 1).timedLate = true
 		l.lastSentAt = now
 	}
 }

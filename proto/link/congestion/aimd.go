@@ -19,6 +19,7 @@ const (
 	fineIncrease      = 1.0 / 256 // goes with fineDecrease
 	someLossIncrease  = 1.0 / 8
 	heavyLossIncrease = 1.0 / 64
+	smallWindow       = 16 // Above it, calmIncrease also grows with the root of the window.
 	calmRounds        = 8
 	someLoss          = lossThreshold / 16
 
@@ -116,7 +117,7 @@ func (a *aimd) increase(loss lossRate) float64 {
 	case a.marked && a.packets < 1:
 		return fineIncrease * (1 + calm*calm)
 	case a.marked || loss <= someLoss:
-		return calmIncrease * (1 + calm*calm)
+		return calmIncrease * (1 + calm*calm) * math.Sqrt(max(a.packets/smallWindow, 1))
 	case loss <= lossThreshold:
 		return someLossIncrease
 	}

@@ -183,12 +183,14 @@ func (c *Controller) OnLost(p *Packets, withFirst bool, now time.Duration) {
 		return
 	}
 	c.bbr.onLost(p, now)
-	if loss > lossThreshold || c.limit.active() {
+	// With more than lossMemory packets in flight, the draft's own answer works.
+	used := c.inPackets(p.Stamp.inFlight)
+	if c.limit.active() || loss > lossThreshold && used < lossMemory {
 		floor := float64(minPipePackets)
 		if c.queue.possible() || loss > policedLoss {
 			floor = minLossWindow
 		}
-		c.limit.onLoss(c.inPackets(p.Stamp.inFlight), floor, p.SentAt, now)
+		c.limit.onLoss(used, floor, p.SentAt, now)
 		c.limit.onRTT(0, c.bbr.smoothedRTT)
 	}
 	c.setControls()

@@ -115,11 +115,11 @@ func TestLossesThatProveFalseAreUndone(t *testing.T) {
 		p := newPath(10*ms, 1000)
 		p.until(t, probeUp)
 		p.round(lost)
-		if p.bbr.bounds.longTerm == unbounded || p.bbr.state == probeUp || !p.limit.active() {
+		if p.bbr.bounds.longTerm == unbounded || p.bbr.state == probeUp {
 			t.Fatalf("losses have left the state %d and the bounds %+v", p.bbr.state, p.bbr.bounds)
 		}
 		p.OnLateArrival(late, p.now)
-		if got := p.bbr.bounds == noBounds() && p.bbr.state == probeRefill && !p.limit.active(); got != undone {
+		if got := p.bbr.bounds == noBounds() && p.bbr.state == probeRefill; got != undone {
 			t.Errorf("with %d late packets, undone is %v", late, got)
 		}
 	}
