@@ -108,3 +108,35 @@ func TestSendersLoseNothingAtAPortThatMarks(t *testing.T) {
 		})
 	}
 }
+
+func TestABusyPortLeavesRoomInASharedBuffer(t *testing.T) {
+	const senders, rate = 64, 100e9 / 8
+	c := newCluster(t, senders+3, trustedNode())
+	c.GSO = true
+	c.Faults.Reordering = 1
+	c.Faults.Jitter = 80 * time.Nanosecond
+	buffer := &sim.SharedBuffer{Bytes: 1 << 20}
+	for _, n := range c.nodes[:2] {
+		port := &sim.Bottleneck{BytesPerSecond: rate, QueueBytes: buffer.Bytes, MarkBytes: 96 << 10, Buffer: buffer}
+		buffer.Ports = append(buffer.Ports, port)
+		c.Bottlenecks[n.Addr] = port
+	}
+	c.connect()
+	var crowd, bystander int
+	stream(c.nodes[2], c.nodes[1], 1<<20, 4, &bystander)
+	for _, n := range c.nodes[3:] {
+		stream(n, c.nodes[0], 64<<10, 8, &crowd)
+	}
+	c.RunFor(5 * time.Millisecond)
+	atStart := buffer.Ports[0].Dropped + buffer.Ports[1].Dropped
+	crowd = 0
+	bystander = 0
+	const length = 15 * time.Millisecond
+	c.RunFor(length)
+	dropped := buffer.Ports[0].Dropped + buffer.Ports[1].Dropped - atStart
+	full := rate * length.Seconds()
+	t.Logf("goodput %.1f%% and %.1f%%, dropped %d at the start and %d later", 100*float64(crowd)/full, 100*float64(bystander)/full, atStart, dropped)
+	if atStart == 0 || dropped > 0 || float64(min(crowd, bystander)) < 0.85*full {
+		t.Error("want drops only at the start, and at least 85% at both ports")
+	}
+}

@@ -23,6 +23,9 @@ const (
 	calmRounds        = 8
 	someLoss          = lossThreshold / 16
 
+	// Loss starts no limit on a window of largeWindow packets or more.
+	largeWindow = 1024
+
 	// The least windows, in packets, that marks and losses lead to.
 	minMarkWindow = 1.0 / 64
 	minLossWindow = 1.0 / 8

@@ -183,9 +183,9 @@ func (c *Controller) OnLost(p *Packets, withFirst bool, now time.Duration) {
 		return
 	}
 	c.bbr.onLost(p, now)
-	// With more than lossMemory packets in flight, the draft's own answer works.
+	// With a large window, the draft's own answer works.
 	used := c.inPackets(p.Stamp.inFlight)
-	if c.limit.active() || loss > lossThreshold && used < lossMemory {
+	if c.limit.active() || loss > lossThreshold && used < largeWindow {
 		floor := float64(minPipePackets)
 		if c.queue.possible() || loss > policedLoss {
 			floor = minLossWindow
