@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// aimdDecrease is the share that a signal takes from the window, as RFC 8511 has it for a mark.
-	aimdDecrease = 0.2
+	// These are the shares that a signal takes from the window, as RFC 8511 and RFC 9438 have them.
+	markDecrease = 0.2
+	lossDecrease = 1 - beta
 	// Below one packet, a mark takes fineDecrease for each mark in a row. Many senders then keep nearly
 	// steady rates, whose packets seldom meet in the queue.
 	fineDecrease = 0.02
@@ -70,7 +71,7 @@ func (a *aimd) onRTT(sample, smoothed time.Duration) {
 
 // onMark and onLoss take a signal about a packet that left at sentAt, with used packets in flight.
 func (a *aimd) onMark(used float64, sentAt, now time.Duration) {
-	share := aimdDecrease
+	share := markDecrease
 	if a.active() && a.packets < 1 {
 		share = min(share, fineDecrease*float64(a.decreases+1))
 	}
@@ -79,7 +80,7 @@ func (a *aimd) onMark(used float64, sentAt, now time.Duration) {
 }
 
 func (a *aimd) onLoss(used, floor float64, sentAt, now time.Duration) {
-	a.decrease(used, aimdDecrease, floor, sentAt, now)
+	a.decrease(used, lossDecrease, floor, sentAt, now)
 }
 
 // decrease counts the signals of one round trip once.

@@ -185,7 +185,7 @@ func (c *Controller) OnLost(p *Packets, withFirst bool, now time.Duration) {
 	c.bbr.onLost(p, now)
 	// With a large window, the draft's own answer works.
 	used := c.inPackets(p.Stamp.inFlight)
-	if c.limit.active() || loss > lossThreshold && used < largeWindow {
+	if c.limit.active() || loss > noiseLoss && used < largeWindow {
 		floor := float64(minPipePackets)
 		if c.queue.possible() || loss > policedLoss {
 			floor = minLossWindow
