@@ -17,8 +17,6 @@ const (
 	minRTTSlack = 250 * time.Microsecond
 	// lossyRTTSlack takes its place on a path that loses packets, where silence more likely means a loss.
 	lossyRTTSlack = 50 * time.Microsecond
-	// maxRTTGrowth is how many times the smoothed RTT one sample may count for.
-	maxRTTGrowth = 4
 	// minLossDelay is the least time that a packet may arrive behind a later one.
 	minLossDelay = 20 * time.Microsecond
 )
@@ -37,7 +35,7 @@ func (r *rttEstimator) sample(d time.Duration) {
 		return
 	}
 	// A peer that was stopped gives one huge sample, which says nothing of the path.
-	d = min(r.latest, maxRTTGrowth*r.smoothed+minRTTSlack)
+	d = min(r.latest, congestion.MaxRTTGrowth*r.smoothed+minRTTSlack)
 	r.variation += ((r.smoothed - d).Abs() - r.variation) / 4
 	r.smoothed += (d - r.smoothed) / 8
 }

@@ -32,10 +32,14 @@ const (
 	minLossWindow = 1.0 / 8
 	// futileDecreases in a row take any window to the least, and keep it there.
 	futileDecreases = 80
+
+	// A limit is stale after staleTime with no signal, if that is also the time of staleRounds.
+	staleTime   = time.Second
+	staleRounds = 16
 )
 
 // An aimd is a window with additive increase and multiplicative decrease (RFC 9002, section 7.3). It starts with
-// an ECN mark or with heavy loss, and ends when it has outgrown BBR's. Pacing enforces it as well, so it
+// an ECN mark or with heavy loss, and ends when it has outgrown BBR's or is stale. Pacing enforces it as well, so it
 // may be a fraction of a packet. Hundreds of senders can then share a queue that holds dozens of packets.
 type aimd struct {
 	packets            float64 // zero while there is no limit
@@ -51,6 +55,12 @@ type aimd struct {
 
 func (a *aimd) active() bool { return a.packets > 0 }
 
+// stale reports whether the congestion that set the limit has long been over. Below one packet, a round takes several round trips.
+func (a *aimd) stale(now time.Duration) bool {
+	quiet := now - a.decreasedAt
+	return a.active() && quiet > staleTime && float64(quiet)*min(a.packets, 1) > staleRounds*float64(a.meanRTT)
+}
+
 func (a *aimd) window(packetSize int) int { return int(math.Ceil(a.packets)) * packetSize }
 
 // rate follows the latest round trip a little, which damps the queue's swings. If it followed it
@@ -59,9 +69,10 @@ func (a *aimd) rate(packetSize int) rate {
 	return rate(a.packets) * rateOf(packetSize, a.meanRTT+(a.latestRTT-a.meanRTT)/8)
 }
 
-// onRTT averages over many more samples while each stands for several round trips.
+// onRTT averages over many more samples while each stands for several round trips. A process that was
+// stopped gives a sample of seconds, which would put the next packet off for minutes.
 func (a *aimd) onRTT(sample, smoothed time.Duration) {
-	a.latestRTT = cmp.Or(sample, a.latestRTT, smoothed)
+	a.latestRTT = min(cmp.Or(sample, a.latestRTT, smoothed), MaxRTTGrowth*smoothed)
 	if a.packets < 1 && a.meanRTT > 0 {
 		a.meanRTT += (a.latestRTT - a.meanRTT) / 64
 	} else {
@@ -86,7 +97,7 @@ func (a *aimd) onLoss(used, floor float64, sentAt, now time.Duration) {
 // decrease counts the signals of one round trip once.
 func (a *aimd) decrease(used, share, floor float64, sentAt, now time.Duration) {
 	if !a.active() {
-		a.packets = used
+		a.packets = max(used, floor)
 	} else if sentAt < a.decreasedAt {
 		return
 	}

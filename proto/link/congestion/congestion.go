@@ -25,6 +25,9 @@ const (
 // AckDelay goes with AckEvery.
 const AckDelay = 100 * time.Microsecond
 
+// MaxRTTGrowth is how many times the smoothed RTT one sample may count for.
+const MaxRTTGrowth = 4
+
 // unbounded stands for the draft's infinity, and leaves room for sums.
 const unbounded = math.MaxInt >> 2
 
@@ -94,6 +97,9 @@ func (c *Controller) Exhausted() bool { return c.limit.marked && c.limit.decreas
 func (c *Controller) OnSent(stamp *Stamp, size, packetSize int, now time.Duration) {
 	if c.delivery.inFlight == 0 && c.delivery.appLimited() {
 		c.bbr.onRestartFromIdle(now)
+		if c.limit.stale(now) {
+			c.endLimit()
+		}
 	}
 	c.bbr.packetSize = max(c.bbr.packetSize, packetSize) // The path's MTU may have grown.
 	c.delivery.onSent(stamp, size, now)
@@ -165,7 +171,9 @@ func (c *Controller) OnAck(rtt RTT, now time.Duration) {
 	if c.limit.active() {
 		c.limit.onRTT(rtt.Sample, c.bbr.smoothedRTT)
 	}
-	if c.limit.active() && c.limit.window(c.bbr.packetSize) > 2*c.bbr.window {
+	outgrown := c.limit.active() && c.limit.window(c.bbr.packetSize) > 2*c.bbr.window
+	// A busy sender keeps a limit that marks have set, since it may take seconds to grow back to the next mark.
+	if outgrown || !c.limit.marked && c.limit.stale(now) {
 		c.limit = aimd{}
 	}
 	c.setControls()
@@ -212,6 +220,10 @@ func (c *Controller) OnMarked() { c.marked = true }
 // OnMarksIgnored says that the path's marks have turned out to mean nothing.
 func (c *Controller) OnMarksIgnored() {
 	c.marked = false
+	c.endLimit()
+}
+
+func (c *Controller) endLimit() {
 	c.limit = aimd{}
 	c.setControls()
 }

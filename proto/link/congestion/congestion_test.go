@@ -196,7 +196,7 @@ func TestAPacerMakesUpForALateTimerButNotForIdleness(t *testing.T) {
 	for waiting, quanta := range map[bool]int{true: 11, false: 2} {
 		p := pacer{rate: rateOf(quantum, maxCatchUp/10), waiting: waiting}
 		sent := 0
-		for now := time.Second; p.next <= now+time.Microsecond; sent++ {
+		for now := time.Second; p.next <= now; sent++ {
 			p.onSent(quantum, quantum, now)
 		}
 		if sent != quanta {
