@@ -6,10 +6,10 @@ LINT := build/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 # Each of these can be set on the command line: make test PACKAGES=./xdp TESTFLAGS=-v
 PACKAGES = ./...
-RACE_PACKAGES = . ./apitest ./ring ./xdp ./proto/stream ./internal/progress ./internal/shm ./internal/node/... \
+RACE_PACKAGES = . ./xnet ./rpc ./apitest ./ring ./xdp ./proto/stream ./internal/progress ./internal/shm ./internal/node/... \
 	./internal/device/netdev ./internal/device/udpdev ./internal/device/xdpdev ./internal/tool/lab
 # What builds on macOS and Windows, with all that it imports.
-PORTABLE_PACKAGES = . ./apitest ./examples/...
+PORTABLE_PACKAGES = . ./xnet ./rpc ./apitest ./examples/...
 TESTFLAGS =
 BENCHFLAGS =
 # A count, since go test can fail when a time limit ends a fuzzing run.

@@ -7,9 +7,11 @@ import (
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/host"
 	"github.com/xnic-net/xnic/proto"
+	"github.com/xnic-net/xnic/proto/call"
 	"github.com/xnic-net/xnic/proto/coll"
 	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/msg"
+	"github.com/xnic-net/xnic/proto/socket"
 )
 
 // Info says how an endpoint reaches the network.
@@ -98,6 +100,8 @@ func (e *Endpoint) Addr() string { return e.info.Addr }
 type Stats struct {
 	Messages    msg.Stats    `json:"messages"`
 	Collectives coll.Stats   `json:"collectives"`
+	Sockets     socket.Stats `json:"sockets"`
+	Calls       call.Stats   `json:"calls"`
 	Link        link.Stats   `json:"link"`
 	Device      device.Stats `json:"device"`
 	Shared      SharedStats  `json:"shared"`
@@ -129,6 +133,8 @@ func (e *Endpoint) Stats() Stats {
 	return Stats{
 		Messages:    e.messages.Stats(),
 		Collectives: e.stack.Collectives.Stats,
+		Sockets:     e.stack.Sockets.Stats(),
+		Calls:       e.stack.Calls.Stats(),
 		Link:        e.stack.Link.Stats,
 		Device:      e.deviceStats,
 		Shared:      SharedStats{Sent: local.SharedSent, Received: local.SharedReceived, Peers: local.SharedPeers},

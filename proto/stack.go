@@ -11,11 +11,13 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/proto/call"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/coll"
 	"github.com/xnic-net/xnic/proto/job"
 	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/msg"
+	"github.com/xnic-net/xnic/proto/socket"
 	"github.com/xnic-net/xnic/proto/stream"
 )
 
@@ -28,6 +30,8 @@ import (
 type Stack struct {
 	Messages    *msg.Engine
 	Collectives coll.Executor
+	Sockets     socket.Table
+	Calls       call.Table
 	Job         *job.Job // nil unless the endpoint is a rank
 	Link        *link.Station
 	Mux         stream.Mux
@@ -80,6 +84,8 @@ func New(addr netip.AddrPort, network device.Sender, config link.Config, limits 
 	s.Mux = stream.Mux{Channels: &s.Channels, MaxRecord: s.maxRecord, Random: config.Random}
 	packets := msg.Packets{Buffer: link.BufferSize(config.MaxPayload), Short: s.ShortLimit(), Keep: s.keep}
 	s.Messages = msg.New(limits, packets, onEvent)
+	s.Sockets.Init(s.Messages)
+	s.Calls.Init(s.Messages)
 	s.Collectives.Messages = s.Messages
 	s.Messages.OnNotice = s.Collectives.Notice
 	var salt [2]byte
@@ -169,6 +175,7 @@ func (s *Stack) FailWithoutSenders(sought func(*msg.Op) bool) {
 func (s *Stack) Tick(now time.Duration) {
 	s.Messages.SetClock(now)
 	s.Link.Tick(now)
+	s.Calls.Tick()
 	if s.Channels.Len() > 0 {
 		s.Channels.Tick(now)
 		s.Mux.Tick(now)

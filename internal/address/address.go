@@ -51,6 +51,11 @@ func ResolvePeer(ctx context.Context, local netip.AddrPort, addr string) ([]neti
 	if err != nil {
 		return nil, err
 	}
+	return Reachable(local, addrs)
+}
+
+// Reachable is ResolvePeer for addresses that are resolved already.
+func Reachable(local netip.AddrPort, addrs []netip.AddrPort) ([]netip.AddrPort, error) {
 	var usable []netip.AddrPort
 	var firstErr error
 	for _, each := range addrs {
@@ -62,7 +67,7 @@ func ResolvePeer(ctx context.Context, local netip.AddrPort, addr string) ([]neti
 		}
 	}
 	if len(usable) == 0 {
-		return nil, fmt.Errorf("%w: %s %w", msg.ErrInvalid, addr, firstErr)
+		return nil, fmt.Errorf("%w: %v %w", msg.ErrInvalid, addrs[0], firstErr)
 	}
 	return usable, nil
 }

@@ -1,4 +1,4 @@
-// Package hooks gives the libfabric provider and the tests the few things that the API of package xnic does not show.
+// Package hooks gives xnet, rpc, the libfabric provider and the tests the few things that the API of package xnic does not show.
 //
 // Package xnic sets the variables when it is initialized. Since it imports this package,
 // its own types appear here as any.
@@ -16,7 +16,7 @@ import (
 type Timeouts struct{ Peer, Dial time.Duration }
 
 var (
-	// Driver returns that of an *xnic.Endpoint. The provider sets its corking.
+	// Driver returns that of an *xnic.Endpoint. The provider sets its corking, and xnet and rpc wait in it.
 	Driver func(endpoint any) *progress.Driver
 	// Join is xnic.Join with a given connection to a launcher, so that one process can hold several ranks.
 	Join func(ctx context.Context, config any, launcher *pmi.Client) (job any, err error)

@@ -16,6 +16,8 @@ const (
 	// After a held send was left behind, the next hurriedAlarms alarms are set for shortAbsence.
 	shortAbsence  = 100 * time.Microsecond
 	hurriedAlarms = 8
+	// closeAbsence is for WatchClosely.
+	closeAbsence = 400 * time.Microsecond
 	// The goroutine stays on through so many calls in one of its sleeps, as a lone request and its reply make.
 	toleratedCalls = 4
 )
@@ -41,6 +43,7 @@ type background struct {
 	waiter   *Waiter       // set while it waits in the loop
 	calls    uint64        // Loop.calls when it last fell asleep
 	handOffs int           // how many of its sleeps in a row have ended with a caller parked
+	closely  bool
 	running  bool
 }
 
@@ -78,10 +81,13 @@ func (b *background) setAlarm() {
 		b.steady = 0
 	}
 	after := absence
-	if b.hurried > 0 {
+	switch {
+	case b.hurried > 0:
 		b.hurried--
 		after = shortAbsence
-	} else if b.steady > steadyAlarms {
+	case b.closely:
+		after = closeAbsence
+	case b.steady > steadyAlarms:
 		after = longAbsence
 	}
 	b.alarm.set(after)

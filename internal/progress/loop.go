@@ -63,7 +63,7 @@ type Config struct {
 }
 
 // A Loop runs a task on the goroutines that wait for it. Its lock guards the loop, the task
-// and the device. The lock must be held for every method but Init, Lock, Now, At and Serve.
+// and the device. The lock must be held for every method but Init, Lock, Now, At, Time and Serve.
 type Loop struct {
 	mu sync.Mutex
 	// contenders counts the goroutines that wait for mu. The spinner keeps mu from one poll
@@ -112,6 +112,9 @@ func (l *Loop) Now() time.Duration { return time.Since(l.epoch) }
 
 // At converts a time to the loop's clock.
 func (l *Loop) At(t time.Time) time.Duration { return t.Sub(l.epoch) }
+
+// Time is the reverse of At.
+func (l *Loop) Time(at time.Duration) time.Time { return l.epoch.Add(at) }
 
 // Lock takes the lock, which a spinner gives up after its current poll.
 func (l *Loop) Lock() {

@@ -53,6 +53,8 @@ type EarlySender interface {
 	// StartEarlyTransfer is StartTransfer for a transfer that the records written so far announce.
 	// Its bytes leave after those records. Any that overtake them get the verdict Later.
 	StartEarlyTransfer(id uint64, data []byte) Transfer
+	// UnsentBulk returns how many bytes of the transfers have yet to be sent for the first time.
+	UnsentBulk() int
 }
 
 // Headroom is how much a channel may put before a record that it adopts.

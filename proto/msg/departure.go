@@ -60,6 +60,7 @@ func (p *Peer) depart(cause error, delivered bool) {
 	p.receiver.onDeparture(cause)
 	e.stalls.onDeparture(p)
 	p.failOperations(cause)
+	p.services.end(cause)
 	e.matcher.discards.Forget(p.number)
 	if e.observer != nil {
 		e.observer.PeerDeparted(p.number, cause)

@@ -113,15 +113,17 @@ type Engine struct {
 	retired  bool
 	failure  error // of the device
 
-	peers   peerTable
-	ops     operations
-	matcher matcher
-	stalls  stallTracker
-	pool    credit.Pool
-	store   messageStore
-	loans   loanTable
-	regions regionTable
-	copies  int // of short messages that wait for credit, for all peers
+	peers    peerTable
+	ops      operations
+	matcher  matcher
+	stalls   stallTracker
+	pool     credit.Pool
+	store    messageStore
+	loans    loanTable
+	regions  regionTable
+	services [wire.Services]Service
+	record   wire.Record // the one that a session is handling
+	copies   int         // of short messages that wait for credit, for all peers
 }
 
 // New returns an engine. onEvent must not call it.

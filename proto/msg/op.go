@@ -29,6 +29,7 @@ const (
 	kindPing
 	kindTask
 	kindServePut // our side of a peer's put
+	kindServeAttachment
 	kindServeGet // our side of a peer's get
 	kindPrefetch // a transfer into the pool, for a message that still waits
 	kindListen   // a wait for NextCompleted to have something
@@ -97,7 +98,8 @@ type Op struct {
 	filled   ranges.Set
 	watch    payloadWatch
 
-	task Task
+	task  Task
+	owner AttachmentOwner
 }
 
 // opState is the part of an Op that every new operation starts afresh.

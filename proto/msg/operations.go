@@ -109,9 +109,13 @@ func (op *Op) stopTransfer() {
 func (o *operations) finishOrphan(op *Op) {
 	e := o.engine
 	k, p, claim, err := op.kind, op.peer, op.status.Claim, op.err
+	owner := op.owner
+	op.owner = nil
 	e.Return(op.status.Loan)
 	o.release(op)
 	switch {
+	case owner != nil:
+		owner.OnAttachmentEnd(err)
 	case k == kindCopy && err != nil:
 		p.sender.delivery.fail(err)
 	case k == kindFinalFlush:

@@ -22,6 +22,8 @@ func newTestEngine(limits Limits) *Engine {
 // An earlyPipe is a pipe that offers early transfers. A pipe moves records before pieces anyway.
 type earlyPipe struct{ *channel.Pipe }
 
+func (p earlyPipe) UnsentBulk() int { return 0 }
+
 func (p earlyPipe) StartEarlyTransfer(id uint64, data []byte) channel.Transfer {
 	return p.StartTransfer(id, data)
 }

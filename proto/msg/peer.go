@@ -32,9 +32,10 @@ type Peer struct {
 	target   target
 	// waiting holds the operations that name the peer and that a flush does not wait for:
 	// receives, probes, claims and pings. The others are in the lists of sender and target.
-	waiting list.List[Op]
-	stall   peerStall
-	closing closeWatch
+	waiting  list.List[Op]
+	stall    peerStall
+	closing  closeWatch
+	services peerServices
 }
 
 // A Router chooses the channel to a peer.
@@ -75,10 +76,15 @@ func (p *Peer) Opened() {
 }
 
 // Writable implements channel.Handler.
-func (p *Peer) Writable() { p.sender.pump() }
+func (p *Peer) Writable() {
+	p.services.takeTurn()
+	p.sender.pump()
+}
 
 // Waiting implements channel.Handler.
-func (p *Peer) Waiting() bool { return p.sender.pending()+p.waiting.Len()+p.target.serving.Len() > 0 }
+func (p *Peer) Waiting() bool {
+	return p.sender.pending()+p.waiting.Len()+p.target.serving.Len() > 0 || p.services.waiting()
+}
 
 // Consume implements channel.Handler.
 func (p *Peer) Consume(b []byte) int {
@@ -116,8 +122,11 @@ func (p *Peer) handle(r *wire.Record) violation {
 	if p.receiver.unpaidID != 0 {
 		return "an unpaid record without its message"
 	}
-	if p.receiver.early.pending && r.Kind != wire.RecordAnnounce && r.Kind != wire.RecordPut {
+	if p.receiver.early.pending && r.Kind != wire.RecordAnnounce && r.Kind != wire.RecordPut && !r.Kind.MayHaveAttachment() {
 		return "an early record without its announcement"
+	}
+	if service, ok := r.Kind.Service(); ok {
+		return p.onServiceRecord(service, r)
 	}
 	in, out, w := &p.receiver, &p.sender, &r.Words
 	switch r.Kind {

@@ -116,7 +116,8 @@ func (in *receiver) fetch(op *Op, m *message) {
 // complete finishes a receive or a put that needs no more payload, and so the peer's side as well.
 func (in *receiver) complete(op *Op) {
 	p := in.peer
-	p.control(wire.RecordDone, op.message.Value.sendID)
+	// No call waits for an attachment's done record, so that can ride on a reply.
+	p.controlWhen(urgency(op.kind == kindServeAttachment), wire.RecordDone, op.message.Value.sendID)
 	if op.kind.isReceive() {
 		p.engine.stalls.onLanded(op)
 	}

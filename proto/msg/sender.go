@@ -124,6 +124,7 @@ func (s *sender) pump() {
 		op = s.queue.Front()
 	}
 	s.finishFlushes()
+	p.services.resumeSessions(0)
 }
 
 // start writes an operation's first record, or reports that it must wait.
@@ -213,16 +214,8 @@ func (s *sender) writeLoan(to *Envelope, b *buffer, size int) {
 // writeEager fills packets with data, in an eager record and then in more records.
 func (s *sender) writeEager(to *Envelope, data []byte) {
 	p := s.peer
-	r := wire.Record{Kind: wire.RecordEager, Space: to.Space, Data: to.Data, Words: words{to.Tag, uint64(len(data))}}
-	var end channel.Position
-	for len(data) > 0 {
-		room := p.channel.Reserve(min(r.HeadLen()+min(len(data), minFragment), p.maxRecord))
-		r.Payload = data[:min(len(data), len(room)-r.HeadLen())]
-		data = data[len(r.Payload):]
-		end = p.channel.Commit(r.Put(room), urgency(to.More))
-		r = wire.Record{Kind: wire.RecordMore}
-	}
-	s.delivery.add(end)
+	first := wire.Record{Kind: wire.RecordEager, Space: to.Space, Data: to.Data, Words: words{to.Tag, uint64(len(data))}}
+	s.delivery.add(p.WriteParts(&first, &wire.Record{Kind: wire.RecordMore}, "", data, to.More))
 	p.engine.stats.EagerSent++
 }
 

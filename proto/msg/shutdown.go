@@ -49,6 +49,7 @@ func (e *Engine) Shutdown() {
 		for _, ops := range []*list.List[Op]{&p.target.serving, &p.sender.queue, &p.waiting, &p.sender.active} {
 			e.ops.interruptAll(ops)
 		}
+		p.services.end(ErrClosed)
 		p.receiver.purge(nil)
 		if p.gone == nil && p.introduced && p.sender.unsettled() {
 			p.sender.askToLeave()
@@ -59,6 +60,7 @@ func (e *Engine) Shutdown() {
 			p.goodbye(wire.ReasonClosed, ErrClosed)
 		}
 	}
+	e.endServices(ErrClosed)
 }
 
 // interruptAll spares the copies of completed sends. It goes from the back, so that no flush
@@ -101,6 +103,7 @@ func (e *Engine) Fail(cause error) {
 		}
 	}
 	e.FailAnyPeer(cause, func(*Op) bool { return true })
+	e.endServices(cause)
 }
 
 // Failed reports whether Fail has been called.

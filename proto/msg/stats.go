@@ -27,6 +27,8 @@ type Stats struct {
 	// AccessesServed those that peers made on ours.
 	Accesses       uint64 `json:"accesses"`
 	AccessesServed uint64 `json:"accesses_served"`
+	// Attachments counts the long payloads of sockets and calls that we sent on the bulk lane.
+	Attachments uint64 `json:"attachments"`
 	// SentInPlace and ReceivedInPlace count the loans that needed no copy.
 	SentInPlace     uint64 `json:"sent_in_place"`
 	ReceivedInPlace uint64 `json:"received_in_place"`

@@ -13,6 +13,7 @@ import (
 type target struct {
 	peer    *Peer
 	serving list.List[Op] // the accesses that take more than one record
+	offered offeredAttachment
 }
 
 // permit returns the bytes that a request names, or refuses it and returns no region.
@@ -44,7 +45,9 @@ func (t *target) serve(r *wire.Record, k kind, g *region, memory []byte) (*Op, v
 	op.message = p.receiver.addAnnouncement(r, len(memory), name)
 	e.store.detail(op.message).taker = op
 	e.ops.name(op)
-	g.users++
+	if g != nil {
+		g.users++
+	}
 	t.serving.PushBack(&op.node, op)
 	return op, ""
 }
@@ -68,13 +71,18 @@ func (t *target) onPut(r *wire.Record) violation {
 	if op == nil {
 		return fault
 	}
+	t.land(op, early)
+	return ""
+}
+
+// land has the bytes of a put or an attachment come.
+func (t *target) land(op *Op, early bool) {
 	op.stage = landing
 	if early {
 		t.peer.receiver.accept(op, op.message)
 	} else {
-		t.peer.control(wire.RecordGrant, name, uint64(op.name), length)
+		t.peer.control(wire.RecordGrant, op.message.Value.sendID, uint64(op.name), uint64(len(op.buf)))
 	}
-	return ""
 }
 
 func (t *target) onGet(r *wire.Record) violation {

@@ -36,8 +36,45 @@ const (
 	RecordInvite   // send the payload behind each announcement, with no grant
 	RecordEarly    // the announcement or put that follows has its payload behind it
 	RecordDecline  // no receive was posted for such a payload
+
+	RecordKnock   // may sockets be opened?
+	RecordBacklog // how many may
+	RecordConnect // a new socket
+	RecordData    // its next bytes
+	RecordChunk   // the same, as an attachment
+	RecordWindow  // room for more of them
+	RecordBlocked // that room is used up
+	RecordShut    // the end of one direction, or of both
+
+	RecordRequest // a call
+	RecordReply   // its answer
+	RecordPart    // the next bytes of either
+	RecordCancel  // the caller no longer waits
 	recordKinds
 )
+
+// A Service is a protocol beside messages, with kinds of record of its own.
+type Service uint8
+
+// The services.
+const (
+	Sockets Service = iota
+	Calls
+	Services = 2
+)
+
+// Service returns the service that a kind belongs to, if any.
+func (k RecordKind) Service() (Service, bool) {
+	if k >= RecordRequest {
+		return Calls, true
+	}
+	return Sockets, k >= RecordKnock
+}
+
+// MayHaveAttachment reports whether the kind's first two words are a send id, or zero, and a size.
+func (k RecordKind) MayHaveAttachment() bool {
+	return k == RecordChunk || k == RecordRequest || k == RecordReply
+}
 
 // ClosingSpace is the matching space of the barrier with which a job ends.
 const ClosingSpace = 1<<32 - 1
@@ -97,6 +134,20 @@ var layouts = [recordKinds]layout{
 	RecordInvite:   {words: 0},
 	RecordEarly:    {words: 0},
 	RecordDecline:  {words: 1}, // send id
+
+	RecordKnock:   {words: 0},
+	RecordBacklog: {words: 1},                // limit
+	RecordConnect: {words: 1},                // socket
+	RecordData:    {words: 1, payload: true}, // socket
+	RecordChunk:   {words: 3},                // send id, size, socket
+	RecordWindow:  {words: 2},                // socket, limit
+	RecordBlocked: {words: 1},                // socket
+	RecordShut:    {words: 2},                // socket, how
+
+	RecordRequest: {words: 4, payload: true}, // send id, size, call, time-out and the name's length
+	RecordReply:   {words: 4, payload: true}, // send id, size, call, outcome
+	RecordPart:    {words: 0, payload: true},
+	RecordCancel:  {words: 1}, // call
 }
 
 // The occasions of a credit record.
@@ -147,9 +198,12 @@ func (r *Record) Put(b []byte) int {
 		n += 8
 	}
 	n += linecopy.Copy(b[n:], r.Payload)
-	le.PutUint16(b[1:], uint16(n-RecordHeaderLen))
+	SetRecordLen(b, n)
 	return n
 }
+
+// SetRecordLen sets the size of the record at the start of b, whose payload has been extended in place.
+func SetRecordLen(b []byte, size int) { le.PutUint16(b[1:], uint16(size-RecordHeaderLen)) }
 
 // putStart writes a record's kind and any context, and returns where its words begin.
 func putStart(b []byte, kind RecordKind, space uint32, data uint64) int {
