@@ -128,7 +128,10 @@ func (e *end) wantCarriedBy(device xnic.Device) {
 	all := e.stats()
 	s := withoutGSO(all.Device, all.Link)
 	copies := device != xnic.DeviceDPDK && !e.info.ZeroCopy
-	if l := all.Link; copies && l.BulkSent >= link.Batch && l.InTrains == 0 || !copies && l.InTrains > 0 {
+	l := all.Link
+	heavyLoss := l.Lost > l.PacketsSent/50 // The window may then be too small for a batch.
+	wantsGSO := copies && l.BulkSent >= link.Batch && !heavyLoss
+	if wantsGSO && l.InTrains == 0 || !copies && l.InTrains > 0 {
 		e.t.Errorf("%v sent %d bulk packets, and %d packets in GSO batches", e.info, l.BulkSent, l.InTrains)
 	}
 	const setUp = 16 // packets, of the handshake and before the next hop is known
