@@ -61,6 +61,8 @@ func FuzzReceiveSealed(f *testing.F) {
 	f.Add(append(step(ackNow, pingFrame), step(skip, stream)...), uint64(0), false)
 	f.Add(step(pause, wire.AppendAck(nil, wire.Ordered, uint32(firstNumber)+6, 1, 0).AppendRun(1, 2)), uint64(0), true)
 	f.Add(step(pause, wire.AppendAck(nil, wire.Bulk, uint32(firstNumber)+3, 1, 0)), uint64(0), false)
+	feedback := wire.Feedback{CE: 1 << 30, Epoch: 1}
+	f.Add(step(pause, feedback.Append(wire.AppendAck(nil, wire.Bulk, uint32(firstNumber)+3, 1, 0))), uint64(0), false)
 	f.Add(append(step(bulk, pattern(32)), step(bulk|skip, pattern(64))...), uint64(4032), false)
 	f.Fuzz(func(t *testing.T, script []byte, offset uint64, trust bool) {
 		w, a, b, _ := busyPair(t, func(c *Config) { c.Trusted = trust })

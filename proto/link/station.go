@@ -156,6 +156,14 @@ func (s *Station) Carried() uint64 { return s.carried }
 // Buffers returns the number of segments and transfers in use.
 func (s *Station) Buffers() int { return s.segments.Out + s.transfers.InUse() }
 
+// InFlight returns how many bytes congestion control counts as in flight, on all connections.
+func (s *Station) InFlight() (bytes int) {
+	for c := range s.conns.all.All() {
+		bytes += c.recovery.controller.InFlight()
+	}
+	return bytes
+}
+
 // Shut makes the station refuse new connections.
 func (s *Station) Shut() { s.listener.shutDown() }
 

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"time"
 
 	"github.com/xnic-net/xnic/proto/msg"
 )
@@ -37,6 +38,19 @@ func (s *scenario) auditAtRest() {
 	}
 }
 
+// auditInFlight checks that congestion control has been told the fate of every byte. It allows for keep-alive pings.
+func (s *scenario) auditInFlight() {
+	for _, p := range s.processes {
+		if p.Ended() || p.knowsUnreliable() {
+			continue
+		}
+		empty := s.network.RunUntil(s.network.Now+time.Second, func() bool { return p.Link.InFlight() == 0 })
+		if !empty {
+			s.failf("%v at rest has %d bytes in flight", p.Addr, p.Link.InFlight())
+		}
+	}
+}
+
 func (p *process) knowsUnreliable() bool {
 	for peer := 0; p.hostOf(peer) != nil; peer++ {
 		if p.hostOf(peer).unreliable {
@@ -55,6 +69,10 @@ func (s *scenario) audit() {
 		s.auditEntry(l)
 	}
 	s.auditMemory()
+	for _, port := range s.network.Bottlenecks {
+		s.tally["queue drops"] += uint64(port.Dropped)
+		s.tally["queue marks"] += uint64(port.Marked)
+	}
 }
 
 func (p *process) audit() {
@@ -81,6 +99,7 @@ func (p *process) audit() {
 		"steered": link.Steered, "shrunk": link.Shrunk, "kernel fallbacks": link.Detours, "migrations": link.Migrations,
 		"prefetched": stats.Prefetched, "unpaid": stats.Unpaid, "early": stats.EarlyReceived,
 		"demoted": stats.Demoted, "revoked": stats.Revoked, "resent": link.Resent, "forged": link.Forged, "repeated": link.Repeated,
+		"paced": link.Paced, "late": link.Late, "ECN suspended": link.ECNSuspended,
 	} {
 		s.tally[name] += n
 	}

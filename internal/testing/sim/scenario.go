@@ -79,6 +79,19 @@ func (s *scenario) draw() {
 	s.network.GSO = pick(s, true, true, false)
 	s.network.GSOBlocked = pick(s, false, false, false, true)
 	s.network.GSODelay = pick(s, 0, 20*time.Microsecond, 5*time.Millisecond)
+	for _, h := range s.hosts {
+		s.drawBottleneck(h)
+	}
+}
+
+// drawBottleneck gives some hosts a slow port, which may mark or police.
+func (s *scenario) drawBottleneck(h *host) {
+	if s.random.IntN(3) > 0 {
+		return
+	}
+	port := &Bottleneck{BytesPerSecond: pick(s, 10e6, 1e9), QueueBytes: pick(s, 8e3, 64e3, 1e6), Policer: pick(s, false, false, true)}
+	port.MarkBytes = pick(s, 0, 1, port.QueueBytes/4)
+	s.network.Bottlenecks[h.addr] = port
 }
 
 func (s *scenario) drawNode() NodeConfig {
@@ -211,6 +224,11 @@ func (s *scenario) flush() {
 	s.network.Faults = Faults{Delay: s.network.Faults.Delay}
 	s.network.RunUntil(s.network.Now+2*time.Second, s.failed)
 	s.auditAtRest()
+	s.auditInFlight()
+	// A receive from AnyPeer passes over the messages of a stalled peer until that has been given up.
+	for _, p := range s.processes {
+		s.network.RunUntil(s.network.Now+2*p.config.PeerTimeout, func() bool { return p.Ended() || p.Messages.Stats().Queued == 0 })
+	}
 }
 
 func (s *scenario) close() {

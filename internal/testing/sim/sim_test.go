@@ -50,6 +50,7 @@ func TestSeeds(t *testing.T) {
 		"resent", "forged", "repeated", "number wraps", "pauses", "partitions", "crashes", "restarts",
 		"early closes", "peer lost", "peer closed", "puts", "gets", "atomics", "refused accesses",
 		"steered", "shrunk", "kernel fallbacks", "migrations", "firewalls", "sent in place", "received in place",
+		"queue drops", "queue marks", "paced", "late", "ECN suspended",
 	)
 }
 
@@ -57,6 +58,7 @@ func TestSeeds(t *testing.T) {
 func TestSeedsThatOnceFailed(t *testing.T) {
 	for seed, fault := range map[uint64]string{
 		4901:  "a closing peer acknowledged a message that it dropped",
+		5190:  "the scenario ended before the messages of a stalled peer could be received",
 		18237: "the late ICMP error for a hello ended a dial that had been welcomed",
 		44580: "a dead process's late packet displaced its successor",
 		75612: "path probes filled the peer's backlog ahead of each acknowledgement",
