@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/xnic-net/xnic/internal/nicdriver"
 )
 
 const (
@@ -14,18 +16,11 @@ const (
 	smallMTU    = 1774
 )
 
-// A release is a kernel's major and minor version. The zero release is never reached.
-type release [2]int
+var oldestKernel = nicdriver.Release{6, 1}
 
-var oldestKernel = release{6, 1}
+func (h Host) release() nicdriver.Release { return nicdriver.ParseRelease(h.Kernel) }
 
-func (r release) String() string { return fmt.Sprintf("%d.%d", r[0], r[1]) }
-
-func (h Host) reaches(r release) bool {
-	var own release
-	_, _ = fmt.Sscanf(h.Kernel, "%d.%d", &own[0], &own[1]) // what cannot be read counts as old
-	return r != release{} && slices.Compare(own[:], r[:]) >= 0
-}
+func (h Host) reaches(r nicdriver.Release) bool { return h.release().Reaches(r) }
 
 func checkKernel(h Host) []Finding {
 	if h.reaches(oldestKernel) {

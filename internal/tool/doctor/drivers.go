@@ -3,57 +3,35 @@ package doctor
 import (
 	"fmt"
 	"slices"
+
+	"github.com/xnic-net/xnic/internal/nicdriver"
 )
 
-// limits holds what a driver's source asks of native XDP. The releases stand in for
-// the features on a kernel that does not report them.
-type limits struct {
-	zeroCopy, multiBuffer release
-	// maxMTU holds without multi-buffer XDP, on pages of 4 KiB.
-	maxMTU     int
-	halfQueues bool // the other half is for XDP's own sends
-	noLRO      bool
-	noVFs      bool
-	note       string
-}
-
-const resetsLink = "resets the link when the first xnic process starts and when the last ends, which stalls all traffic on it for a moment"
-
-const virtioNote = "has zero-copy mode only if the hypervisor gives the device iommu_platform=on; as a module it may corrupt " +
-	"frames in that mode, so if xnic stat shows detours, set XNIC_COPY=1"
-
-var drivers = map[string]limits{
-	// Before 6.1 its zero-copy queues lay outside RSS, where no flow reaches them unaided.
-	"mlx5_core": {zeroCopy: release{6, 1}, multiBuffer: release{6, 4}, maxMTU: 3498, noLRO: true},
-	"i40e":      {zeroCopy: release{4, 20}, multiBuffer: release{6, 4}, maxMTU: 3046},
-	"ice": {zeroCopy: release{5, 5}, multiBuffer: release{6, 3}, maxMTU: 3046,
-		note: "has had crashes in zero-copy mode; if you meet one, XNIC_COPY=1 avoids that mode"},
-	"ixgbe": {zeroCopy: release{4, 20}, maxMTU: 3050, noLRO: true, noVFs: true,
-		note: "has no native XDP beside DCB, and " + resetsLink},
-	"igc": {zeroCopy: release{5, 14}, maxMTU: 1500, note: resetsLink},
-	"ena": {maxMTU: 3498, halfQueues: true, note: "has zero-copy mode only in Amazon's own release, from 2.13, and " +
-		"multi-buffer XDP from 2.14"},
-	"gve":        {zeroCopy: release{6, 4}, maxMTU: 2032, halfQueues: true, noLRO: true},
-	"virtio_net": {zeroCopy: release{6, 13}, multiBuffer: release{6, 3}, maxMTU: 3506, note: virtioNote},
-}
+func (n NIC) limits() nicdriver.Limits { return nicdriver.Lookup(n.Driver) }
 
 // offers reports whether the driver has a feature: as it reports, or else by the table.
 func (n NIC) offers(h Host, feature Feature) bool {
 	if n.Features != nil {
 		return slices.Contains(n.Features, feature)
 	}
-	switch known := drivers[n.Driver]; feature {
+	known := n.limits()
+	switch feature {
 	case ZeroCopy:
-		return h.reaches(known.zeroCopy)
+		return h.reaches(known.ZeroCopy)
 	case MultiBuffer:
-		return h.reaches(known.multiBuffer)
+		return h.reaches(known.MultiBuffer)
 	}
-	return n.Driver != "gve" // which got XDP later than the kernel learnt to report it
+	return known.Native == nicdriver.Release{} || h.reaches(known.Native)
+}
+
+// goesZeroCopy reports whether the driver has zero-copy mode at the NIC's MTU.
+func (n NIC) goesZeroCopy(h Host) bool {
+	return n.offers(h, ZeroCopy) && n.limits().FitsZeroCopy(n.MTU, n.MaxMTU)
 }
 
 // mostQueues returns how many queues the NIC can have beside a native program.
 func (n NIC) mostQueues() int {
-	if drivers[n.Driver].halfQueues {
+	if n.limits().HalfQueues {
 		return n.Channels.maxQueues() / 2
 	}
 	return n.Channels.maxQueues()
@@ -66,11 +44,16 @@ func (n NIC) setQueues(count int) string {
 	return fmt.Sprintf("sudo ethtool -L %s rx %d tx %d", n.Name, count, count)
 }
 
-func noteDriver(_ Host, i Interface) []Finding {
-	if note := drivers[i.NIC.Driver].note; note != "" {
-		return []Finding{Findingf(Note, "%s %s", i.NIC.Driver, note)}
+func noteDriver(h Host, i Interface) (findings []Finding) {
+	known := i.NIC.limits()
+	if known.Note != "" {
+		findings = append(findings, Findingf(Note, "%s %s", i.NIC.Driver, known.Note))
 	}
-	return nil
+	if known.ResetsLink(h.release()) {
+		findings = append(findings, Findingf(Note, "%s resets the link when the first xnic process starts and when the last "+
+			"ends, which stalls all traffic on it for a moment", i.NIC.Driver))
+	}
+	return findings
 }
 
 func runsNatively(h Host, i Interface) bool {
@@ -84,24 +67,33 @@ func runsNatively(h Host, i Interface) bool {
 // mode, which rules out zero-copy.
 func checkNative(h Host, i Interface) (findings []Finding) {
 	nic := i.NIC
-	known := drivers[i.NIC.Driver]
+	known := nic.limits()
 	if !i.TriesNative || nic.Program != nil && nic.Program.Mode == "native" {
 		return nil
 	}
-	if known.maxMTU > 0 && nic.MTU > known.maxMTU && !nic.offers(h, MultiBuffer) {
+	if known.MaxMTU > 0 && nic.MTU > known.MaxMTU && !nic.offers(h, MultiBuffer) {
 		f := Findingf(Advice, "%s has native XDP only up to MTU %d, and %s has %d; change it on all hosts of the subnet",
-			nic.Driver, known.maxMTU, nic.Name, nic.MTU)
-		findings = append(findings, f.Mend("sudo ip link set %s mtu %d", nic.Name, known.maxMTU))
+			nic.Driver, known.MaxMTU, nic.Name, nic.MTU)
+		findings = append(findings, f.Mend("sudo ip link set %s mtu %d", nic.Name, known.MaxMTU))
 	}
-	if known.noLRO && nic.LRO {
+	if known.NoLRO && nic.LRO {
 		f := Findingf(Advice, "%s has no native XDP beside LRO", nic.Driver)
 		findings = append(findings, f.Mend("sudo ethtool -K %s lro off", nic.Name))
 	}
-	if known.noVFs && nic.VFs > 0 {
+	if known.NoVFs && nic.VFs > 0 {
 		f := Findingf(Advice, "%s has no native XDP beside SR-IOV; this removes the %d virtual functions", nic.Driver, nic.VFs)
 		findings = append(findings, f.Mend("echo 0 | sudo tee /sys/class/net/%s/device/sriov_numvfs", nic.Name))
 	}
-	if known.halfQueues {
+	if known.NoHardwareGRO && nic.HardwareGRO {
+		f := Findingf(Advice, "%s has no native XDP beside hardware GRO", nic.Driver)
+		findings = append(findings, f.Mend("sudo ethtool -K %s rx-gro-hw off", nic.Name))
+	}
+	if known.CombinedQueues && nic.Channels.Receive > 0 {
+		f := Findingf(Advice, "%s has native XDP only with combined channels", nic.Driver)
+		findings = append(findings, f.Mend("sudo ethtool -L %s rx 0 tx 0 combined %d", nic.Name, nic.Channels.queues()))
+	}
+	hasQueues := known.ReportsQueues && slices.Contains(nic.Features, Redirect)
+	if known.HalfQueues && !hasQueues {
 		findings = append(findings, checkSpareQueues(nic)...)
 	}
 	// A driver may withdraw its features while a setting stands in their way.
@@ -129,13 +121,19 @@ func checkSpareQueues(nic NIC) []Finding {
 
 func checkZeroCopy(h Host, i Interface) []Finding {
 	nic := i.NIC
-	since := drivers[i.NIC.Driver].zeroCopy
+	since := nic.limits().ZeroCopy
 	switch {
-	case nic.offers(h, ZeroCopy):
+	case nic.goesZeroCopy(h):
 		return nil
-	case nic.Features != nil && since == release{}:
+	case nic.offers(h, ZeroCopy) && nic.limits().ZeroCopyByMaxMTU:
+		return []Finding{Findingf(Note, "%s has no zero-copy mode on a device that allows MTU %d, whatever MTU is set, so "+
+			"frames are copied", nic.Driver, nic.MaxMTU)}
+	case nic.offers(h, ZeroCopy):
+		return []Finding{Findingf(Note, "%s has zero-copy mode only up to MTU %d, and %s has %d, so frames are copied",
+			nic.Driver, nic.limits().ZeroCopyMTU, nic.Name, nic.MTU)}
+	case nic.Features != nil && since == nicdriver.Release{}:
 		return []Finding{Findingf(Note, "%s has no zero-copy mode, so frames are copied", nic.Driver)}
-	case since != release{} && !h.reaches(since):
+	case since != nicdriver.Release{} && !h.reaches(since):
 		return []Finding{Findingf(Advice, "%s has zero-copy mode from Linux %v, so frames are copied until the kernel is "+
 			"upgraded", nic.Driver, since)}
 	}

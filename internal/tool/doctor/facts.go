@@ -56,13 +56,15 @@ type NIC struct {
 	Driver        string   `json:"driver"`
 	DriverVersion string   `json:"driver_version,omitempty"`
 	MTU           int      `json:"mtu"`
+	MaxMTU        int      `json:"max_mtu"` // or 0 if the driver sets none
 	Channels      Channels `json:"channels"`
 	// Features is nil if the kernel does not tell, as before Linux 6.3.
-	Features []Feature `json:"xdp_features"`
-	Program  *Program  `json:"program,omitempty"`
-	LRO      bool      `json:"lro"`
-	NoGRO    bool      `json:"no_gro"`
-	VFs      int       `json:"virtual_functions"`
+	Features    []Feature `json:"xdp_features"`
+	Program     *Program  `json:"program,omitempty"`
+	LRO         bool      `json:"lro"`
+	HardwareGRO bool      `json:"hardware_gro"`
+	NoGRO       bool      `json:"no_gro"`
+	VFs         int       `json:"virtual_functions"`
 	// IgnoresPorts is set if the card is known to pick a UDP flow's queue by addresses alone.
 	IgnoresPorts bool `json:"ignores_ports"`
 	NUMANode     int  `json:"numa_node"` // or -1

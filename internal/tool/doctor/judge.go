@@ -89,7 +89,7 @@ func (v *Verdict) predict(h Host, level Level) {
 	case runsNatively(h, v.Interface):
 		v.Device = "xdp"
 		v.Attach = "native"
-		v.ZeroCopy = v.NIC.offers(h, ZeroCopy) && h.canLock(queueMemory)
+		v.ZeroCopy = v.NIC.goesZeroCopy(h) && h.canLock(queueMemory)
 	default:
 		v.Device = "xdp"
 		v.Attach = "generic"

@@ -54,7 +54,7 @@ func TestDrivers(t *testing.T) {
 		device   string
 		commands []string
 	}{
-		"mlx5 with jumbo frames": {"6.12.1", NIC{Driver: "mlx5_core", MTU: 9000, Features: complete}, best, nil},
+		"mlx5 with jumbo frames": {"6.12.1", NIC{Driver: "mlx5_core", MTU: 9000, Features: complete}, native, nil},
 		"mlx5 before multi-buffer": {"6.1.0-18-amd64", NIC{Driver: "mlx5_core", MTU: 9000}, generic,
 			[]string{"ip link set eth1 mtu 3498"}},
 		"GRO off": {"6.12.1", NIC{Driver: "mlx5_core", MTU: 1500, Features: complete, NoGRO: true}, best,
@@ -64,7 +64,7 @@ func TestDrivers(t *testing.T) {
 		"mlx5 with queues beside RSS": {"5.19.0", NIC{Driver: "mlx5_core", MTU: 1500}, native, nil},
 		"i40e at its limit":           {"6.1.0", NIC{Driver: "i40e", MTU: 3046}, best, nil},
 		"i40e above it":               {"6.1.0", NIC{Driver: "i40e", MTU: 3047}, generic, []string{"ip link set eth1 mtu 3046"}},
-		"ice with jumbo frames":       {"6.8.0", NIC{Driver: "ice", MTU: 9000, Features: complete}, best, nil},
+		"ice with jumbo frames":       {"6.8.0", NIC{Driver: "ice", MTU: 9000, Features: complete}, native, nil},
 		"ice before multi-buffer":     {"6.2.0", NIC{Driver: "ice", MTU: 9000}, generic, []string{"ip link set eth1 mtu 3046"}},
 		"ixgbe with SR-IOV": {"6.8.0", NIC{Driver: "ixgbe", MTU: 1500, Features: zeroCopy, VFs: 2}, generic,
 			[]string{"echo 0 | sudo tee /sys/class/net/eth1/device/sriov_numvfs"}},
@@ -72,9 +72,15 @@ func TestDrivers(t *testing.T) {
 			IgnoresPorts: true}, best, []string{"ethtool -N eth1 rx-flow-hash udp4 sdfn"}},
 		"igc with jumbo frames": {"6.8.0", NIC{Driver: "igc", MTU: 9000, Features: zeroCopy}, generic,
 			[]string{"ip link set eth1 mtu 1500"}},
-		"ena as it boots": {"6.8.0", NIC{Driver: "ena", MTU: 9001, Features: plain, Channels: eight}, generic,
-			[]string{"ip link set eth1 mtu 3498", "ethtool -L eth1 combined 4"}},
-		"ena reporting nothing": {"6.8.0", NIC{Driver: "ena", MTU: 9001, Features: []Feature{}, Channels: eight}, generic,
+		"ena that needs no spare queues": {"6.8.0", NIC{Driver: "ena", MTU: 1500, Features: plain, Channels: eight}, native, nil},
+		"mlx5 with hardware GRO": {"6.12.1", NIC{Driver: "mlx5_core", MTU: 1500, Features: []Feature{}, HardwareGRO: true}, generic,
+			[]string{"ethtool -K eth1 rx-gro-hw off"}},
+		"bnxt": {"6.1.0", NIC{Driver: "bnxt_en", MTU: 9000, Channels: eight}, native, nil},
+		"bnxt with separate channels": {"6.8.0", NIC{Driver: "bnxt_en", MTU: 1500, Features: plain, Channels: Channels{Receive: 4,
+			Send: 4}}, generic, []string{"ethtool -L eth1 rx 0 tx 0 combined 4"}},
+		"gve that allows jumbo frames": {"6.8.0", NIC{Driver: "gve", MTU: 1460, MaxMTU: 8896, Features: zeroCopy,
+			Channels: Channels{Receive: 2, Send: 2, MaxReceive: 4, MaxSend: 4}}, native, nil},
+		"ena as it boots": {"6.8.0", NIC{Driver: "ena", MTU: 9001, Features: []Feature{}, Channels: eight}, generic,
 			[]string{"ip link set eth1 mtu 3498", "ethtool -L eth1 combined 4"}},
 		"ena mended": {"6.8.0", NIC{Driver: "ena", MTU: 3498, Features: plain, Channels: Channels{Combined: 4,
 			MaxCombined: 8}}, native, nil},
@@ -140,7 +146,7 @@ func TestShortfalls(t *testing.T) {
 			"ip link set eth1 xdpdrv off"},
 	} {
 		h := privileged("6.12.0")
-		i := on(NIC{Driver: "i40e", MTU: 1500, Features: complete})
+		i := on(NIC{Driver: "flawless", MTU: 1500, Features: complete})
 		c.change(&h, &i)
 		if r := Judge(Facts{h, []Interface{i}}); r.Level != c.level || strings.Join(commands(r), "\n") != c.command {
 			t.Errorf("%s: want %s and %q, got:\n%s", name, c.level, c.command, r)
@@ -166,7 +172,7 @@ func TestAManagerStandsIn(t *testing.T) {
 		"not when dead":      {Manager{Trouble: "connection refused"}, false, false, "udp", Degraded, "connection refused"},
 	} {
 		h := privileged("6.12.0")
-		i := on(NIC{Driver: "i40e", MTU: 1500, Features: complete})
+		i := on(NIC{Driver: "flawless", MTU: 1500, Features: complete})
 		h.Manager = &c.manager
 		c.manager.Socket = "/run/n"
 		if !c.privileged {
@@ -185,7 +191,7 @@ func TestAManagerStandsIn(t *testing.T) {
 
 func TestBestInterfaceDecides(t *testing.T) {
 	h := privileged("6.12.0")
-	good := on(NIC{Driver: "i40e", MTU: 1500, Features: complete})
+	good := on(NIC{Driver: "flawless", MTU: 1500, Features: complete})
 	if r := Judge(Facts{h, []Interface{{Name: "spare"}, good}}); r.Level != Healthy {
 		t.Errorf("a spare port fails the host:\n%s", r)
 	}

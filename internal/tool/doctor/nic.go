@@ -32,12 +32,12 @@ func gatherNIC(link *netlink.LinkAttrs, ipv6 bool) (NIC, error) {
 	c, _ := tool.GetChannels(link.Name)
 
 	nic := NIC{
-		Name: link.Name, Driver: driver.Driver, DriverVersion: driver.Version, MTU: link.MTU,
+		Name: link.Name, Driver: driver.Driver, DriverVersion: driver.Version, MTU: link.MTU, MaxMTU: maxMTU(link.Index),
 		Channels: Channels{
 			Combined: int(c.CombinedCount), Receive: int(c.RxCount), Send: int(c.TxCount),
 			MaxCombined: int(c.MaxCombined), MaxReceive: int(c.MaxRx), MaxSend: int(c.MaxTx),
 		},
-		LRO: offloads["rx-lro"], NoGRO: offloads != nil && !offloads["rx-gro"],
+		LRO: offloads["rx-lro"], HardwareGRO: offloads["rx-gro-hw"], NoGRO: offloads != nil && !offloads["rx-gro"],
 		VFs: len(link.Vfs), IgnoresPorts: ignoresPorts(link.Name, ipv6), NUMANode: numaNode(driver.BusInfo),
 	}
 	if xdp := link.Xdp; xdp != nil && xdp.Attached {
@@ -51,6 +51,25 @@ func gatherNIC(link *netlink.LinkAttrs, ipv6 bool) (NIC, error) {
 		return nic, fmt.Errorf("read the XDP features: %w", err)
 	}
 	return nic, nil
+}
+
+// maxMTU reads IFLA_MAX_MTU, which the library leaves out. It returns 0 if the kernel does not tell.
+func maxMTU(ifindex int) int {
+	link := nl.NewIfInfomsg(unix.AF_UNSPEC)
+	link.Index = int32(ifindex)
+	request := nl.NewNetlinkRequest(unix.RTM_GETLINK, unix.NLM_F_ACK)
+	request.AddData(link)
+	replies, err := request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWLINK)
+	if err != nil || len(replies) != 1 {
+		return 0
+	}
+	attributes, _ := nl.ParseRouteAttr(replies[0][link.Len():])
+	for _, a := range attributes {
+		if a.Attr.Type == unix.IFLA_MAX_MTU {
+			return int(nl.NativeEndian().Uint32(a.Value))
+		}
+	}
+	return 0
 }
 
 // numaNode goes by the bus, since /sys/class/net may show another network namespace.
