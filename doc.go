@@ -15,6 +15,8 @@
 // srun. They need no address and no key, and a peer's number is its rank. The [Job] is also a
 // [Group], which makes collectives such as [Group.Barrier] and [Allreduce].
 //
+// Package xnet has net.Conn on top of this, and package rpc has calls.
+//
 // # What a caller may rely on
 //
 // A message whose send has completed is delivered, once and intact, as long as both ends live and

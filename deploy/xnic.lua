@@ -43,6 +43,18 @@ local RECORDS = {
 	{ "invite", "" },
 	{ "early", "" },
 	{ "decline", "id" },
+	{ "knock", "" },
+	{ "backlog", "limit" },
+	{ "connect", "socket" },
+	{ "data", "socket", payload = true },
+	{ "chunk", "id size socket" },
+	{ "window", "socket limit" },
+	{ "blocked", "socket" },
+	{ "shut", "socket how" },
+	{ "request", "id size call terms", payload = true },
+	{ "reply", "id size call outcome", payload = true },
+	{ "part", "", payload = true },
+	{ "cancel", "call" },
 }
 local RECORD_OPEN, RECORD_CONTEXT = 11, 0x40
 

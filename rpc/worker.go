@@ -6,7 +6,6 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/xnic-net/xnic/internal/container/buffer"
 	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/proto/call"
 )
@@ -22,7 +21,6 @@ type worker struct {
 	request  *call.Request
 	method   *method
 	ctx      *callContext
-	scratch  *buffer.Buffer
 	outcome  call.Outcome
 	reply    []byte
 }
@@ -86,7 +84,7 @@ func (w *worker) serve() {
 	w.method = w.methods.find(w.server.handlers.Load(), r.Method)
 	if w.method == nil {
 		w.request = nil
-		r.Reply(call.UnknownMethod, nil, nil, false)
+		r.Reply(call.UnknownMethod, nil, false)
 		w.driver.Push()
 		return
 	}
@@ -101,9 +99,8 @@ func (w *worker) serve() {
 	room := min(w.method.replySize, w.memory/4/w.running)
 	w.driver.Unlock()
 
-	w.scratch = buffer.Get(room)
 	w.handling = true
-	w.handle(r.Data())
+	w.handle(r.Data(), r.Scratch(room))
 	w.handling = false
 	start := w.now
 	w.now = w.driver.Now()
@@ -113,11 +110,11 @@ func (w *worker) serve() {
 }
 
 // handle runs the handler, without the lock.
-func (w *worker) handle(request []byte) {
+func (w *worker) handle(request, reply []byte) {
 	defer w.recoverHandler()
 	var err error
 	// A handler that appends to its request must not write to what follows that in a recycled buffer.
-	w.reply, err = w.method.handler(w.ctx, request[:len(request):len(request)], w.scratch.Bytes[:0])
+	w.reply, err = w.method.handler(w.ctx, request[:len(request):len(request)], reply)
 	w.outcome = call.OK
 	if err != nil {
 		w.outcome = call.Failed
@@ -146,10 +143,9 @@ func (w *worker) answer(took time.Duration) {
 	// A reply waits for the next, so that they share a packet. The next handler may be slow, but then the
 	// background goroutine sends it.
 	held := w.driver.Gathers(w.calls.Ready())
-	w.request.Reply(w.outcome, w.reply, w.scratch, held)
+	w.request.Reply(w.outcome, w.reply, held)
 	w.request = nil
 	w.reply = nil
-	w.scratch = nil
 	w.ctx = nil
 	w.driver.SentBlocking(held)
 }

@@ -142,6 +142,13 @@ type Request struct {
 // Data returns the request's bytes.
 func (r *Request) Data() []byte { return r.buffer.Bytes }
 
+// Scratch returns an empty slice with room for a reply, which lasts until that has been sent. It may
+// be called once, by whoever runs the handler, and needs no lock.
+func (r *Request) Scratch(room int) []byte {
+	r.replyBuffer = buffer.Get(room)
+	return r.replyBuffer.Bytes[:0]
+}
+
 // Peer returns the caller.
 func (r *Request) Peer() *msg.Peer { return r.session.peer }
 
@@ -246,12 +253,11 @@ func (r *Request) leaveQueue() {
 	}
 }
 
-// Reply answers a request, which the caller must then forget. data may lie in the request's own bytes, in
-// scratch, which the request takes over, or anywhere else. With more, the reply may wait to share a packet.
-func (r *Request) Reply(outcome Outcome, data []byte, scratch *buffer.Buffer, more bool) {
+// Reply answers a request, which the caller must then forget. data may lie in Data or in
+// Scratch, or else must stay as it is. With more, the reply may wait to share a packet.
+func (r *Request) Reply(outcome Outcome, data []byte, more bool) {
 	r.stage = replying
 	r.Canceler = nil
-	r.replyBuffer = scratch
 	if r.canceled {
 		r.free()
 		return

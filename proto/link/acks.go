@@ -124,6 +124,18 @@ func (r *ackRanges) trim() {
 	}
 }
 
+// appendAcked appends the numbers that a frame acknowledges, from the largest downwards. next is
+// the first number that has not been sent, and a frame that reaches it acknowledges nothing.
+func appendAcked(to []ranges.Range, ack wire.Ack, next packetNumber) []ranges.Range {
+	end := wire.Expand(ack.Largest(), next) + 1
+	for i := 0; i < ack.Runs() && end <= next; i++ {
+		gap, length := ack.Run(i)
+		end -= gap + length
+		to = append(to, ranges.Range{Start: end, End: end + length})
+	}
+	return to
+}
+
 // ackState decides when a connection acknowledges, and what (RFC 9000, section 13.2).
 type ackState struct {
 	lanes    [wire.Lanes]ackRanges

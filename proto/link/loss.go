@@ -22,7 +22,7 @@ func (c *Conn) onSent(lane wire.Lane, data *span, overhead int, gso, unhurried b
 // receiveAck passes what an ACK frame shows from loss recovery to the other mechanisms.
 func (c *Conn) receiveAck(lane wire.Lane, ack wire.Ack, now time.Duration) {
 	s := c.station
-	numbers := ack.AppendRanges(s.ackRanges[:0], c.recovery.lanes[lane].next)
+	numbers := appendAcked(s.ackRanges[:0], ack, c.recovery.lanes[lane].next)
 	c.paths.gso.onAckFrame(lane, numbers)
 	if c.recovery.lanes[lane].lost.Len() > 0 {
 		s.Stats.Late += uint64(c.recovery.findLate(lane, numbers, now))

@@ -90,6 +90,6 @@ func TestAckStateDelaysOnlyPacketsInOrder(t *testing.T) {
 	want(t, "due after a gap", a.due, true)
 	ack := wire.Ack(a.appendOwed(make([]byte, 0, 64), 0))
 	numbers := []ranges.Range{{Start: firstNumber + 2, End: firstNumber + 3}, {Start: firstNumber, End: firstNumber + 1}}
-	want(t, "the ranges", fmt.Sprint(ack.AppendRanges(nil, firstNumber+3)), fmt.Sprint(numbers))
-	want(t, "the ranges of a frame that names an unsent packet", len(ack.AppendRanges(nil, firstNumber+2)), 0)
+	want(t, "the ranges", fmt.Sprint(appendAcked(nil, ack, firstNumber+3)), fmt.Sprint(numbers))
+	want(t, "the ranges of a frame that names an unsent packet", len(appendAcked(nil, ack, firstNumber+2)), 0)
 }

@@ -3,8 +3,6 @@ package wire
 import (
 	"math"
 	"time"
-
-	"github.com/xnic-net/xnic/internal/container/ranges"
 )
 
 // The first byte of a frame. An ordered packet holds at most one acknowledgement
@@ -73,18 +71,6 @@ func (a Ack) Run(i int) (gap, length uint64) {
 		gap = uint64(le.Uint16(a[end-4:]))
 	}
 	return gap, uint64(le.Uint16(a[end-2:]))
-}
-
-// AppendRanges appends the numbers that the frame acknowledges, from the largest downwards. next is
-// the first number that has not been sent, and a frame that reaches it acknowledges nothing.
-func (a Ack) AppendRanges(to []ranges.Range, next uint64) []ranges.Range {
-	end := Expand(a.Largest(), next) + 1
-	for i := 0; i < a.Runs() && end <= next; i++ {
-		gap, length := a.Run(i)
-		end -= gap + length
-		to = append(to, ranges.Range{Start: end, End: end + length})
-	}
-	return to
 }
 
 // AppendPing appends a frame that only asks to be acknowledged.

@@ -46,6 +46,19 @@ var (
 		"1d 0800" + one:                                    {Kind: RecordDecline, Words: words{1}},
 		"18 0000":                                          {Kind: RecordRetire},
 
+		"1e 0000":                                    {Kind: RecordKnock},
+		"1f 0800" + one:                              {Kind: RecordBacklog, Words: words{1}},
+		"20 0800" + one:                              {Kind: RecordConnect, Words: words{1}},
+		"21 0a00" + one + "6869":                     {Kind: RecordData, Words: words{1}, Payload: hi},
+		"22 1800" + one + two + three:                {Kind: RecordChunk, Words: words{1, 2, 3}},
+		"23 1000" + one + two:                        {Kind: RecordWindow, Words: words{1, 2}},
+		"24 0800" + one:                              {Kind: RecordBlocked, Words: words{1}},
+		"25 1000" + one + two:                        {Kind: RecordShut, Words: words{1, 2}},
+		"26 2200" + one + two + three + one + "6869": {Kind: RecordRequest, Words: words{1, 2, 3, 1}, Payload: hi},
+		"27 2200" + one + two + three + one + "6869": {Kind: RecordReply, Words: words{1, 2, 3, 1}, Payload: hi},
+		"28 0200 6869":                               {Kind: RecordPart, Payload: hi},
+		"29 0800" + one:                              {Kind: RecordCancel, Words: words{1}},
+
 		"41 1400 06000000 0700000000000000" + one: {Kind: RecordShort, Space: 6, Data: 7, Words: words{1}},
 		"41 1600 06000000 0700000000000000" + one + "6869": {
 			Kind: RecordShort, Space: 6, Data: 7, Words: words{1}, Payload: hi,
