@@ -50,6 +50,13 @@ func (v *ecnValidator) suspects(ptoCount int) bool {
 	return ptoCount >= ecnProvenPTOs || ptoCount >= ecnUnprovenPTOs && !v.proven
 }
 
+// onSilence restarts the back-off on a path that has carried ECN, where the likelier cause is a pause or an outage.
+func (v *ecnValidator) onSilence() {
+	if v.proven {
+		v.suspension = 0
+	}
+}
+
 // suspendECN sends without ECT(0) for a while, which doubles each time.
 func (m *pathManager) suspendECN(now time.Duration) {
 	m.ecn.resumeAt = now + m.ecn.suspension.Next(ecnBackoff)

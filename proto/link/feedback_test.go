@@ -72,6 +72,25 @@ func TestECNIsSuspendedWhileThePathClearsIt(t *testing.T) {
 	}
 }
 
+func TestOutagesDoNotLengthenThePauseOfECN(t *testing.T) {
+	const outages = 5
+	w, a, _ := connected(t)
+	for range outages {
+		suspensions := a.Stats.ECNSuspended
+		w.loses = func(packet) bool { return a.Stats.ECNSuspended == suspensions }
+		a.peer().write("late")
+		for a.peer().paths.options.ECN {
+			w.run(maxPTO)
+		}
+		for range 2 * ecnBackoff.First / maxSweepGap {
+			a.peer().write("prompt")
+			w.run(maxSweepGap)
+		}
+		want(t, "ECN is on again", a.peer().paths.options.ECN, true)
+	}
+	want(t, "suspensions", a.Stats.ECNSuspended, outages)
+}
+
 func TestADialGetsThroughAPathThatDropsECT(t *testing.T) {
 	w, a, b := twoNodes(t)
 	w.loses = func(p packet) bool { return p.ecn != device.NotECT }

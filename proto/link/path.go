@@ -205,6 +205,7 @@ func (m *pathManager) onLost(lane wire.Lane, p sentPacket, weight int, now time.
 func (m *pathManager) onPTO(count, size int, now time.Duration) {
 	pto := m.rtt.pto(count)
 	if m.options.ECN && m.ecn.suspects(count) {
+		m.ecn.onSilence()
 		m.suspendECN(now)
 	}
 	if count > 1 && pto >= ownPortAfter {
