@@ -30,13 +30,17 @@ AS_ROOT = $(SUDO) env $(if $(SUDO),$(GO_AS_ROOT)) RAPID_NOFAILFILE=true
 # The tests spin, so packages run one at a time.
 GO_TEST = go test -p 1 -count 1 -exec "$(AS_ROOT)" $(TESTFLAGS)
 
-.PHONY: build ofi dpdk dist demo bench generate clean precompile
+.PHONY: build frameworks ofi dpdk dist demo bench generate clean precompile
 .PHONY: test test-portable test-all test-interop test-ofi test-dpdk test-guests test-dist test-arm64 race fuzz lint check-generated
 .PHONY: tools test-tools interop-tools ofi-tools dpdk-tools guest-tools qemu-tools fabric-tools bpf-tools dist-tools bench-tools
 .NOTPARALLEL:
 
 build:
 	CGO_ENABLED=0 go build -o build/xnic ./cmd/xnic
+
+# The benchmark of gRPC, net/http and raft is a module of its own, so that xnic does not depend on them.
+frameworks:
+	CGO_ENABLED=0 go -C frameworks build -o ../build/xnic-frameworks .
 
 dpdk: dpdk-tools
 	CGO_ENABLED=1 go build -tags dpdk -o build/xnic-dpdk ./cmd/xnic
@@ -79,7 +83,7 @@ demo: build
 	$(SUDO) build/xnic bench $(BENCHFLAGS)
 
 # Every figure of docs/benchmarks.md. For some: make bench STUDIES='sizes scale' BENCHFLAGS=--rounds=9
-STUDIES = sizes protocol features callers sharing scale shm node cap incast loss paths overlap collectives mpi dpdk launch model idle
+STUDIES = sizes protocol features callers frameworks sharing scale shm node cap incast loss paths overlap collectives mpi dpdk launch model idle
 RESULTS = build/bench
 # The UCX that comes with conda-forge's MPICH is newer than Debian's.
 BENCH = $(SUDO) env 'PATH=$(if $(filter sizes shm node,$*),$(abspath build/mpich/bin):)$(SYSTEM_PATH)' build/xnic$(if $(filter dpdk,$*),-dpdk) bench
@@ -103,6 +107,10 @@ bench-model: bench-tools
 	@cat $(RESULTS)/fit.txt
 	build/xnic model compare --save $(RESULTS)/model.json >$(RESULTS)/model.txt
 	@cat $(RESULTS)/model.txt
+
+bench-frameworks: bench-tools frameworks
+	$(SUDO) build/xnic-frameworks --save $(RESULTS)/frameworks.json $(BENCHFLAGS) >$(RESULTS)/frameworks.txt
+	@cat $(RESULTS)/frameworks.txt
 
 bench-idle: bench-tools
 	CGO_ENABLED=0 $(GO_TEST) -v -run 'Idle|Killed' ./hwtest >$(RESULTS)/idle.txt; status=$$?; cat $(RESULTS)/idle.txt; exit $$status

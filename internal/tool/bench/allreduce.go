@@ -81,7 +81,7 @@ func (w *worker) timeAllreduce(rank int, allreduce func(number []int64) error) e
 				return errCorrupt
 			}
 		}
-		w.result.Value = []quantity{{"mean time of a call, µs", 1e6 * time.Since(start).Seconds() / float64(calls)}}
+		w.result.Value = []Quantity{{"mean time of a call, µs", 1e6 * time.Since(start).Seconds() / float64(calls)}}
 	}
 	return nil
 }

@@ -23,7 +23,7 @@ func (w *worker) burstsOfEachLength() int {
 
 func measureBursts(w *worker) (any, error) {
 	runtime.GOMAXPROCS(w.Load.Procs)
-	var quantities []quantity
+	var quantities []Quantity
 	for _, length := range burstLengths {
 		var delays []float64
 		for range w.burstsOfEachLength() {
@@ -33,7 +33,7 @@ func measureBursts(w *worker) (any, error) {
 			}
 			delays = append(delays, 1e6*delay.Seconds())
 		}
-		quantities = append(quantities, quantity{burstName(length), median(delays)})
+		quantities = append(quantities, Quantity{burstName(length), median(delays)})
 	}
 	return quantities, nil
 }

@@ -17,11 +17,11 @@ func runBesideSocket(h *Harness, c contender) (measured, error) {
 	t := h.newTask(contender{Name: c.Name + " echo", Program: "echo"})
 	t.Remotes = []netip.AddrPort{netip.AddrPortFrom(h.server.host.Addr, echoPort)}
 	echo := g.startWorker(h.client, t)
-	r, err := runWorkers[[]quantity](h, c)
+	r, err := runWorkers[[]Quantity](h, c)
 	if err != nil {
 		return r, err
 	}
-	var echoes []quantity
+	var echoes []Quantity
 	g.receive(echo, &echoes)
 	r.Value = append(r.Value, echoes...)
 	return r, g.wait()

@@ -72,6 +72,8 @@ type load struct {
 	GOGC     int // if not zero, the client makes garbage and holds Config.HeapMiB
 
 	Callers    int           // goroutines
+	Mixed      bool          // the sizes of calls vary, as mixedSize says
+	WriteSize  int           // of a stream
 	Interval   time.Duration // between the calls of one caller, if they are paced
 	EchoSocket bool          // the server also echoes on an ordinary socket
 

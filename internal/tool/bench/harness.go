@@ -40,11 +40,11 @@ type Config struct {
 
 	// The remaining fields belong to the studies that their comments name.
 	Addr                     string        // Listen, Connect: the server's address
-	Contenders               []string      // Compare, Paths
+	Contenders               []string      // Compare, Paths, Matches
 	Compiler                 string        // Compare, MPI: the mpicc of an MPICH with libfabric and UCX
 	HPCCRounds               int           // MPI
 	Operations, Algorithms   []string      // Collectives
-	Workloads                []string      // Callers, Paths, Sharing
+	Workloads                []string      // Callers, Paths, Sharing, Matches
 	Caps                     Sizes         // Cap
 	Senders                  int           // Incast
 	RateMbit, QueueKiB       uint32        // Incast

@@ -58,7 +58,7 @@ func processTime() time.Duration {
 
 // serverLoad calls step for the set duration, and returns how busy the server was meanwhile.
 // A step must end well within the server's time-out for a command.
-func (c *client) serverLoad(step func() error) (quantity, error) {
+func (c *client) serverLoad(step func() error) (Quantity, error) {
 	counters := command{Op: opCounters, Size: 1}
 	before, err := c.call(counters)
 	start := time.Now()
@@ -66,10 +66,10 @@ func (c *client) serverLoad(step func() error) (quantity, error) {
 		err = step()
 	}
 	if err != nil {
-		return quantity{}, err
+		return Quantity{}, err
 	}
 	after, err := c.call(counters)
-	return quantity{"server's CPU, % of a core", 100 * (after.CPU - before.CPU).Seconds() / time.Since(start).Seconds()}, err
+	return Quantity{"server's CPU, % of a core", 100 * (after.CPU - before.CPU).Seconds() / time.Since(start).Seconds()}, err
 }
 
 // roundTrip sends a message, and overwrites it with the answer.
@@ -92,7 +92,7 @@ func measureSparse(w *worker) (any, error) {
 		}
 		for i := range count {
 			time.Sleep(sparseInterval)
-			sent := callBody{byte(i)}
+			sent := [callSize]byte{byte(i)}
 			echoed := sent
 			took, err := roundTrip(c, echoed[:])
 			if err != nil {
@@ -150,7 +150,7 @@ func measureWaiting(w *worker) (any, error) {
 		return nil, err
 	}
 	cpu, err := c.serverLoad(wait)
-	return []quantity{cpu}, err
+	return []Quantity{cpu}, err
 }
 
 // runBesideComputation runs a contender while other processes compute on both of its CPUs.
@@ -160,12 +160,12 @@ func runBesideComputation(h *Harness, c contender) (measured, error) {
 	for range busyProcesses {
 		g.start(placement{cpus: h.conditions.CPUs}, nil, nil, "/bin/sh", "-c", "while :; do :; done")
 	}
-	r, err := runWorkers[[]quantity](h, c)
+	r, err := runWorkers[[]Quantity](h, c)
 	return r, errors.Join(err, g.err())
 }
 
 func measureBusy(w *worker) (any, error) {
 	var f Figures
 	err := w.conn.stream(busyStreamSize, &f)
-	return []quantity{{"64 KiB messages, MB/s", f.Bandwidth / 1e6}}, err
+	return []Quantity{{"64 KiB messages, MB/s", f.Bandwidth / 1e6}}, err
 }

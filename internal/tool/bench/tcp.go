@@ -68,15 +68,19 @@ func acceptTCP(addr netip.AddrPort, listening func(netip.AddrPort)) (*net.TCPCon
 }
 
 func acceptTCPWith(config net.ListenConfig, addr netip.AddrPort, listening func(netip.AddrPort)) (*net.TCPConn, error) {
-	// Go would listen with multipath TCP, which is not what is being measured.
-	config.SetMultipathTCP(false)
-	listener, err := config.Listen(context.Background(), "tcp", addr.String())
+	listener, err := listenTCP(config, addr)
 	if err != nil {
 		return nil, err
 	}
 	defer listener.Close()
 	listening(listener.Addr().(*net.TCPAddr).AddrPort())
 	return listener.(*net.TCPListener).AcceptTCP()
+}
+
+func listenTCP(config net.ListenConfig, addr netip.AddrPort) (net.Listener, error) {
+	// Go would listen with multipath TCP, which is not what is being measured.
+	config.SetMultipathTCP(false)
+	return config.Listen(context.Background(), "tcp", addr.String())
 }
 
 func (t *tcpTransport) Close() error { return unix.Close(t.fd) }

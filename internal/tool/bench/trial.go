@@ -13,6 +13,7 @@ type trial struct {
 	flag           string // its name in --workloads, which related trials share
 	name           string
 	xnic, baseline contender // There is no baseline if that has no name.
+	skipXnic       bool
 
 	layout                 lab.Config
 	clientCPUs, serverCPUs []int                                       // replace the harness's one CPU
@@ -20,10 +21,10 @@ type trial struct {
 }
 
 // measured is the result of a trial's contender. Both contenders give the same quantities in the same order.
-type measured = result[[]quantity]
+type measured = result[[]Quantity]
 
-// A quantity is a figure whose name includes its unit.
-type quantity struct {
+// A Quantity is a figure whose name includes its unit.
+type Quantity struct {
 	Name  string
 	Value float64
 }
@@ -89,10 +90,13 @@ func (h *Harness) runTrial(t trial) (TrialWorkload, error) {
 		return TrialWorkload{}, err
 	}
 	if t.run == nil {
-		t.run = runWorkers[[]quantity]
+		t.run = runWorkers[[]Quantity]
 	}
 	t.xnic.Name = Xnic
-	contenders := []contender{t.xnic}
+	var contenders []contender
+	if !t.skipXnic {
+		contenders = append(contenders, t.xnic)
+	}
 	if t.baseline.Name != "" {
 		contenders = append(contenders, t.baseline)
 	}
@@ -111,9 +115,12 @@ func (h *Harness) runTrial(t trial) (TrialWorkload, error) {
 	medians := collect(rounds, summarize)
 	workload := TrialWorkload{Name: t.name, Baseline: t.baseline.Name, Traffic: medians[0].Traffic}
 	for i, q := range medians[0].Value {
-		f := TrialFigure{Name: q.Name, Xnic: q.Value}
-		if len(medians) > 1 {
-			f.Baseline = medians[1].Value[i].Value
+		f := TrialFigure{Name: q.Name}
+		if !t.skipXnic {
+			f.Xnic = q.Value
+		}
+		if t.baseline.Name != "" {
+			f.Baseline = medians[len(medians)-1].Value[i].Value
 			f.Ratio = ratio(f.Xnic, f.Baseline)
 		}
 		workload.Figures = append(workload.Figures, f)

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -70,13 +71,14 @@ var workloads = map[string]workload{
 type task struct {
 	Config
 	contender
-	Round   int
-	Key     []byte
-	CPUs    []int // of the client and the server
-	Serve   bool
-	Local   netip.AddrPort
-	Remotes []netip.AddrPort // a client's servers
-	PeerMAC net.HardwareAddr
+	ProfileName string // replaces the contender's name in that of a CPU profile
+	Round       int
+	Key         []byte
+	CPUs        []int // of the client and the server
+	Serve       bool
+	Local       netip.AddrPort
+	Remotes     []netip.AddrPort // a client's servers
+	PeerMAC     net.HardwareAddr
 }
 
 func (t *task) role() string {
@@ -110,12 +112,18 @@ type worker struct {
 
 // Work is the body of a worker.
 func Work(ctx context.Context, in io.Reader, out io.Writer) error {
+	return work(ctx, in, out, func(w *worker) error { return programs[w.Program](w) })
+}
+
+// work reads a task, and runs a program on it.
+func work(ctx context.Context, in io.Reader, out io.Writer, program func(*worker) error) error {
 	w := &worker{ctx: ctx, in: json.NewDecoder(in), out: json.NewEncoder(out)}
 	if err := w.in.Decode(&w.task); err != nil {
 		return fmt.Errorf("read the task: %w", err)
 	}
 	w.Progress = io.Discard
-	return w.profiled(fmt.Sprint(w.Name, " ", w.role(), " ", w.Round+1), func() error { return programs[w.Program](w) })
+	name := cmp.Or(w.ProfileName, string(w.Name))
+	return w.profiled(fmt.Sprint(name, " ", w.role(), " ", w.Round+1), func() error { return program(w) })
 }
 
 // reply can fail only if the parent has died, and then the kernel kills this process too.
