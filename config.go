@@ -66,6 +66,10 @@ type Config struct {
 	// alone the default is XNIC_IFACE, or else the interface of the route to the other hosts.
 	// DeviceDPDK ignores it.
 	Interface string
+	// ReusePort lets endpoints of one user that all set it share Addr, in one process or several. Each
+	// new peer goes to one of them, and stays there. Each endpoint also has a port of its own, which
+	// the peers must be able to reach; see Info.OwnAddr. It needs Linux. Join ignores it.
+	ReusePort bool
 	// Key is the KeySize bytes that peers share. The default is the content of the
 	// file that XNIC_KEY_FILE names. A job makes a fresh key and reads no file. If Key is
 	// set in a job, it must be the same on every rank, and the job's key is derived from both.

@@ -15,6 +15,7 @@ import (
 	"github.com/xnic-net/xnic/internal/device/packet"
 	"github.com/xnic-net/xnic/internal/host"
 	"github.com/xnic-net/xnic/internal/progress"
+	"github.com/xnic-net/xnic/internal/reuseport"
 	"github.com/xnic-net/xnic/internal/secret"
 	"github.com/xnic-net/xnic/proto"
 	"github.com/xnic-net/xnic/proto/link"
@@ -30,6 +31,7 @@ type Endpoint struct {
 	stack    *proto.Stack
 	host     *host.Resources
 	info     Info
+	member   *reuseport.Member // nil without ReusePort
 
 	closing     bool
 	closeOnce   sync.Once
@@ -54,6 +56,9 @@ func open(config *Config) (*Endpoint, error) {
 	addrs, err := config.localAddrs()
 	if err != nil {
 		return nil, err
+	}
+	if config.ReusePort {
+		return openShared(config, addrs)
 	}
 	resources, err := openHost(config, addrs, host.NoRank)
 	if err != nil {
@@ -159,6 +164,7 @@ func (e *Endpoint) Close() (err error) {
 }
 
 func (e *Endpoint) close() error {
+	e.member.Close()
 	e.driver.Lock()
 	defer e.driver.Unlock()
 	e.closing = true

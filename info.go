@@ -16,7 +16,9 @@ import (
 
 // Info says how an endpoint reaches the network.
 type Info struct {
-	Addr       string     `json:"addr"`
+	Addr string `json:"addr"`
+	// OwnAddr is set with ReusePort. It is the address that the endpoint's packets really use.
+	OwnAddr    string     `json:"own_addr,omitempty"`
 	Interface  string     `json:"interface,omitempty"`
 	Device     Device     `json:"device"` // never DeviceAuto
 	Protection Protection `json:"protection"`
@@ -65,6 +67,9 @@ func newInfo(config *Config, resources *host.Resources, stack *proto.Stack) Info
 
 // String returns the description in one line.
 func (i Info) String() string {
+	if i.OwnAddr != "" {
+		i.Addr += " (shared, by " + i.OwnAddr + ")"
+	}
 	switch {
 	case i.Device == DeviceNode:
 		return fmt.Sprintf("node on %s, %s (%s), whose manager has %s", i.Addr, i.Protection, i.Reason, i.Manager)

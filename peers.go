@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/internal/address"
+	"github.com/xnic-net/xnic/proto"
 	"github.com/xnic-net/xnic/proto/msg"
 )
 
@@ -38,8 +39,8 @@ func (e *Endpoint) Connect(ctx context.Context, addr string) (peer int, err erro
 	e.driver.Lock()
 	defer e.driver.Unlock()
 	peer, added, err := e.connect(ctx, to)
-	if !added && (errors.Is(err, ErrPeerLost) || errors.Is(err, ErrPeerClosed)) {
-		peer, _, err = e.connect(ctx, to) // The existing connection was dead.
+	if proto.DialAgain(added, err) {
+		peer, _, err = e.connect(ctx, to)
 	}
 	switch {
 	case err == nil:

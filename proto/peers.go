@@ -1,12 +1,14 @@
 package proto
 
 import (
+	"errors"
 	"net/netip"
 	"slices"
 
 	"github.com/xnic-net/xnic/internal/container/multimap"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/link"
+	"github.com/xnic-net/xnic/proto/msg"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -14,12 +16,13 @@ import (
 // may have one address, as when an endpoint has dialed two of ours. The address then stands for the oldest.
 type peerTable struct {
 	byAddr   multimap.Map[netip.AddrPort, *remote]
+	byShared map[netip.AddrPort]*remote // the peers that shared addresses stand for
 	len, max int
 	frozen   bool // only the present peers are admitted, as in a job
 }
 
 func newPeerTable(maxPeers int) peerTable {
-	return peerTable{byAddr: multimap.Map[netip.AddrPort, *remote]{}, max: maxPeers}
+	return peerTable{byAddr: multimap.Map[netip.AddrPort, *remote]{}, byShared: map[netip.AddrPort]*remote{}, max: maxPeers}
 }
 
 func (t *peerTable) freeze() { t.frozen = true }
@@ -32,6 +35,26 @@ func (t *peerTable) add(r *remote) {
 func (t *peerTable) remove(r *remote) {
 	t.byAddr.Remove(r.addr, r)
 	t.len--
+}
+
+// find returns the peer that an address stands for, or nil.
+func (t *peerTable) find(addr netip.AddrPort) *remote {
+	if r := t.byShared[addr]; r != nil {
+		return r
+	}
+	return t.byAddr.Find(addr, func(r *remote) bool { return !r.peer.Superseded() })
+}
+
+func (t *peerTable) share(addr netip.AddrPort, r *remote) {
+	t.unshare(r)
+	r.shared = addr
+	t.byShared[addr] = r
+}
+
+func (t *peerTable) unshare(r *remote) {
+	if t.byShared[r.shared] == r {
+		delete(t.byShared, r.shared)
+	}
 }
 
 // unopenedAt returns the peer at an address that still waits for its channel, or nil.
@@ -62,11 +85,11 @@ func (s *Stack) Peer(addr netip.AddrPort) (number int, added bool) {
 // PeerAmong is Peer for a peer that may have several addresses. It returns one that is known at
 // any of them, or else a new one whose first connection tries them in order.
 func (s *Stack) PeerAmong(addrs []netip.AddrPort) (number int, added bool) {
-	if slices.Contains(addrs, s.addr) {
+	if slices.Contains(addrs, s.addr) || !s.refusing && slices.Contains(addrs, s.shared) {
 		return s.Self(), false
 	}
 	for _, addr := range addrs {
-		if r := s.peers.byAddr.First(addr); r != nil {
+		if r := s.peers.find(addr); r != nil {
 			if len(addrs) == 1 {
 				r.endMultiDial() // the caller means this address, and no other that a name may have
 			}
@@ -80,6 +103,12 @@ func (s *Stack) PeerAmong(addrs []netip.AddrPort) (number int, added bool) {
 	return r.peer.Number(), true
 }
 
+// DialAgain reports whether an attempt to reach a peer from PeerAmong has failed for a reason that a second one
+// will not meet: the known peer was dead, or the address has turned out to stand for another.
+func DialAgain(added bool, err error) bool {
+	return errors.Is(err, errKnown) || !added && (errors.Is(err, msg.ErrPeerLost) || errors.Is(err, msg.ErrPeerClosed))
+}
+
 // PeersAt returns the departed peers at addr whose messages wait, and then the live ones.
 func (s *Stack) PeersAt(addr netip.AddrPort) []int {
 	numbers := s.Messages.Departed(addr.String())
@@ -90,14 +119,16 @@ func (s *Stack) PeersAt(addr netip.AddrPort) []int {
 	for _, r := range s.peers.byAddr[addr] {
 		numbers = append(numbers, r.peer.Number())
 	}
+	if r := s.peers.byShared[addr]; r != nil && r.addr != addr {
+		numbers = append(numbers, r.peer.Number())
+	}
 	slices.Sort(numbers[departed:]) // a peer that has migrated here may be older than the others
 	return numbers
 }
 
 // Route describes the connection to a peer, and reports false if it has no open one of its own.
 func (s *Stack) Route(peer int) (link.Route, bool) {
-	addr, _ := netip.ParseAddrPort(s.Messages.Addr(peer)) // the zero address finds no peer
-	r := s.peers.byAddr.Find(addr, func(r *remote) bool { return r.peer.Number() == peer })
+	r := s.remoteOf(peer)
 	if r == nil || r.conn == nil {
 		return link.Route{}, false
 	}
@@ -109,7 +140,7 @@ func (s *Stack) Route(peer int) (link.Route, bool) {
 // itself whether its peer has gone.
 func (s *Stack) Accept(from netip.AddrPort, ch channel.Channel) channel.Handler {
 	s.Link.Probe(from)
-	if s.closing || s.peers.admit(from, false) != 0 {
+	if s.refusing || s.peers.admit(from, false) != 0 {
 		return nil
 	}
 	return s.attach(s.peers.unopenedAt(from), from, ch)
@@ -127,7 +158,7 @@ func (s *Stack) attach(r *remote, from netip.AddrPort, ch channel.Channel) chann
 // admit, accept and moved are the link's callbacks.
 func (s *Stack) admit(a link.Applicant) wire.Refusal {
 	switch {
-	case !a.Trunk && s.closing:
+	case !a.Trunk && s.refusing:
 		return wire.RefusedClosing
 	case !a.Trunk:
 		return s.peers.admit(a.Addr, a.Replaces)

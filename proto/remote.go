@@ -24,6 +24,8 @@ type remote struct {
 	channel.Channel
 	stack     *Stack
 	addr      netip.AddrPort
+	shared    netip.AddrPort // the address that has referred us to addr, if any
+	referrals int
 	peer      *msg.Peer
 	conn      *link.Conn // the peer's channel, if that is a connection of its own
 	route     stream.Route
@@ -46,11 +48,16 @@ func (r *remote) bind(ch channel.Channel) channel.Channel {
 }
 
 func (r *remote) setAddr(addr netip.AddrPort) {
+	r.moveTo(addr)
+	r.peer.SetAddr(addr.String())
+}
+
+// moveTo is setAddr, but leaves the address that the program sees.
+func (r *remote) moveTo(addr netip.AddrPort) {
 	r.stack.peers.remove(r)
 	r.addr = addr
 	r.route = stream.Route{}
 	r.stack.peers.add(r)
-	r.peer.SetAddr(addr.String())
 }
 
 func (r *remote) Open() {
@@ -90,6 +97,9 @@ func (r *remote) Reroute(cause error) bool {
 	if r.failed || r.stack.Messages.Failed() {
 		return false
 	}
+	if r.onSharedDial(cause) {
+		return true
+	}
 	next, retry := r.route.Next(r.addr, cause)
 	switch {
 	case retry:
@@ -97,7 +107,7 @@ func (r *remote) Reroute(cause error) bool {
 	case r.multiDial != nil:
 		r.multiDial.dropCurrent(r.explain(cause))
 	default:
-		r.giveUp(r.explain(cause))
+		r.giveUp(r.explainShared(r.explain(cause)))
 	}
 	return true
 }
@@ -120,6 +130,7 @@ func (r *remote) giveUp(cause error) {
 
 func (r *remote) Forget() {
 	r.endMultiDial()
+	r.stack.peers.unshare(r)
 	r.stack.peers.remove(r)
 }
 

@@ -44,6 +44,8 @@ type Stack struct {
 	Keep func(*device.Datagram) device.Hold
 
 	addr       netip.AddrPort
+	shared     netip.AddrPort // zero unless the endpoint is one of several on an address
+	refusing   bool           // new peers
 	maxRecord  int
 	peers      peerTable
 	trunks     *stream.TrunkTable
@@ -249,7 +251,7 @@ func (s *Stack) Carried() uint64 { return s.carried + s.Link.Carried() }
 // Shutdown starts closing.
 func (s *Stack) Shutdown(now time.Duration) {
 	s.closing = true
-	s.Link.Shut()
+	s.StopAccepting()
 	s.Messages.Shutdown()
 	s.Collectives.Advance()
 	s.progressCheckAt = now

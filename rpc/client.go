@@ -96,6 +96,9 @@ func (c *Client) try(ctx context.Context, arguments *call.Arguments, result *cal
 		started.End(cmp.Or(ctx.Err(), xnic.ErrClosed), result)
 		d.Push()
 	}
+	if result.Outcome == call.Unavailable {
+		c.dialer.onUnavailable(session)
+	}
 	return nil
 }
 

@@ -34,12 +34,19 @@ type attempt struct {
 
 // session returns a session that has not ended. The driver's lock is held, and is released meanwhile.
 func (d *dialer) session(ctx context.Context) (*call.Session, error) {
-	for d.current == nil || d.current.Err() != nil {
+	for d.current == nil || d.current.Err() != nil || d.current.Peer().Superseded() {
 		if err := d.await(ctx); err != nil {
 			return nil, err
 		}
 	}
 	return d.current, nil
+}
+
+// onUnavailable leaves an endpoint that serves no calls, if others share its address. Calls that it has taken go on.
+func (d *dialer) onUnavailable(session *call.Session) {
+	if d.current == session && d.driver.Stack().Redirect(session.Peer().Number()) {
+		d.current = nil
+	}
 }
 
 func (d *dialer) await(ctx context.Context) error {

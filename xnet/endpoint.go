@@ -16,10 +16,15 @@ import (
 	"github.com/xnic-net/xnic/internal/address"
 	"github.com/xnic-net/xnic/internal/hooks"
 	"github.com/xnic-net/xnic/internal/progress"
+	"github.com/xnic-net/xnic/proto"
+	"github.com/xnic-net/xnic/proto/socket"
 )
 
 // idleLife is how long an endpoint that was opened for dials outlives its last connection, so that the next dial finds its peers known.
 const idleLife = time.Minute
+
+// maxDials bounds the attempts of one dial.
+const maxDials = 4
 
 // An endpoint is an xnic.Endpoint with a count of its listeners, connections and dials.
 type endpoint struct {
@@ -55,17 +60,17 @@ func (e *endpoint) dial(ctx context.Context, to []netip.AddrPort) (*Conn, error)
 	}
 	e.driver.Lock()
 	defer e.driver.Unlock()
-	conn, added, err := e.dialOnce(ctx, to)
-	if !added && (errors.Is(err, xnic.ErrPeerLost) || errors.Is(err, xnic.ErrPeerClosed)) {
-		conn, _, err = e.dialOnce(ctx, to) // The known peer was dead, and another may have its address.
+	conn, again, err := e.dialOnce(ctx, to)
+	for tries := 1; again && tries < maxDials; tries++ {
+		conn, again, err = e.dialOnce(ctx, to)
 	}
 	return conn, err
 }
 
-func (e *endpoint) dialOnce(ctx context.Context, to []netip.AddrPort) (_ *Conn, added bool, _ error) {
+func (e *endpoint) dialOnce(ctx context.Context, to []netip.AddrPort) (_ *Conn, again bool, _ error) {
 	stack := e.driver.Stack()
 	if err := stack.Messages.Err(); err != nil {
-		return nil, true, err
+		return nil, false, err
 	}
 	peer, added := stack.PeerAmong(to)
 	dial := stack.Sockets.Dial(peer)
@@ -77,9 +82,11 @@ func (e *endpoint) dialOnce(ctx context.Context, to []netip.AddrPort) (_ *Conn, 
 	s, err := dial.End()
 	e.driver.Push()
 	if s == nil {
-		return nil, added, cmp.Or(err, ctx.Err())
+		// On a shared address, another endpoint may still listen.
+		again = proto.DialAgain(added, err) || errors.Is(err, socket.ErrRefused) && stack.Redirect(peer)
+		return nil, again, cmp.Or(err, ctx.Err())
 	}
-	return newConn(e, s), added, nil
+	return newConn(e, s), false, nil
 }
 
 // endpoints opens a Network's endpoints, and closes them.

@@ -63,6 +63,9 @@ type partial struct {
 // Err returns nil until the peer has gone or the endpoint has closed.
 func (s *Session) Err() error { return s.err }
 
+// Peer returns the peer.
+func (s *Session) Peer() *msg.Peer { return s.peer }
+
 func (s *Session) send(b *body, more bool) {
 	queue := &s.short
 	if len(b.data) > maxInline {

@@ -77,6 +77,8 @@ func (s *Station) receiveReply(packet []byte, from addrPair) {
 		c.receiveWelcome(reply.Noise, from.local)
 	case !sameToken(reply.Token, c.dial.echo):
 		s.Stats.Forged++
+	case reply.Shared:
+		c.fail(Member{Port: reply.Port})
 	case reply.Kind == wire.KindReferral:
 		c.fail(Referral{Port: reply.Port})
 	default:

@@ -31,6 +31,13 @@ func (r Referral) Error() string {
 	return fmt.Sprintf("it is behind the node manager on port %d", r.Port)
 }
 
+// A Member is the cause with which a dial fails whose address several endpoints share. One of them has Port, on the same host.
+type Member struct{ Port uint16 }
+
+func (m Member) Error() string {
+	return fmt.Sprintf("it is shared, and has referred us to port %d", m.Port)
+}
+
 // icmpCauses holds the cause for a datagram that could not be delivered.
 var icmpCauses = map[device.ICMPError]error{
 	device.PortClosed:  fmt.Errorf("%w: %w", ErrRefused, channel.ErrNobody),
@@ -44,7 +51,7 @@ var refusalTexts = map[wire.Refusal]string{
 	wire.RefusedVersion:    fmt.Sprintf("the peer does not speak wire version %d; run the same release on both ends", wire.Version),
 	wire.RefusedProtection: "one end is sealed and the other trusted; set the same Protection on both",
 	wire.RefusedFull:       "the peer has reached its MaxPeers; try again later, or raise it",
-	wire.RefusedClosing:    "the peer is closing",
+	wire.RefusedClosing:    "the peer is closing, or has stopped accepting",
 	wire.RefusedStranger:   "the peer is a rank of a job, and has given up on us or knows us by another address; set XNIC_IFACE to a network without NAT",
 	wire.RefusedManager:    "that port is a node manager's own; connect to the address of an endpoint",
 	wire.RefusedSelf:       "that address leads back to this endpoint; send to Self instead",

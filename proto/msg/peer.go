@@ -25,6 +25,7 @@ type Peer struct {
 	writable   bool // the channel has opened
 	introduced bool // its open record has come
 	retired    bool // its retire record has come
+	superseded bool
 	maxRecord  int
 
 	sender   sender
@@ -58,6 +59,12 @@ func (p *Peer) IsOpen() bool { return p.writable }
 
 // Number returns the peer's number.
 func (p *Peer) Number() int { return p.number }
+
+// Supersede says that new work for the peer's address is to go to another connection.
+func (p *Peer) Supersede() { p.superseded = true }
+
+// Superseded reports whether Supersede has been called.
+func (p *Peer) Superseded() bool { return p.superseded }
 
 // SetAddr records that the peer has moved to another address.
 func (p *Peer) SetAddr(addr string) { p.addr = addr }

@@ -94,6 +94,14 @@ func (e *Engine) Addr(peer int) string {
 	return ""
 }
 
+// RouterOf returns the Router of a live peer, or nil.
+func (e *Engine) RouterOf(peer int) Router {
+	if e.Gone(peer) {
+		return nil
+	}
+	return e.peers.byNumber[peer].Router
+}
+
 // Gone reports whether a number names no live peer.
 func (e *Engine) Gone(peer int) bool {
 	p := e.peers.byNumber[peer]

@@ -56,6 +56,7 @@ const (
 	ReasonLost                       // the endpoint's station cannot be reached
 	ReasonAbuse                      // a manager has cut off one end for breaking the rules
 	ReasonBroken                     // a manager's trunk, which had been open, has ended
+	ReasonShared                     // the address is shared, and the text is the port of one of its endpoints
 )
 
 var le = binary.LittleEndian
@@ -116,7 +117,10 @@ func (f *Frame) Reason() Reason { return Reason(f.Payload[openLen]) }
 
 // ReasonFor returns what a manager tells the streams of a trunk that has failed.
 func ReasonFor(cause error, wasOpen bool) (why Reason, text string) {
+	member, referred := errors.AsType[link.Member](cause)
 	switch {
+	case referred:
+		return ReasonShared, strconv.Itoa(int(member.Port))
 	case errors.Is(cause, channel.ErrNobody):
 		return ReasonNobody, ""
 	case errors.Is(cause, link.ErrWrongKey):
@@ -141,6 +145,9 @@ var reasonErrors = map[Reason]error{
 
 // err returns the cause with which a valid close frame ends a channel.
 func (f *Frame) err() error {
+	if port, err := strconv.ParseUint(string(f.Payload[closeLen:]), 10, 16); err == nil && f.Reason() == ReasonShared {
+		return link.Member{Port: uint16(port)}
+	}
 	err := reasonErrors[f.Reason()]
 	if err == nil {
 		err = errors.New("it has given up on us; connect again")

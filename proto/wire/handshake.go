@@ -60,7 +60,11 @@ type Reply struct {
 	Token  Token   // in a refusal or referral: the hello's Echo; in a reset: the Params' ResetToken
 	Reason Refusal // in a refusal
 	Port   uint16  // in a referral
+	Shared bool    // in a referral: Port is that of an endpoint on a shared address, and not of a node manager
 }
+
+// referralShared ends a referral to an endpoint on a shared address.
+const referralShared = 1
 
 // A Refusal says why a hello was turned down.
 type Refusal uint8
@@ -86,7 +90,11 @@ func (r *Reply) Append(b []byte) []byte {
 	case KindRefusal:
 		return append(append(b, r.Token[:]...), byte(r.Reason))
 	case KindReferral:
-		return le.AppendUint16(append(b, r.Token[:]...), r.Port)
+		b = le.AppendUint16(append(b, r.Token[:]...), r.Port)
+		if r.Shared {
+			b = append(b, referralShared)
+		}
+		return b
 	default:
 		return append(b, r.Token[:]...)
 	}
@@ -105,6 +113,9 @@ func (r *Reply) Parse(b []byte) bool {
 	case r.Kind == KindRefusal && len(body) == len(r.Token)+1:
 		r.Token = Token(body)
 		r.Reason = Refusal(body[len(r.Token)])
+	case r.Kind == KindReferral && len(body) == len(r.Token)+3 && body[len(body)-1] == referralShared:
+		r.Shared = true
+		fallthrough
 	case r.Kind == KindReferral && len(body) == len(r.Token)+2:
 		r.Token = Token(body)
 		r.Port = le.Uint16(body[len(r.Token):])

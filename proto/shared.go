@@ -1,0 +1,90 @@
+package proto
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"github.com/xnic-net/xnic/proto/link"
+)
+
+// maxReferrals bounds how often a dial goes back to a shared address, because the endpoint
+// that it was referred to had just stopped accepting.
+const maxReferrals = 4
+
+// errKnown ends a dial to a shared address that has led to a known peer. The address now stands for that peer.
+var errKnown = errors.New("it leads to a peer that has another number; connect again")
+
+// onSharedDial goes on with a dial that has been referred to one of the endpoints on a shared
+// address, or has failed at that endpoint. It reports false if the cause is neither's concern.
+func (r *remote) onSharedDial(cause error) (handled bool) {
+	member, referred := errors.AsType[link.Member](cause)
+	atMember := r.shared.IsValid() && r.shared != r.addr
+	switch {
+	case referred && !atMember:
+		r.followReferral(netip.AddrPortFrom(r.addr.Addr(), member.Port))
+	case atMember && errors.Is(cause, link.ErrRefused) && r.referrals < maxReferrals:
+		r.moveTo(r.shared)
+		r.Open()
+	default:
+		return false
+	}
+	return true
+}
+
+func (r *remote) followReferral(member netip.AddrPort) {
+	t := &r.stack.peers
+	r.endMultiDial()
+	shared := r.addr
+	if known := t.find(member); known != nil && known != r {
+		t.share(shared, known)
+		r.giveUp(errKnown)
+		return
+	}
+	r.referrals++
+	t.share(shared, r)
+	r.moveTo(member)
+	r.Open()
+}
+
+// explainShared names the port of an endpoint that has not answered, although its shared address has.
+func (r *remote) explainShared(cause error) error {
+	if !r.shared.IsValid() || r.shared == r.addr {
+		return cause
+	}
+	return fmt.Errorf("that address is shared, and has referred us to port %d, which must be reachable too: %w", r.addr.Port(), cause)
+}
+
+// Share says that the endpoint is one of those on a shared address, which then stands for itself too.
+func (s *Stack) Share(addr netip.AddrPort) { s.shared = addr }
+
+// StopAccepting refuses new peers. Present ones stay, and the endpoint may still dial.
+func (s *Stack) StopAccepting() {
+	s.refusing = true
+	s.Link.Shut()
+}
+
+// Redirect reports whether a peer was reached through a shared address. If so, that
+// address stands for it no more, and the next dial may lead to another endpoint.
+func (s *Stack) Redirect(peer int) bool {
+	r := s.remoteOf(peer)
+	if r == nil || !r.shared.IsValid() {
+		return false
+	}
+	s.peers.unshare(r)
+	return true
+}
+
+// Supersede makes look-ups by address pass over a peer, so that the next dial makes a new connection. The peer itself goes on.
+func (s *Stack) Supersede(peer int) {
+	if r := s.remoteOf(peer); r != nil {
+		s.peers.unshare(r)
+		r.peer.Supersede()
+	}
+}
+
+// remoteOf returns nil for a peer that has gone, and for the endpoint itself.
+func (s *Stack) remoteOf(peer int) *remote {
+	r, _ := s.Messages.RouterOf(peer).(*remote)
+	return r
+}
