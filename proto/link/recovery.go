@@ -133,6 +133,8 @@ func (r *recovery) findLate(lane wire.Lane, numbers []ranges.Range, now time.Dur
 		}
 		if run.overtaken {
 			r.reordering.onLate(run.sentAt, &r.rtt, now)
+		} else {
+			r.lanes[lane].queueSkew.onLate(run.sentAt, &r.rtt, now)
 		}
 		r.controller.OnLateArrival(arrived, run.lostAt)
 		late += arrived
@@ -164,6 +166,7 @@ func (r *recovery) onAck(lane wire.Lane, numbers []ranges.Range, delay, now time
 		}
 	}
 	r.reordering.onTime(now)
+	r.lanes[lane].queueSkew.onTime(now)
 	for _, part := range acked {
 		if part.overtaken {
 			r.reordering.onLate(part.run.sentAt+delay, &r.rtt, now)

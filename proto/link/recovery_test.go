@@ -79,6 +79,23 @@ func TestRecoveryLetsAGSOBatchFallBehind(t *testing.T) {
 	want(t, "lost in the end", lostBy(r, gsoReorderDelay+minLossDelay), "[0 1 2]")
 }
 
+func TestRecoveryLearnsHowFarAGSOBatchFallsBehind(t *testing.T) {
+	const late = 3 * gsoReorderDelay
+	r := recoveryWith(1, 1, 1, 1)
+	lane := &r.lanes[wire.Ordered]
+	lane.runs.At(0).gso = true
+	lane.runs.At(2).gso = true
+	acknowledge(r, time.Microsecond, 1, 2)
+	want(t, "the first batch is lost", lostBy(r, late), "[0]")
+	want(t, "it arrives", r.findLate(wire.Ordered, []ranges.Range{{Start: firstNumber, End: firstNumber + 1}}, late), 1)
+	lane.runs.At(0).sentAt = late
+	lane.runs.At(1).sentAt = late
+	acknowledge(r, late+time.Microsecond, 3, 4)
+	want(t, "the second is lost when as late", lostBy(r, 2*late), "[]")
+	want(t, "it is lost in the end", lostBy(r, 3*late), "[2]")
+	want(t, "the window within a queue", r.reordering.delay, 0)
+}
+
 func TestAckStateDelaysOnlyPacketsInOrder(t *testing.T) {
 	a := newAckState()
 	a.onEliciting(wire.Bulk, firstNumber, 1, ackDelay, 0)

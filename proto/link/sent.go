@@ -13,7 +13,7 @@ const (
 	// reorderThreshold is how many later packets may arrive before one is lost (RFC 9002, section 6.1.1),
 	// on a path that has not been seen to reorder.
 	reorderThreshold = 3
-	// gsoReorderDelay is how far a GSO batch may fall behind other packets, or they behind it.
+	// gsoReorderDelay is how far a GSO batch may fall behind other packets, or they behind it, until more has been seen.
 	gsoReorderDelay = time.Millisecond
 )
 
@@ -24,6 +24,7 @@ type sentPackets struct {
 	lost       lostPackets
 	next       packetNumber
 	ackedBelow [2]packetNumber // by queue, the number after the largest acknowledged
+	queueSkew  reorderWindow   // how far one queue has fallen behind the other
 	inFlight   int
 	lastSentAt time.Duration
 	unhurried  bool          // as the last run sent is
@@ -128,7 +129,7 @@ func (l *sentPackets) lossTime(r *sentRun, number packetNumber, rtt *rttEstimato
 	case below > number:
 		return r.sentAt + rtt.lossDelay() + reordering
 	case l.ackedBelow[r.queue()^1] > number:
-		return r.sentAt + rtt.lossDelay() + reordering + gsoReorderDelay
+		return r.sentAt + rtt.lossDelay() + reordering + max(gsoReorderDelay, l.queueSkew.delay)
 	}
 	return Never
 }
