@@ -8,6 +8,7 @@ require (
 	github.com/coreos/go-systemd/v22 v22.7.0
 	github.com/dustin/go-humanize v1.1.0
 	github.com/flynn/noise v1.1.0
+	github.com/google/nftables v0.3.0
 	github.com/gopacket/gopacket v1.8.0
 	github.com/mattn/go-shellwords v1.0.17
 	github.com/mdlayher/genetlink v1.4.0

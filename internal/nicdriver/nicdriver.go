@@ -30,6 +30,8 @@ type Limits struct {
 	// before ResetsUntil, if that is set.
 	Resets      bool
 	ResetsUntil Release
+	// AdaptiveUsecs is the largest rx-usecs that selects adaptive interrupt moderation, and is not a time.
+	AdaptiveUsecs int
 	// Note completes a sentence that starts with the driver's name.
 	Note string
 }
@@ -52,10 +54,10 @@ var table = map[string]Limits{
 		ZeroCopy: Release{5, 5}, MultiBuffer: Release{6, 3}, MaxMTU: 3046, ZeroCopyMTU: 3046, Resets: true,
 		Note: "has had crashes in zero-copy mode; if you meet one, XNIC_COPY=1 avoids that mode",
 	},
-	"igb": {ZeroCopy: Release{6, 14}, MaxMTU: 3046, ZeroCopyMTU: 3046, Resets: true},
-	"igc": {ZeroCopy: Release{5, 14}, MaxMTU: 1500, ZeroCopyMTU: 1500, Resets: true, ResetsUntil: Release{6, 15}},
+	"igb": {AdaptiveUsecs: 3, ZeroCopy: Release{6, 14}, MaxMTU: 3046, ZeroCopyMTU: 3046, Resets: true},
+	"igc": {AdaptiveUsecs: 3, ZeroCopy: Release{5, 14}, MaxMTU: 1500, ZeroCopyMTU: 1500, Resets: true, ResetsUntil: Release{6, 15}},
 	"ixgbe": {
-		ZeroCopy: Release{4, 20}, MaxMTU: 3050, ZeroCopyMTU: 3050, NoLRO: true, NoVFs: true, Resets: true,
+		AdaptiveUsecs: 1, ZeroCopy: Release{4, 20}, MaxMTU: 3050, ZeroCopyMTU: 3050, NoLRO: true, NoVFs: true, Resets: true,
 		Note: "has no native XDP beside DCB",
 	},
 	// Before 6.1 its zero-copy queues lay outside RSS, where no flow reaches them unaided.

@@ -40,8 +40,8 @@ func (m Member) Error() string {
 
 // icmpCauses holds the cause for a datagram that could not be delivered.
 var icmpCauses = map[device.ICMPError]error{
-	device.PortClosed:  fmt.Errorf("%w: %w", ErrRefused, channel.ErrNobody),
-	device.Unreachable: errors.New("host unreachable: check the address, the route to it, and that the host is up"),
+	device.PortClosed:  fmt.Errorf("%w: %w; a firewall that rejects UDP gives the same answer", ErrRefused, channel.ErrNobody),
+	device.Unreachable: errors.New("host unreachable: check the address, the route to it, that the host is up, and that no firewall rejects UDP"),
 	device.NoRoute:     errors.New("network unreachable: this host has no route to it; check the address, and what \"ip route get\" says of it"),
 	device.NoSource:    errors.New("this endpoint's own address is on no interface any more: open it again on one that is, or on a wildcard"),
 	device.Filtered:    errors.New("this host's own firewall stops what we send to it: allow outgoing UDP from the endpoint's port"),

@@ -80,12 +80,3 @@ func (n NIC) full() bool {
 
 // seesOneQueue reports whether the attached program gets every frame on queue 0.
 func (n NIC) seesOneQueue() bool { return n.Driver == "veth" && n.Program.Mode == "generic" }
-
-func checkNUMA(h Host, i Interface) []Finding {
-	node := i.NIC.NUMANode
-	if h.NUMANodes == 1 || node < 0 {
-		return nil
-	}
-	f := Findingf(Note, "%s is on NUMA node %d, and programs are fastest there", i.NIC.Name, node)
-	return []Finding{f.Mend("numactl --cpunodebind=%d --preferred=%d PROGRAM", node, node)}
-}

@@ -22,6 +22,9 @@ type Host struct {
 	// LockedMemory is RLIMIT_MEMLOCK in bytes, or Unlimited.
 	LockedMemory int64 `json:"locked_memory"`
 	NUMANodes    int   `json:"numa_nodes"`
+	CPUs         int   `json:"cpus"`
+	// ReceiveBuffer is net.core.rmem_max, or 0 if that is not known.
+	ReceiveBuffer int64 `json:"rmem_max"`
 	// XDPRefusal is the kernel's answer if it gives us no AF_XDP socket or XDP program.
 	XDPRefusal string `json:"xdp_refusal,omitempty"`
 	// Manager is nil if there is no socket where an endpoint would look for one.
@@ -36,6 +39,7 @@ const Unlimited = -1
 // An Interface is one that a program could be told to use.
 type Interface struct {
 	Name    string         `json:"name"`
+	Index   int            `json:"index"`
 	Kind    string         `json:"kind"`
 	Master  string         `json:"master,omitempty"` // its bond or bridge
 	Up      bool           `json:"up"`
@@ -45,8 +49,9 @@ type Interface struct {
 	// Refusal says why AF_XDP cannot serve the first address, whatever the privileges.
 	Refusal string `json:"refusal,omitempty"`
 	// TriesNative is false where xnic goes straight to the generic attach mode.
-	TriesNative bool `json:"tries_native"`
-	NIC         NIC  `json:"nic"`
+	TriesNative bool    `json:"tries_native"`
+	NIC         NIC     `json:"nic"`
+	Network     Network `json:"network"`
 }
 
 // A NIC is what xnic attaches to: the interface itself, or the port under a VLAN, a
@@ -55,6 +60,8 @@ type NIC struct {
 	Name          string   `json:"name"`
 	Driver        string   `json:"driver"`
 	DriverVersion string   `json:"driver_version,omitempty"`
+	Firmware      string   `json:"firmware,omitempty"`
+	Bus           string   `json:"bus,omitempty"`
 	MTU           int      `json:"mtu"`
 	MaxMTU        int      `json:"max_mtu"` // or 0 if the driver sets none
 	Channels      Channels `json:"channels"`
@@ -66,8 +73,12 @@ type NIC struct {
 	NoGRO       bool      `json:"no_gro"`
 	VFs         int       `json:"virtual_functions"`
 	// IgnoresPorts is set if the card is known to pick a UDP flow's queue by addresses alone.
-	IgnoresPorts bool `json:"ignores_ports"`
-	NUMANode     int  `json:"numa_node"` // or -1
+	IgnoresPorts bool        `json:"ignores_ports"`
+	NUMANode     int         `json:"numa_node"`            // or -1
+	LocalCPUs    []int       `json:"local_cpus,omitempty"` // those of that node
+	Interrupts   []Interrupt `json:"interrupts,omitempty"`
+	Moderation   Moderation  `json:"moderation"`
+	Ring         Ring        `json:"ring"`
 }
 
 // Channels counts queues as ethtool -l does. All are zero if the driver does not tell.

@@ -7,7 +7,9 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strconv"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
@@ -73,7 +75,7 @@ func addressesOf(link netlink.Link, within netip.Prefix) ([]netip.Prefix, error)
 func gatherInterface(link netlink.Link, addrs []netip.Prefix) (i Interface, err error) {
 	attrs := link.Attrs()
 	i = Interface{
-		Name: attrs.Name, Kind: link.Type(), MTU: attrs.MTU, Addrs: addrs, TriesNative: true,
+		Name: attrs.Name, Index: attrs.Index, Kind: link.Type(), MTU: attrs.MTU, Addrs: addrs, TriesNative: true,
 		Up: attrs.Flags&net.FlagUp != 0, Carrier: attrs.RawFlags&unix.IFF_LOWER_UP != 0,
 	}
 	if attrs.MasterIndex != 0 {
@@ -84,6 +86,7 @@ func gatherInterface(link netlink.Link, addrs []netip.Prefix) (i Interface, err 
 		i.Master = master.Attrs().Name
 	}
 	if len(addrs) > 0 {
+		i.Network = gatherNetwork(attrs.Name, attrs.Index, addrs[0])
 		plan, refusal := xdpdev.Plan(xdpdev.Config{Addr: netip.AddrPortFrom(addrs[0].Addr(), 0)})
 		if refusal != nil {
 			i.Refusal = refusal.Error()
@@ -104,13 +107,16 @@ func (i Interface) ipv6() bool { return len(i.Addrs) > 0 && i.Addrs[0].Addr().Is
 // lockCapability lifts the limit on locked memory, so a high limit can stand in for it.
 const lockCapability = "cap_ipc_lock"
 
+// adminCapability also lifts the limit on a socket's buffers.
+const adminCapability = "cap_net_admin"
+
 // capabilities lists what AF_XDP takes, by the names that setcap knows.
 var capabilities = []struct {
 	name string
 	bit  int
 }{
 	{"cap_bpf", unix.CAP_BPF},
-	{"cap_net_admin", unix.CAP_NET_ADMIN},
+	{adminCapability, unix.CAP_NET_ADMIN},
 	{"cap_net_raw", unix.CAP_NET_RAW},
 	{"cap_perfmon", unix.CAP_PERFMON},
 	{lockCapability, unix.CAP_IPC_LOCK},
@@ -129,8 +135,9 @@ func gatherHost() (Host, error) {
 	nodes, _ := filepath.Glob("/sys/devices/system/node/node[0-9]*") // only a bad pattern fails
 	h := Host{
 		Kernel: unix.ByteSliceToString(system.Release[:]), Executable: executable, Capabilities: []string{},
-		LockedMemory: int64(limit.Cur), NUMANodes: max(1, len(nodes)),
+		LockedMemory: int64(limit.Cur), NUMANodes: max(1, len(nodes)), CPUs: runtime.NumCPU(),
 	}
+	h.ReceiveBuffer, _ = strconv.ParseInt(attribute("/proc/sys/net/core/rmem_max"), 10, 64) // Older kernels hide it from containers.
 	for _, c := range capabilities {
 		if sets[c.bit/32].Effective&(1<<(c.bit%32)) != 0 {
 			h.Capabilities = append(h.Capabilities, c.name)

@@ -3,10 +3,11 @@ package doctor
 import "slices"
 
 var (
-	hostChecks = []func(Host) []Finding{checkKernel, checkPrivileges, checkManagerAnswers, checkDPDK}
+	hostChecks = []func(Host) []Finding{checkKernel, checkPrivileges, checkReceiveBuffer, checkManagerAnswers, checkDPDK}
 	// interfaceChecks apply to an interface that carries traffic, and that AF_XDP can serve.
 	interfaceChecks = []func(Host, Interface) []Finding{
-		checkMemory, checkProgram, checkNative, checkZeroCopy, checkQueues, checkGRO, checkManager, checkNUMA, noteDriver,
+		checkMemory, checkProgram, checkNative, checkZeroCopy, checkQueues, checkGRO, checkManager,
+		checkModeration, checkRing, checkInterrupts, checkNUMA, noteDriver,
 	}
 )
 
@@ -52,6 +53,9 @@ func Judge(facts Facts) Report {
 			managed = true
 			level = Worst(slices.Concat(downgrade(r.Findings), v.Findings))
 		}
+		network := checkNetwork(i)
+		v.Findings = append(v.Findings, network...)
+		level = slices.MaxFunc([]Level{level, Worst(network)}, Level.Compare)
 		if level.Compare(r.Level) < 0 {
 			r.Level = level
 		}

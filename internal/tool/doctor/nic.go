@@ -2,8 +2,7 @@ package doctor
 
 import (
 	"fmt"
-	"path/filepath"
-	"strconv"
+	"os"
 	"unsafe"
 
 	"github.com/safchain/ethtool"
@@ -30,6 +29,8 @@ func gatherNIC(link *netlink.LinkAttrs, ipv6 bool) (NIC, error) {
 	driver, _ := tool.DriverInfo(link.Name)
 	offloads, _ := tool.Features(link.Name)
 	c, _ := tool.GetChannels(link.Name)
+	coalesce, _ := tool.GetCoalesce(link.Name)
+	ring, _ := tool.GetRing(link.Name)
 
 	nic := NIC{
 		Name: link.Name, Driver: driver.Driver, DriverVersion: driver.Version, MTU: link.MTU, MaxMTU: maxMTU(link.Index),
@@ -38,8 +39,12 @@ func gatherNIC(link *netlink.LinkAttrs, ipv6 bool) (NIC, error) {
 			MaxCombined: int(c.MaxCombined), MaxReceive: int(c.MaxRx), MaxSend: int(c.MaxTx),
 		},
 		LRO: offloads["rx-lro"], HardwareGRO: offloads["rx-gro-hw"], NoGRO: offloads != nil && !offloads["rx-gro"],
-		VFs: len(link.Vfs), IgnoresPorts: ignoresPorts(link.Name, ipv6), NUMANode: numaNode(driver.BusInfo),
+		VFs: len(link.Vfs), IgnoresPorts: ignoresPorts(link.Name, ipv6),
+		Bus: driver.BusInfo, Firmware: driver.FwVersion,
+		Moderation: Moderation{Microseconds: int(coalesce.RxCoalesceUsecs), Adaptive: coalesce.UseAdaptiveRxCoalesce != 0},
+		Ring:       Ring{Size: int(ring.RxPending), Max: int(ring.RxMaxPending)},
 	}
+	nic.locate(os.DirFS("/"))
 	if xdp := link.Xdp; xdp != nil && xdp.Attached {
 		nic.Program = &Program{
 			ID: xdp.ProgId, Mode: programModes[xdp.AttachMode],
@@ -70,15 +75,6 @@ func maxMTU(ifindex int) int {
 		}
 	}
 	return 0
-}
-
-// numaNode goes by the bus, since /sys/class/net may show another network namespace.
-func numaNode(bus string) int {
-	node, err := strconv.Atoi(attribute(filepath.Join("/sys/bus/pci/devices", bus, "numa_node"))) // A virtual NIC has none.
-	if err != nil {
-		return -1
-	}
-	return node
 }
 
 // ignoresPorts asks what "ethtool -n NAME rx-flow-hash udp4" does, which the library cannot.

@@ -50,6 +50,16 @@ func (v Verdict) print(w io.Writer, manager *Manager) {
 	} else {
 		row(w, "NUMA node", fmt.Sprint(nic.NUMANode))
 	}
+	if nic.Ring.Max > 0 {
+		row(w, "receive ring", fmt.Sprintf("%d of %d", nic.Ring.Size, nic.Ring.Max))
+	}
+	if len(nic.Interrupts) > 0 {
+		row(w, "interrupts", fmt.Sprintf("%d, on CPUs %s", len(nic.Interrupts), cpuList(nic.interruptCPUs())))
+		row(w, "moderation", nic.describeModeration())
+	}
+	if len(v.Addrs) > 0 {
+		row(w, "firewall", v.Network.describeFirewall())
+	}
 	row(w, "node manager", manager.describe(v.Interface))
 	row(w, "auto picks", DescribeDevice(v.Device, v.Attach, v.ZeroCopy))
 	Print(w, v.Findings)

@@ -13,6 +13,8 @@ type Host struct {
 	Name      string `json:"name"`
 	Interface string `json:"interface"`
 	MTU       int    `json:"mtu"`
+	// LeavesBy is the other interface that the route to its own subnet picks, if any.
+	LeavesBy string `json:"leaves_by,omitempty"`
 	// Addr is invalid if no endpoint could be opened, and Findings then says why.
 	Addr netip.AddrPort `json:"addr"`
 	// Spare is on another port. It tells a blocked port from a blocked host.
@@ -70,6 +72,7 @@ func (h *Host) examine(addr netip.Addr) {
 	for _, v := range report.Interfaces {
 		h.Interface = v.Name
 		h.MTU = v.MTU
+		h.LeavesBy = v.Network.LeavesBy
 		h.Findings = append(h.Findings, v.Findings...)
 	}
 }

@@ -20,7 +20,7 @@ func judge(hosts []Host, pairs []Pair, port uint16) *Report {
 	r := &Report{Hosts: hosts, Pairs: pairs, Findings: []doctor.Finding{}}
 	largest := slices.MaxFunc(hosts, func(a, b Host) int { return a.MTU - b.MTU }).MTU
 	for _, g := range groupBy(hosts, func(h Host) []doctor.Finding {
-		return slices.Concat(judgeMTU(h, largest), r.judgeFallback(h), h.Findings)
+		return slices.Concat(judgeMTU(h, largest), r.judgeFallback(h), r.judgeRoutes(h), h.Findings)
 	}) {
 		r.add(g.key, "on "+r.nameHosts(g.items))
 	}
@@ -54,6 +54,24 @@ func (r *Report) judgeFallback(h Host) []doctor.Finding {
 	f := doctor.Findingf(doctor.Degraded, "frames sent by AF_XDP do not arrive, so xnic sends through the kernel: the network "+
 		"admits only the kernel's packets, or the driver corrupts frames in zero-copy mode")
 	return []doctor.Finding{f.Mend("export XNIC_COPY=1")}
+}
+
+// judgeRoutes covers the peers beyond a host's subnet, which its own check cannot know.
+func (r *Report) judgeRoutes(h Host) []doctor.Finding {
+	for _, p := range r.Pairs {
+		var other string
+		switch h.Addr {
+		case r.Hosts[p.A].Addr:
+			other = p.Out.LeavesBy
+		case r.Hosts[p.B].Addr:
+			other = p.Back.LeavesBy
+		}
+		if other != "" && other != h.LeavesBy {
+			return []doctor.Finding{doctor.Findingf(doctor.Degraded, "the route to other hosts leaves by %s, not %s: add a "+
+				"route to them by %[2]s, or set XNIC_IFACE=%[1]s", other, h.Interface)}
+		}
+	}
+	return nil
 }
 
 func (r *Report) judgePair(p Pair, port uint16) (findings []doctor.Finding) {

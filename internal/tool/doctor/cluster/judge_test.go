@@ -68,3 +68,14 @@ func TestReportOn64HostsIsShort(t *testing.T) {
 		t.Error("want three findings in at most 20 lines")
 	}
 }
+
+func TestARouteByAnotherNICIsToldOnce(t *testing.T) {
+	hosts := []Host{
+		{Name: "a", Interface: "eth1", Addr: netip.MustParseAddrPort("10.0.0.1:1")},
+		{Name: "b", Interface: "eth1", Addr: netip.MustParseAddrPort("10.1.0.1:1"), LeavesBy: "eth2"},
+	}
+	r := judge(hosts, pairUp([][]view{{{}, {Reached: true, LeavesBy: "eth0"}}, {{Reached: true, LeavesBy: "eth2"}, {}}}), 0)
+	if len(r.Findings) != 1 || !strings.HasPrefix(r.Findings[0].Problem, "on a: the route to other hosts leaves by eth0") {
+		t.Errorf("the findings are %+v", r.Findings)
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic"
+	"github.com/xnic-net/xnic/internal/tool/doctor"
 )
 
 const (
@@ -36,6 +37,7 @@ type view struct {
 	Agreed    int           `json:"a,omitempty"`
 	Payload   int           `json:"p,omitempty"`
 	Detour    bool          `json:"d,omitempty"`
+	LeavesBy  string        `json:"l,omitempty"`
 
 	peer int
 }
@@ -45,6 +47,9 @@ func (m *member) reachAll(ctx context.Context, hosts []Host) []view {
 	var group sync.WaitGroup
 	for other, host := range hosts {
 		if v := &views[other]; other != m.self {
+			if m.endpoint != nil && host.Addr.IsValid() {
+				v.LeavesBy = doctor.LeavesBy(hosts[m.self].Addr.Addr(), host.Addr.Addr())
+			}
 			group.Go(func() { v.peer, v.Reached = reach(ctx, m.endpoint, host.Addr) })
 			group.Go(func() { _, v.SpareReached = reach(ctx, m.spare, host.Spare) })
 		}
@@ -180,6 +185,8 @@ type Direction struct {
 	ReceivedByXDP bool `json:"received_by_xdp"`
 	// Detour says that the sender uses the kernel fallback, since its AF_XDP frames do not arrive.
 	Detour bool `json:"detour,omitempty"`
+	// LeavesBy is the interface that the sender's route picks, if that is not its endpoint's.
+	LeavesBy string `json:"leaves_by,omitempty"`
 	// AgreedPayload is the largest UDP payload that both ends take, and Payload the
 	// largest that arrives.
 	AgreedPayload int `json:"agreed_payload"`
@@ -203,7 +210,7 @@ func pairUp(views [][]view) (pairs []Pair) {
 
 func directionOf(from, to view) Direction {
 	return Direction{SentByXDP: from.Sent, ReceivedByXDP: to.Received, Detour: from.Detour, AgreedPayload: from.Agreed,
-		Payload: from.Payload}
+		Payload: from.Payload, LeavesBy: from.LeavesBy}
 }
 
 func (p Pair) works() bool  { return p.Reached && p.Trouble == "" }
