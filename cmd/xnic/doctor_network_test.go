@@ -30,15 +30,15 @@ func TestDoctorNamesARouteByAnotherNIC(t *testing.T) {
 	check(t, l.AddInterface(h, "eth1"))
 	check(t, h.AddAddr("eth1", netip.MustParsePrefix("10.77.9.1/16")))
 	check(t, h.Sysctl("ipv4/conf/all/arp_ignore=0", "ipv4/conf/eth0/arp_ignore=0"))
-	second := func(status int) doctor.Verdict {
+	second := func() doctor.Verdict {
 		var r doctor.Report
-		check(t, json.Unmarshal(verdict(t, command(t, "doctor", "--json", "eth1"), h.Run, status), &r))
+		check(t, json.Unmarshal(verdict(t, command(t, "doctor", "--json", "eth1"), h.Run, 0), &r))
 		return r.Interfaces[0]
 	}
-	v := second(2)
+	v := second()
 	mendAbout(t, h, v, "leaves by eth0, not eth1")
 	mendAbout(t, h, v, "also answers ARP")
-	if n := second(0).Network; n.LeavesBy != "" || n.AnswersARP != "" {
+	if n := second().Network; n.LeavesBy != "" || n.AnswersARP != "" {
 		t.Errorf("after the remedies: %+v", n)
 	}
 }

@@ -107,7 +107,7 @@ func checkNetwork(i Interface) (findings []Finding) {
 		}
 		// Adding the index keeps the tables of several interfaces apart, and clear of the kernel's own.
 		table := 7400 + i.Index
-		f := Findingf(Degraded, "the route from %v to %v leaves by %s, not %s, so packets take that NIC, through the kernel",
+		f := Findingf(Advice, "the route from %v to %v leaves by %s, not %s, so packets take that NIC, through the kernel",
 			own, subnet, other, i.Name)
 		findings = append(findings, f.Mend("%[1]s route add %[2]v dev %[3]s table %[4]d && %[1]s rule add from %[5]v table %[4]d",
 			ip, subnet, i.Name, table, own))

@@ -67,7 +67,7 @@ func (r *Report) judgeRoutes(h Host) []doctor.Finding {
 			other = p.Back.LeavesBy
 		}
 		if other != "" && other != h.LeavesBy {
-			return []doctor.Finding{doctor.Findingf(doctor.Degraded, "the route to other hosts leaves by %s, not %s: add a "+
+			return []doctor.Finding{doctor.Findingf(doctor.Advice, "the route to other hosts leaves by %s, not %s: add a "+
 				"route to them by %[2]s, or set XNIC_IFACE=%[1]s", other, h.Interface)}
 		}
 	}
