@@ -3,6 +3,10 @@ run:
   build-tags:
     - interop
 linters:
+  settings:
+    misspell:
+      ignore-rules:
+        - ect # ECN-capable transport
   default: standard
   enable:
     - errorlint
