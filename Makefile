@@ -31,7 +31,7 @@ AS_ROOT = $(SUDO) env $(if $(SUDO),$(GO_AS_ROOT)) RAPID_NOFAILFILE=true
 GO_TEST = go test -p 1 -count 1 -exec "$(AS_ROOT)" $(TESTFLAGS)
 
 .PHONY: build frameworks ofi dpdk dist demo bench generate clean precompile
-.PHONY: test test-portable test-all test-interop test-ofi test-dpdk test-guests test-dist test-arm64 race fuzz lint check-generated
+.PHONY: test test-portable test-all test-frameworks test-interop test-ofi test-dpdk test-guests test-dist test-arm64 race fuzz lint check-generated
 .PHONY: tools test-tools interop-tools ofi-tools dpdk-tools guest-tools qemu-tools fabric-tools bpf-tools dist-tools bench-tools
 .NOTPARALLEL:
 
@@ -126,8 +126,11 @@ test: test-tools
 test-portable: test-tools
 	CGO_ENABLED=0 $(GO_TEST) -tags portable . ./apitest ./internal/progress
 
-# What is too heavy to install for make test: MPIs, Slurm and OpenSSH, DPDK, QEMU guests, packages and arm64.
-test-all: test-interop test-ofi test-dpdk test-guests test-dist test-arm64
+# What is too heavy to install for make test: gRPC and raft, MPIs, Slurm and OpenSSH, DPDK, QEMU guests, packages and arm64.
+test-all: test-frameworks test-interop test-ofi test-dpdk test-guests test-dist test-arm64
+
+test-frameworks: test-tools
+	cd frameworks && CGO_ENABLED=0 $(GO_TEST) ./...
 
 # With -trimpath, or the other architecture's provider, everything would be compiled once more.
 test-dist: test-tools qemu-tools fabric-tools
@@ -205,6 +208,7 @@ lint: $(LINT) ofi-tools dpdk-tools
 	CGO_ENABLED=0 go vet -tags purego ./internal/aesgcm ./internal/elementwise
 	cd internal/aesgcm/gen && '$(abspath $(LINT))' run --allow-parallel-runners && go mod tidy -diff
 	cd internal/elementwise/gen && '$(abspath $(LINT))' run --allow-parallel-runners && go mod tidy -diff
+	cd frameworks && CGO_ENABLED=0 '$(abspath $(LINT))' run --allow-parallel-runners && go mod tidy -diff
 	go mod tidy -diff
 	@deps=$$(go list -deps $(MODULE)) && \
 	if echo "$$deps" | grep -E '^testing$$|spf13/|pgregory\.net/|gopacket/|prometheus/|asavie/|gonum\.org/|/internal/(tool|testing)/'; then \
@@ -226,6 +230,7 @@ tools: test-tools interop-tools ofi-tools dpdk-tools guest-tools qemu-tools fabr
 # Fills Go's cache for the later targets of .ci/run, in the order in which they need it.
 precompile:
 	CGO_ENABLED=1 go list -race -test -deps -export $(RACE_PACKAGES) >/dev/null
+	CGO_ENABLED=0 go -C frameworks list -test -deps -export ./... >/dev/null
 	CGO_ENABLED=1 go list -tags dpdk -test -deps -export ./hwtest ./cmd/xnic >/dev/null
 	CGO_ENABLED=0 GOARCH=arm64 go build $(PACKAGES)
 

@@ -1,5 +1,4 @@
-// Command service is a request-and-reply server, and a client that checks and times its
-// replies.
+// Command service is a server on package rpc, and a client that checks and times its replies.
 //
 //	xnic keygen -o key && export XNIC_KEY_FILE=key
 //	service 10.0.0.1:7400                      # serves until interrupted
@@ -18,11 +17,13 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic"
+	"github.com/xnic-net/xnic/rpc"
 )
 
 const (
-	maxMessage = 1024
-	timeout    = 10 * time.Second // how long each side waits for the other
+	method     = "upper"
+	maxRequest = 1024
+	timeout    = 10 * time.Second // for a call, and for the last calls at a shutdown
 )
 
 func main() {
@@ -40,7 +41,7 @@ func main() {
 func run(addr, server string, calls int) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	ep, err := xnic.Open(xnic.Config{Addr: addr, MaxMessageSize: maxMessage})
+	ep, err := xnic.Open(xnic.Config{Addr: addr})
 	if err != nil {
 		return err
 	}
@@ -48,74 +49,48 @@ func run(addr, server string, calls int) error {
 	if server == "" {
 		err = serve(ctx, ep)
 	} else {
-		err = measure(ctx, ep, server, calls)
+		err = measure(ctx, rpc.NewClient(ep, server), calls)
 	}
 	return errors.Join(err, ep.Close())
 }
 
-// serve answers each request in capitals, under the tag that it came with.
+// upper answers a request in capitals.
+func upper(_ context.Context, request, reply []byte) ([]byte, error) {
+	return append(reply, bytes.ToUpper(request)...), nil
+}
+
+// serve serves until ctx ends, and then finishes the calls that it has taken.
 func serve(ctx context.Context, ep *xnic.Endpoint) error {
-	buf := make([]byte, maxMessage)
-	for {
-		request, err := ep.Recv(ctx, xnic.AnyPeer, xnic.AnyTag, buf)
-		if err == nil {
-			err = reply(ep, request, bytes.ToUpper(buf[:request.Len]))
-		}
-		switch {
-		case ctx.Err() != nil:
-			return nil
-		case err != nil && request.Peer == xnic.AnyPeer:
-			return err
-		case err != nil:
-			log.Print(err) // One client's trouble is not the server's.
-		}
-	}
-}
-
-// reply evicts a client that takes no more replies, since it holds up the others.
-func reply(ep *xnic.Endpoint, to xnic.Status, data []byte) error {
-	send := ep.StartSend(to.Peer, to.Tag, data)
-	_, err := send.WaitUntil(time.Now().Add(timeout))
-	if errors.Is(err, context.DeadlineExceeded) {
-		send.Abandon()
-		return errors.Join(fmt.Errorf("%s takes no replies", ep.PeerAddr(to.Peer)), ep.Evict(to.Peer))
-	}
-	return err
-}
-
-// call sends a request and returns the reply, in buf. Each call needs an id of its own,
-// so that a late reply is never taken for another's.
-func call(ep *xnic.Endpoint, server int, id uint64, request, buf []byte) ([]byte, error) {
-	deadline := time.Now().Add(timeout)
-	recv := ep.StartRecv(server, id, buf) // Posted first, so that the reply lands in buf.
-	send := ep.StartSend(server, id, request)
-	if _, err := send.WaitUntil(deadline); err != nil {
-		send.Abandon()
-		recv.Abandon()
-		return nil, err
-	}
-	status, err := recv.WaitUntil(deadline)
-	if err != nil {
-		recv.Abandon() // It swallows the reply, should that still come.
-		return nil, err
-	}
-	return buf[:status.Len], nil
-}
-
-func measure(ctx context.Context, ep *xnic.Endpoint, addr string, calls int) error {
-	server, err := ep.Connect(ctx, addr)
-	if err != nil {
+	server := rpc.NewServer()
+	server.MaxRequestSize = maxRequest
+	server.Handle(method, upper)
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(ep) }()
+	select {
+	case err := <-failed:
 		return err
+	case <-ctx.Done():
 	}
+	grace, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	return server.Shutdown(grace)
+}
+
+// call makes one call, whose deadline also reaches the handler. It appends the answer to reply.
+func call(ctx context.Context, client *rpc.Client, request, reply []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return client.Call(ctx, method, request, reply)
+}
+
+// measure times each call. The first one's time includes the dial.
+func measure(ctx context.Context, client *rpc.Client, calls int) error {
 	var times []time.Duration
-	buf := make([]byte, maxMessage)
-	for id := range uint64(calls) {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
+	buf := make([]byte, maxRequest)
+	for id := range calls {
 		request := fmt.Appendf(nil, "hello %d", id)
 		start := time.Now()
-		answer, err := call(ep, server, id, request, buf)
+		answer, err := call(ctx, client, request, buf[:0])
 		times = append(times, time.Since(start))
 		if err != nil {
 			return fmt.Errorf("call %d: %w", id, err)
