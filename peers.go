@@ -39,8 +39,8 @@ func (e *Endpoint) Connect(ctx context.Context, addr string) (peer int, err erro
 	e.driver.Lock()
 	defer e.driver.Unlock()
 	peer, added, err := e.connect(ctx, to)
-	if proto.DialAgain(added, err) {
-		peer, _, err = e.connect(ctx, to)
+	for dials := 1; dials < proto.MaxDials && proto.DialAgain(added, err); dials++ {
+		peer, added, err = e.connect(ctx, to)
 	}
 	switch {
 	case err == nil:

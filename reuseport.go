@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
+	"runtime"
+	"strconv"
 	"syscall"
 
 	"github.com/xnic-net/xnic/internal/device/packet"
@@ -12,6 +15,53 @@ import (
 )
 
 var errSharedDPDK = fmt.Errorf("%w: ReusePort needs the kernel's socket, which a DPDK port lacks; use a node manager, or another device", ErrInvalid)
+
+const (
+	coresVariable = "XNIC_CORES"
+	maxCores      = 1024
+)
+
+// OpenCores opens one endpoint for each of so many cores, all on one address with ReusePort.
+//
+// If cores is zero, XNIC_CORES gives it: a number, or "all" for GOMAXPROCS. If that is not set either,
+// OpenCores opens one endpoint as Open does.
+func OpenCores(config Config, cores int) ([]*Endpoint, error) {
+	cores, err := completeCores(cores)
+	if err != nil {
+		return nil, err
+	}
+	config.ReusePort = config.ReusePort || cores > 0
+	var endpoints []*Endpoint
+	for range max(cores, 1) {
+		e, err := Open(config)
+		if err != nil {
+			for _, opened := range endpoints {
+				err = errors.Join(err, opened.Close())
+			}
+			return nil, err
+		}
+		endpoints = append(endpoints, e)
+		config.Addr = e.Addr() // with the port that was picked
+	}
+	return endpoints, nil
+}
+
+func completeCores(cores int) (int, error) {
+	text := os.Getenv(coresVariable)
+	switch {
+	case cores != 0:
+		text = strconv.Itoa(cores)
+	case text == "":
+		return 0, nil
+	case text == "all":
+		return min(runtime.GOMAXPROCS(0), maxCores), nil
+	}
+	cores, err := strconv.Atoi(text)
+	if err != nil || cores < 1 || cores > maxCores {
+		return 0, fmt.Errorf("%w: the number of cores (or %s) is %q and must be from 1 to %d, or all", ErrInvalid, coresVariable, text, maxCores)
+	}
+	return cores, nil
+}
 
 // openShared opens an endpoint on a port of its own, which takes a part in the first of addrs that this host has.
 func openShared(config *Config, addrs []netip.AddrPort) (e *Endpoint, err error) {

@@ -31,7 +31,7 @@ local RECORDS = {
 	{ "return", "amount" },
 	{ "flush", "id" },
 	{ "flushed", "id progress" },
-	{ "bye", "received reason" },
+	{ "bye", "received reason requests" },
 	{ "put", "id region secret offset length", payload = true },
 	{ "get", "id region secret offset length" },
 	{ "fetch-add", "id region secret offset delta" },

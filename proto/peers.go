@@ -9,6 +9,7 @@ import (
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/msg"
+	"github.com/xnic-net/xnic/proto/stream"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -103,10 +104,14 @@ func (s *Stack) PeerAmong(addrs []netip.AddrPort) (number int, added bool) {
 	return r.peer.Number(), true
 }
 
+// MaxDials bounds the attempts that DialAgain leads to.
+const MaxDials = 4
+
 // DialAgain reports whether an attempt to reach a peer from PeerAmong has failed for a reason that a second one
-// will not meet: the known peer was dead, or the address has turned out to stand for another.
+// will not meet: the known peer was dead, a new one was just closing, or the address has turned out to stand for another.
 func DialAgain(added bool, err error) bool {
-	return errors.Is(err, errKnown) || !added && (errors.Is(err, msg.ErrPeerLost) || errors.Is(err, msg.ErrPeerClosed))
+	closing := errors.Is(err, msg.ErrPeerClosed) || errors.Is(err, stream.ErrGivenUp) || link.HasEnded(err)
+	return closing || errors.Is(err, errKnown) || !added && errors.Is(err, msg.ErrPeerLost)
 }
 
 // PeersAt returns the departed peers at addr whose messages wait, and then the live ones.

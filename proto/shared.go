@@ -9,8 +9,8 @@ import (
 )
 
 // maxReferrals bounds how often a dial goes back to a shared address, because the endpoint
-// that it was referred to had just stopped accepting.
-const maxReferrals = 4
+// that it was referred to had just stopped accepting, or ended.
+const maxReferrals = 16
 
 // errKnown ends a dial to a shared address that has led to a known peer. The address now stands for that peer.
 var errKnown = errors.New("it leads to a peer that has another number; connect again")
@@ -23,7 +23,7 @@ func (r *remote) onSharedDial(cause error) (handled bool) {
 	switch {
 	case referred && !atMember:
 		r.followReferral(netip.AddrPortFrom(r.addr.Addr(), member.Port))
-	case atMember && errors.Is(cause, link.ErrRefused) && r.referrals < maxReferrals:
+	case atMember && (errors.Is(cause, link.ErrRefused) || link.HasEnded(cause)) && r.referrals < maxReferrals:
 		r.moveTo(r.shared)
 		r.Open()
 	default:

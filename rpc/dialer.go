@@ -2,12 +2,14 @@ package rpc
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/xnic-net/xnic"
 	"github.com/xnic-net/xnic/internal/backoff"
 	"github.com/xnic-net/xnic/internal/progress"
+	"github.com/xnic-net/xnic/proto"
 	"github.com/xnic-net/xnic/proto/call"
 )
 
@@ -75,12 +77,14 @@ func (d *dialer) await(ctx context.Context) error {
 func (d *dialer) dial(a *attempt, at time.Time) {
 	defer close(a.done)
 	time.Sleep(time.Until(at))
-	peer, err := d.endpoint.Connect(context.Background(), d.addr)
+	session, err := d.connect()
+	// A server that closes as soon as it has answered may have a successor.
+	for dials := 1; dials < proto.MaxDials && errors.Is(err, xnic.ErrPeerClosed); dials++ {
+		session, err = d.connect()
+	}
 	d.driver.Lock()
 	defer d.driver.Unlock()
-	if err == nil {
-		d.current, err = d.driver.Stack().Calls.Session(peer)
-	}
+	d.current = session
 	d.attempt = nil
 	d.lastErr = nil
 	if err == nil {
@@ -90,4 +94,14 @@ func (d *dialer) dial(a *attempt, at time.Time) {
 	a.err = unavailable(err)
 	d.lastErr = a.err
 	d.nextAt = time.Now().Add(d.pause.Next(dialBackoff))
+}
+
+func (d *dialer) connect() (*call.Session, error) {
+	peer, err := d.endpoint.Connect(context.Background(), d.addr)
+	if err != nil {
+		return nil, err
+	}
+	d.driver.Lock()
+	defer d.driver.Unlock()
+	return d.driver.Stack().Calls.Session(peer)
 }

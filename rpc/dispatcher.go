@@ -22,10 +22,11 @@ const maxParked = 512
 //
 // The driver's lock guards all its fields that change.
 type dispatcher struct {
-	server *Server
-	driver *progress.Driver
-	calls  *call.Server
-	memory int // call.Limits.Bytes
+	server   *Server
+	endpoint *xnic.Endpoint
+	driver   *progress.Driver
+	calls    *call.Server
+	memory   int // call.Limits.Bytes
 
 	leader    *progress.Waiter // of the worker that polls, while it waits
 	available int              // the workers that are neither parked nor in a handler
@@ -44,7 +45,7 @@ type dispatcher struct {
 
 func startDispatcher(s *Server, ep *xnic.Endpoint, limits call.Limits) (*dispatcher, error) {
 	d := &dispatcher{
-		server: s, driver: hooks.Driver(ep), memory: limits.Bytes, callers: map[int]*caller{},
+		server: s, endpoint: ep, driver: hooks.Driver(ep), memory: limits.Bytes, callers: map[int]*caller{},
 		idle: make(chan struct{}), done: make(chan struct{}),
 	}
 	d.driver.Lock()
@@ -117,6 +118,9 @@ func (d *dispatcher) stop(cause error) {
 }
 
 func (d *dispatcher) drain() {
+	if d.endpoint.Info().OwnAddr != "" {
+		d.endpoint.StopAccepting()
+	}
 	d.driver.Lock()
 	defer d.driver.Unlock()
 	d.calls.Drain()

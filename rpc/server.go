@@ -3,6 +3,7 @@ package rpc
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -38,6 +39,8 @@ type Server struct {
 	MaxCalls int
 	// MaxRequestSize is the size of the largest request. An endpoint's MaxMessageSize applies too.
 	MaxRequestSize int
+	// Cores is how many cores Listen serves on, as for [xnic.OpenCores].
+	Cores int
 	// Logger, if set, gets the stack of each handler that panics.
 	Logger *slog.Logger
 
@@ -45,6 +48,7 @@ type Server struct {
 
 	mu           sync.Mutex
 	dispatchers  []*dispatcher
+	opened       []*xnic.Endpoint // by Listen
 	shuttingDown bool
 }
 
@@ -77,6 +81,46 @@ func (s *Server) Serve(ep *xnic.Endpoint) error {
 	if d == nil {
 		return err
 	}
+	return s.await(d)
+}
+
+// Listen opens an endpoint for each of the server's Cores, all on config's address, and serves on them from now on.
+// Shutdown closes them. They are returned for their Addr, Stats and SetKeys, and for clients.
+func (s *Server) Listen(config xnic.Config) ([]*xnic.Endpoint, error) {
+	endpoints, err := xnic.OpenCores(config, s.Cores)
+	if err != nil {
+		return nil, err
+	}
+	for _, ep := range endpoints {
+		d, err := s.add(ep)
+		if d == nil {
+			return nil, errors.Join(cmp.Or(err, errShutDown), closeAll(endpoints))
+		}
+		go func() {
+			if err := s.await(d); err != nil && s.Logger != nil && !errors.Is(err, xnic.ErrClosed) {
+				s.Logger.Error("rpc: an endpoint has failed", "addr", ep.Addr(), "cause", err)
+			}
+		}()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.shuttingDown {
+		return nil, errors.Join(errShutDown, closeAll(endpoints))
+	}
+	s.opened = append(s.opened, endpoints...)
+	return endpoints, nil
+}
+
+var errShutDown = fmt.Errorf("rpc: %w: the server has been shut down; make another", xnic.ErrClosed)
+
+func closeAll(endpoints []*xnic.Endpoint) (err error) {
+	for _, ep := range endpoints {
+		err = errors.Join(err, ep.Close())
+	}
+	return err
+}
+
+func (s *Server) await(d *dispatcher) error {
 	<-d.done
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -108,11 +152,14 @@ func (s *Server) add(ep *xnic.Endpoint) (*dispatcher, error) {
 // the server had taken are finished, and their replies have reached the clients' endpoints.
 //
 // If ctx ends first, Shutdown ends the contexts of the handlers that still run, and returns ctx's error.
-// It does not close the endpoints.
+// It closes only the endpoints that Listen has opened.
+//
+// On a shared address it first calls StopAccepting, and clients move to the other endpoints with no failed call.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.mu.Lock()
 	s.shuttingDown = true
 	dispatchers := slices.Clone(s.dispatchers)
+	opened := s.opened
 	s.mu.Unlock()
 	for _, d := range dispatchers {
 		d.drain()
@@ -121,5 +168,5 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	for _, d := range dispatchers {
 		first = cmp.Or(first, d.finish(ctx))
 	}
-	return first
+	return cmp.Or(first, closeAll(opened))
 }

@@ -23,15 +23,14 @@ import (
 // idleLife is how long an endpoint that was opened for dials outlives its last connection, so that the next dial finds its peers known.
 const idleLife = time.Minute
 
-// maxDials bounds the attempts of one dial.
-const maxDials = 4
-
 // An endpoint is an xnic.Endpoint with a count of its listeners, connections and dials.
 type endpoint struct {
 	*xnic.Endpoint
-	driver *progress.Driver
-	addr   netip.AddrPort
-	owner  *endpoints // nil if the program closes it
+	driver  *progress.Driver
+	addr    netip.AddrPort
+	shared  bool        // its address is
+	retired atomic.Bool // it has stopped accepting, and is kept only for its connections
+	owner   *endpoints  // nil if the program closes it
 	// users rises from zero only with the owner's lock held.
 	users atomic.Int64
 	idle  *time.Timer // closes it; nil for a listener's, whose port must come free at once
@@ -39,7 +38,7 @@ type endpoint struct {
 
 func newEndpoint(ep *xnic.Endpoint, owner *endpoints) *endpoint {
 	addr, _ := netip.ParseAddrPort(ep.Addr()) // The endpoint has formatted it.
-	return &endpoint{Endpoint: ep, driver: hooks.Driver(ep), addr: addr, owner: owner}
+	return &endpoint{Endpoint: ep, driver: hooks.Driver(ep), addr: addr, shared: ep.Info().OwnAddr != "", owner: owner}
 }
 
 // release gives up a reference. The driver's lock is not held.
@@ -61,7 +60,7 @@ func (e *endpoint) dial(ctx context.Context, to []netip.AddrPort) (*Conn, error)
 	e.driver.Lock()
 	defer e.driver.Unlock()
 	conn, again, err := e.dialOnce(ctx, to)
-	for tries := 1; again && tries < maxDials; tries++ {
+	for tries := 1; again && tries < proto.MaxDials; tries++ {
 		conn, again, err = e.dialOnce(ctx, to)
 	}
 	return conn, err
@@ -97,13 +96,13 @@ type endpoints struct {
 	open []*endpoint
 }
 
-// forListener returns a reference to the endpoint on one of some addresses. One that
+// forListener returns references to the endpoints on one of some addresses. One that
 // has had a listener may still be open for that listener's connections.
-func (t *endpoints) forListener(addrs []netip.AddrPort) (*endpoint, error) {
+func (t *endpoints) forListener(addrs []netip.AddrPort, cores int) ([]*endpoint, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if e := t.find(func(e *endpoint) bool { return slices.Contains(addrs, e.addr) }); e != nil {
-		return e, nil
+	if e := t.find(func(e *endpoint) bool { return !e.shared && slices.Contains(addrs, e.addr) }); e != nil {
+		return []*endpoint{e}, nil
 	}
 	var first error
 	for _, addr := range addrs {
@@ -112,9 +111,13 @@ func (t *endpoints) forListener(addrs []netip.AddrPort) (*endpoint, error) {
 		if config.Interface != "" && addr.Addr().IsUnspecified() {
 			config.Addr = (&net.TCPAddr{Port: int(addr.Port())}).String()
 		}
-		e, err := t.add(config)
+		opened, err := xnic.OpenCores(config, cores)
+		var added []*endpoint
+		for _, ep := range opened {
+			added = append(added, t.add(ep))
+		}
 		if err == nil || errors.Is(err, syscall.EADDRINUSE) {
-			return e, err
+			return added, err
 		}
 		first = cmp.Or(first, err)
 	}
@@ -138,11 +141,14 @@ func (t *endpoints) forDial(to netip.AddrPort) (*endpoint, error) {
 	if e := t.find(fits); e != nil {
 		return e, nil
 	}
-	e, err := t.add(config)
-	if err == nil {
-		e.idle = time.AfterFunc(idleLife, func() { t.closeIfUnused(e) })
+	config.ReusePort = false
+	ep, err := xnic.Open(config)
+	if err != nil {
+		return nil, err
 	}
-	return e, err
+	e := t.add(ep)
+	e.idle = time.AfterFunc(idleLife, func() { t.closeIfUnused(e) })
+	return e, nil
 }
 
 // sourceFor returns the address from which this host reaches another. Connecting a UDP socket sends nothing.
@@ -158,7 +164,7 @@ func sourceFor(to netip.AddrPort) (netip.Addr, error) {
 // find returns a reference to an open endpoint that fits, or nil. It passes over those whose device has failed.
 func (t *endpoints) find(fits func(*endpoint) bool) *endpoint {
 	for _, e := range t.open {
-		if fits(e) && e.works() {
+		if fits(e) && !e.retired.Load() && e.works() {
 			e.users.Add(1)
 			return e
 		}
@@ -172,15 +178,11 @@ func (e *endpoint) works() bool {
 	return e.driver.Stack().Messages.Err() == nil
 }
 
-func (t *endpoints) add(config xnic.Config) (*endpoint, error) {
-	ep, err := xnic.Open(config)
-	if err != nil {
-		return nil, err
-	}
+func (t *endpoints) add(ep *xnic.Endpoint) *endpoint {
 	e := newEndpoint(ep, t)
 	e.users.Add(1)
 	t.open = append(t.open, e)
-	return e, nil
+	return e
 }
 
 // closeIfUnused keeps the lock while it closes, so that a Listen on the same address waits for that.

@@ -26,6 +26,9 @@ func DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
 
 // A Network listens and dials with its own settings, or on one endpoint. It is safe for concurrent use.
 type Network struct {
+	// Cores is how many cores each listener serves on, as for [xnic.OpenCores]. A Network from On ignores it.
+	Cores int
+
 	endpoints endpoints
 	given     *endpoint // nil unless it is from On
 }
@@ -42,25 +45,24 @@ func On(ep *xnic.Endpoint) *Network { return &Network{given: newEndpoint(ep, nil
 
 // Listen is [net.Listen] on xnic. Its listeners are of type [*Listener].
 func (n *Network) Listen(network, addr string) (net.Listener, error) {
-	e, err := n.listenEndpoint(network, addr)
+	var l *Listener
+	endpoints, err := n.listenEndpoints(network, addr)
+	if err == nil {
+		l, err = listen(endpoints)
+	}
 	if err != nil {
 		return nil, &net.OpError{Op: "listen", Net: networkName, Addr: textAddr(addr), Err: netError(err)}
-	}
-	l, err := listen(e)
-	if err != nil {
-		e.release()
-		return nil, l.opError("listen", err)
 	}
 	return l, nil
 }
 
-func (n *Network) listenEndpoint(network, addr string) (*endpoint, error) {
+func (n *Network) listenEndpoints(network, addr string) ([]*endpoint, error) {
 	addrs, err := resolve(context.Background(), network, cmp.Or(addr, ":0"))
 	if err != nil {
 		return nil, err
 	}
 	if n.given == nil {
-		return n.endpoints.forListener(addrs)
+		return n.endpoints.forListener(addrs, n.Cores)
 	}
 	own := n.given.addr
 	isOwn := func(a netip.AddrPort) bool {
@@ -69,7 +71,7 @@ func (n *Network) listenEndpoint(network, addr string) (*endpoint, error) {
 	if !slices.ContainsFunc(addrs, isOwn) {
 		return nil, fmt.Errorf("%w: the endpoint's address is %v; give that, or an empty string", syscall.EADDRNOTAVAIL, own)
 	}
-	return n.given, nil
+	return []*endpoint{n.given}, nil
 }
 
 // DialContext is [net.Dialer.DialContext] on xnic. Its connections are of type [*Conn].

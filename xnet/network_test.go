@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -96,5 +97,52 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 	t.Setenv("XNIC_KEY_FILE", "")
 	if _, err := xnet.Listen("tcp", "127.0.0.1:0"); !errors.Is(err, xnic.ErrNoKey) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAListenerOnSeveralCoresIsReplacedWithNoFailedDial(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("ReusePort needs Linux")
+	}
+	config := xnic.Config{Key: xnic.NewKey(), Device: xnic.DeviceUDP}
+	serve := func(addr, name string) *xnet.Listener {
+		n := xnet.New(config)
+		n.Cores = 2
+		listener := must(n.Listen("tcp", addr))
+		t.Cleanup(func() { _ = listener.Close() })
+		go func() {
+			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+				_, _ = io.WriteString(conn, name)
+				go func() { _, _ = io.Copy(conn, conn); _ = conn.Close() }()
+			}
+		}()
+		return listener.(*xnet.Listener)
+	}
+	old := serve("127.0.0.1:0", "old")
+	addr := old.Addr().String()
+	expect := func(conn net.Conn, want string) {
+		got := make([]byte, len(want))
+		if _, err := io.ReadFull(conn, got); err != nil || string(got) != want {
+			t.Fatalf("got %q and %v, want %q", got, err, want)
+		}
+	}
+	clients := map[*xnet.Network]net.Conn{}
+	for range 24 {
+		n := xnet.New(config)
+		clients[n] = must(n.DialContext(t.Context(), "tcp", addr))
+		expect(clients[n], "old")
+	}
+	for _, ep := range old.Endpoints() {
+		if ep.Stats().Sockets.Accepted == 0 {
+			t.Errorf("%v has had no connection", ep.Info())
+		}
+	}
+	serve(addr, "new")
+	_ = old.Close()
+	for n, kept := range clients {
+		must(io.WriteString(kept, "still"))
+		expect(kept, "still")
+		expect(must(n.DialContext(t.Context(), "tcp", addr)), "new")
+		_ = kept.Close()
 	}
 }

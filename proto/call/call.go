@@ -96,7 +96,7 @@ func (c *Call) End(cause error, result *Result) {
 
 func (c *Call) abandon(cause error) {
 	c.result.Outcome = NotSent
-	if c.request.written {
+	if c.request.written && !c.session.peer.NeverTook(c.request.number) {
 		c.result.Outcome = Lost
 	}
 	c.result.Cause = cause

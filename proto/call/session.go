@@ -22,7 +22,8 @@ type Session struct {
 	position    channel.Position // after the last body that was written
 	partial     partial
 
-	calls list.List[Call]
+	calls   list.List[Call]
+	written uint64 // counts our requests
 
 	requests map[uint64]*Request
 	ready    list.List[Request] // those that wait for a handler
@@ -38,6 +39,7 @@ type body struct {
 	data        []byte
 	attachment  *msg.Op
 	written     bool
+	number      uint64 // of a request, among those written
 	node        list.Node[body]
 	owner       bodyOwner
 }
@@ -84,6 +86,10 @@ func (s *Session) write(b *body, more bool) bool {
 	}
 	b.node.Unlink()
 	b.written = true
+	if b.kind == wire.RecordRequest {
+		s.written++
+		b.number = s.written
+	}
 	r := wire.Record{Kind: b.kind}
 	r.Words[1] = uint64(len(b.data))
 	r.Words[2] = b.call

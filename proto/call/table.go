@@ -29,7 +29,7 @@ const (
 	Expired     // the deadline passed while the request waited
 
 	ReplyTooLarge
-	NotSent // the peer has gone, or the caller gave up, before the request left
+	NotSent // the peer has gone, or the caller gave up, before the request got there
 	Lost    // the same afterwards
 )
 

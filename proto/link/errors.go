@@ -23,6 +23,9 @@ var (
 	errBacklog    = errors.New("it keeps asking for answers without acknowledging them")
 )
 
+// HasEnded reports whether a cause says that the peer was there, and is no more.
+func HasEnded(cause error) bool { return errors.Is(cause, errPortClosed) || errors.Is(cause, errReset) }
+
 // A Referral is the cause with which a dial fails whose address is that of an endpoint
 // behind a node manager. A trunk to Port, on the same host, reaches the endpoint.
 type Referral struct{ Port uint16 }

@@ -41,7 +41,7 @@ func (p *Peer) goodbye(reason uint64, cause error) {
 	}
 	delivered := p.sender.allAcknowledged()
 	if p.writable {
-		p.control(wire.RecordBye, p.receiver.received, reason)
+		p.control(wire.RecordBye, p.receiver.received, reason, p.requests.takenHere)
 	}
 	p.channel.Close(true)
 	p.depart(cause, delivered)

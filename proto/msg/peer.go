@@ -36,6 +36,7 @@ type Peer struct {
 	waiting  list.List[Op]
 	stall    peerStall
 	closing  closeWatch
+	requests requestCounts
 	services peerServices
 }
 
@@ -143,6 +144,8 @@ func (p *Peer) handle(r *wire.Record) violation {
 	case wire.RecordRetire:
 		p.onRetire()
 	case wire.RecordBye:
+		p.requests.takenThere = w[2]
+		p.requests.final = true
 		p.onBye(w[0], w[1])
 
 	case wire.RecordUnpaid:

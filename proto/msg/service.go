@@ -34,6 +34,15 @@ type peerServices struct {
 	turn     int // who writes first when the channel has room: a session, or after those the messages
 }
 
+// requestCounts say how many request records each end has given its session. Goodbyes carry them.
+type requestCounts struct {
+	takenHere, takenThere uint64
+	final                 bool // takenThere is known
+}
+
+// NeverTook reports whether the peer has said goodbye without handling our nth request record, counted from one.
+func (p *Peer) NeverTook(n uint64) bool { return p.requests.final && n > p.requests.takenThere }
+
 // Provide sets the service that gets a kind of records.
 func (e *Engine) Provide(id wire.Service, service Service) { e.services[id] = service }
 
@@ -81,6 +90,9 @@ func (p *Peer) onServiceRecord(id wire.Service, r *wire.Record) violation {
 	p.target.onAttachmentOffered(r)
 	var fault string
 	if !e.closed {
+		if r.Kind == wire.RecordRequest {
+			p.requests.takenHere++
+		}
 		e.record = *r // A pointer that went to an interface would put the caller's record on the heap.
 		fault = p.session(id).OnRecord(&e.record)
 		e.record.Payload = nil

@@ -133,6 +133,9 @@ func ReasonFor(cause error, wasOpen bool) (why Reason, text string) {
 	return ReasonLost, cause.Error()
 }
 
+// ErrGivenUp is the cause with which a channel ends whose peer has closed it without a goodbye, as one does that closes in mid-handshake.
+var ErrGivenUp = errors.New("it has given up on us; connect again")
+
 var reasonErrors = map[Reason]error{
 	ReasonNobody:   fmt.Errorf("%w: %w", link.ErrRefused, channel.ErrNobody),
 	ReasonRefused:  link.ErrRefused,
@@ -150,7 +153,7 @@ func (f *Frame) err() error {
 	}
 	err := reasonErrors[f.Reason()]
 	if err == nil {
-		err = errors.New("it has given up on us; connect again")
+		err = ErrGivenUp
 	}
 	switch text := string(f.Payload[closeLen:]); {
 	case text != "": // it comes from a peer, and may end up on a terminal

@@ -122,7 +122,7 @@ var layouts = [recordKinds]layout{
 	RecordReturn:   {words: 1},                // amount
 	RecordFlush:    {words: 1},                // id
 	RecordFlushed:  {words: 2},                // id, progress
-	RecordBye:      {words: 2},                // messages received, reason
+	RecordBye:      {words: 3},                // messages received, reason, requests taken
 	RecordPut:      {words: 5, payload: true}, // id, region, secret, offset, length
 	RecordGet:      {words: 5},                // id, region, secret, offset, length
 	RecordFetchAdd: {words: 5},                // id, region, secret, offset, delta

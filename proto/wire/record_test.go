@@ -33,7 +33,7 @@ var (
 		"10 0800" + one:                {Kind: RecordFlush, Words: words{1}},
 		"11 1000" + one + two:          {Kind: RecordFlushed, Words: words{1, 2}},
 		"19 0800" + one:                {Kind: RecordUnpaid, Words: words{1}},
-		"12 1000" + one + three:        {Kind: RecordBye, Words: words{1, ReasonClosed}},
+		"12 1800" + one + three + two:  {Kind: RecordBye, Words: words{1, ReasonClosed, 2}},
 
 		"13 2a00" + one + two + three + one + two + "6869": {Kind: RecordPut, Words: words{1, 2, 3, 1, 2}, Payload: hi},
 		"14 2800" + one + two + three + one + two:          {Kind: RecordGet, Words: words{1, 2, 3, 1, 2}},
