@@ -27,6 +27,9 @@ var (
 		"05 04030201" + goldenToken + "05": {Kind: KindRefusal, Conn: 0x01020304, Token: token, Reason: RefusedClosing},
 		"05 04030201" + goldenToken + "06": {Kind: KindRefusal, Conn: 0x01020304, Token: token, Reason: RefusedSelf},
 		"06 04030201" + goldenToken:        {Kind: KindReset, Conn: 0x01020304, Token: token},
+
+		"07 04030201" + goldenToken + "e81c":    {Kind: KindReferral, Conn: 0x01020304, Token: token, Port: 7400},
+		"07 04030201" + goldenToken + "e81c 01": {Kind: KindReferral, Conn: 0x01020304, Token: token, Port: 7400, Shared: true},
 	}
 )
 
@@ -59,7 +62,8 @@ func TestGoldenReplies(t *testing.T) {
 			t.Errorf("%s parses as %+v, want %+v", text, got, want)
 		}
 		for n, longer := 0, append(slices.Clone(golden), 0); n <= len(longer); n++ {
-			if n != len(golden) && new(Reply).Parse(longer[:n]) {
+			toManager := want.Shared && n == len(golden)-1
+			if n != len(golden) && !toManager && new(Reply).Parse(longer[:n]) {
 				t.Errorf("%s parses at a length of %d", text, n)
 			}
 		}
