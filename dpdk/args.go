@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,6 +18,9 @@ type Args struct {
 	PCI          bool
 	// NoHuge says that EAL is to use ordinary pages.
 	NoHuge bool
+	// Addr is for the caller to set. A port that the kernel shares then takes only the packets for
+	// that address. Without it, such a port takes the kernel's too.
+	Addr netip.Addr
 
 	options []string // the rest, which holds for the whole process
 }

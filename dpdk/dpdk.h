@@ -33,6 +33,11 @@ struct xnic_port {
 	uint16_t tx_len[XNIC_BURST];
 	bool tx_offload[XNIC_BURST];
 
+	// The port's IP address, whose length is 4, 16, or 0 if it has none.
+	uint8_t address[16], address_len;
+	bool kernel_has_address;
+	unsigned shared_with; // the kernel's interface, if the port is isolated from it
+
 	uint16_t id, mtu, rx_ring;
 	uint8_t mac[6];
 	bool offload, exists, removed;
@@ -57,6 +62,9 @@ void xnic_flush(uintptr_t address);
 void xnic_inspect(struct xnic_port *port);
 void xnic_count(struct xnic_port *port);
 
+// xnic_release_others gives back every port but the named one.
+int xnic_release_others(const char *name);
+
 // xnic_ports returns how many ports DPDK has probed.
 int xnic_ports(void);
 
@@ -68,6 +76,10 @@ int xnic_guarded(int (*work)(void *), void *argument);
 int xnic_aside(int (*work)(void *), void *argument);
 
 int xnic_make_pool(struct xnic_port *port, const char *driver);
+
+// xnic_isolate comes before the port is configured, and xnic_steer after an isolated one has started.
+int xnic_isolate(struct xnic_port *port, const char *driver, unsigned interface);
+int xnic_steer(struct xnic_port *port);
 
 // xnic_tended is that of the port which this thread opens or closes.
 extern __thread struct xnic_xsk *xnic_tended;

@@ -6,6 +6,7 @@ package dpdk
 // #cgo CFLAGS: -D_GNU_SOURCE -O2 -Wall
 // #cgo LDFLAGS: -rdynamic -ldl
 // #include <stdlib.h>
+// #include <rte_version.h>
 // #include "dpdk.h"
 import "C"
 
@@ -54,10 +55,22 @@ func start(args *Args) error {
 	}
 	eal.started = args
 	eal.open = map[string]bool{}
-	if err := failure(C.xnic_start(argv)); err != nil {
+	name := C.CString(args.Name)
+	defer C.free(unsafe.Pointer(name))
+	result := C.xnic_start(argv)
+	if result == 0 {
+		// An EAL that was linked with -Bsymbolic-functions ignores our rte_bus_probe, and has probed every bus.
+		result = C.xnic_release_others(name)
+	}
+	if err := failure(result); err != nil {
 		eal.failure = fmt.Errorf("DPDK did not start, and cannot again in this process: %w; \"xnic doctor\" checks the host", err)
 	}
 	return eal.failure
+}
+
+// releases returns the release of DPDK's headers, as "22.11", and the words of the library that is loaded.
+func releases() (compiled, loaded string) {
+	return fmt.Sprintf("%d.%02d", C.RTE_VER_YEAR, C.RTE_VER_MONTH), C.GoString(C.rte_version())
 }
 
 // probed returns how many ports DPDK holds.

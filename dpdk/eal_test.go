@@ -57,6 +57,15 @@ func mustOpen(t *testing.T, line string) *Port {
 	return p
 }
 
+// Go's cache or the loader could otherwise give make test-dpdk-newer the host's release.
+func TestTheReleaseIsThatOfPkgConfig(t *testing.T) {
+	wanted, err := exec.Command("pkg-config", "--modversion", "libdpdk").Output()
+	check(t, err)
+	if compiled, loaded := releases(); !strings.HasPrefix(string(wanted), compiled) || !strings.Contains(loaded, compiled) {
+		t.Errorf("compiled for %s and running %s, want %s", compiled, loaded, wanted)
+	}
+}
+
 var threadFacts = regexp.MustCompile(`(?m)^(Name|SigBlk|SigIgn|SigCgt|Cpus_allowed_list):.*`)
 
 func describeThread(t *testing.T, path string) string {
@@ -176,14 +185,20 @@ func TestFailureToStartGivesTheRemedy(t *testing.T) {
 	}
 }
 
-func TestDPDKCannotEndTheProcess(t *testing.T) {
-	library := filepath.Join(t.TempDir(), "fatal.so")
+// buildPreload compiles a file of testdata into a library, unless this process has it already.
+func buildPreload(t *testing.T, name string) (library string) {
+	library = filepath.Join(t.TempDir(), name+".so")
 	if os.Getenv(childVariable) == "" {
-		build := exec.Command("sh", "-c", `gcc -shared -fPIC -o "$0" testdata/fatal.c $(pkg-config --cflags --libs libdpdk)`, library)
+		build := exec.Command("sh", "-c", `gcc -shared -fPIC -o "$0" "testdata/$1.c" $(pkg-config --cflags --libs libdpdk)`, library, name)
 		if said, err := build.CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, said)
 		}
 	}
+	return library
+}
+
+func TestDPDKCannotEndTheProcess(t *testing.T) {
+	library := buildPreload(t, "fatal")
 	for fault, words := range map[string]string{"exit": "the driver quits", "panic": "mbuf is NULL", "later": "the driver quits"} {
 		t.Run(fault, func(t *testing.T) {
 			alone(t, func() {

@@ -15,6 +15,9 @@
 #include <unistd.h>
 
 #define MAX_MTU 9000
+// Copper at 10 Gbit/s takes several seconds to negotiate.
+#define LINK_TRIES 1000
+#define LINK_GAP_US 10000
 #define OWN_NETNS "/proc/thread-self/ns/net"
 
 // look_up takes the device's first port. Some drivers, such as mana, name that in their own way.
@@ -48,6 +51,19 @@ static void follow_kernel(struct xnic_port *port, unsigned index)
 	close(fd);
 }
 
+// await_link keeps the first frames from being lost. A link that stays down is no error, as on the other devices.
+static void await_link(struct xnic_port *port, const char *driver)
+{
+	if (!strcmp(driver, "net_memif") || !strcmp(driver, "net_vhost")) // Their link is up only once a peer has come.
+		return;
+	struct rte_eth_link link;
+	for (int tries = 0; tries < LINK_TRIES; tries++) {
+		if (rte_eth_link_get_nowait(port->id, &link) || link.link_status == RTE_ETH_LINK_UP)
+			return;
+		usleep(LINK_GAP_US);
+	}
+}
+
 static int open_port(void *argument)
 {
 	struct xnic_port *port = argument;
@@ -68,13 +84,20 @@ static int open_port(void *argument)
 	uint16_t tx_ring = XNIC_TX_RING;
 	port->rx_ring = XNIC_RX_RING;
 	int socket = rte_eth_dev_socket_id(port->id);
-	result = xnic_make_pool(port, info.driver_name) ?: rte_eth_dev_configure(port->id, 1, 1, &config) ?:
+	result = xnic_isolate(port, info.driver_name, info.if_index) ?: xnic_make_pool(port, info.driver_name) ?:
+		 rte_eth_dev_configure(port->id, 1, 1, &config) ?:
 		 rte_eth_dev_adjust_nb_rx_tx_desc(port->id, &port->rx_ring, &tx_ring) ?:
 		 rte_eth_rx_queue_setup(port->id, 0, port->rx_ring, socket, NULL, port->pool) ?:
 		 rte_eth_tx_queue_setup(port->id, 0, tx_ring, socket, NULL) ?: rte_eth_dev_start(port->id) ?:
 		 rte_eth_macaddr_get(port->id, (struct rte_ether_addr *)port->mac);
-	if (!result) // for neighbour discovery; a port that cannot filter passes it anyway
+	if (result)
+		return result;
+	if (port->shared_with)
+		result = xnic_steer(port);
+	else // for neighbour discovery; a port that cannot filter passes it anyway
 		rte_eth_allmulticast_enable(port->id);
+	if (!result)
+		await_link(port, info.driver_name);
 	return result;
 }
 
@@ -129,6 +152,24 @@ static int free_pool(void *argument)
 int xnic_free(struct xnic_port *port)
 {
 	return xnic_guarded(free_pool, port);
+}
+
+static int release_others(void *name)
+{
+	uint16_t id;
+	struct rte_eth_dev_info info;
+	RTE_ETH_FOREACH_DEV(id) {
+		if (rte_eth_dev_info_get(id, &info) || !info.device || !strcmp(rte_dev_name(info.device), name))
+			continue;
+		rte_eth_dev_close(id);
+		rte_dev_remove(info.device);
+	}
+	return 0;
+}
+
+int xnic_release_others(const char *name)
+{
+	return xnic_aside(release_others, (void *)name);
 }
 
 int xnic_ports(void)

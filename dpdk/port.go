@@ -11,9 +11,12 @@ import "C"
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/xnic-net/xnic/internal/route"
 )
 
 // MaxKept is how many received frames may be kept at a time.
@@ -38,6 +41,9 @@ type Info struct {
 	Ring int
 	// Offload says that it can complete UDP checksums.
 	Offload bool
+	// SharedWith is the index of the kernel's interface that gets all frames but those for Args.Addr,
+	// ARP included. It is 0 if the port gets every frame.
+	SharedWith int
 }
 
 // Open starts the port that args name, in the calling thread's network namespace.
@@ -70,6 +76,7 @@ func open(args *Args) (*Port, error) {
 	p.c.name = C.CString(args.Name)
 	p.c.devargs = C.CString(args.Device)
 	p.c.netns = C.int(netns)
+	p.setAddress(args.Addr)
 	eal.open[p.name] = true
 	if err := failure(C.xnic_open(p.c)); err != nil {
 		_ = p.close() // the first error is the one to report
@@ -79,8 +86,25 @@ func open(args *Args) (*Port, error) {
 	return p, nil
 }
 
+func (p *Port) setAddress(addr netip.Addr) {
+	if !addr.IsValid() {
+		return
+	}
+	for i, b := range addr.AsSlice() {
+		p.c.address[i] = C.uint8_t(b)
+	}
+	p.c.address_len = C.uint8_t(addr.BitLen() / 8)
+	_, err := route.InterfaceOf(addr)
+	p.c.kernel_has_address = C.bool(err == nil)
+}
+
 func explain(err error) error {
 	switch {
+	case errors.Is(err, unix.EADDRINUSE):
+		return fmt.Errorf("%w; the kernel shares this card and has that address, and would lose its traffic: give the port an "+
+			"address of its own", err)
+	case errors.Is(err, unix.ENOPROTOOPT):
+		return fmt.Errorf("%w; the card refuses the flow rule that leaves the kernel its traffic: use the device xdp", err)
 	case errors.Is(err, unix.ENODEV):
 		return fmt.Errorf("%w; check its name and parameters, that its driver (librte_net_*) is installed, and that this user may open it", err)
 	case errors.Is(err, unix.EINVAL):
@@ -101,7 +125,7 @@ func (p *Port) address() C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer
 func (p *Port) Info() Info {
 	return Info{
 		Name: p.name, MAC: *(*[6]byte)(unsafe.Pointer(&p.c.mac)),
-		MTU: int(p.c.mtu), Ring: int(p.c.rx_ring), Offload: bool(p.c.offload),
+		MTU: int(p.c.mtu), Ring: int(p.c.rx_ring), Offload: bool(p.c.offload), SharedWith: int(p.c.shared_with),
 	}
 }
 

@@ -54,6 +54,8 @@ type Config struct {
 	MTU     int
 	Backlog int  // how many frames can wait for Receive
 	Offload bool // it can complete UDP checksums
+	// SharedWith is the index of the kernel's interface that gets all frames but those for Addr, or 0.
+	SharedWith int
 }
 
 // Check reports what is wrong with the addresses.
@@ -100,6 +102,7 @@ type Device struct {
 	sentBefore  uint64 // by busyAt
 	inbox
 	neighbours neighbourTable
+	mirror     *mirror // nil unless the kernel shares the port
 	holds      pool.Pool[hold]
 }
 
@@ -124,6 +127,12 @@ func Open(port Port, config Config) (*Device, error) {
 		MaxPayload: config.MTU - packet.Overhead(ip),
 	}
 	d.neighbours = neighbourTable{nic: &d.nic, known: map[netip.Addr]*neighbour{}}
+	if config.SharedWith != 0 {
+		d.mirror, err = openMirror(config.SharedWith, ip)
+		if err != nil {
+			return nil, errors.Join(err, s.Close(), port.Close())
+		}
+	}
 	d.pollGap.Store(int64(minPollGap))
 	d.sendNow(packet.AppendAnnouncement(d.scratch[:0], d.self))
 	return d, nil
@@ -177,5 +186,5 @@ func (d *Device) Close() error {
 	d.stats = d.Stats()
 	d.closed = true
 	d.err = net.ErrClosed
-	return errors.Join(d.port.Close(), d.Sleeper.Close())
+	return errors.Join(d.port.Close(), d.mirror.close(), d.Sleeper.Close())
 }

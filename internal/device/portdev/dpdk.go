@@ -19,6 +19,7 @@ func OpenDPDK(ealArgs []string, config Config) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
+	args.Addr = config.Addr.Addr()
 	port, err := dpdk.Open(args)
 	if err != nil {
 		return nil, err
@@ -28,6 +29,7 @@ func OpenDPDK(ealArgs []string, config Config) (*Device, error) {
 	config.MAC = info.MAC
 	config.MTU = info.MTU
 	config.Offload = info.Offload
+	config.SharedWith = info.SharedWith
 	// Virtual drivers take any size of ring, and hold as few as 512 frames.
 	config.Backlog = min(info.Ring/2, 448)
 	return Open(port, config)

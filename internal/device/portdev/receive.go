@@ -45,6 +45,10 @@ func (d *Device) Receive(now time.Duration) []device.Datagram {
 		d.busyAt = now
 		d.sentBefore = d.stats.DPDKSent
 	}
+	// Reading the mirror is a system call, so it waits for the tick unless an answer is due.
+	if d.mirror != nil && (now >= d.tickAt || d.neighbours.resolving.Len() > 0) {
+		d.readMirror()
+	}
 	if now >= d.tickAt {
 		d.tick()
 	}
