@@ -6,19 +6,67 @@ import (
 	"os"
 	"slices"
 
+	"github.com/safchain/ethtool"
+
 	"github.com/xnic-net/xnic/internal/affinity"
+	"github.com/xnic-net/xnic/internal/route"
 )
 
 // A core lists the hardware threads of one physical core.
 type core []int
 
-// allowedCores returns the cores of this process's affinity, a package at a time.
-func allowedCores() ([]core, error) {
+// allowedCores returns the cores of this process's affinity, a package at a time, starting with those
+// near the NIC. choice is the ranks' XNIC_IFACE.
+func allowedCores(choice string) ([]core, error) {
 	cpus, err := affinity.Allowed()
 	if err != nil {
 		return nil, err
 	}
-	return readCores(os.DirFS("/sys/devices/system/cpu"), cpus)
+	return readCores(os.DirFS("/sys/devices/system/cpu"), nearFirst(os.DirFS("/"), cpus, nicBuses(choice)))
+}
+
+// nicBuses returns the bus addresses of the NICs that the ranks may use. Binding is only for speed,
+// so what cannot be read is left out.
+func nicBuses(choice string) (buses []string) {
+	routes, err := route.Open()
+	if err != nil {
+		return nil
+	}
+	defer routes.Close()
+	addrs, _ := route.Addresses(choice)
+	for _, addr := range addrs {
+		port, err := routes.Port(addr.Addr())
+		if err == nil && addr.Addr().IsGlobalUnicast() {
+			bus, _ := ethtool.BusInfo(port.Name)
+			buses = append(buses, bus)
+		}
+	}
+	return buses
+}
+
+// nearFirst moves the CPUs of the NICs' NUMA node to the front. If the NICs are on several nodes it
+// changes nothing, since only the ranks will know which of them they use.
+func nearFirst(root fs.FS, cpus []int, buses []string) []int {
+	node := affinity.NoNode
+	for _, bus := range buses {
+		switch own := affinity.DeviceNode(root, bus); {
+		case own == affinity.NoNode:
+		case node == affinity.NoNode:
+			node = own
+		case node != own:
+			return cpus
+		}
+	}
+	local := affinity.NodeCPUs(root, node)
+	var near, far []int
+	for _, cpu := range cpus {
+		if slices.Contains(local, cpu) {
+			near = append(near, cpu)
+		} else {
+			far = append(far, cpu)
+		}
+	}
+	return append(near, far...)
 }
 
 func readCores(sys fs.FS, cpus []int) (cores []core, err error) {

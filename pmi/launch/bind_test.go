@@ -39,3 +39,33 @@ func TestWholeCoresComeFirst(t *testing.T) {
 		}
 	}
 }
+
+func TestCoresNearTheNICComeFirst(t *testing.T) {
+	// Two packages of four cores, each of which has two NUMA nodes. The NIC "nicN" is on node N.
+	root := fstest.MapFS{"sys/bus/pci/devices/virtual/numa_node": {Data: []byte("-1\n")}}
+	sys := fstest.MapFS{}
+	for cpu := range 8 {
+		root[fmt.Sprintf("sys/devices/system/node/node%d/cpu%d", cpu/2, cpu)] = &fstest.MapFile{}
+		root[fmt.Sprintf("sys/bus/pci/devices/nic%d/numa_node", cpu/2)] = &fstest.MapFile{Data: fmt.Appendln(nil, cpu/2)}
+		sys[fmt.Sprintf("cpu%d/topology/physical_package_id", cpu)] = &fstest.MapFile{Data: fmt.Append(nil, cpu/4)}
+		sys[fmt.Sprintf("cpu%d/topology/thread_siblings_list", cpu)] = &fstest.MapFile{Data: fmt.Append(nil, cpu)}
+	}
+	all := []int{0, 1, 2, 3, 4, 5, 6, 7}
+	const plain = "[[0] [1] [2] [3] [4] [5] [6] [7]]"
+	for _, c := range []struct {
+		allowed []int
+		buses   []string
+		want    string
+	}{
+		{all, []string{"nic3"}, "[[6] [7] [4] [5] [0] [1] [2] [3]]"},
+		{all, []string{"", "nic1", "virtual", "nic1"}, "[[2] [3] [0] [1] [4] [5] [6] [7]]"},
+		{all, []string{"nic1", "nic3"}, plain},
+		{all, nil, plain},
+		{[]int{0, 1}, []string{"nic3"}, "[[0] [1]]"},
+	} {
+		cores, err := readCores(sys, nearFirst(root, c.allowed, c.buses))
+		if got := fmt.Sprint(cores); err != nil || got != c.want {
+			t.Errorf("NICs %q on %v: got %s and %v, want %s", c.buses, c.allowed, got, err, c.want)
+		}
+	}
+}

@@ -57,7 +57,7 @@ func (a *agent) spawnAll(ctx context.Context) *Failure {
 	var cores []core
 	if a.job.BindCores {
 		var err error
-		cores, err = allowedCores()
+		cores, err = allowedCores(a.job.getenv("XNIC_IFACE"))
 		if err != nil {
 			return failuref(statusFailed, "cannot find the cores of host %s: %v", host, err)
 		}
