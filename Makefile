@@ -30,8 +30,8 @@ AS_ROOT = $(SUDO) env $(if $(SUDO),$(GO_AS_ROOT)) RAPID_NOFAILFILE=true
 # The tests spin, so packages run one at a time.
 GO_TEST = go test -p 1 -count 1 -exec "$(AS_ROOT)" $(TESTFLAGS)
 
-.PHONY: build frameworks ofi dpdk dist demo bench generate clean precompile
-.PHONY: test test-portable test-all test-frameworks test-interop test-ofi test-dpdk test-guests test-dist test-arm64 race fuzz lint check-generated
+.PHONY: build frameworks ofi dpdk dist demo report bench generate clean precompile
+.PHONY: test test-portable test-all test-frameworks test-interop test-ofi test-dpdk test-dpdk-newer test-guests test-dist test-arm64 race fuzz lint check-generated
 .PHONY: tools test-tools interop-tools ofi-tools dpdk-tools guest-tools qemu-tools fabric-tools bpf-tools dist-tools bench-tools
 .NOTPARALLEL:
 
@@ -82,6 +82,19 @@ dist-tools:
 demo: build
 	$(SUDO) build/xnic bench $(BENCHFLAGS)
 
+# Two real machines: make report ADDR=10.0.0.1 PEER=10.0.0.2. The login uses the keys of the user, not root's.
+LOGIN = root@$(PEER)
+KEEP_AGENT = --preserve-env=SSH_AUTH_SOCK
+RSH = $(if $(SUDO),sudo $(KEEP_AGENT) -u $(shell id -un) )ssh -o BatchMode=yes
+REPORTFLAGS =
+
+report: build test-tools
+	@[ -n '$(ADDR)' ] && [ -n '$(PEER)' ] || { echo "name both hosts: make report ADDR=10.0.0.1 PEER=10.0.0.2" >&2; exit 1; }
+	CGO_ENABLED=0 go test -c -o build/hwtest.test ./hwtest
+	: >build/report.md
+	$(if $(SUDO),$(SUDO) $(KEEP_AGENT)) build/xnic report '$(ADDR)' '$(PEER)' --login '$(LOGIN)' --rsh '$(RSH)' \
+		--tests build/hwtest.test --output build/report.md $(REPORTFLAGS)
+
 # Every figure of docs/benchmarks.md. For some: make bench STUDIES='sizes scale' BENCHFLAGS=--rounds=9
 STUDIES = sizes protocol features callers frameworks sharing scale shm node cap incast loss paths overlap collectives mpi dpdk launch model idle
 RESULTS = build/bench
@@ -127,7 +140,7 @@ test-portable: test-tools
 	CGO_ENABLED=0 $(GO_TEST) -tags portable . ./apitest ./internal/progress
 
 # What is too heavy to install for make test: gRPC and raft, MPIs, Slurm and OpenSSH, DPDK, QEMU guests, packages and arm64.
-test-all: test-frameworks test-interop test-ofi test-dpdk test-guests test-dist test-arm64
+test-all: test-frameworks test-interop test-ofi test-dpdk test-dpdk-newer test-guests test-dist test-arm64
 
 test-frameworks: test-tools
 	cd frameworks && CGO_ENABLED=0 $(GO_TEST) ./...
@@ -154,6 +167,14 @@ qemu-tools:
 test-dpdk: test-tools dpdk-tools
 	CGO_ENABLED=1 $(GO_TEST) -tags dpdk ./dpdk ./internal/device/portdev
 	CGO_ENABLED=1 $(GO_TEST) -tags dpdk -run '^TestDPDK' ./hwtest ./internal/tool/bench
+
+# Go's cache does not notice what pkg-config says, so -gcflags keeps this build of the package apart.
+NEWER_DPDK = $(abspath build/dpdk-newer)
+test-dpdk-newer: test-tools dpdk-tools
+	dpdk/testdata/fetch-newer.sh $(NEWER_DPDK)
+	CGO_ENABLED=1 PKG_CONFIG_PATH=$(NEWER_DPDK)/pkgconfig go test -p 1 -count 1 -vet off $(TESTFLAGS) -tags dpdk \
+		-exec "$(AS_ROOT) PKG_CONFIG_PATH=$(NEWER_DPDK)/pkgconfig LIBXDP_OBJECT_PATH=$$(echo $(NEWER_DPDK)/usr/lib/*/bpf)" \
+		-gcflags '$(MODULE)/dpdk=-D=$(NEWER_DPDK)' -ldflags "-extldflags $$(cat $(NEWER_DPDK)/ldflags)" ./dpdk ./internal/device/portdev
 
 interop-tools:
 	$(SUDO) interop/install.sh

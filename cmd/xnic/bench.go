@@ -90,7 +90,8 @@ With --listen on one host and --connect on another, it measures xnic between the
 Both need the same key in the file XNIC_KEY_FILE; xnic keygen makes one.
 
 As a job, under xnic run, mpiexec or srun, it measures xnic between rank 0 and the first
-rank on another host, or else rank 1 through shared memory. It needs no key.
+rank on another host, or else rank 1 through shared memory. It needs no key. With --tcp
+it runs kernel TCP in turn with xnic, while the endpoints stay open.
 
 The subcommands but draw are studies. All but protocol and shm build a lab of their own,
 and need root; collectives also runs as a job.`,
@@ -106,7 +107,9 @@ and need root; collectives also runs as a job.`,
 	cmd := s.command()
 	cmd.Flags().StringVar(&s.config.Addr, "listen", "", "serve clients at `ADDR`, an address of this host and a port")
 	cmd.Flags().StringVar(&s.config.Addr, "connect", "", "measure against the server at `ADDR`")
-	for _, clientFlag := range []string{"connect", "sizes", "rounds", "duration", "json", "save"} {
+	cmd.Flags().BoolVar(&s.config.TCP, "tcp", false, "in a job, also measure kernel TCP between the two ranks")
+	cmd.MarkFlagsMutuallyExclusive("tcp", "connect")
+	for _, clientFlag := range []string{"connect", "sizes", "rounds", "duration", "json", "save", "tcp"} {
 		cmd.MarkFlagsMutuallyExclusive("listen", clientFlag)
 	}
 	cmd.PreRun = func(cmd *cobra.Command, _ []string) {

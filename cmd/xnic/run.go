@@ -134,13 +134,21 @@ func (o *runOptions) parse(cmd *cobra.Command) (err error) {
 	if err := errors.Join(placementErr, bindErr, stdinErr); err != nil {
 		return err
 	}
-	words := shellwords.NewParser()
-	o.RemoteShell, err = words.Parse(o.rsh)
-	if err != nil || words.Position >= 0 {
-		return fmt.Errorf("--rsh %q is not a plain command with balanced quotes", o.rsh)
+	o.RemoteShell, err = parseRemoteShell(o.rsh)
+	if err != nil {
+		return err
 	}
 	o.Hosts, err = o.findHosts(cmd)
 	return err
+}
+
+func parseRemoteShell(line string) ([]string, error) {
+	parser := shellwords.NewParser()
+	words, err := parser.Parse(line)
+	if err != nil || parser.Position >= 0 {
+		return nil, fmt.Errorf("--rsh %q is not a plain command with balanced quotes", line)
+	}
+	return words, nil
 }
 
 func choose[T any](flag, given string, choices map[string]T) (T, error) {

@@ -26,7 +26,10 @@ func TestASharedPortHearsTheKernelsNeighbours(t *testing.T) {
 		var d *Device
 		labtest.Do(t, hosts[0], func() (err error) { d, err = Open(wire, config); return err })
 		var conn *net.UDPConn
-		labtest.Do(t, hosts[1], func() (err error) { conn, err = net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(config.Addr)); return err })
+		labtest.Do(t, hosts[1], func() (err error) {
+			conn, err = net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(config.Addr))
+			return err
+		})
 		_, err = conn.Write([]byte{1})
 		check(t, err)
 

@@ -40,6 +40,7 @@ type Config struct {
 
 	// The remaining fields belong to the studies that their comments name.
 	Addr                     string        // Listen, Connect: the server's address
+	TCP                      bool          // Default: in a job, measure kernel TCP too
 	Contenders               []string      // Compare, Paths, Matches
 	Compiler                 string        // Compare, MPI: the mpicc of an MPICH with libfabric and UCX
 	HPCCRounds               int           // MPI

@@ -65,6 +65,9 @@ func ratiosOf(ours, theirs Figures) Ratios {
 // Default compares xnic with raw AF_XDP and TCP in a lab or, without privileges, on this host.
 // In a job it measures xnic between two ranks.
 func Default(h *Harness) (fmt.Stringer, error) {
+	if pmi.Launched() && h.TCP {
+		return h.betweenRanks("xnic bench", h.serveBesideTCP, h.sweepBesideTCP)
+	}
 	if pmi.Launched() {
 		return h.betweenRanks("xnic bench", func(t *endpointTransport) error { return serve(t) }, h.sweepSession)
 	}
@@ -137,7 +140,7 @@ func sweepRows(sizes Sizes, contenders []contender, rounds [][][]Figures) (rows 
 func (r Report) String() string {
 	t := table{format: "%8s  %-10s %7s %7s %7s  %8s %7s"}
 	t.printf("%s\n%s\n\n%44s%18s", r.where(), r.path(), "half round trip, µs", "stream")
-	if r.Server == "" { // Only a local run has baselines.
+	if r.Server == "" || slices.ContainsFunc(r.Rows, func(row Row) bool { return row.Contender != Xnic }) {
 		t.format += "  %7s %7s %7s"
 		t.printf("%25s", "xnic ÷ baseline")
 	}

@@ -20,9 +20,10 @@ type Host struct {
 	Executable   string   `json:"executable"`
 	Capabilities []string `json:"capabilities"` // of those that matter to xnic
 	// LockedMemory is RLIMIT_MEMLOCK in bytes, or Unlimited.
-	LockedMemory int64 `json:"locked_memory"`
-	NUMANodes    int   `json:"numa_nodes"`
-	CPUs         int   `json:"cpus"`
+	LockedMemory int64  `json:"locked_memory"`
+	NUMANodes    int    `json:"numa_nodes"`
+	CPUs         int    `json:"cpus"`
+	CPUModel     string `json:"cpu_model,omitempty"`
 	// ReceiveBuffer is net.core.rmem_max, or 0 if that is not known.
 	ReceiveBuffer int64 `json:"rmem_max"`
 	// XDPRefusal is the kernel's answer if it gives us no AF_XDP socket or XDP program.
@@ -57,14 +58,18 @@ type Interface struct {
 // A NIC is what xnic attaches to: the interface itself, or the port under a VLAN, a
 // bridge or a bond.
 type NIC struct {
-	Name          string   `json:"name"`
-	Driver        string   `json:"driver"`
-	DriverVersion string   `json:"driver_version,omitempty"`
-	Firmware      string   `json:"firmware,omitempty"`
-	Bus           string   `json:"bus,omitempty"`
-	MTU           int      `json:"mtu"`
-	MaxMTU        int      `json:"max_mtu"` // or 0 if the driver sets none
-	Channels      Channels `json:"channels"`
+	Name          string `json:"name"`
+	Driver        string `json:"driver"`
+	DriverVersion string `json:"driver_version,omitempty"`
+	Firmware      string `json:"firmware,omitempty"`
+	Bus           string `json:"bus,omitempty"`
+	// Model is the PCI vendor and device, as lspci -d takes them.
+	Model     string   `json:"pci_id,omitempty"`
+	SpeedMbit uint32   `json:"speed_mbit,omitempty"`
+	Offloads  []string `json:"offloads,omitempty"` // those that are on
+	MTU       int      `json:"mtu"`
+	MaxMTU    int      `json:"max_mtu"` // or 0 if the driver sets none
+	Channels  Channels `json:"channels"`
 	// Features is nil if the kernel does not tell, as before Linux 6.3.
 	Features    []Feature `json:"xdp_features"`
 	Program     *Program  `json:"program,omitempty"`

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
+	"github.com/prometheus/procfs"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
@@ -135,7 +136,7 @@ func gatherHost() (Host, error) {
 	nodes, _ := filepath.Glob("/sys/devices/system/node/node[0-9]*") // only a bad pattern fails
 	h := Host{
 		Kernel: unix.ByteSliceToString(system.Release[:]), Executable: executable, Capabilities: []string{},
-		LockedMemory: int64(limit.Cur), NUMANodes: max(1, len(nodes)), CPUs: runtime.NumCPU(),
+		LockedMemory: int64(limit.Cur), NUMANodes: max(1, len(nodes)), CPUs: runtime.NumCPU(), CPUModel: cpuModel(),
 	}
 	h.ReceiveBuffer, _ = strconv.ParseInt(attribute("/proc/sys/net/core/rmem_max"), 10, 64) // Older kernels hide it from containers.
 	for _, c := range capabilities {
@@ -147,6 +148,19 @@ func gatherHost() (Host, error) {
 		h.XDPRefusal = err.Error()
 	}
 	return h, nil
+}
+
+// cpuModel returns nothing where the kernel does not tell, as on most of arm64.
+func cpuModel() string {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return ""
+	}
+	cpus, err := proc.CPUInfo()
+	if err != nil || len(cpus) == 0 {
+		return ""
+	}
+	return cpus[0].ModelName
 }
 
 // tryXDP makes a socket and a program and drops them, neither bound nor attached.

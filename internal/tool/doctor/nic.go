@@ -2,7 +2,10 @@ package doctor
 
 import (
 	"fmt"
+	"maps"
+	"math"
 	"os"
+	"slices"
 	"unsafe"
 
 	"github.com/safchain/ethtool"
@@ -45,6 +48,14 @@ func gatherNIC(link *netlink.LinkAttrs, ipv6 bool) (NIC, error) {
 		Ring:       Ring{Size: int(ring.RxPending), Max: int(ring.RxMaxPending)},
 	}
 	nic.locate(os.DirFS("/"))
+	if speed, err := tool.CmdGet(&ethtool.EthtoolCmd{}, link.Name); err == nil && speed != math.MaxUint32 {
+		nic.SpeedMbit = speed
+	}
+	for _, name := range slices.Sorted(maps.Keys(offloads)) {
+		if offloads[name] {
+			nic.Offloads = append(nic.Offloads, name)
+		}
+	}
 	if xdp := link.Xdp; xdp != nil && xdp.Attached {
 		nic.Program = &Program{
 			ID: xdp.ProgId, Mode: programModes[xdp.AttachMode],

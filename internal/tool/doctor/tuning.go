@@ -39,11 +39,15 @@ type Interrupt struct {
 	CPU    int `json:"cpu"`
 }
 
-// locate finds the NIC's NUMA node and interrupts under the root directory.
+// locate finds the NIC's model, NUMA node and interrupts under the root directory.
 func (n *NIC) locate(root fs.FS) {
+	device := "sys/bus/pci/devices/" + n.Bus
+	vendor, _ := fs.ReadFile(root, device+"/vendor") // A virtual NIC has neither.
+	model, _ := fs.ReadFile(root, device+"/device")
+	n.Model = strings.Join(strings.Fields(strings.ReplaceAll(string(vendor)+string(model), "0x", "")), ":")
 	n.NUMANode = affinity.DeviceNode(root, n.Bus)
 	n.LocalCPUs = affinity.NodeCPUs(root, n.NUMANode)
-	vectors, _ := fs.ReadDir(root, "sys/bus/pci/devices/"+n.Bus+"/msi_irqs") // A virtual NIC has none.
+	vectors, _ := fs.ReadDir(root, device+"/msi_irqs") // A virtual NIC has none.
 	for _, vector := range vectors {
 		var irq Interrupt
 		// The list is missing or empty while no handler has the vector. Its first CPU is the one in use.

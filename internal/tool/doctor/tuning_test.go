@@ -13,6 +13,8 @@ const bus = "0000:3b:00.0"
 func twoNodes(affinities ...string) fstest.MapFS {
 	root := fstest.MapFS{
 		"sys/bus/pci/devices/" + bus + "/numa_node": {Data: []byte("1\n")},
+		"sys/bus/pci/devices/" + bus + "/vendor":    {Data: []byte("0x8086\n")},
+		"sys/bus/pci/devices/" + bus + "/device":    {Data: []byte("0x1572\n")},
 		"sys/devices/system/node/node1/cpulist":     {},
 	}
 	for _, cpu := range []int{4, 5, 6, 7, 12} {
@@ -55,7 +57,8 @@ func TestTuning(t *testing.T) {
 			}
 		}
 		r := Judge(Facts{h, []Interface{i}})
-		if strings.Join(got, "\n") != c.command || !strings.Contains(r.String(), c.command) || c.nic.NUMANode != 1 {
+		if strings.Join(got, "\n") != c.command || !strings.Contains(r.String(), c.command) || c.nic.NUMANode != 1 ||
+			c.nic.Model != "8086:1572" {
 			t.Errorf("%s: want %q, got:\n%s", name, c.command, r)
 		}
 	}
