@@ -7,6 +7,7 @@ import (
 	"github.com/xnic-net/xnic/internal/device/devices"
 	"github.com/xnic-net/xnic/internal/model"
 	"github.com/xnic-net/xnic/proto/coll/plan"
+	"github.com/xnic-net/xnic/proto/link"
 )
 
 // A Device is a way of moving packets. Any two can talk to each other.
@@ -70,10 +71,12 @@ type Config struct {
 	// new peer goes to one of them, and stays there. Each endpoint also has a port of its own, which
 	// the peers must be able to reach; see Info.OwnAddr. It needs Linux. Join ignores it.
 	ReusePort bool
-	// Key is the KeySize bytes that peers share. The default is the content of the
+	// Key is the KeySize bytes that peers share. The default is the keys in the
 	// file that XNIC_KEY_FILE names. A job makes a fresh key and reads no file. If Key is
 	// set in a job, it must be the same on every rank, and the job's key is derived from both.
 	Key []byte
+	// ExtraKeys are further keys that the endpoint accepts, and does not dial with. See SetKeys. A job takes none.
+	ExtraKeys [][]byte
 	// Device defaults to XNIC_DEVICE, or else DeviceAuto.
 	Device Device
 	// LocalRanks tells Open how many endpoints of one job will share the host. If they
@@ -167,6 +170,7 @@ type Config struct {
 
 	// These are derived from the fields above.
 	dialTimeout time.Duration // limits a dial, a Close without progress, and a job's end
+	keys        []link.Key    // from Key or the key file, and ExtraKeys
 	tuning      devices.Tuning
 	forced      map[plan.Operation]plan.Method // from Algorithms
 	profile     *model.Profile                 // from Profile; nil for none

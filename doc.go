@@ -5,7 +5,8 @@
 // # The calls that most programs need
 //
 //   - [Open] makes an [Endpoint] on an address, and [Endpoint.Close] ends it.
-//   - [Endpoint.Connect] returns the number of a peer that holds the same key. [NewKey] makes a key.
+//   - [Endpoint.Connect] returns the number of a peer that holds the same key. [NewKey] makes a key,
+//     and [Endpoint.SetKeys] changes the keys of a running endpoint.
 //   - [Endpoint.Send] and [Endpoint.Recv] move one message, which has a tag. There is no accept
 //     call: a server receives from [AnyPeer] and answers the Peer of the [Status].
 //   - [Endpoint.StartSend] and [Endpoint.StartRecv] return a [Request] at once, so that

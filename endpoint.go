@@ -33,6 +33,8 @@ type Endpoint struct {
 	info     Info
 	member   *reuseport.Member // nil without ReusePort
 
+	settingKeys sync.Mutex // comes before the driver's lock
+
 	closing     bool
 	closeOnce   sync.Once
 	deviceStats device.Stats // the last that were read, for Stats after Close
@@ -95,7 +97,7 @@ func openHost(c *Config, addrs []netip.AddrPort, rank int) (*host.Resources, err
 		NodeSocket:     c.NodeSocket,
 		NoSharedMemory: c.noSharedMemory,
 		Rank:           rank,
-		Key:            c.Key,
+		Key:            c.keys[0],
 		Trusted:        c.Protection == Trusted,
 		PeerTimeout:    c.PeerTimeout,
 		DialTimeout:    c.dialTimeout,
@@ -115,6 +117,9 @@ func newEndpoint(config *Config, resources *host.Resources) (*Endpoint, error) {
 		stack.Keep = dev.Keep
 		err = resources.Attach(stack)
 	}
+	if err == nil && len(config.keys) > 1 {
+		err = setFirstKeys(resources, stack, config.keys)
+	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("xnic: %w", err), resources.Close())
 	}
@@ -130,10 +135,20 @@ func newEndpoint(config *Config, resources *host.Resources) (*Endpoint, error) {
 	return e, nil
 }
 
+// setFirstKeys gives all its keys to an endpoint that has not started, so that it refuses none of them.
+func setFirstKeys(resources *host.Resources, stack *proto.Stack, keys []link.Key) error {
+	change, err := resources.PrepareKeys(keys)
+	if err != nil {
+		return err
+	}
+	defer change.Close()
+	return change.Apply(stack)
+}
+
 func linkConfig(config *Config, dev device.Info) link.Config {
 	hostName, _ := os.Hostname() // It only tells apart endpoints on wildcard addresses, so an empty one will do.
 	return link.Config{
-		Key:         [KeySize]byte(config.Key),
+		Key:         config.keys[0],
 		Trusted:     config.Protection == Trusted,
 		Name:        hostName + " " + dev.Addr.String(),
 		MaxPayload:  dev.MaxPayload,

@@ -27,6 +27,8 @@ var (
 	ErrRefused = link.ErrRefused
 	// ErrWrongKey comes with ErrPeerLost when the peer holds another key.
 	ErrWrongKey = link.ErrWrongKey
+	// ErrKeyRemoved comes with ErrPeerClosed when SetKeys, on either side, has removed the connection's key.
+	ErrKeyRemoved = msg.ErrKeyRemoved
 	// ErrNotSent comes with another error when the message is sure not to arrive.
 	ErrNotSent = msg.ErrNotSent
 	// ErrTruncated means that the buffer holds only the first bytes of the message.

@@ -14,6 +14,7 @@ import (
 	"github.com/xnic-net/xnic/internal/bootstrap"
 	"github.com/xnic-net/xnic/internal/secret"
 	"github.com/xnic-net/xnic/pmi"
+	"github.com/xnic-net/xnic/proto/link"
 )
 
 // Join makes the process a rank of the job that its launcher has started: xnic run,
@@ -107,7 +108,7 @@ func join(ctx context.Context, config Config, store bootstrap.Store) (*Job, erro
 
 // openRank opens the endpoint of a rank.
 func openRank(config *Config, given bootstrap.Assignment, port uint16, rank int) (*Endpoint, error) {
-	config.Key = given.Key
+	config.keys = []link.Key{link.Key(given.Key)}
 	config.profile = given.Profile
 	config.LocalRanks = given.LocalRanks
 	resources, err := openHost(config, []netip.AddrPort{netip.AddrPortFrom(given.Addr, port)}, rank)
@@ -132,6 +133,9 @@ func (c *Config) bootstrapRequest(ctx context.Context) (request bootstrap.Reques
 	c.Interface = cmp.Or(c.Interface, os.Getenv(interfaceVariable))
 	if err := c.complete(); err != nil {
 		return bootstrap.Request{Err: err}, 0
+	}
+	if len(c.ExtraKeys) > 0 {
+		return bootstrap.Request{Err: errJobKey}, 0
 	}
 	addrs, err := address.Resolve(ctx, c.Addr)
 	if err != nil {

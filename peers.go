@@ -26,8 +26,8 @@ const (
 
 // Connect returns the number of the peer at addr ("host:port"), once that peer has
 // answered. Two addresses have one connection, whichever of them connects and
-// however often. A peer that has restarted gets a new number. If the host has several
-// addresses, each is tried in turn.
+// however often. A peer that has restarted gets a new number, and so may one after SetKeys.
+// If the host has several addresses, each is tried in turn.
 func (e *Endpoint) Connect(ctx context.Context, addr string) (peer int, err error) {
 	if err := ctx.Err(); err != nil {
 		return unknownPeer, fmt.Errorf("xnic: connect to %s: %w", addr, err)

@@ -2,8 +2,10 @@ package apitest
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,7 +14,18 @@ import (
 
 const keyText = "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f"
 
+var otherKeyText = strings.Repeat("ab", xnic.KeySize)
+
+func keyLines(count int) (text string) {
+	for i := range count {
+		text += fmt.Sprintf("%064x\n", i)
+	}
+	return text
+}
+
 var goodKeyFiles = map[string]string{
+	"two keys":         keyText + " # new\r\n\r\n" + otherKeyText,
+	"the most keys":    keyText + "\n" + keyLines(xnic.MaxKeys-1),
 	"plain":            keyText + "\n",
 	"no final newline": keyText,
 	"CRLF":             "# ours\r\n" + keyText + "\r\n\r\n",
@@ -23,15 +36,18 @@ var goodKeyFiles = map[string]string{
 }
 
 var badKeyFiles = map[string]struct{ text, cause string }{
-	"empty":         {"", "no key"},
-	"commented out": {"# " + keyText, "no key"},
-	"short":         {keyText[2:], "line 1"},
-	"odd":           {keyText[1:], "line 1"},
-	"long":          {"\r\n" + keyText + "00", "line 2"},
-	"not hex":       {keyText[1:] + "g", "hexadecimal"},
-	"split":         {keyText[:32] + "\n" + keyText[32:], "line 1"},
-	"two keys":      {keyText + "\n\n" + keyText, "line 3"},
-	"UTF-16":        {"\xff\xfe" + strings.Join(strings.Split(keyText, ""), "\x00") + "\x00", "UTF-8"},
+	"empty":            {"", "no key"},
+	"commented out":    {"# " + keyText, "no key"},
+	"short":            {keyText[2:], "line 1"},
+	"odd":              {keyText[1:], "line 1"},
+	"long":             {"\r\n" + keyText + "00", "line 2"},
+	"not hex":          {keyText[1:] + "g", "hexadecimal"},
+	"split":            {keyText[:32] + "\n" + keyText[32:], "line 1"},
+	"a key twice":      {keyText + "\n\n" + strings.ToUpper(keyText), "line 3 repeats the key of line 1"},
+	"second cut short": {keyText + "\n" + otherKeyText[:40], "line 2"},
+	"two on a line":    {keyText + " " + otherKeyText, "line 1"},
+	"too many":         {keyLines(xnic.MaxKeys + 1), "line 17"},
+	"UTF-16":           {"\xff\xfe" + strings.Join(strings.Split(keyText, ""), "\x00") + "\x00", "UTF-8"},
 }
 
 func keyFile(t testing.TB, text string) string {
@@ -109,17 +125,30 @@ func FuzzParseKey(f *testing.F) {
 		f.Add(file.text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		key, err := xnic.ReadKeyFile(keyFile(t, text))
+		path := keyFile(t, text)
+		keys, err := xnic.ReadKeys(path)
 		if err != nil {
-			wantEqual(t, "the length of a key that comes with an error", len(key), 0)
+			wantEqual(t, "the number of keys that come with an error", len(keys), 0)
 			return
 		}
-		wantEqual(t, "the length of the key", len(key), xnic.KeySize)
-		if !strings.Contains(strings.ToLower(strings.ReplaceAll(text, "\ufeff", "")), xnic.FormatKey(key)) {
-			t.Errorf("the key %x is not in %q", key, text)
+		if len(keys) == 0 || len(keys) > xnic.MaxKeys {
+			t.Fatalf("%q has %d keys", text, len(keys))
 		}
-		if _, err := xnic.ReadKeyFile(keyFile(t, text+"\n"+keyText)); err == nil {
-			t.Errorf("a second key after %q was accepted", text)
+		wantBytes(t, must(xnic.ReadKeyFile(path)), keys[0])
+		rest := strings.ToLower(strings.ReplaceAll(text, "\ufeff", ""))
+		for _, key := range keys {
+			wantEqual(t, "the length of a key", len(key), xnic.KeySize)
+			var found bool
+			_, rest, found = strings.Cut(rest, xnic.FormatKey(key))
+			if !found {
+				t.Errorf("the key %x is not in its place in %q", key, text)
+			}
+		}
+		more, err := xnic.ReadKeys(keyFile(t, text+"\n"+keyText))
+		repeats := slices.ContainsFunc(keys, func(key []byte) bool { return xnic.FormatKey(key) == keyText })
+		fits := !repeats && len(keys) < xnic.MaxKeys
+		if len(text) < 60<<10 && fits != (len(more) == len(keys)+1) {
+			t.Errorf("a further key after %q gives %d keys and %v", text, len(more), err)
 		}
 	})
 }

@@ -55,6 +55,7 @@ local RECORDS = {
 	{ "reply", "id size call outcome", payload = true },
 	{ "part", "", payload = true },
 	{ "cancel", "call" },
+	{ "supersede", "" },
 }
 local RECORD_OPEN, RECORD_CONTEXT = 11, 0x40
 

@@ -40,7 +40,7 @@ func (t *peerTable) remove(r *remote) {
 
 // find returns the peer that an address stands for, or nil.
 func (t *peerTable) find(addr netip.AddrPort) *remote {
-	if r := t.byShared[addr]; r != nil {
+	if r := t.byShared[addr]; r != nil && !r.peer.Superseded() {
 		return r
 	}
 	return t.byAddr.Find(addr, func(r *remote) bool { return !r.peer.Superseded() })
@@ -61,6 +61,14 @@ func (t *peerTable) unshare(r *remote) {
 // unopenedAt returns the peer at an address that still waits for its channel, or nil.
 func (t *peerTable) unopenedAt(addr netip.AddrPort) *remote {
 	return t.byAddr.Find(addr, func(r *remote) bool { return !r.peer.IsOpen() })
+}
+
+// awaiting is unopenedAt for a channel with a key. It passes over a peer that is being dialed with another: the two
+// dials do not merge into one channel, so each end would close its own in favour of the one that the other closes.
+func (t *peerTable) awaiting(addr netip.AddrPort, key wire.KeyID) *remote {
+	return t.byAddr.Find(addr, func(r *remote) bool {
+		return !r.peer.IsOpen() && (r.peer.Key == key || r.peer.Key == wire.KeyID{})
+	})
 }
 
 // admit returns the reason to refuse a channel from an address, or zero. A channel
@@ -143,19 +151,20 @@ func (s *Stack) Route(peer int) (link.Route, bool) {
 // Accept returns the handler for a channel that a peer has opened in shared memory or on a
 // trunk, or nil to refuse it. Other channels to that address stay, and each finds out by
 // itself whether its peer has gone.
-func (s *Stack) Accept(from netip.AddrPort, ch channel.Channel) channel.Handler {
+func (s *Stack) Accept(from netip.AddrPort, key wire.KeyID, ch channel.Channel) channel.Handler {
 	s.Link.Probe(from)
 	if s.refusing || s.peers.admit(from, false) != 0 {
 		return nil
 	}
-	return s.attach(s.peers.unopenedAt(from), from, ch)
+	return s.attach(s.peers.awaiting(from, key), from, key, ch)
 }
 
 // attach gives a channel to the peer that waits for one or, if that is nil, to a new peer.
-func (s *Stack) attach(r *remote, from netip.AddrPort, ch channel.Channel) channel.Handler {
+func (s *Stack) attach(r *remote, from netip.AddrPort, key wire.KeyID, ch channel.Channel) channel.Handler {
 	if r == nil {
 		r = s.newRemote(from)
 	}
+	r.peer.Key = key
 	r.bind(ch).Close(false)
 	return r.peer
 }
@@ -177,13 +186,13 @@ func (s *Stack) accept(conn *link.Conn) channel.Handler {
 	if conn.Trunk {
 		return s.trunks.Accept(conn)
 	}
-	r := s.peers.unopenedAt(conn.Addr())
+	r := s.peers.awaiting(conn.Addr(), conn.Key())
 	// The link merges simultaneous dials on one path. So a dial of ours that is still under way
 	// is on another path, and conn belongs to a new peer, unless there can be none.
 	if r != nil && r.conn != nil && !s.peers.frozen {
 		r = nil
 	}
-	return s.attach(r, conn.Addr(), conn)
+	return s.attach(r, conn.Addr(), conn.Key(), conn)
 }
 
 // moved finds no peer for a trunk, whose streams keep the addresses that they were opened with.

@@ -30,6 +30,7 @@ type remote struct {
 	conn      *link.Conn // the peer's channel, if that is a connection of its own
 	route     stream.Route
 	multiDial *multiDial // nil unless the peer has several addresses, and none has answered
+	dialed    bool       // this end has asked for the channel, whether or not the peer has too
 	failed    bool       // nothing is left to try
 }
 
@@ -62,6 +63,8 @@ func (r *remote) moveTo(addr netip.AddrPort) {
 
 func (r *remote) Open() {
 	s := r.stack
+	r.dialed = true
+	r.peer.Key = s.Link.DialKey()
 	if r.multiDial != nil {
 		s.multiDials.start(r.multiDial)
 	}
@@ -77,6 +80,7 @@ func (r *remote) Open() {
 // dial reaches the peer across the network, at its own address or at its manager's.
 func (r *remote) dial(addr netip.AddrPort) {
 	s := r.stack
+	r.peer.Key = s.Link.DialKey()
 	switch {
 	case addr != r.addr:
 		t := s.trunks.Dial(s.Link, addr)

@@ -113,6 +113,7 @@ func (s *Stack) Self() int {
 	if s.self == nil {
 		s.self = s.Messages.AddPeer(&s.selfPipe, s.addr.String())
 		s.selfPipe = channel.Pipe{Near: s.self, Far: s.self, Record: s.maxRecord, Room: selfBurst, Burst: selfBurst}
+		s.self.Key = s.Link.DialKey()
 		s.self.Opened()
 		s.selfPipe.Deliver()
 	}

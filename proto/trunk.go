@@ -27,7 +27,7 @@ func (t *trunkSession) dial(port uint16, handler channel.Handler) channel.Channe
 }
 
 func (t *trunkSession) Accept(id stream.ID, ch channel.Channel) channel.Handler {
-	return t.stack.Accept(netip.AddrPortFrom(t.trunk.Addr.Addr(), uint16(id.Number)), ch)
+	return t.stack.Accept(netip.AddrPortFrom(t.trunk.Addr.Addr(), uint16(id.Number)), t.trunk.Conn.Key(), ch)
 }
 
 func (t *trunkSession) Send(id stream.ID, f *stream.Frame, when channel.Urgency) {

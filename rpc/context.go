@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/xnic-net/xnic"
 	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/proto/call"
 	"github.com/xnic-net/xnic/proto/msg"
@@ -25,18 +26,29 @@ func CallerAddr(ctx context.Context) string {
 	return ""
 }
 
-// A caller is a client at one address. A context is recycled only for the same caller, so one
-// that outlives its call never shows another's address. Only spare changes, under the driver's lock.
+// CallerKeyID returns the id of the key with which the caller has connected, given the handler's
+// context or one derived from it. For any other context it returns the zero id.
+func CallerKeyID(ctx context.Context) xnic.KeyID {
+	if c, ok := ctx.Value(callerKey{}).(*caller); ok {
+		return c.key
+	}
+	return xnic.KeyID{}
+}
+
+// A caller is a client at one address, with one key. A context is recycled only for the same
+// caller, so one that outlives its call never shows another's address or key. Only spare changes,
+// under the driver's lock.
 type caller struct {
 	addr   string
+	key    xnic.KeyID
 	driver *progress.Driver
 	spare  []*callContext
 }
 
 func (d *dispatcher) callerOf(peer *msg.Peer) *caller {
 	c := d.callers[peer.Number()]
-	if c == nil || c.addr != peer.Addr() {
-		c = &caller{addr: peer.Addr(), driver: d.driver}
+	if c == nil || c.addr != peer.Addr() || c.key != xnic.KeyID(peer.Key) {
+		c = &caller{addr: peer.Addr(), key: xnic.KeyID(peer.Key), driver: d.driver}
 		d.callers[peer.Number()] = c
 	}
 	return c

@@ -23,6 +23,7 @@ type Conn struct {
 	endpoint      *endpoint
 	driver        *progress.Driver
 	local, remote net.Addr
+	key           xnic.KeyID
 
 	// These give each Read and each Write its turn as a whole. They come before the driver's lock.
 	reading, writing sync.Mutex
@@ -38,7 +39,7 @@ func newConn(e *endpoint, s *socket.Socket) *Conn {
 	remote, _ := netip.ParseAddrPort(s.Peer().Addr()) // The engine has formatted it.
 	return &Conn{
 		endpoint: e, driver: e.driver, local: net.TCPAddrFromAddrPort(e.addr), remote: net.TCPAddrFromAddrPort(remote),
-		socket: s, readDeadline: progress.Never, writeDeadline: progress.Never,
+		key: xnic.KeyID(s.Peer().Key), socket: s, readDeadline: progress.Never, writeDeadline: progress.Never,
 	}
 }
 
@@ -47,6 +48,9 @@ func (c *Conn) LocalAddr() net.Addr { return c.local }
 
 // RemoteAddr returns the address that the peer's endpoint had when the connection was made.
 func (c *Conn) RemoteAddr() net.Addr { return c.remote }
+
+// KeyID returns the id of the key with which the connection was made.
+func (c *Conn) KeyID() xnic.KeyID { return c.key }
 
 // Endpoint returns the endpoint that carries the connection, for its Info and Stats.
 func (c *Conn) Endpoint() *xnic.Endpoint { return c.endpoint.Endpoint }

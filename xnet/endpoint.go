@@ -94,6 +94,7 @@ type endpoints struct {
 
 	mu   sync.Mutex
 	open []*endpoint
+	keys [][]byte // from SetKeys; they take the place of config's
 }
 
 // forListener returns references to the endpoints on one of some addresses. One that
@@ -111,7 +112,7 @@ func (t *endpoints) forListener(addrs []netip.AddrPort, cores int) ([]*endpoint,
 		if config.Interface != "" && addr.Addr().IsUnspecified() {
 			config.Addr = (&net.TCPAddr{Port: int(addr.Port())}).String()
 		}
-		opened, err := xnic.OpenCores(config, cores)
+		opened, err := xnic.OpenCores(t.withKeys(config), cores)
 		var added []*endpoint
 		for _, ep := range opened {
 			added = append(added, t.add(ep))
@@ -142,7 +143,7 @@ func (t *endpoints) forDial(to netip.AddrPort) (*endpoint, error) {
 		return e, nil
 	}
 	config.ReusePort = false
-	ep, err := xnic.Open(config)
+	ep, err := xnic.Open(t.withKeys(config))
 	if err != nil {
 		return nil, err
 	}

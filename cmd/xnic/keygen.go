@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -11,14 +12,20 @@ import (
 )
 
 func keygenCommand() *cobra.Command {
-	var output string
+	var output, list string
 	cmd := &cobra.Command{
 		Use:   "keygen",
 		Short: "Make a key for endpoints to share",
 		Long: `Keygen prints a new random key, or writes it to a new file that only you can read.
-Copy the file to every host, and name it there in XNIC_KEY_FILE.`,
+Copy the file to every host, and name it there in XNIC_KEY_FILE.
+
+A file may hold several keys, one on a line: endpoints dial with the first, and accept all.
+"xnic keygen >> FILE" adds one, and --list checks a file and prints the ids of its keys.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("list") {
+				return listKeys(cmd.OutOrStdout(), list)
+			}
 			line := xnic.FormatKey(xnic.NewKey()) + "\n"
 			if output != "" {
 				return writeSecret(output, line)
@@ -28,7 +35,22 @@ Copy the file to every host, and name it there in XNIC_KEY_FILE.`,
 		},
 	}
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write the key to `FILE`, which must not exist")
+	cmd.Flags().StringVar(&list, "list", "", "make no key, but print the id of each key in `FILE`")
+	cmd.MarkFlagsMutuallyExclusive("output", "list")
 	return cmd
+}
+
+func listKeys(w io.Writer, path string) error {
+	keys, err := xnic.ReadKeys(path)
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		if _, err := fmt.Fprintln(w, xnic.KeyIDOf(key)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func writeSecret(path, text string) error {

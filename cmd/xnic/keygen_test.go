@@ -33,6 +33,20 @@ func TestKeygenPrintsWhatAKeyFileHolds(t *testing.T) {
 	}
 }
 
+func TestKeygenListsTheKeysOfAFile(t *testing.T) {
+	path := keyFile(t)
+	first, second := readKey(t, path), xnic.NewKey()
+	check(t, os.WriteFile(path, []byte(xnic.FormatKey(first)+"\n"+xnic.FormatKey(second)), 0o600))
+	want := xnic.KeyIDOf(first).String() + "\n" + xnic.KeyIDOf(second).String() + "\n"
+	if got := output(t, command(t, "keygen", "--list", path), (*exec.Cmd).Run); got != want {
+		t.Errorf("it printed %q, want %q", got, want)
+	}
+	check(t, os.WriteFile(path, nil, 0o600))
+	if command(t, "keygen", "--list", path).Run() == nil {
+		t.Error("an empty file has passed")
+	}
+}
+
 func TestKeygenGuardsItsFile(t *testing.T) {
 	path := keyFile(t)
 	info, err := os.Stat(path)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/xnic-net/xnic/internal/device/devices"
 	"github.com/xnic-net/xnic/internal/progress"
+	"github.com/xnic-net/xnic/proto/link"
 )
 
 // NoRank is the rank of an endpoint that is not part of a job.
@@ -27,7 +28,7 @@ type Config struct {
 	NoSharedMemory bool
 	Rank           int
 
-	Key         []byte
+	Key         link.Key // the only one, until a KeyChange
 	Trusted     bool
 	PeerTimeout time.Duration
 	DialTimeout time.Duration

@@ -11,12 +11,15 @@ import (
 	"github.com/xnic-net/xnic/internal/shm"
 	"github.com/xnic-net/xnic/internal/statsock"
 	"github.com/xnic-net/xnic/proto"
+	"github.com/xnic-net/xnic/proto/link"
 )
 
 // A system holds what only Linux has. Each pointer is nil if the endpoint does without it.
 type system struct {
-	attachment  *node.Attachment // Attach turns it into client
-	client      *node.Client
+	attachment  *node.Attachment // Attach turns it into the client for the first key
+	clients     map[link.Key]*node.Client
+	keys        []link.Key // only a KeyChange uses them
+	left        node.Stats // of the clients whose keys have been removed
 	connector   *shm.Connector
 	statsSocket *statsock.Server
 	addr        netip.AddrPort // a copy, since the device may be read only under its owner's lock
@@ -35,13 +38,14 @@ func (r *Resources) openDevice() (err error) {
 // Attach lets the stack reach peers through shared memory and through the node manager.
 func (r *Resources) Attach(stack *proto.Stack) (err error) {
 	r.addr = stack.Addr()
+	r.keys = []link.Key{r.config.Key}
 	r.Hub, err = shm.NewHub()
 	if err != nil {
 		return err
 	}
 	r.shareMemory(stack)
 	if r.attachment != nil {
-		err = r.startClient(stack)
+		err = r.startFirstClient(stack)
 	}
 	return errors.Join(err, r.Device.Watch(r.Hub.FD()))
 }
@@ -54,7 +58,7 @@ func (r *Resources) shareMemory(stack *proto.Stack) {
 	}
 	connector, err := shm.NewConnector(r.Hub, shm.Config{
 		Addr:      stack.Addr(),
-		Key:       r.config.Key,
+		Keys:      []link.Key{r.config.Key},
 		Trusted:   r.config.Trusted,
 		MaxRecord: stack.MaxRecord(),
 		Channels:  &stack.Channels,
@@ -75,9 +79,11 @@ func (r *Resources) Stats() (stats Stats) {
 		stats.SharedReceived = r.connector.Stats.Received
 		stats.SharedPeers = r.connector.Stats.Peers
 	}
-	if r.client != nil {
-		stats.NodeSent = r.client.Stats.Sent
-		stats.NodeReceived = r.client.Stats.Received
+	stats.NodeSent = r.left.Sent
+	stats.NodeReceived = r.left.Received
+	for _, c := range r.clients {
+		stats.NodeSent += c.Stats.Sent
+		stats.NodeReceived += c.Stats.Received
 	}
 	return stats
 }
@@ -91,8 +97,8 @@ func (r *Resources) Close() (err error) {
 	if r.connector != nil {
 		err = r.connector.Close()
 	}
-	if r.client != nil {
-		r.client.Close()
+	for _, c := range r.clients {
+		c.Close()
 	}
 	if r.Hub != nil {
 		r.Hub.Close()

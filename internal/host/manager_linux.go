@@ -14,6 +14,7 @@ import (
 	"github.com/xnic-net/xnic/internal/device/udpdev"
 	"github.com/xnic-net/xnic/internal/node"
 	"github.com/xnic-net/xnic/proto"
+	"github.com/xnic-net/xnic/proto/link"
 )
 
 // ErrManagerLost is the cause with which operations fail once the node manager has ended.
@@ -92,27 +93,48 @@ func (c *Config) takePort(a *node.Attachment) (device.Device, error) {
 	if !a.Manager.Bare {
 		return udpdev.Open(netip.AddrPortFrom(a.Manager.Addr.Addr(), port), a.Manager.DSCP)
 	}
-	if err := a.Enrol(c.enrolment(port)); err != nil {
+	if err := a.Enrol(c.enrolment(port, c.Key)); err != nil {
 		return nil, err
 	}
 	return a.Device()
 }
 
-func (c *Config) enrolment(port uint16) node.Enrolment {
-	return node.Enrolment{Port: port, Key: c.Key, Trusted: c.Trusted, PeerTimeout: c.PeerTimeout, DialTimeout: c.DialTimeout}
+func (c *Config) enrolment(port uint16, key link.Key) node.Enrolment {
+	return node.Enrolment{Port: port, Key: key[:], Trusted: c.Trusted, PeerTimeout: c.PeerTimeout, DialTimeout: c.DialTimeout}
 }
 
-// startClient gives the manager the key, and the stack its trunk to the manager.
-func (r *Resources) startClient(stack *proto.Stack) (err error) {
+// startFirstClient gives the manager the first key, and the stack its trunk to the manager.
+func (r *Resources) startFirstClient(stack *proto.Stack) error {
 	a := r.attachment
+	key := r.config.Key
 	if !a.Manager.Bare {
-		if err := a.Enrol(r.config.enrolment(stack.Addr().Port())); err != nil {
+		if err := a.Enrol(r.config.enrolment(r.addr.Port(), key)); err != nil {
 			return err
 		}
 	}
-	r.client, err = a.Start(r.Hub, stack)
-	if err == nil && a.Manager.Bare && r.connector != nil {
-		r.client.Lost = r.connector.StopListening // The next manager may give the port to another endpoint.
+	c, err := r.startClient(stack, a, key)
+	if err != nil {
+		return err
 	}
-	return err
+	r.clients = map[link.Key]*node.Client{key: c}
+	stack.Manager = c
+	return nil
+}
+
+func (r *Resources) startClient(stack *proto.Stack, a *node.Attachment, key link.Key) (*node.Client, error) {
+	c, err := a.Start(r.Hub, stack, link.KeyIDOf(key))
+	if err == nil {
+		c.Lost = r.onManagerLost
+	}
+	return c, err
+}
+
+// onManagerLost ends the clients of all keys, since the manager may have cut off only one.
+func (r *Resources) onManagerLost() {
+	for _, c := range r.clients {
+		c.Drain()
+	}
+	if r.attachment.Manager.Bare && r.connector != nil {
+		r.connector.StopListening() // The next manager may give the port to another endpoint.
+	}
 }

@@ -97,6 +97,9 @@ func ownedByRoot(path string) bool {
 // Enrol makes the client known to the manager.
 func (a *Attachment) Enrol(e Enrolment) error { return a.ask(e) }
 
+// Path returns the manager's socket.
+func (a *Attachment) Path() string { return a.path }
+
 func (a *Attachment) ask(request any) error {
 	text, err := json.Marshal(request)
 	if err == nil {

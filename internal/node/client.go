@@ -9,6 +9,7 @@ import (
 	"github.com/xnic-net/xnic/proto"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/stream"
+	"github.com/xnic-net/xnic/proto/wire"
 )
 
 // ErrLost is the cause with which everything fails once the connection to the manager is down.
@@ -20,13 +21,14 @@ type Stats struct {
 	Received uint64 `json:"received"`
 }
 
-// A Client is an endpoint's connection to its manager, which carries all its streams to other hosts.
+// A Client is an endpoint's connection to its manager, which carries all its streams to other hosts under one key.
 type Client struct {
 	Stats Stats
 	// Lost, if set, is called when the connection goes down.
 	Lost func()
 
 	stack    *proto.Stack
+	key      wire.KeyID
 	session  *stream.Session
 	path     string
 	out      Outbox
@@ -39,15 +41,16 @@ type Client struct {
 	framer  stream.Framer
 }
 
-// Start has a stack reach the network through the manager, which has enrolled it.
-func (a *Attachment) Start(hub *shm.Hub, stack *proto.Stack) (c *Client, err error) {
+// Start has a stack accept streams from the manager, which has enrolled it with a key. To dial
+// with that key, the caller makes the client the stack's Manager.
+func (a *Attachment) Start(hub *shm.Hub, stack *proto.Stack, key wire.KeyID) (c *Client, err error) {
 	defer a.Close()
 	socket := a.socket
 	a.socket = -1
 	if err := hub.Watch(socket, func() {}); err != nil {
 		return nil, errors.New("cannot watch the socket of the node manager; raise fs.epoll.max_user_watches")
 	}
-	c = &Client{stack: stack, path: a.path}
+	c = &Client{stack: stack, key: key, path: a.path}
 	c.slots, err = MapSlots(a.memory)
 	if err == nil {
 		c.out.Conn, err = hub.NewConn(socket, a.memory, shm.Attacher, c)
@@ -58,7 +61,6 @@ func (a *Attachment) Start(hub *shm.Hub, stack *proto.Stack) (c *Client, err err
 		return nil, fmt.Errorf("the node manager at %s: %w", a.path, err)
 	}
 	c.session = stack.Mux.NewSession(c)
-	stack.Manager = c
 	stack.Link.ReferTo(a.Manager.Addr.Port())
 	return c, nil
 }
@@ -69,6 +71,16 @@ func (c *Client) Close() {
 	c.out.Conn.Close()
 	c.slots.Unmap()
 }
+
+// Leave is Close for a stack that goes on. It ends the streams that are left.
+func (c *Client) Leave(cause error) {
+	c.Close()
+	c.out.Discard()
+	c.session.Fail(cause)
+}
+
+// Drain reads the manager's last frames, and then takes the manager for lost.
+func (c *Client) Drain() { c.out.Conn.Drain() }
 
 // The frames between a client and its manager name a stream by the far endpoint's address.
 func idOf(addr netip.AddrPort) stream.ID {
@@ -83,7 +95,7 @@ func (c *Client) Dial(addr netip.AddrPort, handler channel.Handler) channel.Chan
 
 // Accept implements stream.Conn.
 func (c *Client) Accept(id stream.ID, ch channel.Channel) channel.Handler {
-	return c.stack.Accept(addrOf(id), ch)
+	return c.stack.Accept(addrOf(id), c.key, ch)
 }
 
 // Full implements stream.Conn.

@@ -5,6 +5,8 @@
 // whether the manager serves its address, and only then gives its port and key. The
 // second answer brings the memory of a shm.Conn, on which frames of package stream follow.
 // The same memory has slots for the bytes of blocks.
+//
+// An endpoint with several keys is a client once for each, with the same port.
 package node
 
 import (
@@ -39,8 +41,10 @@ type Inquiry struct {
 // An Enrolment is a client's second request.
 type Enrolment struct {
 	// Port is the one that the client holds. A bare manager is asked for this port, or with 0 for any.
-	Port        uint16        `json:"port"`
-	Key         []byte        `json:"key"`
+	Port uint16 `json:"port"`
+	Key  []byte `json:"key"`
+	// Beside, if set, is a key with which the same user has Port already. A bare manager then lets both keys have it.
+	Beside      []byte        `json:"beside,omitempty"`
 	Trusted     bool          `json:"trusted"`
 	PeerTimeout time.Duration `json:"peer_timeout_ns"`
 	// DialTimeout of zero stands for PeerTimeout.

@@ -10,18 +10,20 @@ import (
 	"github.com/xnic-net/xnic/internal/namespace"
 	"github.com/xnic-net/xnic/internal/route"
 	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/stream"
+	"github.com/xnic-net/xnic/proto/wire"
 )
 
 // Config describes an endpoint to the others on its host.
 type Config struct {
 	Addr      netip.AddrPort
-	Key       []byte
+	Keys      []link.Key // the first is for dials
 	Trusted   bool
 	MaxRecord int
 	Channels  *stream.Set
 	// Accept returns the handler of a channel that a peer opens, or nil to refuse it.
-	Accept func(from netip.AddrPort, ch channel.Channel) channel.Handler
+	Accept func(from netip.AddrPort, key wire.KeyID, ch channel.Channel) channel.Handler
 }
 
 // Stats counts the frames that an endpoint has exchanged through shared memory.
@@ -82,12 +84,15 @@ func (c *Connector) StopListening() {
 	}
 }
 
+// SetKeys replaces Config.Keys. The channels stay as they are.
+func (c *Connector) SetKeys(keys []link.Key) { c.config.Keys = keys }
+
 // Dial implements proto.Dialer. Any failure leaves the peer to the network.
 func (c *Connector) Dial(addr netip.AddrPort, handler channel.Handler) channel.Channel {
 	if c.listener < 0 {
 		return nil
 	}
-	t := &transport{connector: c, addr: addr, memory: -1, peerDial: -1}
+	t := &transport{connector: c, addr: addr, key: c.config.Keys[0], memory: -1, peerDial: -1}
 	err := c.net.Do(func() (err error) {
 		t.socket, err = c.connect(addr)
 		return err
@@ -96,7 +101,7 @@ func (c *Connector) Dial(addr netip.AddrPort, handler channel.Handler) channel.C
 		return nil
 	}
 	t.memory, err = NewMemory()
-	if err != nil || !sameUser(t.socket) || Send(t.socket, c.hello(addr), t.memory) != nil {
+	if err != nil || !sameUser(t.socket) || Send(t.socket, c.hello(t), t.memory) != nil {
 		t.endHandshake()
 		return nil
 	}
@@ -144,8 +149,8 @@ func (c *Connector) addrFor(peer netip.AddrPort) netip.AddrPort {
 	return c.config.Addr
 }
 
-func (c *Connector) hello(to netip.AddrPort) []byte {
-	return c.config.seal(hello{from: c.addrFor(to), maxRecord: c.config.MaxRecord})
+func (c *Connector) hello(t *transport) []byte {
+	return c.config.seal(hello{from: c.addrFor(t.addr), maxRecord: c.config.MaxRecord, key: t.key})
 }
 
 func (c *Connector) add(t *transport, handler channel.Handler) {
@@ -178,23 +183,23 @@ func (c *Connector) readHello(socket int) {
 		return
 	}
 	defer CloseFD(&memory)
-	h, ok := c.config.open(message)
+	h, ok := c.config.open(message, c.config.Keys...)
 	if !ok || hungUp(socket) {
 		c.hub.Drop(socket)
 		return
 	}
 	for _, old := range c.transports[h.from] {
-		if old.overrides(socket) {
+		if old.overrides(socket, h.key) {
 			return
 		}
 	}
-	t := &transport{connector: c, addr: h.from, socket: socket, memory: -1, peerDial: -1}
+	t := &transport{connector: c, addr: h.from, key: h.key, socket: socket, memory: -1, peerDial: -1}
 	if err := t.start(memory, Attacher); err != nil {
 		return
 	}
 	c.add(t, nil)
-	if t.channel.Accept(c.config.Accept(h.from, t.channel)) {
-		_ = Send(socket, c.hello(h.from), -1) // if the peer has gone, the connection reports that
+	if t.channel.Accept(c.config.Accept(h.from, link.KeyIDOf(h.key), t.channel)) {
+		_ = Send(socket, c.hello(t), -1) // if the peer has gone, the connection reports that
 		t.opened(h)
 	}
 }

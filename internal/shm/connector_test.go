@@ -12,7 +12,9 @@ import (
 
 	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/stream"
+	"github.com/xnic-net/xnic/proto/wire"
 )
 
 // as calls f on a thread of another user's, which ends with it.
@@ -40,8 +42,8 @@ func TestAnotherUserCannotAttachEvenWithTheKey(t *testing.T) {
 	pid := os.Getpid()
 	c, err := NewConnector(hub, Config{
 		Addr: netip.AddrPortFrom(netip.AddrFrom4([4]byte{192, 0, 2, byte(pid >> 16)}), uint16(pid)), // it only names a socket
-		Key:  []byte("key"), MaxRecord: minRecord, Channels: new(stream.Set),
-		Accept: func(netip.AddrPort, channel.Channel) channel.Handler {
+		Keys: []link.Key{{}}, MaxRecord: minRecord, Channels: new(stream.Set),
+		Accept: func(netip.AddrPort, wire.KeyID, channel.Channel) channel.Handler {
 			admitted++
 			return nil
 		},

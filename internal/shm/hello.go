@@ -5,6 +5,9 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"net/netip"
+	"slices"
+
+	"github.com/xnic-net/xnic/proto/link"
 )
 
 const (
@@ -20,26 +23,33 @@ const (
 type hello struct {
 	from      netip.AddrPort
 	maxRecord int
+	key       link.Key // is not sent, but makes the MAC
 }
 
 func (c *Config) seal(h hello) []byte {
 	body := binary.LittleEndian.AppendUint16([]byte{version}, uint16(h.maxRecord))
 	body, _ = h.from.AppendBinary(body) // it cannot fail
-	return append(body, c.mac(body)...)
+	return append(body, c.mac(h.key, body)...)
 }
 
-func (c *Config) open(message []byte) (h hello, ok bool) {
+// open reads a hello that was sealed with one of some keys.
+func (c *Config) open(message []byte, keys ...link.Key) (h hello, ok bool) {
 	end := len(message) - sha256.Size
-	if end < 3 || message[0] != version || !hmac.Equal(message[end:], c.mac(message[:end])) {
+	if end < 3 || message[0] != version {
 		return h, false
 	}
+	i := slices.IndexFunc(keys, func(key link.Key) bool { return hmac.Equal(message[end:], c.mac(key, message[:end])) })
+	if i < 0 {
+		return h, false
+	}
+	h.key = keys[i]
 	h.maxRecord = int(binary.LittleEndian.Uint16(message[1:]))
 	ok = h.from.UnmarshalBinary(message[3:end]) == nil && h.from.IsValid() && h.maxRecord >= minRecord
 	return h, ok
 }
 
-func (c *Config) mac(body []byte) []byte {
-	mac := hmac.New(sha256.New, c.Key)
+func (c *Config) mac(key link.Key, body []byte) []byte {
+	mac := hmac.New(sha256.New, key[:])
 	label := "xnic shared memory, sealed"
 	if c.Trusted {
 		label = "xnic shared memory, trusted"

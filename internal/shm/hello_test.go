@@ -6,21 +6,25 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/xnic-net/xnic/proto/link"
 )
 
 func FuzzHello(f *testing.F) {
-	config := Config{Key: []byte("key")}
-	sealed := config.seal(hello{from: netip.MustParseAddrPort("10.0.0.1:7400"), maxRecord: 1435})
+	var config Config
+	key, other := link.Key{1}, link.Key{2}
+	sealed := config.seal(hello{from: netip.MustParseAddrPort("10.0.0.1:7400"), maxRecord: 1435, key: key})
 	f.Add(sealed[:len(sealed)-32])
 	f.Fuzz(func(t *testing.T, body []byte) {
-		message := append(bytes.Clone(body), config.mac(body)...)
-		if h, ok := config.open(message); ok && !bytes.Equal(config.seal(h), message) {
+		message := append(bytes.Clone(body), config.mac(key, body)...)
+		if h, ok := config.open(message, other, key); ok && !bytes.Equal(config.seal(h), message) {
 			t.Errorf("%x reads as %+v", message, h)
 		}
-		for _, other := range []Config{{Key: []byte("other")}, {Key: config.Key, Trusted: true}} {
-			if _, ok := other.open(message); ok {
-				t.Errorf("%+v takes it", other)
-			}
+		if _, ok := config.open(message, other); ok {
+			t.Error("another key opens it")
+		}
+		if _, ok := (&Config{Trusted: true}).open(message, key); ok {
+			t.Error("the other protection opens it")
 		}
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/xnic-net/xnic/proto/channel"
+	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/stream"
 )
 
@@ -18,6 +19,7 @@ const pieceBytes = 32<<10 - stream.PieceHeaderLen
 type transport struct {
 	connector *Connector
 	addr      netip.AddrPort
+	key       link.Key
 	channel   *stream.Channel
 	conn      *Conn // nil during the handshake
 
@@ -31,7 +33,7 @@ func (t *transport) readAnswer() {
 		return
 	}
 	CloseFD(&passed)
-	h, ok := t.connector.config.open(message)
+	h, ok := t.connector.config.open(message, t.key)
 	if !ok || t.start(t.memory, Creator) != nil {
 		t.channel.Fail(stream.ErrDeclined)
 		return
@@ -55,13 +57,13 @@ func (t *transport) opened(h hello) {
 }
 
 // overrides reports whether our dial goes on in place of one that has come from the peer's
-// address. When both dial at once, the lower address wins. It keeps the other's socket open
-// and unanswered, so that the peer accepts our dial instead of turning to the network.
-func (t *transport) overrides(socket int) bool {
+// address. When both dial at once with one key, the lower address wins. It keeps the other's socket
+// open and unanswered, so that the peer accepts our dial instead of turning to the network.
+func (t *transport) overrides(socket int, key link.Key) bool {
 	if t.conn != nil {
 		t.conn.CheckHangUp() // a peer that has restarted may have left frames, which come first
 	}
-	if t.socket < 0 || t.connector.addrFor(t.addr).Compare(t.addr) > 0 {
+	if t.socket < 0 || t.key != key || t.connector.addrFor(t.addr).Compare(t.addr) > 0 {
 		return false
 	}
 	t.drop(&t.peerDial)

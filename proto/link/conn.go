@@ -48,6 +48,7 @@ type Conn struct {
 	paths    pathManager
 
 	// No ordinary packet touches the rest, which is last so that it takes no room in the cache.
+	key      *stationKey
 	dial     *dial   // while dialing
 	answered *answer // if the peer dialed
 	icmp     icmpCheck

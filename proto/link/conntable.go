@@ -71,21 +71,28 @@ func (t *connTable) find(id wire.ConnID) *Conn {
 	return t.recent
 }
 
-// unopenedOn returns the connection that is dormant or dialing on a path, or nil.
-func (t *connTable) unopenedOn(path addrPair) *Conn {
-	return t.byAddr.Find(path.remote, func(c *Conn) bool { return c.state < open && c.paths.mayUse(path.local) })
+// on returns a connection on a path that fits, or nil. Both addresses must agree, since a NAT may
+// show two hosts under one address to different addresses of ours.
+func (t *connTable) on(path addrPair, fits func(*Conn) bool) *Conn {
+	return t.byAddr.Find(path.remote, func(c *Conn) bool { return c.paths.mayUse(path.local) && fits(c) })
 }
 
-// openOn returns an open connection on a path with the peer's incarnation or, unless same is set,
-// with another. Both addresses must agree, since a NAT may show two hosts under one address to
-// different addresses of ours.
-func (t *connTable) openOn(path addrPair, peer *wire.Params, same bool) *Conn {
-	return t.byAddr.Find(path.remote, func(c *Conn) bool {
-		return c.state == open && c.paths.mayUse(path.local) && (c.session.peer.Incarnation == peer.Incarnation) == same
+// unopenedOn returns the connection with a key that is dormant or dialing on a path, or nil.
+// Simultaneous dials with different keys therefore make two connections.
+func (t *connTable) unopenedOn(path addrPair, key wire.KeyID) *Conn {
+	return t.on(path, func(c *Conn) bool { return c.state < open && c.key.id == key })
+}
+
+// openWith returns an open connection on a path with the peer's incarnation, or nil.
+func (t *connTable) openWith(path addrPair, peer *wire.Params) *Conn {
+	return t.on(path, func(c *Conn) bool { return c.state == open && c.session.peer.Incarnation == peer.Incarnation })
+}
+
+// predecessor returns a connection that the peer had on a path before it restarted, or nil. A node
+// manager runs a station for each key on one port, so a trunk with another key is no sign of a restart.
+func (t *connTable) predecessor(path addrPair, peer *wire.Params, key wire.KeyID) *Conn {
+	return t.on(path, func(c *Conn) bool {
+		otherStation := c.Trunk && peer.Trunk && c.key.id != key
+		return c.state == open && c.session.peer.Incarnation != peer.Incarnation && !otherStation
 	})
-}
-
-// predecessor returns a connection that the peer had on a path before it restarted, or nil.
-func (t *connTable) predecessor(path addrPair, peer *wire.Params) *Conn {
-	return t.openOn(path, peer, false)
 }

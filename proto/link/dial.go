@@ -38,11 +38,11 @@ func (c *Conn) startDial(now time.Duration) {
 	s := c.station
 	// Whatever the peer began is void. If it is dialing too, the incarnations decide who goes on.
 	s.listener.halfOpen.removeAll(c.Addr())
-	key, err := s.handshaker.newEphemeral()
+	e, err := s.handshaker.newEphemeral()
 	s.conns.setID(c, s.newID())
 	var packet []byte
 	if err == nil {
-		packet, _, err = s.handshaker.writeHello(c.id, c.Trunk, key)
+		packet, _, err = s.handshaker.writeHello(c.key, c.id, c.Trunk, e)
 	}
 	if err != nil {
 		c.fail(err)
@@ -50,7 +50,7 @@ func (c *Conn) startDial(now time.Duration) {
 	}
 	var hello wire.Hello
 	hello.Parse(packet)
-	c.dial = &dial{ephemeral: key, hello: packet, echo: hello.Echo(), retryAt: now}
+	c.dial = &dial{ephemeral: e, hello: packet, echo: hello.Echo(), retryAt: now}
 	c.continueDial(now)
 }
 
@@ -104,7 +104,7 @@ func (c *Conn) receiveWelcome(message []byte, local netip.Addr) {
 		return
 	}
 	s := c.station
-	session := s.handshaker.readWelcome(c.id, c.Trunk, c.dial.ephemeral, message)
+	session := s.handshaker.readWelcome(c.key, c.id, c.Trunk, c.dial.ephemeral, message)
 	if session == nil {
 		s.Stats.Forged++
 		return

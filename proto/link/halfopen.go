@@ -28,6 +28,7 @@ type halfOpen struct {
 	answer
 	id      wire.ConnID
 	from    addrPair
+	key     *stationKey
 	session *session
 	expires time.Duration
 	node    list.Node[halfOpen]

@@ -1,19 +1,14 @@
 package link
 
 import (
-	"crypto/aes"
-	"crypto/cipher"
 	"crypto/ecdh"
 	"crypto/hmac"
 	"crypto/sha256"
 	"crypto/subtle"
-	"encoding/binary"
-	"fmt"
 	"io"
 
 	"github.com/flynn/noise"
 
-	"github.com/xnic-net/xnic/internal/aesgcm"
 	"github.com/xnic-net/xnic/proto/wire"
 )
 
@@ -53,30 +48,7 @@ func sameToken(a, b wire.Token) bool { return subtle.ConstantTimeCompare(a[:], b
 // A handshaker writes and reads a station's Noise messages. It keeps nothing about any one handshake.
 type handshaker struct {
 	config      *Config
-	keyID       wire.KeyID
 	incarnation uint64
-	// tokens is keyed by the key and the station's name, so that a station can reset a
-	// connection that it had before a restart (RFC 9000, section 10.3.2).
-	tokens cipher.Block
-	token  wire.Token // resetToken works here, since a local variable would escape to the heap
-}
-
-func newHandshaker(config *Config) (handshaker, error) {
-	keyID := derive(&config.Key, "xnic key id", nil)
-	tokenKey := derive(&config.Key, "xnic reset", []byte(config.Name))
-	// This is the one place where the host may refuse AES-GCM, since later keys differ only in value.
-	if _, err := aesgcm.New(&tokenKey); err != nil {
-		return handshaker{}, fmt.Errorf("AES-GCM is not available (unset GODEBUG=fips140=only): %w", err)
-	}
-	tokens, err := aes.NewCipher(tokenKey[:])
-	return handshaker{config: config, keyID: wire.KeyID(keyID[:]), incarnation: config.random(), tokens: tokens}, err
-}
-
-func (h *handshaker) resetToken(id wire.ConnID) wire.Token {
-	h.token = wire.Token{}
-	binary.LittleEndian.PutUint32(h.token[:], uint32(id))
-	h.tokens.Encrypt(h.token[:], h.token[:])
-	return h.token
 }
 
 func (h *handshaker) newEphemeral() (ephemeral, error) {
@@ -86,19 +58,19 @@ func (h *handshaker) newEphemeral() (ephemeral, error) {
 	return ephemeral{key: key}, err
 }
 
-func (h *handshaker) newState(initiator bool, hello *wire.Hello, e ephemeral) (*noise.HandshakeState, error) {
+func (h *handshaker) newState(key *stationKey, initiator bool, hello *wire.Hello, e ephemeral) (*noise.HandshakeState, error) {
 	return noise.NewHandshakeState(noise.Config{
 		CipherSuite: noise.NewCipherSuite(e, noise.CipherAESGCM, noise.HashSHA256),
 		Pattern:     noise.HandshakeNN, Initiator: initiator,
-		PresharedKey: h.config.Key[:], PresharedKeyPlacement: 0,
+		PresharedKey: key.secret[:], PresharedKeyPlacement: 0,
 		Prologue: hello.AppendHeader(nil),
 	})
 }
 
 // params returns what this station says of itself for the connection id.
-func (h *handshaker) params(id wire.ConnID, trunk bool) []byte {
+func (h *handshaker) params(key *stationKey, id wire.ConnID, trunk bool) []byte {
 	p := wire.Params{
-		Conn: id, Incarnation: h.incarnation, Trusted: h.config.Trusted, Trunk: trunk, ResetToken: h.resetToken(id),
+		Conn: id, Incarnation: h.incarnation, Trusted: h.config.Trusted, Trunk: trunk, ResetToken: key.resetToken(id),
 		MaxPayload: uint16(h.config.MaxPayload), Backlog: uint32(h.config.Backlog),
 	}
 	return p.Append(nil)
@@ -106,23 +78,23 @@ func (h *handshaker) params(id wire.ConnID, trunk bool) []byte {
 
 // writeHello returns a hello, and the state in which to read its welcome. The same
 // arguments give the same hello, so each welcome can be tried on a fresh state.
-func (h *handshaker) writeHello(id wire.ConnID, trunk bool, e ephemeral) ([]byte, *noise.HandshakeState, error) {
-	hello := wire.Hello{Version: wire.Version, Key: h.keyID, Conn: id}
-	state, err := h.newState(true, &hello, e)
+func (h *handshaker) writeHello(key *stationKey, id wire.ConnID, trunk bool, e ephemeral) ([]byte, *noise.HandshakeState, error) {
+	hello := wire.Hello{Version: wire.Version, Key: key.id, Conn: id}
+	state, err := h.newState(key, true, &hello, e)
 	if err != nil {
 		return nil, nil, err
 	}
-	packet, _, _, err := state.WriteMessage(hello.AppendHeader(nil), h.params(id, trunk))
+	packet, _, _, err := state.WriteMessage(hello.AppendHeader(nil), h.params(key, id, trunk))
 	return packet, state, err
 }
 
 // readHello fills in peer and returns the state in which to write the welcome, or nil for a forgery.
-func (h *handshaker) readHello(hello *wire.Hello, peer *wire.Params) *noise.HandshakeState {
+func (h *handshaker) readHello(key *stationKey, hello *wire.Hello, peer *wire.Params) *noise.HandshakeState {
 	e, err := h.newEphemeral()
 	if err != nil {
 		return nil
 	}
-	state, err := h.newState(false, hello, e)
+	state, err := h.newState(key, false, hello, e)
 	if err != nil {
 		return nil
 	}
@@ -135,8 +107,8 @@ func (h *handshaker) readHello(hello *wire.Hello, peer *wire.Params) *noise.Hand
 }
 
 // writeWelcome returns nils if the peer's ephemeral key is not valid.
-func (h *handshaker) writeWelcome(state *noise.HandshakeState, id wire.ConnID, peer *wire.Params) ([]byte, *session) {
-	message, receive, send, err := state.WriteMessage(nil, h.params(id, peer.Trunk))
+func (h *handshaker) writeWelcome(key *stationKey, state *noise.HandshakeState, id wire.ConnID, peer *wire.Params) ([]byte, *session) {
+	message, receive, send, err := state.WriteMessage(nil, h.params(key, id, peer.Trunk))
 	if err != nil {
 		return nil, nil
 	}
@@ -145,8 +117,8 @@ func (h *handshaker) writeWelcome(state *noise.HandshakeState, id wire.ConnID, p
 }
 
 // readWelcome takes the arguments of writeHello and the answer to it. It returns nil for a forgery.
-func (h *handshaker) readWelcome(id wire.ConnID, trunk bool, e ephemeral, message []byte) *session {
-	_, state, err := h.writeHello(id, trunk, e)
+func (h *handshaker) readWelcome(key *stationKey, id wire.ConnID, trunk bool, e ephemeral, message []byte) *session {
+	_, state, err := h.writeHello(key, id, trunk, e)
 	if err != nil {
 		return nil
 	}

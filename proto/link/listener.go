@@ -60,7 +60,7 @@ func (l *listener) receiveHello(packet []byte, from addrPair) {
 		s.Stats.Malformed++
 	case hello.Version != wire.Version:
 		l.refuse(&hello, from, wire.RefusedVersion)
-	case hello.Key != s.handshaker.keyID:
+	case !s.HasKey(hello.Key):
 		l.refuse(&hello, from, wire.RefusedKey)
 	case l.referral != 0:
 		reply := wire.Reply{Kind: wire.KindReferral, Conn: hello.Conn, Token: hello.Echo(), Port: l.referral}
@@ -98,16 +98,21 @@ func (l *listener) serve() {
 		return
 	}
 	from, hello := l.hellos.pop()
+	key := s.keys.find(hello.Key)
+	if key == nil { // It was removed while the hello waited.
+		l.refuse(&hello, from, wire.RefusedKey)
+		return
+	}
 	var peer wire.Params
-	state := s.handshaker.readHello(&hello, &peer)
+	state := s.handshaker.readHello(key, &hello, &peer)
 	if state == nil {
 		s.Stats.Forged++
 		return
 	}
-	reason := l.objection(&peer, from)
-	own := s.conns.unopenedOn(from)
+	reason := l.objection(&peer, from, key.id)
+	own := s.conns.unopenedOn(from, key.id)
 	switch {
-	case reason == wire.RefusedFull && s.conns.openOn(from, &peer, true) != nil:
+	case reason == wire.RefusedFull && s.conns.openWith(from, &peer) != nil:
 		// The peer has probably given that connection up. Its reset makes room for the next hello.
 		s.Probe(from.remote)
 	case reason != 0:
@@ -117,8 +122,8 @@ func (l *listener) serve() {
 		// is up now, so it need not wait for our retry.
 		l.send(&l.helloAnswers, addrPair{remote: from.remote}, own.dial.hello)
 	default:
-		h := &halfOpen{answer: answer{echo: hello.Echo()}, id: s.newID(), from: from, expires: s.now + halfOpenLife}
-		h.welcome, h.session = s.handshaker.writeWelcome(state, h.id, &peer)
+		h := &halfOpen{answer: answer{echo: hello.Echo()}, id: s.newID(), from: from, key: key, expires: s.now + halfOpenLife}
+		h.welcome, h.session = s.handshaker.writeWelcome(key, state, h.id, &peer)
 		if h.session == nil {
 			s.Stats.Forged++
 			return
@@ -130,9 +135,9 @@ func (l *listener) serve() {
 }
 
 // objection returns the reason to refuse a peer, or zero.
-func (l *listener) objection(peer *wire.Params, from addrPair) wire.Refusal {
+func (l *listener) objection(peer *wire.Params, from addrPair, key wire.KeyID) wire.Refusal {
 	s := l.station
-	replaces := s.conns.unopenedOn(from) != nil || s.conns.predecessor(from, peer) != nil
+	replaces := s.conns.unopenedOn(from, key) != nil || s.conns.predecessor(from, peer, key) != nil
 	switch {
 	case peer.Incarnation == s.handshaker.incarnation:
 		return wire.RefusedSelf
@@ -155,8 +160,9 @@ func (l *listener) refuse(hello *wire.Hello, from addrPair, reason wire.Refusal)
 }
 
 // sendReset tells a peer that we do not know the connection that it uses.
-func (l *listener) sendReset(id wire.ConnID, to addrPair) {
-	reset := wire.Reply{Kind: wire.KindReset, Conn: id, Token: l.station.handshaker.resetToken(id)}
+func (l *listener) sendReset(unknown *wire.Header, to addrPair) {
+	key := l.station.keys.forReset(unknown.Number)
+	reset := wire.Reply{Kind: wire.KindReset, Conn: unknown.Conn, Token: key.resetToken(unknown.Conn)}
 	l.send(&l.resets, to, reset.Append(l.scratch[:0]))
 }
 
@@ -173,18 +179,19 @@ func (l *listener) send(limit *rateLimit, to addrPair, packet []byte) {
 func (l *listener) confirm(h *halfOpen) *Conn {
 	s := l.station
 	peer := &h.session.peer
+	key := h.key.id
 	l.halfOpen.remove(h)
-	if l.welcomes[h.echo] != nil || l.objection(peer, h.from) != 0 {
+	if l.welcomes[h.echo] != nil || l.objection(peer, h.from, key) != 0 {
 		return nil
 	}
-	c := s.conns.unopenedOn(h.from)
-	for old := s.conns.predecessor(h.from, peer); old != nil; old = s.conns.predecessor(h.from, peer) {
+	c := s.conns.unopenedOn(h.from, key)
+	for old := s.conns.predecessor(h.from, peer, key); old != nil; old = s.conns.predecessor(h.from, peer, key) {
 		old.fail(errReplaced)
 	}
 	// Only the peer knows whether it still has its other connections to us.
 	s.Probe(h.from.remote)
 	if c == nil {
-		c = s.Add(h.from.remote, func(c *Conn) channel.Handler {
+		c = s.add(h.from.remote, h.key, func(c *Conn) channel.Handler {
 			c.Trunk = peer.Trunk
 			return s.config.Accept(c)
 		})

@@ -178,16 +178,16 @@ func TestStrangersAreAnsweredAtABoundedRate(t *testing.T) {
 func TestHandshakersWithOneKeyAgreeOnASession(t *testing.T) {
 	_, a, b := twoNodes(t)
 	key := must(a.handshaker.newEphemeral())
-	packet, _, _ := a.handshaker.writeHello(1, true, key)
+	packet, _, _ := a.handshaker.writeHello(a.keys[0], 1, true, key)
 	var hello wire.Hello
 	hello.Parse(packet)
 	var params wire.Params
-	packet, responder := b.handshaker.writeWelcome(b.handshaker.readHello(&hello, &params), 2, &params)
+	packet, responder := b.handshaker.writeWelcome(b.keys[0], b.handshaker.readHello(b.keys[0], &hello, &params), 2, &params)
 	var welcome wire.Reply
 	welcome.Parse(packet)
-	initiator := a.handshaker.readWelcome(1, true, key, welcome.Noise)
+	initiator := a.handshaker.readWelcome(a.keys[0], 1, true, key, welcome.Noise)
 	want(t, "the ids", [2]wire.ConnID{responder.peer.Conn, initiator.peer.Conn}, [2]wire.ConnID{1, 2})
 	want(t, "the initiator's secret", initiator.sealer.secret, responder.opener.secret)
 	want(t, "the responder's secret", responder.sealer.secret, initiator.opener.secret)
-	want(t, "a session for another hello", a.handshaker.readWelcome(3, true, key, welcome.Noise), nil)
+	want(t, "a session for another hello", a.handshaker.readWelcome(a.keys[0], 3, true, key, welcome.Noise), nil)
 }

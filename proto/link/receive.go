@@ -77,7 +77,7 @@ func (s *Station) receiveUnconnected(d *device.Datagram) {
 	if h == nil {
 		s.Stats.Unknown++
 		if s.conns.byID[header.Conn] == nil {
-			s.listener.sendReset(header.Conn, addrsOf(d))
+			s.listener.sendReset(header, addrsOf(d))
 		}
 		return
 	}

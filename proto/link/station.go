@@ -24,7 +24,7 @@ const Never = time.Duration(math.MaxInt64)
 
 // Config describes a station. Every field must be set, unless it says otherwise.
 type Config struct {
-	Key     [32]byte
+	Key     Key  // the only one, until SetKeys
 	Trusted bool // check packets with a CRC instead of sealing them
 	// Name differs between stations that share a key, and is the same after a restart.
 	Name string
@@ -55,7 +55,7 @@ func (c *Config) random() uint64 {
 	return binary.LittleEndian.Uint64(b[:])
 }
 
-// A Station holds the connections of one port and key. A connection is its id: several may
+// A Station holds the connections of one port. A connection is its id: several may
 // lead to one address, and each follows its peer to a new one.
 //
 // Its owner repeats: Receive with the datagrams that have arrived, Tick, Transmit.
@@ -88,6 +88,7 @@ type Station struct {
 
 	sweeper    sweeper
 	paths      pathEnv
+	keys       keyRing
 	handshaker handshaker
 	listener   listener
 }
@@ -112,19 +113,22 @@ func NewStation(config Config, network device.Sender) (*Station, error) {
 	}
 	s.paths = pathEnv{network: network, stats: &s.Stats, hosts: hostSearches{}, queues: config.Queues}
 	s.listener = listener{station: s, halfOpen: newHalfOpenTable(), welcomes: map[wire.Token][]byte{}}
-	var err error
-	s.handshaker, err = newHandshaker(&s.config)
-	if err != nil {
+	s.handshaker = handshaker{config: &s.config, incarnation: config.random()}
+	if err := s.SetKeys([]Key{config.Key}); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
 // Add returns a new connection to addr, with the handler that attach returns.
-// It lies dormant until it is opened, from either end.
+// It has the first key, and lies dormant until it is opened, from either end.
 func (s *Station) Add(addr netip.AddrPort, attach func(*Conn) channel.Handler) *Conn {
+	return s.add(addr, s.keys[0], attach)
+}
+
+func (s *Station) add(addr netip.AddrPort, key *stationKey, attach func(*Conn) channel.Handler) *Conn {
 	c := &Conn{
-		station: s, links: connLinks{wakeAt: Never}, sweptAt: s.sweeper.clock,
+		station: s, key: key, links: connLinks{wakeAt: Never}, sweptAt: s.sweeper.clock,
 		out: newSendStream(firstOffset), acks: newAckState(), feedback: newFeedbackSender(&s.shares, s.now),
 	}
 	c.recovery.discard()
@@ -167,7 +171,7 @@ func (s *Station) InFlight() (bytes int) {
 // Shut makes the station refuse new connections.
 func (s *Station) Shut() { s.listener.shutDown() }
 
-// ReferTo makes the station answer each hello for its key with a referral.
+// ReferTo makes the station answer each hello for one of its keys with a referral.
 func (s *Station) ReferTo(port uint16) { s.listener.referral = port }
 
 // SetTimeouts replaces Config.PeerTimeout and Config.DialTimeout, for present connections too.
@@ -213,7 +217,7 @@ func (s *Station) Claims(d *device.Datagram) bool {
 	case header.Parse(d.Payload):
 		return s.conns.find(header.Conn) != nil || s.UsesID(header.Conn)
 	case hello.Parse(d.Payload):
-		return hello.Key == s.handshaker.keyID
+		return s.HasKey(hello.Key)
 	}
 	return reply.Parse(d.Payload) && reply.Kind != wire.KindReset && s.conns.byID[reply.Conn] != nil
 }

@@ -27,6 +27,8 @@ func (p *Peer) onBye(received, reason uint64) {
 	switch reason {
 	case wire.ReasonEvicted:
 		err = p.errorf(ErrPeerClosed, errEvictedUs)
+	case wire.ReasonKeyRemoved:
+		err = p.errorf(ErrPeerClosed, p.keyRemoved("it has"))
 	case wire.ReasonViolation:
 		err = p.errorf(ErrPeerLost, errBlamesUs)
 	}

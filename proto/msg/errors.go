@@ -20,6 +20,7 @@ var (
 	ErrLimit       = errors.New("xnic: limit reached")
 	ErrAccess      = errors.New("xnic: remote access refused")
 	ErrInvalid     = errors.New("xnic: invalid argument")
+	ErrKeyRemoved  = errors.New("key removed")
 	ErrCanceled    = fmt.Errorf("xnic: request canceled: %w", context.Canceled)
 )
 

@@ -12,7 +12,8 @@ import (
 // A Peer is the other end of one channel, and that channel's channel.Handler. It passes
 // each record to the part that it concerns.
 type Peer struct {
-	Router Router // nil if the channel is the only way
+	Router Router     // nil if the channel is the only way
+	Key    wire.KeyID // of its channel, or zero until that is dialed
 
 	engine   *Engine
 	number   int
@@ -61,10 +62,16 @@ func (p *Peer) IsOpen() bool { return p.writable }
 // Number returns the peer's number.
 func (p *Peer) Number() int { return p.number }
 
-// Supersede says that new work for the peer's address is to go to another connection.
-func (p *Peer) Supersede() { p.superseded = true }
+// Supersede says that new work for the peer's address is to go to another connection. It tells
+// the peer, which may use the same connection for work of its own.
+func (p *Peer) Supersede() {
+	if p.writable && !p.superseded {
+		p.control(wire.RecordSupersede)
+	}
+	p.superseded = true
+}
 
-// Superseded reports whether Supersede has been called.
+// Superseded reports whether Supersede has been called, at either end.
 func (p *Peer) Superseded() bool { return p.superseded }
 
 // SetAddr records that the peer has moved to another address.
@@ -79,6 +86,9 @@ func (p *Peer) Opened() {
 	p.control(wire.RecordOpen, uint64(e.limits.Message), uint64(p.receiver.credit.Open()))
 	if e.retired {
 		p.control(wire.RecordRetire)
+	}
+	if p.superseded {
+		p.control(wire.RecordSupersede)
 	}
 	e.onEvent(Event{Peer: p.number, Addr: p.addr})
 }
@@ -143,6 +153,8 @@ func (p *Peer) handle(r *wire.Record) violation {
 		return out.onOpen(int(min(w[0], math.MaxInt)), w[1])
 	case wire.RecordRetire:
 		p.onRetire()
+	case wire.RecordSupersede:
+		p.superseded = true
 	case wire.RecordBye:
 		p.requests.takenThere = w[2]
 		p.requests.final = true

@@ -179,7 +179,7 @@ func (t *Trunk) Writable() { t.Handler.Writable() }
 func (t *Trunk) Waiting() bool { return true }
 
 // A TrunkTable holds the trunks of a link.Station, whether an endpoint's or a manager's. Several
-// may lead to one address, since a manager may dial each of an endpoint's addresses.
+// may lead to one address, since a manager may dial each of an endpoint's addresses, and with each key.
 type TrunkTable struct {
 	newHandler func(*Trunk) TrunkHandler
 	byAddr     multimap.Map[netip.AddrPort, *Trunk]
@@ -200,14 +200,15 @@ func (tt *TrunkTable) Accept(conn *link.Conn) channel.Handler {
 	return t
 }
 
-// Dial returns the trunk to addr, which it opens from station if there is none.
+// Dial returns the trunk to addr with the station's first key, which it opens if there is none.
 func (tt *TrunkTable) Dial(station *link.Station, addr netip.AddrPort) *Trunk {
-	if tt.Find(addr) == nil {
+	fits := func(t *Trunk) bool { return t.Conn.Key() == station.DialKey() }
+	if tt.byAddr.Find(addr, fits) == nil {
 		conn := station.Add(addr, tt.Accept)
 		conn.Trunk = true
 		conn.Open()
 	}
-	return tt.Find(addr)
+	return tt.byAddr.Find(addr, fits)
 }
 
 // Find returns the oldest trunk to addr, or nil.

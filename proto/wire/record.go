@@ -50,6 +50,8 @@ const (
 	RecordReply   // its answer
 	RecordPart    // the next bytes of either
 	RecordCancel  // the caller no longer waits
+
+	RecordSupersede // new work is to go to another connection
 	recordKinds
 )
 
@@ -66,7 +68,7 @@ const (
 // Service returns the service that a kind belongs to, if any.
 func (k RecordKind) Service() (Service, bool) {
 	if k >= RecordRequest {
-		return Calls, true
+		return Calls, k <= RecordCancel
 	}
 	return Sockets, k >= RecordKnock
 }
@@ -148,6 +150,8 @@ var layouts = [recordKinds]layout{
 	RecordReply:   {words: 4, payload: true}, // send id, size, call, outcome
 	RecordPart:    {words: 0, payload: true},
 	RecordCancel:  {words: 1}, // call
+
+	RecordSupersede: {words: 0},
 }
 
 // The occasions of a credit record.
@@ -169,6 +173,7 @@ const (
 	ReasonBounds
 	ReasonMisaligned
 	ReasonRevoked
+	ReasonKeyRemoved
 )
 
 // A Record is the unit of a connection's ordered stream.

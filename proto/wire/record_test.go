@@ -59,6 +59,8 @@ var (
 		"28 0200 6869":                               {Kind: RecordPart, Payload: hi},
 		"29 0800" + one:                              {Kind: RecordCancel, Words: words{1}},
 
+		"2a 0000": {Kind: RecordSupersede},
+
 		"41 1400 06000000 0700000000000000" + one: {Kind: RecordShort, Space: 6, Data: 7, Words: words{1}},
 		"41 1600 06000000 0700000000000000" + one + "6869": {
 			Kind: RecordShort, Space: 6, Data: 7, Words: words{1}, Payload: hi,

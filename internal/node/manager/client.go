@@ -153,7 +153,7 @@ func (c *client) remove() {
 	c.out.Conn.Close()
 	c.user.bytes -= c.unread
 	delete(c.tenant.clients, c.port)
-	delete(c.manager.ports, c.port)
+	c.closePort()
 	for _, r := range c.relays {
 		why := stream.ReasonDied
 		if r.nonce == 0 { // the client never answered this dial, which a moment later would have found nobody

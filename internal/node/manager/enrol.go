@@ -113,7 +113,7 @@ func (c *client) enrol(text []byte) (err error) {
 	if !wellFormed || !bare && (e.Port == 0 || m.taken(e.Port)) {
 		return errors.New("the request is malformed")
 	}
-	if bare {
+	if bare && !c.sharesPort(&e) {
 		e.Port, err = m.pickPort(e.Port)
 		if err != nil {
 			return err
