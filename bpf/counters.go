@@ -20,7 +20,7 @@ type Counters struct {
 // of a flow that is left with no target may start again from zero.
 func (p *Program) Counters(flow Flow) (Counters, error) {
 	misses := new(steerMisses)
-	if err := p.objects.Xnic3Misses.Lookup(flow.key, misses); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+	if err := p.objects.Xnic4Misses.Lookup(flow.key, misses); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 		return Counters{}, fmt.Errorf("bpf: read a flow's misses: %w", err)
 	}
 	counters := Counters{Missed: sum(misses.ByQueue[:]), MissedByQueue: misses.ByQueue[:]}
@@ -42,7 +42,7 @@ func (p *Program) hits(queue uint32) (uint64, error) {
 		return 0, err
 	}
 	var perCPU []uint64
-	err := p.objects.Xnic3Hits.Lookup(queue, &perCPU)
+	err := p.objects.Xnic4Hits.Lookup(queue, &perCPU)
 	return sum(perCPU), err
 }
 
@@ -63,7 +63,7 @@ func (p *Program) countMisses(owner steerOwner) error {
 	if p.flows[owner.Flow] {
 		flags = ebpf.UpdateNoExist
 	}
-	err := p.objects.Xnic3Misses.Update(owner.Flow, &steerMisses{L2: owner.L2}, flags)
+	err := p.objects.Xnic4Misses.Update(owner.Flow, &steerMisses{L2: owner.L2}, flags)
 	if err != nil && !errors.Is(err, ebpf.ErrKeyExist) {
 		return err
 	}
@@ -80,7 +80,7 @@ func (p *Program) sweep() error {
 		return err
 	}
 	owners := make([]steerOwner, maxQueues)
-	_, err = p.objects.Xnic3Owners.BatchLookup(new(ebpf.MapBatchCursor), make([]uint32, maxQueues), owners, nil)
+	_, err = p.objects.Xnic4Owners.BatchLookup(new(ebpf.MapBatchCursor), make([]uint32, maxQueues), owners, nil)
 	if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 		return err
 	}
@@ -88,7 +88,7 @@ func (p *Program) sweep() error {
 		delete(orphans, owner.Flow)
 	}
 	for flow := range orphans {
-		if err := p.objects.Xnic3Misses.Delete(flow); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+		if err := p.objects.Xnic4Misses.Delete(flow); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 			return err
 		}
 	}
@@ -98,11 +98,11 @@ func (p *Program) sweep() error {
 func (p *Program) countedFlows() (map[steerFlow]bool, error) {
 	flows := map[steerFlow]bool{}
 	var flow steerFlow
-	err := p.objects.Xnic3Misses.NextKey(nil, &flow)
+	err := p.objects.Xnic4Misses.NextKey(nil, &flow)
 	// The walk starts over whenever another process deletes its place, so it is bounded.
-	for steps := p.objects.Xnic3Misses.MaxEntries(); err == nil && steps > 0; steps-- {
+	for steps := p.objects.Xnic4Misses.MaxEntries(); err == nil && steps > 0; steps-- {
 		flows[flow] = true
-		err = p.objects.Xnic3Misses.NextKey(flow, &flow)
+		err = p.objects.Xnic4Misses.NextKey(flow, &flow)
 	}
 	if errors.Is(err, ebpf.ErrKeyNotExist) {
 		err = nil

@@ -12,7 +12,7 @@ import (
 const (
 	network        = "unixpacket"
 	maxText        = 1024
-	maxDescriptors = 7 // the link, the program and its maps
+	maxDescriptors = 8 // the link, the program and its maps
 )
 
 // What /proc calls each kind of descriptor. The call that describes BPF objects

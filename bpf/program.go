@@ -183,11 +183,12 @@ type namedMap struct {
 // maps lists the maps, in the order in which they are handed over.
 func (p *Program) maps() []namedMap {
 	return []namedMap{
-		{steerMapXnic3Owners, &p.objects.Xnic3Owners},
-		{steerMapXnic3Sockets, &p.objects.Xnic3Sockets},
-		{steerMapXnic3Hits, &p.objects.Xnic3Hits},
-		{steerMapXnic3Misses, &p.objects.Xnic3Misses},
-		{steerMapXnic3Bells, &p.objects.Xnic3Bells},
+		{steerMapXnic4Owners, &p.objects.Xnic4Owners},
+		{steerMapXnic4Sockets, &p.objects.Xnic4Sockets},
+		{steerMapXnic4Hits, &p.objects.Xnic4Hits},
+		{steerMapXnic4Misses, &p.objects.Xnic4Misses},
+		{steerMapXnic4Bells, &p.objects.Xnic4Bells},
+		{steerMapXnic4Quotas, &p.objects.Xnic4Quotas},
 	}
 }
 

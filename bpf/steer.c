@@ -27,6 +27,8 @@
 // Up to this length, a frame may end in padding.
 #define MAX_PADDED 64
 #define VLAN_ID 0x0fff
+// The most that parse reads: Ethernet, a tag, IPv6, UDP and a byte of payload.
+#define MAX_HEADERS (14 + 4 + 40 + 8 + 1)
 
 struct vlan_tag {
 	__be16 control;
@@ -52,7 +54,17 @@ struct l2_addr {
 struct owner {
 	struct flow flow;
 	struct l2_addr l2;
-	__u32 max_frame;
+	__u16 max_frame;
+	bool has_quota;
+	bool fragments; // the socket takes a frame that lies in several buffers
+};
+
+// A quota bounds the frames that wait for a socket. Both counts wrap. It fills a
+// cache line, so that queues do not slow each other.
+struct quota {
+	__u32 used;
+	__u32 allowed;
+	__u8 padding[56];
 };
 
 // A flow's frames that came on a queue where it has no socket.
@@ -70,14 +82,14 @@ struct {
 	__uint(max_entries, MAX_QUEUES);
 	__type(key, __u32);
 	__type(value, struct owner);
-} xnic3_owners SEC(".maps");
+} xnic4_owners SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_XSKMAP);
 	__uint(max_entries, MAX_QUEUES);
 	__type(key, __u32);
 	__type(value, __u32);
-} xnic3_sockets SEC(".maps");
+} xnic4_sockets SEC(".maps");
 
 // Frames redirected, by queue.
 struct {
@@ -85,7 +97,7 @@ struct {
 	__uint(max_entries, MAX_QUEUES);
 	__type(key, __u32);
 	__type(value, __u64);
-} xnic3_hits SEC(".maps");
+} xnic4_hits SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -93,7 +105,7 @@ struct {
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__type(key, struct flow);
 	__type(value, struct misses);
-} xnic3_misses SEC(".maps");
+} xnic4_misses SEC(".maps");
 
 // Endpoints map this, and watch the word of their port for datagrams that ask for the kernel.
 struct {
@@ -102,14 +114,34 @@ struct {
 	__uint(map_flags, BPF_F_MMAPABLE);
 	__type(key, __u32);
 	__type(value, __u64);
-} xnic3_bells SEC(".maps");
+} xnic4_bells SEC(".maps");
+
+// Endpoints map this too, and raise their queue's quota as they read frames.
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, MAX_QUEUES);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, struct quota);
+} xnic4_quotas SEC(".maps");
+
+// use_quota needs no atomic operation, as a driver serves a queue on one CPU at a time.
+static __always_inline bool use_quota(__u32 queue)
+{
+	struct quota *quota = bpf_map_lookup_elem(&xnic4_quotas, &queue);
+
+	if (!quota || (__s32)(quota->allowed - quota->used) <= 0)
+		return false;
+	quota->used++;
+	return true;
+}
 
 static __always_inline void ring_doorbell(const struct flow *flow)
 {
 	__u32 index = bpf_ntohs(flow->port) % DOORBELLS;
-	__u64 *doorbell = bpf_map_lookup_elem(&xnic3_bells, &index);
+	__u64 *doorbell = bpf_map_lookup_elem(&xnic4_bells, &index);
 
-	if (doorbell && bpf_map_lookup_elem(&xnic3_misses, flow))
+	if (doorbell && bpf_map_lookup_elem(&xnic4_misses, flow))
 		++*doorbell; // any change will do
 }
 
@@ -209,22 +241,41 @@ static __always_inline bool reaches(const struct l2_addr *to, const struct l2_ad
 	       !(ours->mac[0] | ours->mac[1] | ours->mac[2]);
 }
 
-// As xdp.frags, the program attaches whatever the MTU. It sees only the first
-// buffer of a longer frame, whose IP length then gives it away.
+// parse_fragments is parse for a frame in several buffers. The first may even be
+// empty, as it is for every frame on mlx5 with a jumbo MTU.
+static __always_inline bool parse_fragments(struct xdp_md *ctx, __u32 len, struct flow *flow, struct l2_addr *to)
+{
+	// The verifier wants aligned reads of the stack, so IP starts on a word.
+	struct {
+		__u16 padding;
+		__u8 bytes[MAX_HEADERS];
+	} __attribute__((aligned(8))) copy = {};
+	__u64 size = len;
+
+	barrier_var(size); // or the compiler checks one register and passes another
+	if (size > MAX_HEADERS)
+		size = MAX_HEADERS;
+	if (size < ETH_HLEN || bpf_xdp_load_bytes(ctx, 0, copy.bytes, size))
+		return false;
+	return parse((const void *)copy.bytes, copy.bytes + size, len, flow, to);
+}
+
+// As xdp.frags, the program attaches whatever the MTU.
 SEC("xdp.frags")
 int xnic_steer(struct xdp_md *ctx)
 {
 	const void *start = (const void *)(long)ctx->data;
 	const void *end = (const void *)(long)ctx->data_end;
-	__u32 len = end - start;
+	__u32 len = bpf_xdp_get_buff_len(ctx);
+	bool fragmented = len != (__u32)(end - start);
 	__u32 queue = ctx->rx_queue_index;
 	struct flow flow = {};
 	struct l2_addr to = {};
 
-	if (!parse(start, end, len, &flow, &to))
+	if (fragmented ? !parse_fragments(ctx, len, &flow, &to) : !parse(start, end, len, &flow, &to))
 		return XDP_PASS;
 
-	const struct owner *owner = bpf_map_lookup_elem(&xnic3_owners, &queue);
+	const struct owner *owner = bpf_map_lookup_elem(&xnic4_owners, &queue);
 
 	if (!owner)
 		return XDP_PASS;
@@ -232,8 +283,12 @@ int xnic_steer(struct xdp_md *ctx)
 		// Datagrams merged by GRO have consistent lengths, but exceed the MTU.
 		if (len > owner->max_frame || !reaches(&to, &owner->l2))
 			return XDP_PASS;
-		if (bpf_redirect_map(&xnic3_sockets, queue, XDP_PASS) == XDP_REDIRECT) {
-			__u64 *hits = bpf_map_lookup_elem(&xnic3_hits, &queue);
+		if (fragmented && !owner->fragments)
+			return XDP_PASS;
+		if (owner->has_quota && !use_quota(queue))
+			return XDP_PASS;
+		if (bpf_redirect_map(&xnic4_sockets, queue, XDP_PASS) == XDP_REDIRECT) {
+			__u64 *hits = bpf_map_lookup_elem(&xnic4_hits, &queue);
 
 			if (hits)
 				++*hits;
@@ -241,7 +296,7 @@ int xnic_steer(struct xdp_md *ctx)
 		}
 	}
 
-	struct misses *misses = bpf_map_lookup_elem(&xnic3_misses, &flow);
+	struct misses *misses = bpf_map_lookup_elem(&xnic4_misses, &flow);
 
 	// The queue has an owner's slot, so the remainder only shows the verifier its range.
 	if (misses && reaches(&to, &misses->l2))

@@ -38,18 +38,28 @@ type steerOwner struct {
 		Mac  [3]uint16
 		Vlan uint16
 	}
-	MaxFrame uint32
+	MaxFrame  uint16
+	HasQuota  bool
+	Fragments bool
+}
+
+type steerQuota struct {
+	_       structs.HostLayout
+	Used    uint32
+	Allowed uint32
+	Padding [56]uint8
 }
 
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	steerMapXnic3Bells   = "xnic3_bells"
-	steerMapXnic3Hits    = "xnic3_hits"
-	steerMapXnic3Misses  = "xnic3_misses"
-	steerMapXnic3Owners  = "xnic3_owners"
-	steerMapXnic3Sockets = "xnic3_sockets"
+	steerMapXnic4Bells   = "xnic4_bells"
+	steerMapXnic4Hits    = "xnic4_hits"
+	steerMapXnic4Misses  = "xnic4_misses"
+	steerMapXnic4Owners  = "xnic4_owners"
+	steerMapXnic4Quotas  = "xnic4_quotas"
+	steerMapXnic4Sockets = "xnic4_sockets"
 	steerProgXnicSteer   = "xnic_steer"
 )
 
@@ -102,11 +112,12 @@ type steerProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type steerMapSpecs struct {
-	Xnic3Bells   *ebpf.MapSpec `ebpf:"xnic3_bells"`
-	Xnic3Hits    *ebpf.MapSpec `ebpf:"xnic3_hits"`
-	Xnic3Misses  *ebpf.MapSpec `ebpf:"xnic3_misses"`
-	Xnic3Owners  *ebpf.MapSpec `ebpf:"xnic3_owners"`
-	Xnic3Sockets *ebpf.MapSpec `ebpf:"xnic3_sockets"`
+	Xnic4Bells   *ebpf.MapSpec `ebpf:"xnic4_bells"`
+	Xnic4Hits    *ebpf.MapSpec `ebpf:"xnic4_hits"`
+	Xnic4Misses  *ebpf.MapSpec `ebpf:"xnic4_misses"`
+	Xnic4Owners  *ebpf.MapSpec `ebpf:"xnic4_owners"`
+	Xnic4Quotas  *ebpf.MapSpec `ebpf:"xnic4_quotas"`
+	Xnic4Sockets *ebpf.MapSpec `ebpf:"xnic4_sockets"`
 }
 
 // steerVariableSpecs contains global variables before they are loaded into the kernel.
@@ -135,20 +146,22 @@ func (o *steerObjects) Close() error {
 //
 // It can be passed to loadSteerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type steerMaps struct {
-	Xnic3Bells   *ebpf.Map `ebpf:"xnic3_bells"`
-	Xnic3Hits    *ebpf.Map `ebpf:"xnic3_hits"`
-	Xnic3Misses  *ebpf.Map `ebpf:"xnic3_misses"`
-	Xnic3Owners  *ebpf.Map `ebpf:"xnic3_owners"`
-	Xnic3Sockets *ebpf.Map `ebpf:"xnic3_sockets"`
+	Xnic4Bells   *ebpf.Map `ebpf:"xnic4_bells"`
+	Xnic4Hits    *ebpf.Map `ebpf:"xnic4_hits"`
+	Xnic4Misses  *ebpf.Map `ebpf:"xnic4_misses"`
+	Xnic4Owners  *ebpf.Map `ebpf:"xnic4_owners"`
+	Xnic4Quotas  *ebpf.Map `ebpf:"xnic4_quotas"`
+	Xnic4Sockets *ebpf.Map `ebpf:"xnic4_sockets"`
 }
 
 func (m *steerMaps) Close() error {
 	return _SteerClose(
-		m.Xnic3Bells,
-		m.Xnic3Hits,
-		m.Xnic3Misses,
-		m.Xnic3Owners,
-		m.Xnic3Sockets,
+		m.Xnic4Bells,
+		m.Xnic4Hits,
+		m.Xnic4Misses,
+		m.Xnic4Owners,
+		m.Xnic4Quotas,
+		m.Xnic4Sockets,
 	)
 }
 

@@ -28,12 +28,22 @@ type Target struct {
 	// MAC, if set, leaves frames for other Ethernet addresses to the kernel.
 	// Set it on a bridge's port, which sees those of other hosts.
 	MAC net.HardwareAddr
+	// HasQuota leaves frames to the kernel while the queue's [Quota] is used up.
+	HasQuota bool
+	// Fragments takes frames that lie in several of the driver's buffers too. Set it
+	// only in copy mode, and from Linux 6.6: older kernels would drop them.
+	Fragments bool
+}
+
+func checkQueue(queue int) error {
+	if queue < 0 || queue >= maxQueues {
+		return fmt.Errorf("bpf: cannot steer to queue %d; use one from 0 to %d", queue, maxQueues-1)
+	}
+	return nil
 }
 
 func (to Target) check() error {
 	switch {
-	case to.Queue < 0 || to.Queue >= maxQueues:
-		return fmt.Errorf("bpf: cannot steer to queue %d; use one from 0 to %d", to.Queue, maxQueues-1)
 	case to.MaxFrame <= 0 || to.MaxFrame > math.MaxUint16:
 		return fmt.Errorf("bpf: MaxFrame is %d; set it to the longest frame that the socket should get", to.MaxFrame)
 	case to.VLAN > maxVLAN:
@@ -41,11 +51,11 @@ func (to Target) check() error {
 	case len(to.MAC) != 0 && len(to.MAC) != 6:
 		return fmt.Errorf("bpf: %v is not an Ethernet address; give six bytes or none", to.MAC)
 	}
-	return nil
+	return checkQueue(to.Queue)
 }
 
 func (to Target) owner(flow steerFlow) steerOwner {
-	owner := steerOwner{Flow: flow, MaxFrame: uint32(to.MaxFrame)}
+	owner := steerOwner{Flow: flow, MaxFrame: uint16(to.MaxFrame), HasQuota: to.HasQuota, Fragments: to.Fragments}
 	owner.L2.Vlan = to.VLAN
 	for i := range len(to.MAC) / 2 {
 		owner.L2.Mac[i] = binary.NativeEndian.Uint16(to.MAC[2*i:])
@@ -84,18 +94,18 @@ func (p *Program) occupy(queue uint32, owner steerOwner, fd uint32) error {
 		return err
 	}
 	var previous steerOwner
-	if err := p.objects.Xnic3Owners.Lookup(queue, &previous); err != nil {
+	if err := p.objects.Xnic4Owners.Lookup(queue, &previous); err != nil {
 		return err
 	}
 	// The owner goes in first, or the socket would get the flow of one that has died.
-	if err := p.objects.Xnic3Owners.Put(queue, owner); err != nil {
+	if err := p.objects.Xnic4Owners.Put(queue, owner); err != nil {
 		return err
 	}
-	if err := p.objects.Xnic3Sockets.Put(queue, fd); err != nil {
-		return errors.Join(err, p.objects.Xnic3Owners.Put(queue, previous))
+	if err := p.objects.Xnic4Sockets.Put(queue, fd); err != nil {
+		return errors.Join(err, p.objects.Xnic4Owners.Put(queue, previous))
 	}
 	p.queues[queue] = owner.Flow
-	return p.objects.Xnic3Hits.Put(queue, make([]uint64, cpus))
+	return p.objects.Xnic4Hits.Put(queue, make([]uint64, cpus))
 }
 
 // Unsteer leaves a queue's frames to the kernel again. Call it before closing the
@@ -105,7 +115,7 @@ func (p *Program) Unsteer(queue int) error {
 	key := uint32(queue)
 	owned, err := p.owns(key)
 	if owned {
-		err = errors.Join(p.objects.Xnic3Sockets.Delete(key), p.objects.Xnic3Owners.Put(key, steerOwner{}))
+		err = errors.Join(p.objects.Xnic4Sockets.Delete(key), p.objects.Xnic4Owners.Put(key, steerOwner{}))
 	}
 	if err != nil {
 		return fmt.Errorf("bpf: stop steering to queue %d: %w", queue, err)
@@ -121,6 +131,6 @@ func (p *Program) owns(queue uint32) (bool, error) {
 		return false, nil
 	}
 	var owner steerOwner
-	err := p.objects.Xnic3Owners.Lookup(queue, &owner)
+	err := p.objects.Xnic4Owners.Lookup(queue, &owner)
 	return err == nil && owner.Flow == flow, err
 }

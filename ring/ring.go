@@ -115,6 +115,9 @@ func (c *Consumer[T]) Ready() bool {
 	return c.next != c.limit
 }
 
+// Unread returns how many slots the producer has published that Next has not given.
+func (c *Consumer[T]) Unread() int { return int(c.producer.Load() - c.next) }
+
 // Upcoming returns the slot that Next will give, and its position in the sequence.
 // The producer may be writing it, so it is only good for warming the cache.
 func (c *Consumer[T]) Upcoming() (slot *T, position uint32) { return &c.slots[c.next&c.mask], c.next }

@@ -32,6 +32,13 @@ type Config struct {
 	NoWait bool
 	// BusyPoll asks for preferred busy polling; see [Socket.BusyPoll].
 	BusyPoll bool
+	// PollDriver has a socket in zero-copy mode run the driver whenever it finds no frame,
+	// so that none waits for a moderated interrupt. Unlike BusyPoll it leaves the interrupts
+	// on, and so needs no setting of the interface.
+	PollDriver bool
+	// CardRing is the size of the card's receive ring, as `ethtool -g` shows it. In zero-copy
+	// mode that ring is filled from the socket's frames, so one above 1024 adds to them.
+	CardRing int
 	// MaxFrame, if set, is the longest frame that the caller will send or receive.
 	// Up to 1792 bytes, copy mode then needs only half the memory.
 	MaxFrame int
@@ -44,9 +51,21 @@ func (cfg Config) chunkSize(mode uint16) uint32 {
 	return chunkSize
 }
 
+func (cfg Config) receiveFrames(mode uint16) int {
+	if mode == unix.XDP_COPY {
+		return ReceiveFrames
+	}
+	return ReceiveFrames + max(min(cfg.CardRing, maxCardRing)-smallCardRing, 0)
+}
+
+// Memory returns how many bytes a socket locks in zero-copy mode.
+func (cfg Config) Memory() int {
+	return (cfg.receiveFrames(unix.XDP_ZEROCOPY) + SendFrames) * chunkSize
+}
+
 // Open binds a socket, in zero-copy mode if the driver can and else in copy mode.
 // It needs CAP_NET_RAW, and CAP_IPC_LOCK or 16 MiB of RLIMIT_MEMLOCK (8 MiB in copy
-// mode with a small MaxFrame). If the queue stays taken for a second, the error
+// mode with a small MaxFrame, and more for a large CardRing). If the queue stays taken for a second, the error
 // matches [unix.EBUSY].
 func Open(cfg Config) (*Socket, error) {
 	if cfg.Interface <= 0 || cfg.Queue < 0 {
@@ -67,7 +86,7 @@ func Open(cfg Config) (*Socket, error) {
 	switch {
 	case errors.As(err, &refusal) && !errors.Is(err, unix.EBUSY):
 		return open(cfg, unix.XDP_COPY, refused(refusal.cause))
-	case errors.Is(err, unix.ENOBUFS) && cfg.chunkSize(unix.XDP_COPY) < chunkSize:
+	case errors.Is(err, unix.ENOBUFS) && int(cfg.chunkSize(unix.XDP_COPY))*(ReceiveFrames+SendFrames) < cfg.Memory():
 		return open(cfg, unix.XDP_COPY, fmt.Sprintf("zero-copy mode needs more memory: %v", err))
 	}
 	return s, err
@@ -77,7 +96,7 @@ func refused(cause error) string { return fmt.Sprintf("the driver refused zero-c
 
 func open(cfg Config, mode uint16, whyCopyMode string) (*Socket, error) {
 	s := new(Socket)
-	if err := s.umem.mmap(cfg.chunkSize(mode)); err != nil {
+	if err := s.umem.mmap(cfg.chunkSize(mode), cfg.receiveFrames(mode)); err != nil {
 		return nil, err
 	}
 	fd, err := unix.Socket(unix.AF_XDP, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
@@ -94,8 +113,8 @@ func open(cfg Config, mode uint16, whyCopyMode string) (*Socket, error) {
 		s.widenCopyMode()
 	}
 	s.whyNoBusyPoll = "it was not asked for"
-	if cfg.BusyPoll {
-		s.preferBusyPoll()
+	if cfg.BusyPoll || cfg.PollDriver && s.zeroCopy {
+		s.startBusyPoll(cfg.BusyPoll)
 	}
 	return s, nil
 }
@@ -106,7 +125,7 @@ func (s *Socket) setUp(cfg Config, mode uint16) error {
 	if err := releaseBackoff.Retry(time.Now().Add(unlockDelay), unix.ENOBUFS, register); err != nil {
 		return explainUMEM(err, len(s.umem.frames))
 	}
-	if err := s.mmap(s.fd); err != nil {
+	if err := s.mmap(s.fd, s.umem.ringSize()); err != nil {
 		return err
 	}
 	s.stock() // zero-copy drivers take their buffers during bind
@@ -128,7 +147,8 @@ func (s *Socket) setUp(cfg Config, mode uint16) error {
 
 // stock gives the kernel every receive frame.
 func (s *Socket) stock() {
-	for c := range chunk(ReceiveFrames) {
+	s.borrowed = int(s.umem.receiveFrames)
+	for c := range s.umem.receiveFrames {
 		s.recycle(c)
 	}
 	s.fill.Publish()

@@ -39,8 +39,19 @@ func (s *Socket) Receive(frames []Frame) int {
 	}
 	if n == 0 {
 		s.idle()
+	} else if s.stats.Received == uint64(n) {
+		s.BusyPoll() // the first frame may have brought the NAPI id
 	}
 	return n
+}
+
+// Room returns how many more frames may arrive before a card in zero-copy mode runs short
+// of buffers for the queue's other traffic. Frames that the caller holds count against it.
+func (s *Socket) Room() int {
+	if s.err != nil {
+		return 0
+	}
+	return max(ZeroCopyBacklog-s.borrowed-s.rx.Unread(), 0)
 }
 
 // Spin looks at the ring up to polls times, and returns once Receive may have a frame.
@@ -58,7 +69,7 @@ func (s *Socket) Spin(polls int) {
 		return
 	}
 	desc, position := s.rx.Upcoming()
-	next := s.umem.chunk(uint32(s.fill.Written(position))) % chunks
+	next := min(s.umem.chunk(uint32(s.fill.Written(position))), s.umem.receiveFrames)
 	frame := (*[2 * cacheLine]byte)(s.umem.frames[s.umem.addr(next)+unix.XDP_PACKET_HEADROOM:])
 	var sum byte
 	for ; polls > 0 && !s.rx.Ready(); polls-- {
@@ -73,6 +84,7 @@ func (s *Socket) accept(desc unix.XDPDesc) (Frame, bool) {
 		s.stats.Invalid++
 		return Frame{}, false
 	}
+	s.borrowed++
 	f := Frame{addr: uint32(desc.Addr), size: desc.Len}
 	if f.size == 0 || f.size > s.umem.room(f.addr) {
 		s.stats.Invalid++

@@ -99,3 +99,43 @@ func TestEchoedFrameReturnsToTheFillRing(t *testing.T) {
 		t.Errorf("the free list has %d frames, want %d", len(s.umem.free), SendFrames)
 	}
 }
+
+func TestBusyPollingStartsWithTheFirstFrame(t *testing.T) {
+	k, done := newScript(t, true)
+	defer done()
+	s, frames := k.socket, make([]Frame, 1)
+	s.whyNoBusyPoll = ""
+	s.Receive(frames)
+	before := k.wakes
+	k.napi = true
+	k.arrive(make([]byte, 60))
+	s.Receive(frames)
+	s.Receive(frames)
+	if before != 0 || k.wakes != 1 {
+		t.Errorf("an empty ring ran the driver %d times before the first frame, and %d times in all", before, k.wakes)
+	}
+}
+
+func TestRoomCountsFramesThatWaitOrAreHeld(t *testing.T) {
+	k, done := newScript(t, true)
+	defer done()
+	s, frames := k.socket, make([]Frame, 4)
+	for range 10 {
+		k.arrive(make([]byte, 60))
+	}
+	s.Receive(frames)
+	s.Release(frames[0])
+	if got := s.Room(); got != ZeroCopyBacklog-9 {
+		t.Errorf("with 6 frames waiting and 3 held, the room is %d of %d", got, ZeroCopyBacklog)
+	}
+}
+
+func TestThePoolGrowsOnlyForALargeRing(t *testing.T) {
+	for ring, want := range map[int]int{0: 3072, 256: 3072, 1024: 3072, 2048: 4096, 8160: 10208} {
+		cfg := Config{CardRing: ring}
+		got := cfg.receiveFrames(unix.XDP_ZEROCOPY)
+		if got != want || got-ZeroCopyBacklog < ring || cfg.receiveFrames(unix.XDP_COPY) != ReceiveFrames {
+			t.Errorf("a ring of %d gets %d frames, want %d", ring, got, want)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package xdp
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 
 	"golang.org/x/sys/unix"
 
@@ -12,7 +13,7 @@ import (
 // ringSize gives every ring a slot for every chunk. A chunk is in one ring at a
 // time, so no ring is ever full: Reserve cannot fail, and the kernel never stops
 // for want of a slot.
-const ringSize = chunks
+func (u *umem) ringSize() uint32 { return 1 << bits.Len(uint(len(u.owners)-1)) }
 
 // rings holds our ends of the four rings.
 type rings struct {
@@ -21,6 +22,7 @@ type rings struct {
 	tx         ring.Producer[unix.XDPDesc]
 	completion ring.Consumer[uint64]
 	mappings   [][]byte
+	slots      uint32 // of each
 }
 
 func createRings(fd, size int) error {
@@ -32,8 +34,9 @@ func createRings(fd, size int) error {
 	return nil
 }
 
-func (r *rings) mmap(fd int) error {
-	if err := createRings(fd, ringSize); err != nil {
+func (r *rings) mmap(fd int, slots uint32) error {
+	r.slots = slots
+	if err := createRings(fd, int(slots)); err != nil {
 		return err
 	}
 	var at unix.XDPMmapOffsets
@@ -50,7 +53,7 @@ func (r *rings) mmap(fd int) error {
 
 // mapRing maps the ring of Slot at page, and stores our end of it in end.
 func mapRing[Slot, End any](r *rings, end *End, newEnd func([]byte, ring.Layout) (End, error), fd int, page int64, at unix.XDPRingOffset) error {
-	layout := ring.Layout{Producer: at.Producer, Consumer: at.Consumer, Flags: at.Flags, Slots: at.Desc, Size: ringSize}
+	layout := ring.Layout{Producer: at.Producer, Consumer: at.Consumer, Flags: at.Flags, Slots: at.Desc, Size: r.slots}
 	mem, err := unix.Mmap(fd, page, ring.Bytes[Slot](layout), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_POPULATE)
 	if err != nil {
 		return fmt.Errorf("xdp: map a ring: %w", err)

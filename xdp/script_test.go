@@ -11,8 +11,11 @@ import (
 	"github.com/xnic-net/xnic/ring"
 )
 
-// umemSize is that of a scripted socket.
-const umemSize = chunks * chunkSize
+// The sizes of a scripted socket.
+const (
+	ringSize = ReceiveFrames + SendFrames
+	umemSize = ringSize * chunkSize
+)
 
 // A step is what a scripted kernel does when kicked.
 type step struct {
@@ -33,6 +36,7 @@ type script struct {
 	steps   []step // the last one repeats
 	slow    bool   // completions wait for complete
 	removed bool
+	napi    bool
 
 	taken        []unix.XDPDesc // and not yet completed
 	kicks, wakes int
@@ -40,8 +44,8 @@ type script struct {
 
 func newScript(t rapid.TB, zeroCopy bool, steps ...step) (k *script, done func()) {
 	k = &script{steps: steps}
-	s := &Socket{kernel: k, zeroCopy: zeroCopy, fd: -1}
-	if err := s.umem.mmap(chunkSize); err != nil {
+	s := &Socket{kernel: k, zeroCopy: zeroCopy, fd: -1, whyNoBusyPoll: "it was not asked for"}
+	if err := s.umem.mmap(chunkSize, ReceiveFrames); err != nil {
 		t.Fatal(err)
 	}
 	connect(t, &k.rx, &s.rx)
@@ -89,6 +93,8 @@ func (k *script) kick() unix.Errno {
 
 func (k *script) wake()         { k.wakes++ }
 func (k *script) unbound() bool { return k.removed }
+
+func (k *script) hasNAPI() bool { return k.napi }
 
 func (k *script) complete(i int) {
 	k.report(k.taken[i].Addr)

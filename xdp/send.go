@@ -14,6 +14,8 @@ const (
 	kickBudget = 32
 	// stallKicks is how many futile kicks show that the queue will never send.
 	stallKicks = 64
+	// rekickFlushes spaces the kicks while only completions are outstanding.
+	rekickFlushes = 16
 )
 
 var (
@@ -73,11 +75,21 @@ func (s *Socket) flush() (again bool) {
 	case !s.zeroCopy:
 		s.drain(queued)
 	case s.busyPoll || needsWakeup(s.tx.Flags()):
-		// Even with the ring empty: mlx5 needs kicks until the last completion.
-		s.judge(s.kernel.kick())
+		s.kickDriver()
 	}
 	s.reap()
 	return s.inFlight != 0 && s.err == nil
+}
+
+// kickDriver is for zero-copy mode. Intel's drivers always ask for a wake-up, and each costs an
+// interrupt, though they complete what they have taken without one. mlx5 may need one until
+// the last completion, so the kicks then become rare but do not stop.
+func (s *Socket) kickDriver() {
+	s.quietFlushes++
+	if s.tx.Unconsumed() > 0 || s.quietFlushes >= rekickFlushes {
+		s.quietFlushes = 0
+		s.judge(s.kernel.kick())
+	}
 }
 
 // drain kicks until the ring is empty or the kernel stops taking frames: in copy

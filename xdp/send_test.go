@@ -81,7 +81,7 @@ func TestKicksWhileAwaitingCompletion(t *testing.T) {
 		kicks    int
 	}{
 		{"copy mode needs none", false, unix.XDP_RING_NEED_WAKEUP, 0},
-		{"a sleeping driver needs each", true, unix.XDP_RING_NEED_WAKEUP, 3},
+		{"a sleeping driver needs a few", true, unix.XDP_RING_NEED_WAKEUP, 3},
 		{"a running driver needs none", true, 0, 0},
 	} {
 		k, done := newScript(t, test.zeroCopy, step{all, 0})
@@ -90,8 +90,11 @@ func TestKicksWhileAwaitingCompletion(t *testing.T) {
 		k.socket.Flush()
 		k.kicks = 0
 		k.txFlags.Store(test.flags)
-		waited := [...]bool{k.socket.Flush(), k.socket.Flush(), k.socket.Flush()}
-		if waited != [...]bool{true, true, true} || k.kicks != test.kicks {
+		waited := true
+		for range 3 * rekickFlushes {
+			waited = k.socket.Flush() && waited
+		}
+		if !waited || k.kicks != test.kicks {
 			t.Errorf("%s: Flush reports %v after %d kicks", test.name, waited, k.kicks)
 		}
 		done()

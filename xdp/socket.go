@@ -40,10 +40,12 @@ type Socket struct {
 	busyPoll      bool
 	whyNoBusyPoll string
 
-	inFlight    int // frames sent and not yet completed
-	futileKicks int // successive successful kicks after which the kernel had taken nothing
-	stats       Stats
-	touched     byte // keeps the compiler from dropping the reads of Spin
+	inFlight     int // frames sent and not yet completed
+	borrowed     int // receive frames that have left the ring and are not back in the fill ring
+	quietFlushes int // calls since the last kick in zero-copy mode
+	futileKicks  int // successive successful kicks after which the kernel had taken nothing
+	stats        Stats
+	touched      byte // keeps the compiler from dropping the reads of Spin
 }
 
 // Stats holds a socket's counters.

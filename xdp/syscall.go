@@ -16,6 +16,8 @@ type kernel interface {
 	wake()
 	// unbound reports, once, that the interface was removed.
 	unbound() bool
+	// hasNAPI reports whether the socket knows the driver's poll loop for its queue.
+	hasNAPI() bool
 }
 
 // A descriptor is the real kernel. Its calls never wait, so they skip the
@@ -35,6 +37,11 @@ func (fd descriptor) wake() {
 func (fd descriptor) unbound() bool {
 	pending, err := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_ERROR)
 	return err == nil && unix.Errno(pending) == unix.ENETDOWN
+}
+
+func (fd descriptor) hasNAPI() bool {
+	id, err := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_INCOMING_NAPI_ID)
+	return err == nil && id != 0
 }
 
 func addressOf(mem []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(mem))) }

@@ -16,16 +16,23 @@ const (
 
 	// SendFrames is how many frames Alloc can hand out before any is completed.
 	SendFrames = 1024
-	// ReceiveFrames is how many frames the receive side has. Intel's drivers need
-	// a hardware ring's worth at bind, by default up to 2048.
+	// ReceiveFrames is how many frames the receive side has, unless a large
+	// Config.CardRing adds more.
 	ReceiveFrames = 3072
 	// Backlog is how many frames can wait for Receive, less those that the caller
-	// holds and, in zero-copy mode, those that other traffic occupies.
+	// holds.
 	Backlog = ReceiveFrames - 2*lazyBatch
+	// ZeroCopyBacklog is how many can wait, or be held, in zero-copy mode while the card's
+	// ring stays full.
+	ZeroCopyBacklog = Backlog - smallCardRing
+
+	// smallCardRing is the largest ring of a card for which ReceiveFrames are enough.
+	smallCardRing = 1024
+	// maxCardRing bounds the memory that a driver's report can make a socket lock.
+	maxCardRing = 32768
 
 	chunkSize      = 4096 // the only size that every zero-copy driver accepts
 	smallChunkSize = 2048 // the least that the kernel accepts
-	chunks         = ReceiveFrames + SendFrames
 	hugePage       = 2 << 20
 )
 
@@ -36,7 +43,7 @@ type Frame struct {
 }
 
 // A chunk is the part of the UMEM in which one frame lies. Those below
-// ReceiveFrames belong to the fill ring, and the rest to the free list.
+// umem.receiveFrames belong to the fill ring, and the rest to the free list.
 type chunk uint32
 
 // A geometry divides the UMEM into chunks. The zero one has no room for any.
@@ -70,10 +77,13 @@ type umem struct {
 	mapping []byte
 	frames  []byte  // the part of mapping that is aligned to a huge page
 	free    []chunk // a stack, so that the frame sent next is still in the cache
-	owners  [chunks]owner
+	owners  []owner // by chunk
+
+	receiveFrames chunk
 }
 
-func (u *umem) mmap(chunkSize uint32) error {
+func (u *umem) mmap(chunkSize uint32, receiveFrames int) error {
+	chunks := receiveFrames + SendFrames
 	size := chunks * int(chunkSize)
 	mapping, err := unix.Mmap(-1, 0, size+hugePage, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
@@ -81,6 +91,8 @@ func (u *umem) mmap(chunkSize uint32) error {
 	}
 	u.geometry = newGeometry(chunkSize)
 	u.mapping = mapping
+	u.owners = make([]owner, chunks)
+	u.receiveFrames = chunk(receiveFrames)
 	u.frames = mapping[-addressOf(mapping)%hugePage:][:size]
 	// Huge pages save a TLB miss a frame. A kernel without them refuses, harmlessly.
 	_ = unix.Madvise(u.frames, unix.MADV_HUGEPAGE)
@@ -99,7 +111,7 @@ func (u *umem) unmap() error {
 
 // owns reports whether addr, which may be anything, lies in a chunk that o has.
 func (u *umem) owns(o owner, addr uint64) bool {
-	return addr < uint64(len(u.frames)) && u.owners[u.chunk(uint32(addr))%chunks] == o
+	return addr < uint64(len(u.frames)) && u.owners[u.chunk(uint32(addr))] == o
 }
 
 func (u *umem) held(f Frame) bool { return f.size != 0 && u.owns(caller, uint64(f.addr)) }
@@ -124,7 +136,8 @@ func (s *Socket) Release(f Frame) {
 
 // recycle returns a chunk to where it belongs.
 func (s *Socket) recycle(c chunk) {
-	if c < ReceiveFrames {
+	if c < s.umem.receiveFrames {
+		s.borrowed--
 		s.umem.owners[c] = kernelReceiving
 		*s.fill.Reserve() = uint64(s.umem.addr(c))
 		return

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/backoff"
 	"github.com/xnic-net/xnic/proto/wire"
 )
@@ -13,6 +14,10 @@ const (
 	firstHelloRetry = 10 * time.Millisecond
 	lastHelloRetry  = 500 * time.Millisecond
 )
+
+// resetTime is how long a dial disregards "host unreachable". A peer that attaches its XDP
+// program may reset its link, and answers no ARP until the link has been negotiated anew.
+const resetTime = 10 * time.Second
 
 // A dial is the initiator's side of a handshake. The hello is repeated until a sealed
 // packet arrives, not just a welcome: the peer may have forgotten its half-open connection
@@ -24,6 +29,13 @@ type dial struct {
 	welcomed  wire.Token // the start of the welcome that the session came from
 	retry     backoff.Delay
 	retryAt   time.Duration
+	began     time.Duration
+}
+
+// outlasts reports whether the dial goes on after an ICMP error for its hello. Our own
+// firewall may only limit a rate, and a peer may be resetting its link.
+func (d *dial) outlasts(why device.ICMPError, now time.Duration) bool {
+	return why == device.Filtered || why == device.Unreachable && now-d.began < resetTime
 }
 
 // onSent sets the time of the next hello. A short time-out still leaves room for several, and a
@@ -50,7 +62,7 @@ func (c *Conn) startDial(now time.Duration) {
 	}
 	var hello wire.Hello
 	hello.Parse(packet)
-	c.dial = &dial{ephemeral: e, hello: packet, echo: hello.Echo(), retryAt: now}
+	c.dial = &dial{ephemeral: e, hello: packet, echo: hello.Echo(), retryAt: now, began: now}
 	c.continueDial(now)
 }
 

@@ -145,7 +145,7 @@ func TestSwitchingWelcomesNeverRepeatsANonce(t *testing.T) {
 
 func TestAnICMPErrorForTheHelloEndsTheDial(t *testing.T) {
 	for why, cause := range map[device.ICMPError]error{
-		device.PortClosed: ErrRefused, device.Unreachable: icmpCauses[device.Unreachable], device.NoRoute: icmpCauses[device.NoRoute], device.NoSource: icmpCauses[device.NoSource],
+		device.PortClosed: ErrRefused, device.NoRoute: icmpCauses[device.NoRoute], device.NoSource: icmpCauses[device.NoSource],
 	} {
 		_, a, b := twoNodes(t)
 		p := a.dial(b.addr)
@@ -156,6 +156,20 @@ func TestAnICMPErrorForTheHelloEndsTheDial(t *testing.T) {
 		a.icmpError(hello, why)
 		p.wantDown(cause)
 		want(t, "connections", a.Len(), 0)
+	}
+}
+
+func TestADialOutlastsTheResetOfThePeersLink(t *testing.T) {
+	w, a, b := twoNodes(t)
+	p := a.dial(b.addr)
+	a.icmpError(a.sendsOne("dialing", "hello"), device.Unreachable)
+	p.wantDown(nil)
+	w.run(firstHelloRetry)
+	wantConnected(t, a, b)
+
+	d := dial{began: time.Hour}
+	if d.outlasts(device.Unreachable, d.began+resetTime) {
+		t.Error("a host that stays unreachable does not end the dial")
 	}
 }
 

@@ -53,8 +53,7 @@ func (s *Station) receiveICMP(d *device.Datagram) {
 	for _, c := range s.conns.byAddr[d.Peer] {
 		// Once a dial has been welcomed, an error for its hello is stale: the peer has come up since.
 		if isHello && c.dial != nil && c.session == nil && sameToken(hello.Echo(), c.dial.echo) {
-			// The error ends the dial, as in TCP, unless it is from our own firewall, which may only limit a rate.
-			if d.ICMP == device.Filtered {
+			if c.dial.outlasts(d.ICMP, s.now) {
 				c.liveness.onLocalFault(d.ICMP)
 			} else {
 				c.fail(icmpCauses[d.ICMP])
