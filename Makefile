@@ -198,7 +198,7 @@ guest-tools:
 	internal/testing/guest/fetch-kernels.sh build/kernels
 
 test-guests: test-tools dpdk-tools guest-tools
-	CGO_ENABLED=0 $(GO_TEST) -tags interop -timeout 30m -run '^TestVirtio|^TestStackedInterfaces' ./hwtest
+	CGO_ENABLED=0 $(GO_TEST) -tags interop -timeout 30m -run '^TestVirtio|^TestIGB$$|^TestStackedInterfaces' ./hwtest
 	CGO_ENABLED=1 $(GO_TEST) -tags interop,dpdk -timeout 30m -run '^TestDPDKOnPCI' ./hwtest
 
 # Under the race detector, apitest itself leaves out the transports that its table marks as slow: the managers and AF_XDP.

@@ -36,6 +36,9 @@ var attachFlags = map[Mode]link.XDPAttachFlags{Native: link.XDPDriverMode, Gener
 // Such a program is never replaced.
 var ErrOccupied = errors.New("another XDP program is attached")
 
+// ErrDriver says that an interface's driver has refused the program in native mode.
+var ErrDriver = errors.New("the driver refused")
+
 var errForeign = fmt.Errorf("%w, and was left alone; `ip link` shows it, and it must be removed or its process stopped", ErrOccupied)
 
 // A Program is a hold on the steering program of one interface, which stays attached
@@ -208,7 +211,8 @@ func explainAttach(err error, mode Mode) error {
 	case errors.Is(err, os.ErrPermission):
 		return fmt.Errorf("%w; run as root or grant CAP_NET_ADMIN", err)
 	case mode == Native:
-		return fmt.Errorf("%w; if the driver has XDP, lower the MTU or the channel count (`ethtool -L`) or turn off LRO, and else use generic mode", err)
+		return fmt.Errorf("%w: %w; if it has XDP, lower the MTU or the channel count (`ethtool -L`) or turn off LRO, and else use generic mode",
+			ErrDriver, err)
 	}
 	return err
 }

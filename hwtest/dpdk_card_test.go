@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -24,13 +23,7 @@ import (
 	"github.com/xnic-net/xnic/internal/tool/doctor"
 )
 
-var cardIP, guestIP = netip.MustParseAddr("10.77.0.102"), netip.MustParseAddr("10.77.0.2")
-
-func needCards(t *testing.T) {
-	if os.Getenv(inGuestVariable) == "" {
-		t.Skip("TestDPDKOnPCI runs this in a guest")
-	}
-}
+var cardIP = netip.MustParseAddr("10.77.0.102")
 
 func openCard(address string) (*xnic.Endpoint, error) {
 	return xnic.Open(xnic.Config{
@@ -92,13 +85,6 @@ func wantDiagnosis(t *testing.T, address string, level doctor.Level, phrases ...
 	}
 	wantMention(t, report.String(), phrases...)
 	return report
-}
-
-func shell(t *testing.T, script string) {
-	t.Helper()
-	if output, err := exec.Command("sh", "-ec", script).CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", script, err, output)
-	}
 }
 
 // vfioGroups returns those that this process has open, which keeps all others from them.

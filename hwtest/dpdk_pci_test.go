@@ -5,26 +5,17 @@ package hwtest
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/safchain/ethtool"
-	"github.com/vishvananda/netlink"
 
 	"github.com/xnic-net/xnic/internal/testing/guest"
 	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
 
 // The guest has two cards for DPDK, on the same bridge as the one that its kernel keeps.
-const (
-	firstCard, secondCard = "0000:00:10.0", "0000:00:11.0"
-	// inGuestVariable lets the tests named TestCard run. They rebind drivers, so nothing
-	// but TestDPDKOnPCI may set it.
-	inGuestVariable = "XNIC_HWTEST_IN_GUEST"
-)
+const firstCard, secondCard = "0000:00:10.0", "0000:00:11.0"
 
 // TestDPDKOnPCI runs DPDK's virtio driver under VFIO and an IOMMU. Each step is a process,
 // since DPDK starts only once in each, and finds the guest as the one before has left it.
@@ -42,15 +33,26 @@ func TestDPDKOnPCI(t *testing.T) {
 	})
 	labtest.Do(t, r.insideLab, func() error { return errors.Join(guest.Plug("first"), guest.Plug("second"), completeChecksums()) })
 	for _, step := range []string{"TestCardSetUp", "TestCardConformance", "TestCardOffload"} {
-		cmd := r.Command("env", inGuestVariable+"=1", r.outside.agent[0], "-test.v", "-test.run=^"+step+"$", "-test.timeout=10m")
-		var output strings.Builder
-		cmd.Stdout = io.MultiWriter(&output, t.Output())
-		cmd.Stderr = cmd.Stdout
-		check(t, cmd.Run())
-		if text := output.String(); !strings.Contains(text, "--- PASS: "+step) || strings.Contains(text, "--- SKIP") {
-			t.Fatalf("want %s to have run, and nothing skipped", step)
-		}
+		r.runInside(t, step)
 	}
+}
+
+// TestDPDKOnPCIWithIGB runs the device suite on DPDK's driver for Intel's 82576.
+func TestDPDKOnPCIWithIGB(t *testing.T) {
+	r := bootTestbed(t, guest.Config{
+		Kernel: "cards", IGB: true, Modules: []string{"vfio-pci", "vfio_iommu_type1"}, BootArgs: []string{"intel_iommu=on", "iommu=pt"},
+		Libraries: dpdkDrivers(t, "net_e1000", "mempool_ring"),
+		QEMUArgs: []string{
+			"-machine", "kernel-irqchip=split", "-device", "intel-iommu,intremap=on,aw-bits=48",
+			"-netdev", "tap,script=no,downscript=no,id=first,ifname=first", "-device", "igb,romfile=,netdev=first,addr=10",
+		},
+	})
+	labtest.Do(t, r.insideLab, func() error { return errors.Join(guest.Plug("first"), completeChecksums()) })
+	r.run(t, "sh", "-ec", "echo 64 >/proc/sys/vm/nr_hugepages; cd /sys/bus/pci/devices/"+firstCard+
+		"; echo vfio-pci >driver_override; echo "+firstCard+" >driver/unbind; echo "+firstCard+" >/sys/bus/pci/drivers_probe")
+	segmentInKernel.must(r.inside.spawn(t), guest.Interface)
+	r.awaitCarrier(t, guest.Interface)
+	r.runInside(t, "TestCardConformance")
 }
 
 // dpdkDrivers returns the files in the folder from which DPDK loads all that it finds.
@@ -65,21 +67,4 @@ func dpdkDrivers(t *testing.T, names ...string) (files []string) {
 		files = append(files, found...)
 	}
 	return files
-}
-
-// completeChecksums has the bridge's ports act as a wire does. They would otherwise pass
-// on a request for a checksum, which the guest's kernel takes on trust.
-func completeChecksums() error {
-	tool, err := ethtool.NewEthtool()
-	if err != nil {
-		return err
-	}
-	defer tool.Close()
-	links, err := netlink.LinkList()
-	for _, link := range links {
-		if link.Attrs().MasterIndex != 0 {
-			err = errors.Join(err, tool.Change(link.Attrs().Name, map[string]bool{"tx-checksum-ip-generic": false}))
-		}
-	}
-	return err
 }

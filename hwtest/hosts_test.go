@@ -56,8 +56,12 @@ func labHosts(t *testing.T, config lab.Config) (l *lab.Lab, hosts []*host) {
 		t.Skip("this test needs a lab")
 	}
 	l = labtest.New(t, config)
+	agent := localAgent(t)
+	if config.Queues > 1 { // only a program in native mode tells a veth's queues apart
+		agent = append([]string{"env", "XNIC_ATTACH=native"}, agent...)
+	}
 	for _, h := range l.Hosts {
-		hosts = append(hosts, &host{addr: netip.AddrPortFrom(h.Addr, labPort), agent: localAgent(t), start: h.Start})
+		hosts = append(hosts, &host{addr: netip.AddrPortFrom(h.Addr, labPort), agent: agent, start: h.Start})
 	}
 	return l, hosts
 }

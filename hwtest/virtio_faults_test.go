@@ -12,13 +12,13 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/xnic-net/xnic"
 	"github.com/xnic-net/xnic/internal/testing/guest"
+	"github.com/xnic-net/xnic/xdp"
 )
 
 var processID = newRole("processID", func(*agent, none) (int, error) { return os.Getpid(), nil })
@@ -105,26 +105,31 @@ func sendThrough(inside, outside *end, begin, finish func()) {
 	awaitFastPath(inside, outside)
 }
 
-// A stopped process returns no frames, and a driver in zero-copy mode then has none for the card.
-func (r *testbed) testDryFillRing(t *testing.T) {
+// A stopped process returns no frames. In zero-copy mode they are the card's buffers too, so a
+// flood of more than it has must go to the kernel, as must the host's other traffic.
+func (r *testbed) testStopped(t *testing.T) {
 	inside, outside := r.pair(t, xdpWithLongTimeout)
 	observer := r.inside.spawn(t)
+	listenTCP.must(observer, inside.info.Addr)
 	pid := processID.must(inside.process, none{})
 	signal := func(name string) { r.run(t, "kill", name, strconv.Itoa(pid)) }
 	defer signal("-CONT") // or a failure would leave the agent behind
 	starved := inspectSocket.must(observer, pid).Rx_fill_ring_empty_descs
+	before := inside.stats().Device
 	sendThrough(inside, outside, func() {
 		signal("-STOP")
-		for deadline := time.Now().Add(waitLimit); inspectSocket.must(observer, pid).Rx_fill_ring_empty_descs == starved; {
+		for range 6 * r.queues {
 			sendNoise.must(outside.process, r.inside.addr)
-			if time.Now().After(deadline) {
-				t.Fatal("the fill ring does not run dry")
-			}
+			ping.must(outside.process, r.inside.addr.Addr()) // which also waits for the guest to catch up
 		}
-		for range 2 * r.queues { // and then the card's own ring
-			sendNoise.must(outside.process, r.inside.addr)
+		readTCP.must(outside.process, inside.info.Addr)
+		if now := inspectSocket.must(observer, pid).Rx_fill_ring_empty_descs; r.zeroCopy && now != starved {
+			t.Errorf("the card looked for a buffer in vain %d times", now-starved)
 		}
 	}, func() { signal("-CONT") })
+	if after := inside.stats().Device; after.XDPReceived-before.XDPReceived < xdp.ZeroCopyBacklog/2 {
+		t.Errorf("the flood has missed the socket: the counters went from %+v to %+v", before, after)
+	}
 	r.wantMode(inside)
 }
 

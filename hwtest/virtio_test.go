@@ -34,7 +34,7 @@ func TestVirtio(t *testing.T) {
 			t.Run("remote memory", r.testRemoteMemory)
 			t.Run("kill", r.testKill)
 			t.Run("switches", r.testSwitches)
-			t.Run("dry fill ring", r.testDryFillRing)
+			t.Run("stopped", r.testStopped)
 			t.Run("link flap", r.testLinkFlap)
 			t.Run("as a named host", r.testAsNamedHost)
 			t.Run("removal", r.testRemoval) // the last, since the card stays out

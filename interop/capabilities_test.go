@@ -48,10 +48,16 @@ func TestEachCapabilityIsNeeded(t *testing.T) {
 	}
 }
 
+// natively asks for the attach mode that tells a veth's queues apart.
+func natively(cmd *exec.Cmd) *exec.Cmd {
+	cmd.Env = append(cmd.Env, "XNIC_ATTACH=native")
+	return cmd
+}
+
 func TestJoiningNeedsNoPerfmon(t *testing.T) {
 	s := newSite(t, lab.Config{Queues: 2})
 	h := s.Hosts[0]
-	serveOn(t, h, s.asUser(t, "0", nil, h.Addr.String()+":0"))
+	serveOn(t, h, natively(s.asUser(t, "0", nil, h.Addr.String()+":0")))
 	tool(t, "setcap", "cap_bpf,cap_net_admin,cap_net_raw,cap_ipc_lock=ep", s.program)
 	if line := serveOn(t, h, s.asUser(t, nobody, nil, h.Addr.String()+":0")); !strings.HasPrefix(line, "xdp on") {
 		t.Error(line)
@@ -64,7 +70,7 @@ func TestUsersShareTheProgram(t *testing.T) {
 	h := s.Hosts[0]
 	for i, uid := range []string{nobody, "61184", "0"} {
 		addr := h.Addr.String() + ":" + strconv.Itoa(7400+i)
-		t.Log(serveOn(t, h, s.asUser(t, uid, nil, addr)))
+		t.Log(serveOn(t, h, natively(s.asUser(t, uid, nil, addr))))
 		s.wantAnswer(t, addr)
 	}
 	if report := textOf(t, h, exec.Command(xnic, "doctor")); !strings.Contains(report, "xnic's, held by 3") {

@@ -35,7 +35,7 @@ build_common() {
 		grep -ohP '\]\((\.\./)?\K(deploy|interop|internal)/[^)#]+' README.md docs/*.md
 		find examples -name '*.go' ! -name '*_test.go'
 	} | sort -u | xargs cp -r --parents --no-preserve=mode -t "$share/doc/xnic"
-	install -Dm644 -t "$work/common/lib/systemd/system" deploy/xnic-node.{service,socket}
+	install -Dm644 -t "$work/common/lib/systemd/system" deploy/xnic-node.{service,socket} deploy/xnic-keep@.service
 }
 
 # archive NAME ARCH TREE packs a tree that is laid out for /usr/local.
@@ -69,7 +69,7 @@ pack_command() {
 	GOFLAGS=$goflags CGO_ENABLED=0 GOARCH=$arch go build -ldflags "$ldflags" -o "$usr/bin/xnic" ./cmd/xnic
 	archive xnic "$arch" "$usr"
 
-	sed -i s,/usr/local/bin/,/usr/bin/, "$usr/lib/systemd/system/xnic-node.service"
+	sed -i s,/usr/local/bin/,/usr/bin/, "$usr"/lib/systemd/system/*.service
 	mv "$usr"/share/zsh/{site-functions,vendor-completions}
 	mkdir -p "$plugins"
 	ln -rs "$usr/share/xnic/xnic.lua" "$plugins"

@@ -70,6 +70,7 @@ func TestPackageHoldsItsPartsAndLeavesNone(t *testing.T) {
 	s.expect("source /usr/share/bash-completion/completions/xnic; complete -p xnic", "__start_xnic")
 	s.expect("cat /usr/share/zsh/vendor-completions/_xnic /usr/share/fish/vendor_completions.d/xnic.fish", "#compdef xnic",
 		"complete -c xnic")
+	s.expect("cat /usr/lib/systemd/system/xnic-keep@.service", "ExecStart=/usr/bin/xnic keep")
 	s.expect("cat /usr/lib/systemd/system/xnic-node.{service,socket}", "ExecStart=/usr/bin/xnic node", "ListenSequentialPacket=")
 	s.expect("cat /usr/lib/*-linux-gnu/wireshark/plugins/xnic.lua /usr/share/doc/xnic/copyright", `Proto("xnic"`, "Apache License")
 	s.sh(`files=$(dpkg -L xnic | grep xnic); dpkg --log=/dev/null --no-triggers --purge xnic

@@ -60,7 +60,11 @@ func wantFastPath(t *testing.T, r *cluster.Report, hosts int) {
 
 func TestDoctorPassesSoundCluster(t *testing.T) {
 	for _, config := range []lab.Config{{Hosts: 7}, {Hosts: 3, Queues: 8}} {
-		r := checkCluster(t, clusterCommand(t, labtest.New(t, config), "--json"), 0)
+		cmd := clusterCommand(t, labtest.New(t, config), "--json")
+		if config.Queues > 1 {
+			cmd.Env = append(cmd.Env, "XNIC_ATTACH=native")
+		}
+		r := checkCluster(t, cmd, 0)
 		wantFastPath(t, r, config.Hosts)
 	}
 }

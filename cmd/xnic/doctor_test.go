@@ -116,6 +116,7 @@ func TestDoctorsCommandsMend(t *testing.T) {
 
 func TestDoctorCountsQueuesNotProcesses(t *testing.T) {
 	h := labtest.New(t, lab.Config{Queues: 2}).Hosts[0]
+	background(t, command(t, "keep", h.Interface), h.Start)("keeping the XDP program on " + h.Interface)
 	for i, want := range []xnic.Device{xnic.DeviceXDP, xnic.DeviceXDP, xnic.DeviceUDP} {
 		if v, got := examine(t, h, 0), openOn(t, h).Info().Device; v.Device != string(want) || got != want {
 			t.Errorf("for endpoint %d the doctor expects %s, and it gets %s, want %s", i, v.Device, got, want)

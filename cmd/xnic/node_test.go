@@ -96,6 +96,7 @@ func TestNodeServesEveryUser(t *testing.T) {
 	socket := filepath.Join(publicFolder(t), "run", "xnic", "node.sock")
 	cpu := lastCPU()
 	node := command(t, "node", "--iface", h.Interface, "--socket", socket, "--port", "7400", "--cpu", cpu)
+	node.Env = append(node.Env, "XNIC_ATTACH=native")
 	node.Path = "/bin/sh"
 	node.Args = append([]string{"sh", "-c", `umask 077; exec "$@"`, "sh"}, node.Args...)
 	background(t, node, h.Start)(fmt.Sprintf("xdp on %v:7400", h.Addr))

@@ -30,8 +30,8 @@ This command starts jobs, checks hosts, shares a NIC among processes, and measur
 		SilenceErrors: true,
 	}
 	root.AddCommand(
-		benchCommand(), doctorCommand(), keygenCommand(), modelCommand(), nodeCommand(), reportCommand(), runCommand(),
-		statCommand(), versionCommand(),
+		benchCommand(), doctorCommand(), keepCommand(), keygenCommand(), modelCommand(), nodeCommand(), reportCommand(),
+		runCommand(), statCommand(), versionCommand(),
 		internalCommand(bench.WorkerCommand, 0, benchWorker),
 		internalCommand(launch.AgentCommand, 0, runAgent),
 		internalCommand(lab.ShellCommand, 0, func(_ context.Context, args []string) error { return lab.Shell(args) }))

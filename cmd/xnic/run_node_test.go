@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -59,6 +60,9 @@ func startJob(t *testing.T, kind string, flags ...string) (launcher *exec.Cmd, r
 	scratch := publicFolder(t)
 	launcher = command(t, append(append([]string{"run", "--lab", "2", "-n", "4"}, flags...), self)...)
 	launcher.Env = []string{rankVariable + "=" + kind, "TMPDIR=" + scratch}
+	if slices.Contains(flags, "--lab-queues") { // only a program in native mode tells a veth's queues apart
+		launcher.Env = append(launcher.Env, "XNIC_ATTACH=native")
+	}
 	launcher.Stderr = t.Output()
 	stdout, err := launcher.StdoutPipe()
 	check(t, err)

@@ -32,41 +32,51 @@ type Limits struct {
 	ResetsUntil Release
 	// AdaptiveUsecs is the largest rx-usecs that selects adaptive interrupt moderation, and is not a time.
 	AdaptiveUsecs int
+	// BindResets says that each zero-copy socket drops the carrier too.
+	BindResets bool
+	// EndsHardwareGRO says that the driver turns hardware GRO off while it has a program.
+	EndsHardwareGRO bool
+	// Moderates says that the card delays its interrupts by default, and that the driver has zero-copy mode.
+	Moderates bool
 	// Note completes a sentence that starts with the driver's name.
 	Note string
 }
 
 var table = map[string]Limits{
 	"bnxt_en": {
-		MultiBuffer: Release{5, 19}, MaxMTU: 3500, CombinedQueues: true, Resets: true,
+		MultiBuffer: Release{5, 19}, MaxMTU: 3500, CombinedQueues: true, Resets: true, EndsHardwareGRO: true,
 		Note: "has no native XDP while tcp-data-split is forced on",
 	},
 	"ena": {
-		MaxMTU: 3498, ZeroCopyMTU: 3498, HalfQueues: true, ReportsQueues: true, Resets: true,
+		MaxMTU: 3498, ZeroCopyMTU: 3498, HalfQueues: true, ReportsQueues: true, Resets: true, BindResets: true, Moderates: true,
 		Note: "has zero-copy mode only in Amazon's own release, from 2.13, and multi-buffer XDP from 2.14",
 	},
 	"gve": {
 		Native: Release{6, 4}, ZeroCopy: Release{6, 4}, MaxMTU: 2032, ZeroCopyMTU: 3826, ZeroCopyByMaxMTU: true,
 		HalfQueues: true, NoLRO: true, NoHardwareGRO: true,
 	},
-	"i40e": {ZeroCopy: Release{4, 20}, MultiBuffer: Release{6, 4}, MaxMTU: 3046, ZeroCopyMTU: 3046, Resets: true},
+	"i40e": {ZeroCopy: Release{4, 20}, MultiBuffer: Release{6, 4}, MaxMTU: 3046, ZeroCopyMTU: 3046, Resets: true, Moderates: true},
 	"ice": {
-		ZeroCopy: Release{5, 5}, MultiBuffer: Release{6, 3}, MaxMTU: 3046, ZeroCopyMTU: 3046, Resets: true,
+		ZeroCopy: Release{5, 5}, MultiBuffer: Release{6, 3}, MaxMTU: 3046, ZeroCopyMTU: 3046, Resets: true, Moderates: true,
 		Note: "has had crashes in zero-copy mode; if you meet one, XNIC_COPY=1 avoids that mode",
 	},
-	"igb": {AdaptiveUsecs: 3, ZeroCopy: Release{6, 14}, MaxMTU: 3046, ZeroCopyMTU: 3046, Resets: true},
-	"igc": {AdaptiveUsecs: 3, ZeroCopy: Release{5, 14}, MaxMTU: 1500, ZeroCopyMTU: 1500, Resets: true, ResetsUntil: Release{6, 15}},
+	"igb": {AdaptiveUsecs: 3, ZeroCopy: Release{6, 14}, MaxMTU: 3046, ZeroCopyMTU: 3046, Resets: true, Moderates: true},
+	"igc": {
+		AdaptiveUsecs: 3, ZeroCopy: Release{5, 14}, MaxMTU: 1500, ZeroCopyMTU: 1500,
+		Resets: true, ResetsUntil: Release{6, 15}, Moderates: true,
+	},
 	"ixgbe": {
-		AdaptiveUsecs: 1, ZeroCopy: Release{4, 20}, MaxMTU: 3050, ZeroCopyMTU: 3050, NoLRO: true, NoVFs: true, Resets: true,
+		AdaptiveUsecs: 1, ZeroCopy: Release{4, 20}, MaxMTU: 3050, ZeroCopyMTU: 3050, NoLRO: true, NoVFs: true,
+		Resets: true, Moderates: true,
 		Note: "has no native XDP beside DCB",
 	},
 	// Before 6.1 its zero-copy queues lay outside RSS, where no flow reaches them unaided.
 	"mlx5_core": {
 		ZeroCopy: Release{6, 1}, MultiBuffer: Release{6, 4}, MaxMTU: 3498, ZeroCopyMTU: 3498,
-		NoLRO: true, NoHardwareGRO: true, Resets: true,
+		NoLRO: true, NoHardwareGRO: true, Resets: true, Moderates: true,
 	},
 	"virtio_net": {
-		ZeroCopy: Release{6, 13}, MultiBuffer: Release{6, 3}, MaxMTU: 3506,
+		ZeroCopy: Release{6, 13}, MultiBuffer: Release{6, 3}, MaxMTU: 3506, ZeroCopyMTU: 3506, EndsHardwareGRO: true,
 		Note: "has zero-copy mode only if the hypervisor gives the device iommu_platform=on; as a module it may corrupt " +
 			"frames in that mode, so if xnic stat shows detours, set XNIC_COPY=1",
 	},

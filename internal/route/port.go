@@ -19,6 +19,7 @@ type Port struct {
 	Owner       Interface // holds the address, and gives frames their source and their MTU
 	VLAN        uint16    // the tag to insert, or 0
 	GenericOnly bool      // the kernel's own code lies between it and the wire
+	Card        Card      // describes Interface further
 }
 
 // IsMember reports whether the port lies below the interface that holds the address.
@@ -57,22 +58,22 @@ func (t *Table) Port(addr netip.Addr) (Port, error) {
 	case !owner.Ethernet:
 		return Port{}, unsupported(owner.Name + " is not an Ethernet interface; use the UDP device")
 	case slices.Contains(nicKinds, owner.Kind):
-		return Port{Interface: owner, Owner: owner}, nil
+		return Port{Interface: owner, Owner: owner, Card: t.card(top)}, nil
 	case !slices.Contains(upperKinds, owner.Kind):
 		return Port{}, unsupported(fmt.Sprintf("%s is a %s interface, whose packets only the kernel can send; "+
 			"give the address of a NIC or use the UDP device", owner.Name, owner.Kind))
 	}
-	links, err := t.netlink.LinkList()
-	for try := 1; try < listTries && errors.Is(err, netlink.ErrDumpInterrupted); try++ { // an interface came or went meanwhile
-		links, err = t.netlink.LinkList()
-	}
+	links, err := t.links()
 	if err != nil {
 		return Port{}, fmt.Errorf("list the interfaces below %s: %w", owner.Name, err)
 	}
 	if nic, tag := descend(top, links); nic != nil {
-		return Port{Interface: t.describe(nic), Owner: owner, VLAN: tag}, nil
+		return Port{Interface: t.describe(nic), Owner: owner, VLAN: tag, Card: t.card(nic)}, nil
 	}
-	return Port{Interface: owner, Owner: owner, GenericOnly: true}, nil
+	card := t.card(top)
+	card.Stacked = true
+	card.OverHardware = overHardware(top, links)
+	return Port{Interface: owner, Owner: owner, GenericOnly: true, Card: card}, nil
 }
 
 // descend returns the one NIC that carries all frames of link, and the tag that they

@@ -78,8 +78,8 @@ func (c *Config) ranksOutnumberQueues() bool {
 
 // nicQueues returns 0 if AF_XDP cannot serve the address.
 func (c *Config) nicQueues() int {
-	plan, _ := xdpdev.Plan(xdpdev.Config{Addr: c.Addr}) // xdpdev.Open gives the same refusal
-	return plan.Port.Queues
+	plan, _ := xdpdev.Plan(xdpdev.Config{Addr: c.Addr, Attach: xdpdev.Attach(c.Tuning.Attach)}) // xdpdev.Open gives the same refusal
+	return plan.Queues()
 }
 
 func (c *Config) openXDP() (Choice, error) {

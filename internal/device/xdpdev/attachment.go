@@ -1,6 +1,7 @@
 package xdpdev
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -44,8 +45,9 @@ type attachment struct {
 	routes     *route.Table
 	slots      []slot // one for each queue that the device may take
 
-	port   route.Port
-	active []*queue
+	port      route.Port
+	placement Placement
+	active    []*queue
 
 	mu         sync.Mutex   // guards the rest against counters, and is never held across a wait
 	program    *bpf.Program // nil while detached
@@ -54,40 +56,28 @@ type attachment struct {
 
 // A binding is what the data path gets from an attachment.
 type binding struct {
-	port     route.Port
-	mode     bpf.Mode
-	doorbell *bpf.Doorbell
-	queue    *queue
+	port      route.Port
+	placement Placement
+	mode      bpf.Mode
+	doorbell  *bpf.Doorbell
+	queue     *queue
 	// whyGeneric is empty in native mode.
 	whyGeneric string
 }
 
-// attach joins the program on a port, and takes the lowest free queue. Only Open may wait for them.
-// After an error, detach is due.
+// attach joins the program on a port, unless it holds that already, and takes the lowest free
+// queue. Only Open may wait for them. After an error, unsteerAll or detach is due.
 func (a *attachment) attach(port route.Port, mayWait bool) (b binding, err error) {
-	modes, err := attachModes(a.config.Attach, port)
-	if err != nil {
-		return b, err
+	a.placement = place(a.config.Attach, a.reread(port))
+	if a.program == nil {
+		if err := a.join(mayWait); err != nil {
+			return b, err
+		}
 	}
-	var program *bpf.Program
-	if mayWait {
-		program, err = bpf.Share(port.Index, modes...)
-	} else {
-		program, err = bpf.ShareWithin(shareWait, port.Index, modes...)
-	}
-	if err != nil {
-		return b, err
-	}
-	a.mu.Lock()
-	a.program = program
-	a.mu.Unlock()
-
 	// Some drivers give up queues to XDP.
-	if fresh, err := a.routes.Port(a.config.Addr.Addr()); err == nil && fresh.Index == port.Index {
-		port.Queues = fresh.Queues
-	}
+	port.Queues = a.reread(port).Queues
 	a.port = port
-	b = binding{port: port, mode: program.Mode(), whyGeneric: a.whyGeneric(modes[0])}
+	b = binding{port: port, placement: a.placement, mode: a.program.Mode(), whyGeneric: a.whyGeneric()}
 	var deadline time.Time
 	if mayWait {
 		deadline = time.Now().Add(releaseWait)
@@ -100,22 +90,54 @@ func (a *attachment) attach(port route.Port, mayWait bool) (b binding, err error
 	if err != nil {
 		return b, err
 	}
-	b.doorbell, err = program.Doorbell(bpf.UDP(a.config.Addr))
+	b.doorbell, err = a.program.Doorbell(bpf.UDP(a.config.Addr))
 	return b, err
 }
 
-func (a *attachment) whyGeneric(preferred bpf.Mode) string {
-	switch {
-	case a.program.Mode() != bpf.Generic:
-		return ""
-	case a.port.GenericOnly:
-		return fmt.Sprintf("%s is a %s with no single NIC below it to attach to", a.port.Name, a.port.Kind)
-	case a.config.Attach == Generic:
-		return "it was asked for"
-	case preferred == bpf.Generic:
-		return "that is the faster on a veth with one queue"
+// reread returns a port as it is now, or as it was if the address has left it.
+func (a *attachment) reread(port route.Port) route.Port {
+	fresh, err := a.routes.Port(a.config.Addr.Addr())
+	if err != nil || fresh.Index != port.Index {
+		return port
 	}
-	return a.program.WhyNotNative()
+	return fresh
+}
+
+func (a *attachment) join(mayWait bool) (err error) {
+	p := a.placement
+	if err := p.refusal(); err != nil {
+		return err
+	}
+	var modes []bpf.Mode
+	for _, mode := range p.Modes {
+		modes = append(modes, bpf.Mode(mode))
+	}
+	var program *bpf.Program
+	if mayWait {
+		program, err = bpf.Share(p.Port.Index, modes...)
+	} else {
+		program, err = bpf.ShareWithin(shareWait, p.Port.Index, modes...)
+	}
+	if errors.Is(err, bpf.ErrDriver) && p.WhyNoFallback != "" {
+		return fmt.Errorf("%w; %w: %s", err, ErrDeclined, p.WhyNoFallback)
+	}
+	if err != nil {
+		return err
+	}
+	a.mu.Lock()
+	a.program = program
+	a.mu.Unlock()
+	if mayWait && p.Resets {
+		awaitCarrier(a.routes, p.Port.Index)
+	}
+	return nil
+}
+
+func (a *attachment) whyGeneric() string {
+	if a.program.Mode() != bpf.Generic {
+		return ""
+	}
+	return cmp.Or(a.placement.WhyGeneric, a.program.WhyNotNative())
 }
 
 // visibleQueues returns on how many queues a program sees the frames of a port.
@@ -138,7 +160,7 @@ func (a *attachment) takeLowest(deadline time.Time) (*queue, error) {
 	case a.port.GenericOnly:
 		remedy = "an address on a NIC would have that NIC's queues"
 	case queues < a.port.Queues:
-		remedy = "native attach mode would give more"
+		remedy = "XNIC_ATTACH=native would give more, but slow other traffic"
 	}
 	return nil, fmt.Errorf("%w: the interface has %d, all in use by AF_XDP sockets; %s", ErrNoQueue, queues, remedy)
 }
@@ -175,7 +197,7 @@ func (a *attachment) take(id int, s slot, deadline time.Time) (*queue, error) {
 	}
 	q := &queue{socket: socket, id: id, claim: claim, slot: s}
 	if err := a.steer(q); err != nil {
-		return nil, errors.Join(err, a.unsteer(q), socket.Close(), claim.release())
+		return nil, errors.Join(err, a.unsteer(q), socket.Close(), q.release())
 	}
 	a.active = append(a.active, q)
 	return q, nil
@@ -189,7 +211,8 @@ func (a *attachment) maxFrame() int {
 func (a *attachment) bind(id int, deadline time.Time) (socket *xdp.Socket, err error) {
 	cfg := xdp.Config{
 		Interface: a.port.Index, Queue: id, NoWait: true, MaxFrame: a.maxFrame(),
-		ForceCopy: a.config.ForceCopy || a.program.Mode() != bpf.Native, BusyPoll: a.config.BusyPoll,
+		ForceCopy: a.config.ForceCopy || a.program.Mode() != bpf.Native || a.placement.WhyCopy != "",
+		BusyPoll:  a.config.BusyPoll, PollDriver: a.placement.PollDriver, CardRing: a.placement.Port.Card.ReceiveRing,
 	}
 	err = bindBackoff.Retry(deadline, unix.EBUSY, func() error {
 		socket, err = xdp.Open(cfg)
@@ -214,6 +237,16 @@ func (a *attachment) steer(q *queue) (err error) {
 	target := bpf.Target{FD: q.socket.FD(), Queue: q.id, MaxFrame: a.maxFrame(), VLAN: a.port.VLAN}
 	if a.port.IsMember() { // such a port sees other hosts' frames too
 		target.MAC = a.port.Owner.MAC[:]
+	}
+	zeroCopy, _ := q.socket.ZeroCopy()
+	target.HasQuota = zeroCopy
+	target.Fragments = !zeroCopy && a.placement.Fragments
+	if zeroCopy {
+		q.quota, err = a.program.Quota(q.id)
+		if err != nil {
+			return err
+		}
+		q.renewQuota()
 	}
 	a.mu.Lock()
 	q.steered = true
@@ -241,6 +274,14 @@ func (a *attachment) unsteer(q *queue) error {
 	return nil
 }
 
+// unsteerAll leaves all future frames to the kernel, but keeps the program, whose going might reset the link.
+func (a *attachment) unsteerAll() (err error) {
+	for _, q := range slices.Clone(a.active) {
+		err = errors.Join(err, a.unsteer(q), q.slot.vacate())
+	}
+	return err
+}
+
 // detach unsteers every queue, and lets go of the program. The sockets stay open.
 func (a *attachment) detach() (err error) {
 	program := a.program
@@ -248,9 +289,7 @@ func (a *attachment) detach() (err error) {
 		return nil
 	}
 	missed := a.counters(nil).Missed
-	for _, q := range slices.Clone(a.active) {
-		err = errors.Join(err, a.unsteer(q), q.slot.vacate())
-	}
+	err = a.unsteerAll()
 	a.mu.Lock()
 	a.program = nil
 	a.pastMissed = missed

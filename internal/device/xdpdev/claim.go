@@ -17,20 +17,27 @@ type claim int
 
 // claimQueue returns ErrNoQueue if the queue is claimed.
 func claimQueue(ifindex, id int) (claim, error) {
-	// Nobody can connect or send to a stream socket that does not listen.
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return -1, fmt.Errorf("claim queue %d: %w", id, err)
-	}
-	err = unix.Bind(fd, &unix.SockaddrUnix{Name: claimPrefix(ifindex) + strconv.Itoa(id)})
-	if err == nil {
-		return claim(fd), nil
-	}
-	unix.Close(fd)
+	c, err := claimName(claimPrefix(ifindex) + strconv.Itoa(id))
 	if errors.Is(err, unix.EADDRINUSE) {
 		return -1, ErrNoQueue
 	}
-	return -1, fmt.Errorf("claim queue %d: %w", id, err)
+	if err != nil {
+		return -1, fmt.Errorf("claim queue %d: %w", id, err)
+	}
+	return c, nil
+}
+
+func claimName(name string) (claim, error) {
+	// Nobody can connect or send to a stream socket that does not listen.
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	if err := unix.Bind(fd, &unix.SockaddrUnix{Name: name}); err != nil {
+		unix.Close(fd)
+		return -1, err
+	}
+	return claim(fd), nil
 }
 
 func (c claim) release() error { return unix.Close(int(c)) }
@@ -39,7 +46,9 @@ func claimPrefix(ifindex int) string { return fmt.Sprintf("@xnic-queue/%d/", ifi
 
 // QueuesTaken returns how many queues endpoints have on an interface of the calling
 // thread's network namespace. It needs no privileges, only /proc.
-func QueuesTaken(ifindex int) int {
+func QueuesTaken(ifindex int) int { return countClaims(claimPrefix(ifindex)) }
+
+func countClaims(prefix string) int {
 	table, _ := os.ReadFile("/proc/thread-self/net/unix") // what cannot be seen is not counted
-	return strings.Count(string(table), " "+claimPrefix(ifindex))
+	return strings.Count(string(table), " "+prefix)
 }

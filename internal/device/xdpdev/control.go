@@ -50,6 +50,7 @@ type control struct {
 	bound      binding // the last that was tried
 	reading    bool    // a job is reading the kernel's tables
 	rebinding  bool    // a job is changing the attachment
+	unsuited   bool    // the interface has changed, so that the sockets must be opened anew
 	retryDelay backoff.Delay
 
 	now, watchedAt, sweptAt, checkedAt, recountAt, retryAt time.Duration
@@ -62,6 +63,9 @@ func (c *control) step(now time.Duration, fromKernel []device.Datagram) {
 	}
 	c.now = now
 	c.worker.collect()
+	for _, q := range c.rings.queues {
+		q.renewQuota()
+	}
 	if c.markMisses(fromKernel) && now >= c.misses.lookAt && !c.config.Ntuple && !c.rebinding {
 		c.followMisses()
 	}
@@ -102,6 +106,7 @@ func (c *control) readChanges(recount bool) {
 		return func() {
 			c.reading = false
 			c.host = host
+			c.checkSockets()
 			if host.port.Index == c.bound.port.Index {
 				c.info.Queues = visibleQueues(host.port, c.bound.mode)
 			}
@@ -114,11 +119,18 @@ func (c *control) readChanges(recount bool) {
 	})
 }
 
+// checkSockets decides again, since the MTU or the card's ring may have changed.
+func (c *control) checkSockets() {
+	if c.rings.tx != nil && c.bound.mode == bpf.Native {
+		c.unsuited = !c.bound.placement.sameSockets(place(c.config.Attach, c.host.port))
+	}
+}
+
 // needsReattach reports whether the address has moved to another port, or whether it is time
 // to replace a queue that is missing or no longer serves.
 func (c *control) needsReattach() bool {
 	port, bound := &c.host.port, &c.bound.port
-	if port.Index != bound.Index {
+	if port.Index != bound.Index || c.unsuited {
 		return true
 	}
 	// On a member of a bond or bridge, the program takes only frames for the owner's MAC address.
@@ -136,8 +148,12 @@ func (c *control) lostMember() bool {
 // carries everything, and Info says why.
 func (c *control) reattach() {
 	port := c.host.port
+	letGo := c.attachment.unsteerAll
+	if port.Index != c.bound.port.Index {
+		letGo = c.attachment.detach
+	}
 	c.rebinding = c.worker.submit(func() func() {
-		_ = c.attachment.detach() // the old interface may be gone, with all that there was to undo
+		_ = letGo() // the old interface may be gone, with all that there was to undo
 		var b binding
 		err := c.attachment.net.Do(func() (err error) {
 			b, err = c.attach(port, false)
@@ -151,7 +167,8 @@ func (c *control) reattach() {
 	}
 }
 
-// attach is for Open and for jobs. After an error it has left nothing attached.
+// attach is for Open and for jobs. After an error it has left no queue taken. It keeps the
+// program, or each further attempt would reset the link twice.
 func (c *control) attach(port route.Port, mayWait bool) (binding, error) {
 	// A NIC below the program would merge short datagrams too, which the program would take for one.
 	if err := c.kernel.socket.SetGRO(!port.GenericOnly); err != nil {
@@ -161,7 +178,7 @@ func (c *control) attach(port route.Port, mayWait bool) (binding, error) {
 	if err == nil {
 		return b, nil
 	}
-	_ = c.attachment.detach() // the first error is the one worth reporting
+	_ = c.attachment.unsteerAll() // the first error is the one worth reporting
 	if b.queue != nil {
 		_, _ = b.queue.close(false)
 	}
@@ -170,12 +187,14 @@ func (c *control) attach(port route.Port, mayWait bool) (binding, error) {
 
 func (c *control) reattached(port route.Port, b binding, err error) {
 	c.rebinding = false
+	c.unsuited = false
 	c.misses = missTracker{}
 	for _, q := range c.rings.active() {
 		c.rings.retire(q, c.now)
 	}
 	if err == nil {
 		c.bind(b)
+		c.readChanges(true) // what changed during the job has not been compared with b
 		c.retryDelay = 0
 		c.retryAt = c.now + reattachBackoff.First
 		return
@@ -206,6 +225,8 @@ func (c *control) transmitOn(q *queue) {
 	c.info.ZeroCopy, c.info.WhyCopyMode = q.socket.ZeroCopy()
 	if c.bound.mode == bpf.Generic {
 		c.info.WhyCopyMode = "the program is attached in generic mode: " + c.bound.whyGeneric
+	} else if c.bound.placement.WhyCopy != "" {
+		c.info.WhyCopyMode = c.bound.placement.WhyCopy
 	}
 }
 

@@ -121,7 +121,8 @@ func (d *Device) WakeAfter(delay time.Duration) { d.kernel.socket.WakeAfter(dela
 // Info implements device.Device.
 func (d *Device) Info() device.Info {
 	info := d.control.info
-	if d.control.config.BusyPoll && d.rings.tx != nil {
+	wanted := d.control.config.BusyPoll || info.ZeroCopy && d.control.bound.placement.PollDriver
+	if wanted && d.rings.tx != nil {
 		_, info.WhyNoBusyPoll = d.rings.tx.BusyPoll()
 	}
 	return info

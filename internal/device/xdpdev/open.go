@@ -35,7 +35,8 @@ type Config struct {
 // Open opens a device in the calling thread's network namespace, after which any
 // goroutine may use it. An address that AF_XDP cannot serve gives an error that
 // matches errors.ErrUnsupported, an interface with somebody else's program
-// bpf.ErrOccupied, and one whose queues are all taken ErrNoQueue.
+// bpf.ErrOccupied, one whose queues are all taken ErrNoQueue, and one whose other
+// traffic would suffer ErrDeclined. Where attaching resets the link, Open waits for the carrier.
 func Open(cfg Config) (*Device, error) {
 	cfg.Addr = netip.AddrPortFrom(cfg.Addr.Addr().Unmap(), cfg.Addr.Port())
 	cfg.Queues = min(max(cfg.Queues, 1), maxQueues)
@@ -54,6 +55,9 @@ func Open(cfg Config) (*Device, error) {
 
 // open attaches the device and starts the worker. close is due even if it fails.
 func (c *control) open() (err error) {
+	if err := c.config.Attach.check(); err != nil {
+		return err
+	}
 	c.watch, err = route.NewWatch() // first, so that no change is missed
 	if err != nil {
 		return err
@@ -90,6 +94,9 @@ func (c *control) open() (err error) {
 		return fmt.Errorf("%s: %w", c.host.port.Name, err)
 	}
 	c.bind(b)
+	if c.info.ZeroCopy { // beyond this, frames go through the kernel and lose their order
+		c.info.Backlog = min(c.info.Backlog, xdp.ZeroCopyBacklog-2*receiveBatch-device.MaxHolds)
+	}
 	c.worker.start(socket.Rewatch) // It may have put another socket in a slot.
 	return nil
 }

@@ -34,7 +34,7 @@ func TestAttachModes(t *testing.T) {
 		cfg         Config
 		attach, why string
 	}{
-		{Config{Addr: veth}, "generic", "veth with one queue"},
+		{Config{Addr: veth}, "generic", "segmentation offload"},
 		{Config{Addr: veth, Attach: Generic}, "generic", "asked for"},
 		{Config{Addr: veth, Attach: Native}, "native", "refused zero-copy"},
 		{Config{Addr: veth, Attach: Native, ForceCopy: true}, "native", "asked for"},
@@ -55,12 +55,15 @@ func TestAttachModes(t *testing.T) {
 }
 
 func TestPlanNamesTheModeThatOpenUses(t *testing.T) {
-	for queues, want := range map[int]string{1: "generic", 2: "native"} {
-		h := labtest.New(t, lab.Config{Queues: queues}).Hosts[0]
+	for attach, want := range map[Attach]string{Auto: "generic", Native: "native"} {
+		h := labtest.New(t, lab.Config{Queues: 2}).Hosts[0]
 		var plan Placement
-		labtest.Do(t, h, func() (err error) { plan, err = Plan(Config{Addr: netip.AddrPortFrom(h.Addr, 0)}); return err })
-		if got := open(t, h, Auto).control.info.Attach; plan.Port.Name != h.Interface || string(plan.Modes[0]) != want || got != want {
-			t.Errorf("with %d queues the plan is %+v and the mode %s, want %s", queues, plan, got, want)
+		labtest.Do(t, h, func() (err error) {
+			plan, err = Plan(Config{Addr: netip.AddrPortFrom(h.Addr, 0), Attach: attach})
+			return err
+		})
+		if got := open(t, h, attach).Info(); plan.Queues() != got.Queues || string(plan.Modes[0]) != want || got.Attach != want {
+			t.Errorf("with %s the plan is %+v and the device %+v, want %s", attach, plan, got, want)
 		}
 	}
 }

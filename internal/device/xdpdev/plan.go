@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/xnic-net/xnic/bpf"
+	"github.com/xnic-net/xnic/internal/nicdriver"
 	"github.com/xnic-net/xnic/internal/route"
 )
 
@@ -13,19 +14,22 @@ type Attach string
 
 // The choices. The empty string means Auto.
 const (
-	Auto    Attach = "auto" // whichever is faster, of those that work
+	Auto    Attach = "auto" // whichever spares the interface's other traffic, if any does
 	Native  Attach = Attach(bpf.Native)
 	Generic Attach = Attach(bpf.Generic)
 )
 
+// ErrDeclined says that AF_XDP on the interface would harm its other traffic.
+var ErrDeclined = errors.New("declined")
+
 // A Placement is where a device would put its program and its sockets.
 type Placement struct {
-	Port  route.Port
-	Modes []bpf.Mode // to try in order, unless xnic's program is there already
+	Port route.Port
+	nicdriver.Decision
 }
 
-// Plan says what Open would try, or why it would not. It changes nothing, and needs
-// no privileges.
+// Plan says what Open would try. It changes nothing, and needs no privileges. If AF_XDP
+// could serve the address but is declined, that is no error, and the placement has no modes.
 func Plan(cfg Config) (Placement, error) {
 	routes, err := route.Open()
 	if err != nil {
@@ -36,27 +40,47 @@ func Plan(cfg Config) (Placement, error) {
 	if err != nil {
 		return Placement{}, err
 	}
-	modes, err := attachModes(cfg.Attach, port)
-	return Placement{Port: port, Modes: modes}, err
+	return place(cfg.Attach, port), cfg.Attach.check()
 }
 
-// attachModes lists the modes to try, in order.
-func attachModes(choice Attach, port route.Port) ([]bpf.Mode, error) {
-	switch choice {
-	case "", Auto:
-		if port.GenericOnly {
-			return []bpf.Mode{bpf.Generic}, nil
-		}
-		// Native mode on veth adds a copy, and is worth it only to tell queues apart.
-		if port.Kind == "veth" && port.Queues <= 1 {
-			return []bpf.Mode{bpf.Generic, bpf.Native}, nil
-		}
-		return []bpf.Mode{bpf.Native, bpf.Generic}, nil
-	case Native, Generic:
-		if port.GenericOnly && choice == Native {
-			return nil, fmt.Errorf("%s needs the generic attach mode: %w", port.Name, errors.ErrUnsupported)
-		}
-		return []bpf.Mode{bpf.Mode(choice)}, nil
+func (a Attach) check() error {
+	switch a {
+	case "", Auto, Native, Generic:
+		return nil
 	}
-	return nil, fmt.Errorf("unknown attach mode %q; use %q, %q or %q", choice, Auto, Native, Generic)
+	return fmt.Errorf("unknown attach mode %q; use %q, %q or %q", a, Auto, Native, Generic)
+}
+
+func place(choice Attach, port route.Port) Placement {
+	if choice == Auto {
+		choice = ""
+	}
+	return Placement{Port: port, Decision: nicdriver.Decide(port.Card.Facts, nicdriver.Mode(choice))}
+}
+
+// Queues returns how many queues endpoints could take.
+func (p Placement) Queues() int {
+	if len(p.Modes) == 0 {
+		return 0
+	}
+	return visibleQueues(p.Port, bpf.Mode(p.Modes[0]))
+}
+
+// refusal returns nil if there is a mode to try.
+func (p Placement) refusal() error {
+	switch {
+	case len(p.Modes) > 0:
+		return nil
+	case p.Remedy != "":
+		return fmt.Errorf("%w: %s; `%s` attaches once, for all jobs", ErrDeclined, p.Declined, p.Remedy)
+	}
+	return fmt.Errorf("%w: %s", ErrDeclined, p.Declined)
+}
+
+// sameSockets reports whether sockets that were opened for p suit other too.
+func (p Placement) sameSockets(other Placement) bool {
+	if p.WhyCopy != "" || other.WhyCopy != "" {
+		return p.WhyCopy != "" && other.WhyCopy != ""
+	}
+	return other.Port.Card.ReceiveRing <= p.Port.Card.ReceiveRing
 }

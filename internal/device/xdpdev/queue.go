@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/xnic-net/xnic/bpf"
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/device/xdpdev/ntuple"
 	"github.com/xnic-net/xnic/xdp"
@@ -21,9 +22,11 @@ const (
 type queue struct {
 	socket *xdp.Socket
 	id     int
+	quota  *bpf.Quota // nil in copy mode
 
 	// These belong to the data path.
 	hits      uint64 // frames received since the miss tracker last looked
+	unrenewed int    // frames received since the quota was renewed
 	held      int    // frames that Keep holds
 	retired   bool   // the program no longer steers to it
 	draining  bool   // it has been retired for retireGrace
@@ -54,7 +57,23 @@ func (q *queue) close(framesHeld bool) (unmap func() error, err error) {
 	} else {
 		err = q.socket.Close()
 	}
-	return unmap, errors.Join(err, q.claim.release())
+	return unmap, errors.Join(err, q.release())
+}
+
+// release frees what the queue has besides its socket.
+func (q *queue) release() error {
+	if q.quota == nil {
+		return q.claim.release()
+	}
+	return errors.Join(q.quota.Close(), q.claim.release())
+}
+
+// renewQuota is due whenever a batch's worth of frames has come, and now and then for those that were held.
+func (q *queue) renewQuota() {
+	q.unrenewed = 0
+	if q.quota != nil {
+		q.quota.Renew(q.socket)
+	}
 }
 
 // closed takes the result of close.

@@ -32,7 +32,7 @@ func TestEachTakesTheLowestFreeQueue(t *testing.T) {
 	h := labtest.New(t, lab.Config{Queues: 3}).Hosts[0]
 	var ends []*end
 	for want := range 3 {
-		ends = append(ends, open(t, h, Auto))
+		ends = append(ends, open(t, h, Native))
 		if info := ends[want].Info(); info.Queue != want || info.Queues != 3 || info.Attach != "native" {
 			t.Errorf("device %d has %+v", want, info)
 		}
@@ -55,9 +55,10 @@ func TestEachTakesTheLowestFreeQueue(t *testing.T) {
 // the queue that sent it.
 func senders(t *testing.T, queues int, cfg Config) (from []*end, to *end) {
 	hosts := labtest.New(t, lab.Config{Queues: queues}).Hosts
+	cfg.Attach = Native
 	to = openWith(t, hosts[1], cfg)
 	for range queues {
-		e := open(t, hosts[0], Auto)
+		e := open(t, hosts[0], Native)
 		e.path = e.OpenPath(device.PathOptions{To: to.Info().Addr})
 		awaitDirect(t, e, to)
 		from = append(from, e)
@@ -180,7 +181,7 @@ func TestReattachDoesNotWaitForAStoppedHolder(t *testing.T) {
 			return err
 		}
 		t.Cleanup(func() { program.Close() })
-		holder, err := net.Listen("unixpacket", fmt.Sprintf("@xnic/bpf/3/%d/1/stopped", b.control.host.port.Index))
+		holder, err := net.Listen("unixpacket", fmt.Sprintf("@xnic/bpf/4/%d/1/stopped", b.control.host.port.Index))
 		if err == nil {
 			t.Cleanup(func() { holder.Close() })
 		}

@@ -99,6 +99,10 @@ func (r *rings) receive() []device.Datagram {
 func (r *rings) lend(q *queue, frames []xdp.Frame) []device.Datagram {
 	r.lender = q
 	q.hits += uint64(len(frames))
+	q.unrenewed += len(frames)
+	if q.unrenewed >= receiveBatch {
+		q.renewQuota()
+	}
 	for _, f := range frames {
 		if packet.Parse(q.socket.Bytes(f), &r.datagrams[r.lent]) {
 			r.frames[r.lent] = f

@@ -1,6 +1,6 @@
 // Package guest boots Linux under QEMU, for tests that need a real driver or another kernel.
 //
-// A guest takes the place of a lab host: it gets that host's address, on a virtio-net
+// A guest takes the place of a lab host: it gets that host's address, on a virtio-net or igb
 // card that is bridged to the host's cable. Commands reach it through a second card,
 // so they go on working whatever a test does to the first. Its files are in memory:
 // BusyBox, the calling program under its own path, and what Config adds.
@@ -37,6 +37,7 @@ const (
 // Config describes a guest.
 type Config struct {
 	Kernel    string   // a folder that fetch-kernels.sh has made
+	IGB       bool     // the card is Intel's 82576, with RSS; this needs the kernel "cards"
 	Queues    int      // of the card; a flow comes in where it last went out, or else by a hash; default 1
 	Modules   []string // to load, besides those for the cards
 	Programs  []string // to copy from PATH, with their shared libraries

@@ -43,6 +43,9 @@ var (
 
 // buildImage writes the initial file system, which is all that the guest has.
 func (g *Guest) buildImage(host *lab.Host, cfg Config) error {
+	if cfg.IGB {
+		cfg.Modules = append([]string{"igb"}, cfg.Modules...)
+	}
 	modules, modulesErr := findModules(cfg.Kernel, slices.Concat(cardModules, cfg.Modules))
 	programs, programsErr := findPrograms(append([]string{g.self}, cfg.Programs...))
 	busybox, busyboxErr := exec.LookPath("busybox")

@@ -25,7 +25,8 @@ func (g *Guest) startQEMU(host *lab.Host, cfg Config) error {
 		return err
 	}
 	defer console.Close()
-	qemu := exec.Command("qemu-system-x86_64", slices.Concat(accelerator(), g.machine(cfg), cfg.QEMUArgs, cards(host, cfg.Queues))...)
+	qemu := emulator(cfg)
+	qemu.Args = slices.Concat(qemu.Args, accelerator(), g.machine(cfg), cfg.QEMUArgs, cards(host, cfg))
 	qemu.Stderr = console
 	commands, commandsErr := qemu.StdinPipe()
 	replies, repliesErr := qemu.StdoutPipe()
@@ -39,6 +40,20 @@ func (g *Guest) startQEMU(host *lab.Host, cfg Config) error {
 	g.commands = json.NewEncoder(commands)
 	g.replies = json.NewDecoder(replies)
 	return g.Monitor("qmp_capabilities", Arguments{})
+}
+
+// emulator returns the machine's QEMU, or for igb the newer one that lies beside the kernels.
+// That one is built for another release's C library, so it starts through its own loader.
+func emulator(cfg Config) *exec.Cmd {
+	if !cfg.IGB {
+		return exec.Command("qemu-system-x86_64")
+	}
+	usr := filepath.Join(cfg.Kernel, "../qemu/usr")
+	libraries := filepath.Join(usr, "lib/x86_64-linux-gnu")
+	cmd := exec.Command(filepath.Join(libraries, "ld-linux-x86-64.so.2"), "--library-path", libraries,
+		filepath.Join(usr, "bin/qemu-system-x86_64"), "-L", filepath.Join(usr, "share/qemu"), "-L", filepath.Join(usr, "share/seabios"))
+	cmd.Env = append(os.Environ(), "QEMU_MODULE_DIR="+filepath.Join(libraries, "qemu"))
+	return cmd
 }
 
 // accelerator asks for KVM only with hardware behind it. Some sandboxes offer a
@@ -71,11 +86,18 @@ func (g *Guest) machine(cfg Config) []string {
 	}
 }
 
-func cards(host *lab.Host, queues int) []string {
+func cards(host *lab.Host, cfg Config) []string {
+	queues := cfg.Queues
 	const tap = "tap,script=no,downscript=no,id=%[1]s,ifname=%[1]s,queues=%d"
 	// The driver has zero-copy mode only for a device that goes through the DMA API.
 	card := fmt.Sprintf("virtio-net-pci,romfile=,id=%s,bus=bay,netdev=%s,mac=%v,disable-legacy=on,iommu_platform=on",
 		Card, cardTap, cardMAC(host))
+	// Without these offloads there is no hardware GRO, beside which xnic would decline to attach.
+	card += ",guest_tso4=off,guest_tso6=off,guest_ecn=off"
+	if cfg.IGB {
+		card = fmt.Sprintf("igb,romfile=,id=%s,bus=bay,netdev=%s,mac=%v", Card, cardTap, cardMAC(host))
+		queues = 1 // of the tap; the card has RSS
+	}
 	if queues > 1 {
 		// The tap picks the queue, since rss=on loses whole flows. If QEMU's hash moves a
 		// frame to a ring with no buffers, as all are while the guest boots, QEMU stops

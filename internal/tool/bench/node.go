@@ -91,6 +91,9 @@ func (r *NodeReport) addRows(h *Harness, ranks, size int) error {
 		{Name: Managed, Program: "rank", config: Config{Device: xnic.DeviceNode}},
 		{Name: Direct, Program: "rank", config: Config{Device: xnic.DeviceXDP}},
 	}
+	if ranks > 2 { // only a program in native mode tells a veth's queues apart
+		contenders[1].config.Attach = xnic.AttachNative
+	}
 	if ranks == 2 {
 		contenders = append(contenders, contender{Name: UCXTCP})
 	}

@@ -44,16 +44,11 @@ func (n NIC) setQueues(count int) string {
 	return fmt.Sprintf("sudo ethtool -L %s rx %d tx %d", n.Name, count, count)
 }
 
-func noteDriver(h Host, i Interface) (findings []Finding) {
-	known := i.NIC.limits()
-	if known.Note != "" {
-		findings = append(findings, Findingf(Note, "%s %s", i.NIC.Driver, known.Note))
+func noteDriver(_ Host, i Interface) []Finding {
+	if note := i.NIC.limits().Note; note != "" {
+		return []Finding{Findingf(Note, "%s %s", i.NIC.Driver, note)}
 	}
-	if known.ResetsLink(h.release()) {
-		findings = append(findings, Findingf(Note, "%s resets the link when the first xnic process starts and when the last "+
-			"ends, which stalls all traffic on it for a moment", i.NIC.Driver))
-	}
-	return findings
+	return nil
 }
 
 func runsNatively(h Host, i Interface) bool {
@@ -63,8 +58,7 @@ func runsNatively(h Host, i Interface) bool {
 	return i.TriesNative && len(checkNative(h, i)) == 0
 }
 
-// checkNative finds what keeps the program out of the driver. It then runs in generic
-// mode, which rules out zero-copy.
+// checkNative finds what keeps the program out of the driver. checkAuto says what follows.
 func checkNative(h Host, i Interface) (findings []Finding) {
 	nic := i.NIC
 	known := nic.limits()
@@ -98,8 +92,7 @@ func checkNative(h Host, i Interface) (findings []Finding) {
 	}
 	// A driver may withdraw its features while a setting stands in their way.
 	if len(findings) == 0 && !nic.offers(h, Redirect) {
-		return []Finding{Findingf(Advice, "%s offers no native XDP on %s, so the program runs in the slower generic mode",
-			nic.Driver, nic.Name)}
+		return []Finding{Findingf(Advice, "%s offers no native XDP on %s", nic.Driver, nic.Name)}
 	}
 	return findings
 }

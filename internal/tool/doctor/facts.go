@@ -50,15 +50,19 @@ type Interface struct {
 	// Refusal says why AF_XDP cannot serve the first address, whatever the privileges.
 	Refusal string `json:"refusal,omitempty"`
 	// TriesNative is false where xnic goes straight to the generic attach mode.
-	TriesNative bool    `json:"tries_native"`
-	NIC         NIC     `json:"nic"`
-	Network     Network `json:"network"`
+	TriesNative bool `json:"tries_native"`
+	// OverHardware is set if there is hardware below the interface, but no single NIC to attach to.
+	OverHardware bool    `json:"over_hardware"`
+	NIC          NIC     `json:"nic"`
+	Network      Network `json:"network"`
 }
 
 // A NIC is what xnic attaches to: the interface itself, or the port under a VLAN, a
 // bridge or a bond.
 type NIC struct {
 	Name          string `json:"name"`
+	Kind          string `json:"kind"`
+	Bond          string `json:"bond,omitempty"` // of which it is a member
 	Driver        string `json:"driver"`
 	DriverVersion string `json:"driver_version,omitempty"`
 	Firmware      string `json:"firmware,omitempty"`
@@ -107,4 +111,6 @@ type Program struct {
 	Holders int `json:"holders"`
 	// QueuesTaken counts the queues of their endpoints, of which a process may have many.
 	QueuesTaken int `json:"queues_taken"`
+	// Kept says that xnic keep is among the holders.
+	Kept bool `json:"kept"`
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/xnic-net/xnic/bpf"
 	"github.com/xnic-net/xnic/internal/device/xdpdev"
 )
 
@@ -97,10 +96,21 @@ func gatherInterface(link netlink.Link, addrs []netip.Prefix) (i Interface, err 
 		if err != nil {
 			return i, err
 		}
-		i.TriesNative = refusal == nil && plan.Modes[0] == bpf.Native
+		i.TriesNative = refusal == nil && plan.WhyGeneric == "" && !plan.Port.GenericOnly
+		i.OverHardware = plan.Port.Card.OverHardware
 	}
 	i.NIC, err = gatherNIC(link.Attrs(), i.ipv6())
+	i.NIC.Kind = link.Type()
+	i.NIC.Bond = bondOf(link.Attrs())
 	return i, err
+}
+
+func bondOf(member *netlink.LinkAttrs) string {
+	master, err := netlink.LinkByIndex(member.MasterIndex)
+	if err != nil || master.Type() != "bond" {
+		return ""
+	}
+	return master.Attrs().Name
 }
 
 func (i Interface) ipv6() bool { return len(i.Addrs) > 0 && i.Addrs[0].Addr().Is6() }

@@ -6,7 +6,7 @@ var (
 	hostChecks = []func(Host) []Finding{checkKernel, checkPrivileges, checkReceiveBuffer, checkManagerAnswers, checkDPDK}
 	// interfaceChecks apply to an interface that carries traffic, and that AF_XDP can serve.
 	interfaceChecks = []func(Host, Interface) []Finding{
-		checkMemory, checkProgram, checkNative, checkZeroCopy, checkQueues, checkGRO, checkManager,
+		checkMemory, checkProgram, checkNative, checkAuto, checkZeroCopy, checkQueues, checkGRO, checkManager,
 		checkModeration, checkRing, checkInterrupts, checkNUMA, noteDriver,
 	}
 )
@@ -93,7 +93,7 @@ func (v *Verdict) predict(h Host, level Level) {
 	case runsNatively(h, v.Interface):
 		v.Device = "xdp"
 		v.Attach = "native"
-		v.ZeroCopy = v.NIC.goesZeroCopy(h) && h.canLock(queueMemory)
+		v.ZeroCopy = v.NIC.goesZeroCopy(h) && decide(h, v.Interface).WhyCopy == "" && h.canLock(queueMemory)
 	default:
 		v.Device = "xdp"
 		v.Attach = "generic"

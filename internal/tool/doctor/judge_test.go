@@ -46,7 +46,7 @@ func picked(r Report) string {
 }
 
 func TestDrivers(t *testing.T) {
-	const best, native, generic = "xdp (native, zero-copy)", "xdp (native, copy)", "xdp (generic, copy)"
+	const best, native, declined = "xdp (native, zero-copy)", "xdp (native, copy)", "udp"
 	eight := Channels{Combined: 8, MaxCombined: 8}
 	for name, c := range map[string]struct {
 		kernel   string
@@ -55,56 +55,61 @@ func TestDrivers(t *testing.T) {
 		commands []string
 	}{
 		"mlx5 with jumbo frames": {"6.12.1", NIC{Driver: "mlx5_core", MTU: 9000, Features: complete}, native, nil},
-		"mlx5 before multi-buffer": {"6.1.0-18-amd64", NIC{Driver: "mlx5_core", MTU: 9000}, generic,
+		"mlx5 before multi-buffer": {"6.1.0-18-amd64", NIC{Driver: "mlx5_core", MTU: 9000}, declined,
 			[]string{"ip link set eth1 mtu 3498"}},
 		"GRO off": {"6.12.1", NIC{Driver: "mlx5_core", MTU: 1500, Features: complete, NoGRO: true}, best,
 			[]string{"ethtool -K eth1 gro on"}},
-		"mlx5 with LRO": {"6.12.1", NIC{Driver: "mlx5_core", MTU: 1500, Features: complete, LRO: true}, generic,
+		"mlx5 with LRO": {"6.12.1", NIC{Driver: "mlx5_core", MTU: 1500, Features: complete, LRO: true}, declined,
 			[]string{"ethtool -K eth1 lro off"}},
 		"mlx5 with queues beside RSS": {"5.19.0", NIC{Driver: "mlx5_core", MTU: 1500}, native, nil},
 		"i40e at its limit":           {"6.1.0", NIC{Driver: "i40e", MTU: 3046}, best, nil},
-		"i40e above it":               {"6.1.0", NIC{Driver: "i40e", MTU: 3047}, generic, []string{"ip link set eth1 mtu 3046"}},
+		"i40e above it":               {"6.1.0", NIC{Driver: "i40e", MTU: 3047}, declined, []string{"ip link set eth1 mtu 3046"}},
 		"ice with jumbo frames":       {"6.8.0", NIC{Driver: "ice", MTU: 9000, Features: complete}, native, nil},
-		"ice before multi-buffer":     {"6.2.0", NIC{Driver: "ice", MTU: 9000}, generic, []string{"ip link set eth1 mtu 3046"}},
-		"ixgbe with SR-IOV": {"6.8.0", NIC{Driver: "ixgbe", MTU: 1500, Features: zeroCopy, VFs: 2}, generic,
+		"ice before multi-buffer":     {"6.2.0", NIC{Driver: "ice", MTU: 9000}, declined, []string{"ip link set eth1 mtu 3046"}},
+		"ixgbe with SR-IOV": {"6.8.0", NIC{Driver: "ixgbe", MTU: 1500, Features: zeroCopy, VFs: 2}, declined,
 			[]string{"echo 0 | sudo tee /sys/class/net/eth1/device/sriov_numvfs"}},
 		"ixgbe hashing addresses": {"6.8.0", NIC{Driver: "ixgbe", MTU: 1500, Features: zeroCopy, Channels: eight,
 			IgnoresPorts: true}, best, []string{"ethtool -N eth1 rx-flow-hash udp4 sdfn"}},
-		"igc with jumbo frames": {"6.8.0", NIC{Driver: "igc", MTU: 9000, Features: zeroCopy}, generic,
+		"igc with jumbo frames": {"6.8.0", NIC{Driver: "igc", MTU: 9000, Features: zeroCopy}, declined,
 			[]string{"ip link set eth1 mtu 1500"}},
 		"ena that needs no spare queues": {"6.8.0", NIC{Driver: "ena", MTU: 1500, Features: plain, Channels: eight}, native, nil},
-		"mlx5 with hardware GRO": {"6.12.1", NIC{Driver: "mlx5_core", MTU: 1500, Features: []Feature{}, HardwareGRO: true}, generic,
+		"mlx5 with hardware GRO": {"6.12.1", NIC{Driver: "mlx5_core", MTU: 1500, Features: []Feature{}, HardwareGRO: true}, declined,
 			[]string{"ethtool -K eth1 rx-gro-hw off"}},
 		"bnxt": {"6.1.0", NIC{Driver: "bnxt_en", MTU: 9000, Channels: eight}, native, nil},
 		"bnxt with separate channels": {"6.8.0", NIC{Driver: "bnxt_en", MTU: 1500, Features: plain, Channels: Channels{Receive: 4,
-			Send: 4}}, generic, []string{"ethtool -L eth1 rx 0 tx 0 combined 4"}},
+			Send: 4}}, declined, []string{"ethtool -L eth1 rx 0 tx 0 combined 4"}},
 		"gve that allows jumbo frames": {"6.8.0", NIC{Driver: "gve", MTU: 1460, MaxMTU: 8896, Features: zeroCopy,
 			Channels: Channels{Receive: 2, Send: 2, MaxReceive: 4, MaxSend: 4}}, native, nil},
-		"ena as it boots": {"6.8.0", NIC{Driver: "ena", MTU: 9001, Features: []Feature{}, Channels: eight}, generic,
+		"ena as it boots": {"6.8.0", NIC{Driver: "ena", MTU: 9001, Features: []Feature{}, Channels: eight}, declined,
 			[]string{"ip link set eth1 mtu 3498", "ethtool -L eth1 combined 4"}},
 		"ena mended": {"6.8.0", NIC{Driver: "ena", MTU: 3498, Features: plain, Channels: Channels{Combined: 4,
 			MaxCombined: 8}}, native, nil},
 		"gve as it boots": {"6.8.0", NIC{Driver: "gve", MTU: 8896, Features: zeroCopy, Channels: Channels{Receive: 4,
-			Send: 4, MaxReceive: 4, MaxSend: 4}}, generic, []string{"ip link set eth1 mtu 2032", "ethtool -L eth1 rx 2 tx 2"}},
+			Send: 4, MaxReceive: 4, MaxSend: 4}}, declined, []string{"ip link set eth1 mtu 2032", "ethtool -L eth1 rx 2 tx 2"}},
 		"gve with unequal queues": {"6.8.0", NIC{Driver: "gve", MTU: 1460, Features: zeroCopy, Channels: Channels{Receive: 1,
-			Send: 2, MaxReceive: 4, MaxSend: 4}}, generic, []string{"ethtool -L eth1 rx 1 tx 1"}},
+			Send: 2, MaxReceive: 4, MaxSend: 4}}, declined, []string{"ethtool -L eth1 rx 1 tx 1"}},
 		"gve with one queue": {"6.8.0", NIC{Driver: "gve", MTU: 1460, Features: zeroCopy, Channels: Channels{Receive: 1,
-			Send: 1, MaxReceive: 1, MaxSend: 1}}, generic, nil},
+			Send: 1, MaxReceive: 1, MaxSend: 1}}, declined, nil},
 		"gve before XDP": {"6.1.0", NIC{Driver: "gve", MTU: 1460, Channels: Channels{Receive: 2, Send: 2,
-			MaxReceive: 4, MaxSend: 4}}, generic, nil},
-		"a driver without XDP": {"6.8.0", NIC{Driver: "e1000e", MTU: 1500, Features: []Feature{}}, generic, nil},
+			MaxReceive: 4, MaxSend: 4}}, declined, nil},
+		"a driver without XDP": {"6.8.0", NIC{Driver: "e1000e", MTU: 1500, Features: []Feature{}}, declined, nil},
 		"all queues taken": {"6.8.0", NIC{Driver: "ice", MTU: 1500, Features: complete,
 			Channels: Channels{Combined: 2, MaxCombined: 16}, Program: &Program{Mode: "native", Holders: 1, QueuesTaken: 2}},
 			"udp", []string{"ethtool -L eth1 combined 16", startManager}},
 		"veth taken in generic mode": {"6.8.0", NIC{Driver: "veth", MTU: 1500, Features: plain, Channels: Channels{Receive: 2,
 			MaxReceive: 4}, Program: &Program{Mode: "generic", Holders: 1, QueuesTaken: 1}}, "udp", []string{startManager}},
 	} {
-		r := Judge(Facts{privileged(c.kernel), []Interface{on(c.nic)}})
-		if picked(r) != c.device || !slices.Equal(commands(r), c.commands) || r.Level.ExitStatus() != 0 {
-			t.Errorf("%s: want %s and %q, got:\n%s", name, c.device, c.commands, r)
+		if c.nic.Driver != "veth" {
+			c.nic.Kind = "device"
 		}
-		if c.device == generic && r.Level != Advice {
-			t.Errorf("%s: the generic mode is not explained:\n%s", name, r)
+		r := Judge(Facts{privileged(c.kernel), []Interface{on(c.nic)}})
+		got := slices.DeleteFunc(commands(r), func(command string) bool { return strings.Contains(command, "xnic-keep@") })
+		isDeclined := c.device == declined && c.nic.Program == nil
+		if isDeclined {
+			got = slices.DeleteFunc(got, func(command string) bool { return command == startManager })
+		}
+		if picked(r) != c.device || !slices.Equal(got, c.commands) || (r.Level.ExitStatus() != 0) != isDeclined {
+			t.Errorf("%s: want %s and %q, got:\n%s", name, c.device, c.commands, r)
 		}
 	}
 }

@@ -59,7 +59,7 @@ func gatherNIC(link *netlink.LinkAttrs, ipv6 bool) (NIC, error) {
 	if xdp := link.Xdp; xdp != nil && xdp.Attached {
 		nic.Program = &Program{
 			ID: xdp.ProgId, Mode: programModes[xdp.AttachMode],
-			Holders: bpf.Holders(link.Index), QueuesTaken: xdpdev.QueuesTaken(link.Index),
+			Holders: bpf.Holders(link.Index), QueuesTaken: xdpdev.QueuesTaken(link.Index), Kept: xdpdev.Kept(link.Index),
 		}
 	}
 	nic.Features, err = xdpFeatures(link.Index)

@@ -1,0 +1,51 @@
+package nicdriver
+
+import (
+	"slices"
+	"testing"
+)
+
+func TestDecide(t *testing.T) {
+	card := func(driver string, mtu int) Facts {
+		return Facts{Name: "eth1", Kind: "device", Driver: driver, MTU: mtu, Kernel: Release{6, 15}}
+	}
+	bonded := func(f Facts) Facts { f.InBond = true; return f }
+	kept := func(f Facts) Facts { f.Attached = Native; return f }
+	merging := func(f Facts) Facts { f.HardwareGRO = true; return f }
+	native, generic := []Mode{Native}, []Mode{Generic}
+	for name, c := range map[string]struct {
+		facts  Facts
+		asked  Mode
+		modes  []Mode
+		copies bool
+	}{
+		"ice":                       {card("ice", 3046), "", native, false},
+		"ice with jumbo frames":     {card("ice", 3047), "", native, true},
+		"the same by name":          {card("i40e", 9000), Native, native, true},
+		"mlx5 at its limit":         {card("mlx5_core", 3498), "", native, false},
+		"unknown":                   {card("e1000e", 1500), "", native, false},
+		"unknown with jumbo frames": {card("other", 9000), "", native, true},
+		"generic by name":           {card("e1000e", 1500), Generic, generic, false},
+		"ena":                       {card("ena", 1500), "", native, true},
+		"ena by name":               {card("ena", 1500), Native, native, false},
+		"ena by name in a bond":     {kept(bonded(card("ena", 1500))), Native, native, true},
+		"a bond":                    {bonded(card("igb", 1500)), "", nil, false},
+		"a bond by name":            {bonded(card("igb", 1500)), Native, nil, false},
+		"a bond of unknown cards":   {bonded(card("other", 1500)), "", nil, false},
+		"a kept bond":               {kept(bonded(card("igb", 1500))), "", native, false},
+		"a bond that never resets":  {bonded(card("igc", 1500)), "", native, false},
+		"hardware GRO":              {merging(card("virtio_net", 1500)), "", nil, false},
+		"hardware GRO by name":      {merging(card("virtio_net", 1500)), Native, native, false},
+		"veth":                      {Facts{Kind: "veth"}, "", []Mode{Generic, Native}, false},
+		"a kept veth":               {kept(Facts{Kind: "veth"}), "", []Mode{Native, Generic}, false},
+		"a bridge of veths":         {Facts{Kind: "bridge", Stacked: true}, "", generic, false},
+		"a bridge by name":          {Facts{Kind: "bridge", Stacked: true}, Native, nil, false},
+		"LACP":                      {Facts{Kind: "bond", Stacked: true, OverHardware: true}, "", nil, false},
+		"LACP by name":              {Facts{Kind: "bond", Stacked: true, OverHardware: true}, Generic, generic, false},
+	} {
+		d := Decide(c.facts, c.asked)
+		if !slices.Equal(d.Modes, c.modes) || (d.WhyCopy != "") != c.copies || (d.Declined != "") != (c.modes == nil) {
+			t.Errorf("%s: got %+v", name, d)
+		}
+	}
+}
