@@ -44,8 +44,8 @@ type Attach string
 
 // The ways to attach.
 const (
-	// AttachAuto is generic on a veth with one queue, where that is faster, and
-	// otherwise native if the driver allows it.
+	// AttachAuto is native on a NIC and generic on a veth. It declines AF_XDP
+	// where that would harm the interface's other traffic, and Info says why.
 	AttachAuto Attach = "auto"
 	// AttachNative runs it in the driver, which zero-copy mode needs.
 	AttachNative Attach = "native"

@@ -37,7 +37,7 @@ type Info struct {
 	Attach   Attach `json:"attach,omitempty"`
 	ZeroCopy bool   `json:"zero_copy"` // as the kernel confirms it
 	Queue    int    `json:"queue"`     // the one that it sends on
-	// WhyNoBusyPoll is empty unless Config.BusyPoll is set and not in effect.
+	// WhyNoBusyPoll is empty unless busy polling is wanted, by Config.BusyPoll or for the driver, and not in effect.
 	WhyNoBusyPoll string `json:"why_no_busy_poll,omitempty"`
 
 	// A message of up to ShortLimit bytes fits in one packet, if the peer's MTU is no
