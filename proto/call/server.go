@@ -219,16 +219,32 @@ func (r *Request) OnAttachmentEnd(err error) {
 	default:
 		r.stage = waiting
 		s.ready.PushBack(&r.node, r)
-		if !s.turn.Linked() {
-			r.server.ready.PushBack(&s.turn, s)
-		}
-		r.server.owner.OnReady()
+		s.askForTurn()
 	}
+}
+
+// askForTurn tells the server that a request of this session waits for a handler.
+func (s *Session) askForTurn() {
+	server := s.ready.Front().server
+	if !s.turn.Linked() {
+		server.ready.PushBack(&s.turn, s)
+	}
+	server.owner.OnReady()
+}
+
+// mustSendFirst reports whether a session's requests have to wait until one of its replies has been sent.
+// A reply's size is not known at admission, so short requests could otherwise pile up long replies without bound.
+func (s *Server) mustSendFirst(session *Session) bool {
+	return session.unsent > 0 && !credit.MayGrow(session.bytes, s.limits.Bytes-s.bytes)
 }
 
 // Next returns a request whose handler is to run now, or nil. Reply must follow.
 func (s *Server) Next(now time.Duration) *Request {
 	for session := s.ready.Front(); session != nil; session = s.ready.Front() {
+		if s.mustSendFirst(session) {
+			session.turn.Unlink()
+			continue
+		}
 		r := session.ready.Front()
 		r.leaveQueue()
 		if session.ready.Len() > 0 && s.ready.Len() > 1 {
@@ -257,6 +273,7 @@ func (r *Request) leaveQueue() {
 // Scratch, or else must stay as it is. With more, the reply may wait to share a packet.
 func (r *Request) Reply(outcome Outcome, data []byte, more bool) {
 	r.stage = replying
+	r.session.unsent++
 	r.Canceler = nil
 	if r.canceled {
 		r.free()
@@ -305,8 +322,14 @@ func (r *Request) interrupt() {
 }
 
 func (r *Request) free() {
-	server := r.server
-	delete(r.session.requests, r.id)
+	server, session := r.server, r.session
+	if r.stage == replying {
+		session.unsent--
+		if session.ready.Len() > 0 && !session.turn.Linked() {
+			session.askForTurn()
+		}
+	}
+	delete(session.requests, r.id)
 	server.table.stats.Serving--
 	r.addCharge(-r.charge)
 	r.buffer.Release()

@@ -29,6 +29,7 @@ type Session struct {
 	ready    list.List[Request] // those that wait for a handler
 	turn     list.Node[Session] // in Server.ready
 	bytes    int                // that the requests hold
+	unsent   int                // how many of them hold a reply
 }
 
 // A body is a request or a reply on its way out.
