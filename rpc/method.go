@@ -11,6 +11,8 @@ const (
 	maxProbation = 4096
 	// A method's reply buffer halves after replyMemory replies that would have fitted in half.
 	replyMemory = 256
+	// Package buffer recycles nothing larger, so more room would be allocated for every call, however short its reply.
+	maxReplyRoom = 64 << 20
 )
 
 // A method is what one dispatcher has learned of a handler.
@@ -37,7 +39,7 @@ func (m *method) onRun(took time.Duration, replySize int) {
 
 	m.smallRuns++
 	if replySize > m.replySize/2 {
-		m.replySize = max(m.replySize, replySize)
+		m.replySize = min(max(m.replySize, replySize), maxReplyRoom)
 		m.smallRuns = 0
 	} else if m.smallRuns == replyMemory {
 		m.replySize /= 2
