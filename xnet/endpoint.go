@@ -128,7 +128,7 @@ func (t *endpoints) forListener(addrs []netip.AddrPort, cores int) ([]*endpoint,
 // forDial returns a reference to an endpoint that can reach an address.
 func (t *endpoints) forDial(to netip.AddrPort) (*endpoint, error) {
 	config := t.config
-	fits := func(e *endpoint) bool { return e.idle != nil }
+	fits := func(e *endpoint) bool { return e.idle != nil || isConfigured(e.addr, config.Addr, to) }
 	if config.Addr == "" && config.Interface == "" {
 		source, err := sourceFor(to)
 		if err != nil {
@@ -150,6 +150,16 @@ func (t *endpoints) forDial(to netip.AddrPort) (*endpoint, error) {
 	e := t.add(ep)
 	e.idle = time.AfterFunc(idleLife, func() { t.closeIfUnused(e) })
 	return e, nil
+}
+
+// isConfigured reports whether a listener's address is one from which Config.Addr has dials come. If that
+// is empty, Config.Interface decides, and every listener is on that interface.
+func isConfigured(listener netip.AddrPort, configured string, to netip.AddrPort) bool {
+	if configured == "" {
+		return listener.Addr().Is4() == to.Addr().Is4()
+	}
+	want, err := netip.ParseAddrPort(configured)
+	return err == nil && want.Addr() == listener.Addr() && (want.Port() == 0 || want.Port() == listener.Port())
 }
 
 // sourceFor returns the address from which this host reaches another. Connecting a UDP socket sends nothing.

@@ -146,3 +146,19 @@ func TestAListenerOnSeveralCoresIsReplacedWithNoFailedDial(t *testing.T) {
 		_ = kept.Close()
 	}
 }
+
+func TestDialsFromAConfiguredAddressShareItsListenersEndpoint(t *testing.T) {
+	for _, config := range []xnic.Config{{Addr: "127.0.0.1:0"}, {Interface: "127.0.0.0/8"}} {
+		config.Key = xnic.NewKey()
+		config.Device = xnic.DeviceUDP
+		network := xnet.New(config)
+		listener := must(network.Listen("tcp", "127.0.0.1:0"))
+		conn := must(network.DialContext(t.Context(), "tcp", listener.Addr().String()))
+		if conn.(*xnet.Conn).Endpoint() != listener.(*xnet.Listener).Endpoint() {
+			t.Errorf("the listener is on %v, and the dial came from %v", listener.Addr(), conn.LocalAddr())
+		}
+		if err := errors.Join(conn.Close(), listener.Close()); err != nil {
+			t.Error(err)
+		}
+	}
+}
