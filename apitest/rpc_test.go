@@ -316,6 +316,27 @@ func TestAShutdownThatRunsOutOfTimeEndsTheHandlersContexts(t *testing.T) {
 	})
 }
 
+func TestAShutdownFailsIfItsCallsAreCutOff(t *testing.T) {
+	eachCallTest(t, func(c *callTest) {
+		finish := make(chan struct{})
+		defer close(finish)
+		c.server.Handle("hold", func(context.Context, []byte, []byte) ([]byte, error) {
+			c.held <- nil
+			<-finish
+			return nil, nil
+		})
+		c.start(c.ctx, c.Client, nil)
+		shutdown := make(chan error, 1)
+		go func() { shutdown <- c.server.Shutdown(c.ctx) }()
+		var err error
+		for !errors.Is(err, rpc.ErrUnavailable) && c.ctx.Err() == nil {
+			_, err = c.Call(after(c.T, shortWait), "echo", nil, nil)
+		}
+		check(c, c.far.Close())
+		wantError(c, c.next(shutdown), xnic.ErrClosed)
+	})
+}
+
 func TestAClientDialsAgainAndRepeatsNoCall(t *testing.T) {
 	eachCallTest(t, func(c *callTest) {
 		result := c.start(c.ctx, c.Client, nil)

@@ -1,7 +1,10 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/xnic-net/xnic"
@@ -40,6 +43,7 @@ type dispatcher struct {
 	isIdle  bool
 	done    chan struct{} // closed once it has stopped
 	stopped bool
+	cutOff  bool // it held calls when it stopped
 	err     error
 }
 
@@ -106,6 +110,7 @@ func (d *dispatcher) stop(cause error) {
 		return
 	}
 	d.stopped = true
+	d.cutOff = !d.calls.Idle()
 	d.err = cause
 	d.driver.WatchClosely(false)
 	for _, w := range d.parked {
@@ -129,6 +134,8 @@ func (d *dispatcher) drain() {
 	}
 }
 
+var errOtherShutdown = errors.New("another Shutdown has run out of time")
+
 // finish stops a dispatcher that drains, once its calls are answered or ctx has ended.
 func (d *dispatcher) finish(ctx context.Context) (err error) {
 	select {
@@ -138,6 +145,9 @@ func (d *dispatcher) finish(ctx context.Context) (err error) {
 	}
 	d.driver.Lock()
 	defer d.driver.Unlock()
+	if d.cutOff {
+		return fmt.Errorf("rpc: calls on %s were left unfinished: %w", d.endpoint.Addr(), cmp.Or(d.err, errOtherShutdown))
+	}
 	if d.stopped {
 		return nil
 	}

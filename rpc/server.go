@@ -28,7 +28,7 @@ const minMemory = 256 << 20
 // of its own. It may also return a part of request, or any slice that nobody changes afterwards.
 //
 // request and reply are valid until it returns. So is ctx: work that goes on afterwards must not use
-// it, except through a context derived from it, such as [context.WithoutCancel] gives.
+// it, except through [context.WithoutCancel].
 type Handler func(ctx context.Context, request, reply []byte) ([]byte, error)
 
 // A Server runs handlers for the calls that reach its endpoints. Set its fields before Serve; zero stands for the default.
@@ -152,6 +152,7 @@ func (s *Server) add(ep *xnic.Endpoint) (*dispatcher, error) {
 // the server had taken are finished, and their replies have reached the clients' endpoints.
 //
 // If ctx ends first, Shutdown ends the contexts of the handlers that still run, and returns ctx's error.
+// It also fails if an endpoint closes, or another Shutdown gives up, while handlers run.
 // It closes only the endpoints that Listen has opened.
 //
 // On a shared address it first calls StopAccepting, and clients move to the other endpoints with no failed call.
