@@ -15,7 +15,7 @@ import (
 )
 
 // The guest has two cards for DPDK, on the same bridge as the one that its kernel keeps.
-const firstCard, secondCard = "0000:00:10.0", "0000:00:11.0"
+const firstCard, secondCard = "0000:00:08.0", "0000:00:09.0"
 
 // TestDPDKOnPCI runs DPDK's virtio driver under VFIO and an IOMMU. Each step is a process,
 // since DPDK starts only once in each, and finds the guest as the one before has left it.
@@ -27,8 +27,8 @@ func TestDPDKOnPCI(t *testing.T) {
 		Libraries: dpdkDrivers(t, "net_virtio", "mempool_ring"),
 		QEMUArgs: []string{
 			"-machine", "kernel-irqchip=split", "-device", "intel-iommu,intremap=on,aw-bits=48",
-			"-netdev", fmt.Sprintf(tap, "first"), "-device", fmt.Sprintf(card, "first", "10"),
-			"-netdev", fmt.Sprintf(tap, "second"), "-device", fmt.Sprintf(card, "second", "11"),
+			"-netdev", fmt.Sprintf(tap, "first"), "-device", fmt.Sprintf(card, "first", "08"),
+			"-netdev", fmt.Sprintf(tap, "second"), "-device", fmt.Sprintf(card, "second", "09"),
 		},
 	})
 	labtest.Do(t, r.insideLab, func() error { return errors.Join(guest.Plug("first"), guest.Plug("second"), completeChecksums()) })
@@ -37,14 +37,14 @@ func TestDPDKOnPCI(t *testing.T) {
 	}
 }
 
-// TestDPDKOnPCIWithIGB runs the device suite on DPDK's driver for Intel's 82576.
+// TestDPDKOnPCIWithIGB runs part of the device suite on DPDK's driver for Intel's 82576.
 func TestDPDKOnPCIWithIGB(t *testing.T) {
 	r := bootTestbed(t, guest.Config{
 		Kernel: "cards", IGB: true, Modules: []string{"vfio-pci", "vfio_iommu_type1"}, BootArgs: []string{"intel_iommu=on", "iommu=pt"},
 		Libraries: dpdkDrivers(t, "net_e1000", "mempool_ring"),
 		QEMUArgs: []string{
 			"-machine", "kernel-irqchip=split", "-device", "intel-iommu,intremap=on,aw-bits=48",
-			"-netdev", "tap,script=no,downscript=no,id=first,ifname=first", "-device", "igb,romfile=,netdev=first,addr=10",
+			"-netdev", "tap,script=no,downscript=no,id=first,ifname=first", "-device", "igb,romfile=,netdev=first,addr=08",
 		},
 	})
 	labtest.Do(t, r.insideLab, func() error { return errors.Join(guest.Plug("first"), completeChecksums()) })
@@ -52,7 +52,8 @@ func TestDPDKOnPCIWithIGB(t *testing.T) {
 		"; echo vfio-pci >driver_override; echo "+firstCard+" >driver/unbind; echo "+firstCard+" >/sys/bus/pci/drivers_probe")
 	segmentInKernel.must(r.inside.spawn(t), guest.Interface)
 	r.awaitCarrier(t, guest.Interface)
-	r.runInside(t, "TestCardConformance")
+	// Each opening of the port waits for the link, so the whole suite would take minutes.
+	r.runInside(t, "TestCardConformance", "ToUDP", "(Sizes|Batches|ClassSent|Backlog|Reopen)")
 }
 
 // dpdkDrivers returns the files in the folder from which DPDK loads all that it finds.

@@ -27,10 +27,11 @@ func needCards(t *testing.T) {
 	}
 }
 
-// runInside runs one of this package's tests in the guest.
-func (r *testbed) runInside(t *testing.T, test string) {
+// runInside runs one of this package's tests in the guest, narrowed by a pattern for each level of subtests.
+func (r *testbed) runInside(t *testing.T, test string, subtests ...string) {
 	t.Helper()
-	cmd := r.Command("env", inGuestVariable+"=1", r.outside.agent[0], "-test.v", "-test.run=^"+test+"$", "-test.timeout=10m")
+	pattern := "^" + strings.Join(append([]string{test}, subtests...), "$/^") + "$"
+	cmd := r.Command("env", inGuestVariable+"=1", r.outside.agent[0], "-test.v", "-test.run="+pattern, "-test.timeout=10m")
 	var output strings.Builder
 	cmd.Stdout = io.MultiWriter(&output, t.Output())
 	cmd.Stderr = cmd.Stdout
