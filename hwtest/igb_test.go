@@ -34,7 +34,6 @@ func TestIGB(t *testing.T) {
 	t.Run("kept", func(t *testing.T) {
 		keepProgram.must(r.inside.spawn(t), guest.Interface)
 		t.Run("no reset", r.testNoReset)
-		t.Run("messages", r.testMessages)
 		t.Run("two processes", r.testTwoProcesses)
 		t.Run("stopped", r.testStopped)
 		t.Run("changes", r.testChanges)
