@@ -5,8 +5,12 @@ import "time"
 const (
 	// A handler that takes longer than slowRun would keep other calls waiting for more than a goroutine switch costs.
 	slowRun = 50 * time.Microsecond
-	// After a slow run, a method counts as slow for so many quick ones. That doubles if slow
-	// runs recur, and halves after as many quick ones again.
+	// A slow run makes its method count as slow for one quick run in each handOffCost of the delay that it
+	// could have caused, which is at most maxDelay. So hand-offs cost about as much as they save, and a
+	// method that is only preempted now and then goes on without them.
+	handOffCost = 5 * time.Microsecond
+	maxDelay    = 500 * time.Microsecond
+	// A new method counts as slow for minProbation runs, and none for more than maxProbation.
 	minProbation = 16
 	maxProbation = 4096
 	// A method's reply buffer halves after replyMemory replies that would have fitted in half.
@@ -18,23 +22,18 @@ const (
 // A method is what one dispatcher has learned of a handler.
 type method struct {
 	handler   Handler
-	quickRuns int // in a row
-	probation int
+	probation int // the quick runs that it still counts as slow for
 	replySize int // the room that its next reply gets
 	smallRuns int // in a row
 }
 
-func (m *method) mayBeSlow() bool { return m.quickRuns < m.probation }
+func (m *method) mayBeSlow() bool { return m.probation > 0 }
 
 func (m *method) onRun(took time.Duration, replySize int) {
-	m.quickRuns++
-	switch {
-	case took > slowRun:
-		m.quickRuns = 0
-		m.probation = min(2*m.probation, maxProbation)
-	case m.quickRuns >= 2*m.probation && m.probation > minProbation:
-		m.probation /= 2
-		m.quickRuns = m.probation
+	if took > slowRun {
+		m.probation = min(m.probation+int(min(took, maxDelay)/handOffCost), maxProbation)
+	} else {
+		m.probation = max(m.probation-1, 0)
 	}
 
 	m.smallRuns++
