@@ -121,9 +121,10 @@ func (c *Conn) write(p []byte) (n int, err error) {
 		if err := c.check(c.writeDeadline); err != nil {
 			return n, err
 		}
-		held := c.driver.OthersFollow()
+		peer := c.socket.Peer().Number()
+		held := c.driver.MoreFollows(peer)
 		if c.socket.StartWrite(p[n:], held) {
-			c.driver.SentBlocking(held)
+			c.driver.SentInStream(peer, held)
 		} else {
 			w := c.driver.NewWaiter(context.Background(), c.writeDeadline)
 			c.socket.AwaitWrite(w)

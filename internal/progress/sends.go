@@ -77,6 +77,16 @@ func (d *Driver) gather() (held bool) {
 // SentBlocking is Push after OthersFollow, for a blocking send that needed no wait.
 func (d *Driver) SentBlocking(held bool) {
 	d.pushUnless(held)
+	d.watchWindow(held)
+}
+
+// SentInStream is Push after MoreFollows, for a write to a socket that needed no wait.
+func (d *Driver) SentInStream(peer int, held bool) {
+	d.Sent(peer)
+	d.watchWindow(held)
+}
+
+func (d *Driver) watchWindow(held bool) {
 	if !d.stack.Link.Blocked() {
 		d.windowIsSlow = false
 	} else if !held && !d.windowIsSlow {
