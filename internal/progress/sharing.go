@@ -23,6 +23,8 @@ const (
 	// a whole timeSlice. The poller then keeps its own for as long, or it would get a twentieth of the time.
 	computeYield = 2 * time.Millisecond
 	timeSlice    = 10 * time.Millisecond
+	// A yield that lasts beyond emptyYield has let some goroutine run.
+	emptyYield = 1500 * time.Nanosecond
 	// companyWaits is for how many waits a sign of other goroutines counts.
 	companyWaits = 4
 )
@@ -42,6 +44,7 @@ type sharing struct {
 
 	sparePs      int  // the Ps that busy loops leave; negative if those take turns
 	slept        bool // since the last checkpoint
+	othersRan    bool // in the last yield, briefly and without sending
 	yieldedAt    time.Duration
 	keepUntil    time.Duration // it yields for no checkpoint before this
 	checkpointAt time.Duration
@@ -113,10 +116,19 @@ func (s *sharing) passCheckpoint(now time.Duration) yieldTo {
 // onYielded is told of a yield during which nobody sent, and reports whether that went to a computation.
 func (s *sharing) onYielded(start, end time.Duration) (computed bool) {
 	computed = end-start > computeYield
+	s.othersRan = !computed && end-start > emptyYield
 	if computed {
 		s.keepUntil = end + min(end-start, timeSlice)
 	}
 	return computed
+}
+
+// yieldsAgain reports whether an idle poller is to yield because goroutines ran in its last yield. One of them may
+// have yielded too, as gRPC's writer does before each flush, and then waits behind the poller.
+func (s *sharing) yieldsAgain() bool {
+	again := s.othersRan && s.hasCompany() && s.sparePs <= 0
+	s.othersRan = false
+	return again
 }
 
 // socketsWait reports whether an idle poller is to let the scheduler look at the sockets.

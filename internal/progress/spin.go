@@ -62,7 +62,7 @@ func (l *Loop) afterIdle(w *Waiter, now time.Duration, outcome Outcome) yieldTo 
 	switch {
 	case next != stay:
 		return next
-	case l.contenders.Load() > 0 || l.sharing.sparePs < 0 && gap < idleYield:
+	case l.contenders.Load() > 0 || l.sharing.sparePs < 0 && gap < idleYield || l.sharing.yieldsAgain():
 		return toGoroutines
 	case outcome == Upkeep:
 	case min(gap, now-l.sharing.yieldedAt) >= idleYield:
