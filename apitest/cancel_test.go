@@ -57,6 +57,8 @@ func stallTransfer(a, b *end, network *relay, data, buf []byte) (send, recv xnic
 	recv = b.StartRecv(b.peer, 1, buf)
 	send = a.StartSend(a.peer, 1, data)
 	eventually(a.t, "the payload is on its way", func() bool { return a.Stats().Link.BulkSent > 0 })
+	// The payload may start before the receiver has seen its announcement. A later message arrives after that.
+	transfer(a, b, 1)
 	return send, recv
 }
 
