@@ -9,7 +9,7 @@ local ORDERED, BULK, HELLO = 1, 2, 3
 local VERSION, HELLO_SIZE = 2, 97
 local FRAMES = { "ping", "stream", "path probe", "report", "challenge", "response", "unhurried stream", "padding", "feedback", [0x80] = "ack" }
 local STREAM, UNHURRIED, PADDING, FEEDBACK, ACK = 2, 7, 8, 9, 0x80
-local TRUNK_KINDS = { [0] = "hang up", "records", "piece", "ping", "ack", "open", "close" }
+local TRUNK_KINDS = { [0] = "hang up", "records", "piece", "ping", "ack", "open", "close", "block", "release", "block ack" }
 local TRUNK_RECORDS = 1
 
 -- A record's name and words. Those with a payload say so.
@@ -129,6 +129,8 @@ number("trunk.ack", 4, "Ack")
 number("trunk.sender", 8, "The sender's nonce")
 number("trunk.receiver", 8, "The receiver's nonce")
 number("trunk.reason", 1, "Reason", { "closed", "nobody", "refused", "wrong key", "died", "unreachable", "cut", "trunk ended", "shared address" })
+number("trunk.block", 8, "Block")
+number("trunk.size", 4, "Size")
 f["trunk.text"] = ProtoField.string("xnic.trunk.text", "Text")
 number("record.space", 4, "Matching space")
 number("record.side_data", 8, "Side data")
@@ -178,6 +180,8 @@ local TRUNK_FIELDS = {
 	[2] = { "transfer", "offset" },
 	[5] = { "trunk.sender", "trunk.receiver" },
 	[6] = { "trunk.sender", "trunk.receiver", "trunk.reason" },
+	[7] = { "trunk.block", "transfer", "offset", "trunk.size" },
+	[8] = { "trunk.block" },
 }
 
 -- show adds consecutive fields, and returns where they end, or nil if that is past stop.

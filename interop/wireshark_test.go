@@ -32,7 +32,7 @@ type dissection map[string][]string
 var dissected = []string{
 	"_ws.lua.error", "_ws.malformed", "xnic.malformed", "frame.number", "ip.checksum.status", "udp.checksum.status",
 	"xnic.kind", "xnic.via_kernel", "xnic.number", "xnic.sealed", "xnic.frame", "xnic.stream.repeat", "xnic.offset",
-	"xnic.record", "xnic.record.tag", "xnic.record.size", "xnic.record.side_data", "xnic.record.payload", "xnic.trunk",
+	"xnic.record", "xnic.record.tag", "xnic.record.size", "xnic.record.side_data", "xnic.record.payload", "xnic.trunk", "xnic.trunk.size",
 }
 
 // dissect runs tshark in two passes, and not as root, for whom it runs no Lua.
@@ -265,7 +265,8 @@ func TestWiresharkDecodesAManagersTrunk(t *testing.T) {
 	d := dissect(t, managers)
 	d.wantWhole(t)
 	d.wantConversation(t)
-	d.want(t, "xnic.trunk", "1", "2", "5")
+	d.want(t, "xnic.trunk", "1", "5", "7", "8", "9")
+	d.want(t, "xnic.trunk.size", "100000")
 	dissect(t, direct).want(t, "xnic.kind", "7")
 	dissect(t, rewrite(t, managers, damage))
 }

@@ -109,8 +109,9 @@ func TestBenchNode(t *testing.T) {
 			wantUCX(t, row.P50, row.MessageRate, r.WhyNoUCX)
 			continue
 		case bench.Managed:
+			// The stream fills long trunk frames, which go through the kernel in GSO batches. The round trips take AF_XDP.
 			onPath = row.Traffic.Node > row.Traffic.Kernel && row.Traffic.XDP == 0 && row.ManagerMemory > 0 &&
-				row.ManagerTraffic.XDP > row.ManagerTraffic.Kernel && row.Connections == 1
+				row.ManagerTraffic.XDP > row.ManagerTraffic.Kernel/20 && row.Connections == 1
 		}
 		if !onPath || row.P50 <= 0 || row.MessageRate <= 0 || row.FirstMessage <= 0 || row.Memory <= row.ManagerMemory {
 			t.Errorf("a row is %+v", row)
