@@ -185,7 +185,7 @@ func (in *inbound) consume(n int) {
 func (in *inbound) offerWindow() {
 	if limit := in.consumed + in.window; limit > in.limit && in.err == nil {
 		in.limit = limit
-		in.socket.control(false, wire.RecordWindow, limit)
+		in.socket.control(wire.RecordWindow, limit)
 	}
 }
 

@@ -64,7 +64,7 @@ func (out *outbound) writeTurn(more bool) (wrote bool) {
 	if size == 0 {
 		if out.blockedAt != out.limit {
 			out.blockedAt = out.limit
-			s.control(false, wire.RecordBlocked, 0)
+			s.control(wire.RecordBlocked, 0)
 		}
 		return false
 	}

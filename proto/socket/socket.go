@@ -62,7 +62,7 @@ func (s *Socket) WakeWriter() { s.out.writer.wake() }
 func (s *Socket) CloseWrite() error {
 	if s.out.err == nil {
 		s.out.fail(errWriteShut)
-		s.control(false, wire.RecordShut, shutWrite)
+		s.control(wire.RecordShut, shutWrite)
 	}
 	if s.closed {
 		return net.ErrClosed
@@ -88,7 +88,7 @@ func (s *Socket) AwaitChunks(waiter msg.Waiter) bool {
 }
 
 func (s *Socket) end(how uint64) {
-	s.control(false, wire.RecordShut, how)
+	s.control(wire.RecordShut, how)
 	s.peerDone = true
 	s.closed = true
 	s.session.remove(s)
@@ -97,9 +97,9 @@ func (s *Socket) end(how uint64) {
 	s.in.discard(net.ErrClosed)
 }
 
-func (s *Socket) control(more bool, kind wire.RecordKind, word uint64) {
+func (s *Socket) control(kind wire.RecordKind, word uint64) {
 	if !s.peerDone {
-		s.Peer().Control(more, kind, s.id, word)
+		s.Peer().Control(false, kind, s.id, word)
 	}
 }
 
