@@ -87,6 +87,9 @@ func TestPeersSpreadOverASharedAddressAndStay(t *testing.T) {
 				t.Fatalf("%s has moved", c.Addr())
 			}
 		}
+		if t.on(portable) { // It gets no ICMP errors, so a closed port is only silent.
+			return
+		}
 		third.StopAccepting()
 		late := openClient(t)
 		wantError(t, errorOf(late.Connect(late.ctx, addr)), xnic.ErrRefused)

@@ -22,8 +22,9 @@ func TestBenchSizesIsSavedAndDrawn(t *testing.T) {
 	check(t, err)
 	var r bench.SizesReport
 	check(t, json.Unmarshal(encoded, &r))
-	if len(r.Curves) != 5 || len(r.Absent) != 3 || len(r.Goals) != 2 || r.Traffic.Client.XDP <= r.Traffic.Client.Kernel ||
-		text != r.String() {
+	// The round trips go by AF_XDP, and the streams mostly in the kernel's GSO batches.
+	onXDP := r.Traffic.Client.XDP > r.Traffic.Client.Kernel/10
+	if len(r.Curves) != 5 || len(r.Absent) != 3 || len(r.Goals) != 2 || !onXDP || text != r.String() {
 		t.Errorf("it printed\n%s\nand saved\n%s", text, encoded)
 	}
 	if table := output(t, command(t, "bench", "draw", saved, dir), (*exec.Cmd).Run); !strings.Contains(table, "| 1 KiB stream, MB/s |") {

@@ -127,6 +127,7 @@ func (c *Conn) onSweep(clock time.Duration) {
 		c.recovery.lanes[wire.Bulk].trim()
 		c.acks.lanes[wire.Ordered].trim()
 		c.acks.lanes[wire.Bulk].trim()
+		c.in.trim()
 		c.out.trim()
 		c.bulk.lost.Trim()
 		c.early.Trim()

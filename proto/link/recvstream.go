@@ -80,6 +80,16 @@ func (in *recvStream) discard(p *segmentPool, n int) {
 	in.stash = slices.Delete(in.stash, 0, n)
 }
 
+// trim frees the buffers that hold nothing.
+func (in *recvStream) trim() {
+	if len(in.partial) == 0 {
+		in.partial = nil
+	}
+	if len(in.stash) == 0 {
+		in.stash = nil
+	}
+}
+
 func (in *recvStream) detach() { in.consumer = nil }
 
 func (in *recvStream) clear(p *segmentPool) {

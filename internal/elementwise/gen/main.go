@@ -137,7 +137,9 @@ func emitKernel(k kernel) {
 
 	build.Label("block")
 	for within := 0; within < blockLen; within += vectorLen {
-		at := func(base reg.Register) operand.Mem { return operand.Mem{Base: base, Index: offset, Scale: 1, Disp: within} }
+		at := func(base reg.Register) operand.Mem {
+			return operand.Mem{Base: base, Index: offset, Scale: 1, Disp: within}
+		}
 		x := build.YMM()
 		y := build.YMM()
 		result := build.YMM()
