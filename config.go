@@ -46,6 +46,7 @@ type Attach string
 const (
 	// AttachAuto is native on a NIC and generic on a veth. It declines AF_XDP
 	// where that would harm the interface's other traffic, and Info says why.
+	// With DeviceXDP it never declines, and takes a mode that works.
 	AttachAuto Attach = "auto"
 	// AttachNative runs it in the driver, which zero-copy mode needs.
 	AttachNative Attach = "native"

@@ -12,10 +12,14 @@ type Mode string
 const (
 	Native  Mode = "native"
 	Generic Mode = "generic"
+	// Either is only asked for, never decided: the user has named AF_XDP, but no mode.
+	Either Mode = "either"
 )
 
 // unknownZeroCopyMTU is the limit for a driver that the table lacks: the 3 KiB buffer of Intel's.
 const unknownZeroCopyMTU = 3046
+
+const onlyByName = "so it takes XNIC_DEVICE=xdp or XNIC_ATTACH=generic"
 
 // fragmentsSince is the first kernel whose AF_XDP sockets take a frame of several buffers.
 var fragmentsSince = Release{6, 6}
@@ -26,6 +30,7 @@ type Facts struct {
 	Kind         string // "device" for hardware, else "veth", "bond", "bridge"...
 	Kernel       Release
 	MTU          int
+	Queues       int
 	Stacked      bool // it lies above other interfaces, and has no driver to run a program
 	OverHardware bool // it is stacked, and hardware may lie below it
 	InBond       bool
@@ -54,8 +59,8 @@ type Decision struct {
 }
 
 // Decide asks nobody and changes nothing. asked is the mode that the user has named, if any.
-// Naming one accepts that other traffic gets slower, but not that it is corrupted, nor
-// that a bond fails over without end.
+// Naming one, or Either, accepts that other traffic gets slower, but not that it is corrupted,
+// nor that a bond fails over without end.
 func Decide(f Facts, asked Mode) Decision {
 	limits, known := table[f.Driver]
 	hardware := f.Kind == "device"
@@ -67,24 +72,30 @@ func Decide(f Facts, asked Mode) Decision {
 	if hardware {
 		d.WhyCopy = whyCopy(f, limits, asked)
 	}
-	attaches := f.Attached == ""
+	attaches := f.Attached != Native
+	failsOver := attaches && f.InBond && d.Resets
 	switch {
 	case asked == Generic:
 		d.Modes = []Mode{Generic}
 		d.WhyGeneric = "it was asked for"
 	case f.Stacked:
 		d.decideStacked(f, asked)
-	case attaches && f.InBond && d.Resets:
+	case failsOver && asked == Either:
+		d.Modes = []Mode{Generic}
+		d.WhyGeneric = fmt.Sprintf("native mode may reset the link of %s and make its bond fail over, unless `xnic keep` runs", f.Name)
+	case failsOver:
 		d.Declined = fmt.Sprintf("attaching to %s may reset its link, and its bond would then fail over", f.Name)
 		d.Remedy = "xnic keep BOND"
 	case asked == Native:
 		d.Modes = []Mode{Native}
+	case asked == Either && (hardware || f.Queues > 1):
+		d.Modes = []Mode{Native, Generic}
 	case attaches && f.HardwareGRO && limits.EndsHardwareGRO:
 		d.Declined = fmt.Sprintf("%s turns hardware GRO off beside XDP, which would slow all TCP on %s", f.Driver, f.Name)
 		d.Remedy = "xnic keep " + f.Name
 	case hardware:
 		d.Modes = []Mode{Native}
-		d.WhyNoFallback = fmt.Sprintf("generic mode would turn GRO off for all traffic on %s, so only XNIC_ATTACH=generic chooses it", f.Name)
+		d.WhyNoFallback = fmt.Sprintf("generic mode would turn GRO off for all traffic on %s, %s", f.Name, onlyByName)
 	case f.Kind == "veth" && f.Attached != Native:
 		d.Modes = []Mode{Generic, Native}
 		d.WhyGeneric = "native mode would turn off segmentation offload for all traffic to a veth"
@@ -99,8 +110,8 @@ func (d *Decision) decideStacked(f Facts, asked Mode) {
 	switch {
 	case asked == Native:
 		d.Declined = why + ", so it needs the generic attach mode"
-	case f.OverHardware:
-		d.Declined = why + ", and generic mode would copy all traffic that it receives, so only XNIC_ATTACH=generic chooses it"
+	case f.OverHardware && asked != Either:
+		d.Declined = why + ", and generic mode would copy all traffic that it receives, " + onlyByName
 	default:
 		d.Modes = []Mode{Generic}
 		d.WhyGeneric = why

@@ -12,7 +12,9 @@ func TestDecide(t *testing.T) {
 	bonded := func(f Facts) Facts { f.InBond = true; return f }
 	kept := func(f Facts) Facts { f.Attached = Native; return f }
 	merging := func(f Facts) Facts { f.HardwareGRO = true; return f }
-	native, generic := []Mode{Native}, []Mode{Generic}
+	native, generic, either := []Mode{Native}, []Mode{Generic}, []Mode{Native, Generic}
+	hookedBond := bonded(card("igb", 1500))
+	hookedBond.Attached = Generic
 	for name, c := range map[string]struct {
 		facts  Facts
 		asked  Mode
@@ -37,11 +39,24 @@ func TestDecide(t *testing.T) {
 		"hardware GRO":              {merging(card("virtio_net", 1500)), "", nil, false},
 		"hardware GRO by name":      {merging(card("virtio_net", 1500)), Native, native, false},
 		"veth":                      {Facts{Kind: "veth"}, "", []Mode{Generic, Native}, false},
-		"a kept veth":               {kept(Facts{Kind: "veth"}), "", []Mode{Native, Generic}, false},
+		"a kept veth":               {kept(Facts{Kind: "veth"}), "", either, false},
 		"a bridge of veths":         {Facts{Kind: "bridge", Stacked: true}, "", generic, false},
 		"a bridge by name":          {Facts{Kind: "bridge", Stacked: true}, Native, nil, false},
 		"LACP":                      {Facts{Kind: "bond", Stacked: true, OverHardware: true}, "", nil, false},
 		"LACP by name":              {Facts{Kind: "bond", Stacked: true, OverHardware: true}, Generic, generic, false},
+
+		"a bond with a generic program": {hookedBond, "", nil, false},
+		"a bond of gve":                 {bonded(card("gve", 1500)), "", nil, false},
+		"a veth with queues":            {Facts{Kind: "veth", Queues: 4}, "", []Mode{Generic, Native}, false},
+
+		"xdp without native XDP":    {card("e1000e", 1500), Either, either, false},
+		"xdp with jumbo frames":     {card("ice", 9000), Either, either, true},
+		"xdp on a bond":             {bonded(card("igb", 1500)), Either, generic, false},
+		"xdp on a kept bond":        {kept(bonded(card("igb", 1500))), Either, either, false},
+		"xdp with hardware GRO":     {merging(card("virtio_net", 1500)), Either, either, false},
+		"xdp on LACP":               {Facts{Kind: "bond", Stacked: true, OverHardware: true}, Either, generic, false},
+		"xdp on a veth":             {Facts{Kind: "veth", Queues: 1}, Either, []Mode{Generic, Native}, false},
+		"xdp on a veth with queues": {Facts{Kind: "veth", Queues: 4}, Either, either, false},
 	} {
 		d := Decide(c.facts, c.asked)
 		if !slices.Equal(d.Modes, c.modes) || (d.WhyCopy != "") != c.copies || (d.Declined != "") != (c.modes == nil) {

@@ -53,7 +53,7 @@ var table = map[string]Limits{
 	},
 	"gve": {
 		Native: Release{6, 4}, ZeroCopy: Release{6, 4}, MaxMTU: 2032, ZeroCopyMTU: 3826, ZeroCopyByMaxMTU: true,
-		HalfQueues: true, NoLRO: true, NoHardwareGRO: true,
+		HalfQueues: true, NoLRO: true, NoHardwareGRO: true, Resets: true,
 	},
 	"i40e": {ZeroCopy: Release{4, 20}, MultiBuffer: Release{6, 4}, MaxMTU: 3046, ZeroCopyMTU: 3046, Resets: true, Moderates: true},
 	"ice": {

@@ -3,6 +3,7 @@
 package devices
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -78,8 +79,17 @@ func (c *Config) ranksOutnumberQueues() bool {
 
 // nicQueues returns 0 if AF_XDP cannot serve the address.
 func (c *Config) nicQueues() int {
-	plan, _ := xdpdev.Plan(xdpdev.Config{Addr: c.Addr, Attach: xdpdev.Attach(c.Tuning.Attach)}) // xdpdev.Open gives the same refusal
+	plan, _ := xdpdev.Plan(xdpdev.Config{Addr: c.Addr, Attach: c.attach()}) // xdpdev.Open gives the same refusal
 	return plan.Queues()
+}
+
+// attach lets AF_XDP decline an interface only if another device can take its place.
+func (c *Config) attach() xdpdev.Attach {
+	attach := cmp.Or(xdpdev.Attach(c.Tuning.Attach), xdpdev.Auto)
+	if c.Kind == XDP && attach == xdpdev.Auto {
+		return xdpdev.Either
+	}
+	return attach
 }
 
 func (c *Config) openXDP() (Choice, error) {
@@ -91,7 +101,7 @@ func (c *Config) openXDP() (Choice, error) {
 		Addr:      c.Addr,
 		DSCP:      c.DSCP,
 		Queues:    queues,
-		Attach:    xdpdev.Attach(c.Tuning.Attach),
+		Attach:    c.attach(),
 		ForceCopy: c.Tuning.ForceCopy,
 		BusyPoll:  c.Tuning.BusyPoll,
 		Ntuple:    c.Tuning.Ntuple,

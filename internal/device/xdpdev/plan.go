@@ -17,6 +17,7 @@ const (
 	Auto    Attach = "auto" // whichever spares the interface's other traffic, if any does
 	Native  Attach = Attach(bpf.Native)
 	Generic Attach = Attach(bpf.Generic)
+	Either  Attach = Attach(nicdriver.Either) // whichever works, even if it slows other traffic
 )
 
 // ErrDeclined says that AF_XDP on the interface would harm its other traffic.
@@ -45,7 +46,7 @@ func Plan(cfg Config) (Placement, error) {
 
 func (a Attach) check() error {
 	switch a {
-	case "", Auto, Native, Generic:
+	case "", Auto, Native, Generic, Either:
 		return nil
 	}
 	return fmt.Errorf("unknown attach mode %q; use %q, %q or %q", a, Auto, Native, Generic)
@@ -55,7 +56,9 @@ func place(choice Attach, port route.Port) Placement {
 	if choice == Auto {
 		choice = ""
 	}
-	return Placement{Port: port, Decision: nicdriver.Decide(port.Card.Facts, nicdriver.Mode(choice))}
+	facts := port.Card.Facts
+	facts.Queues = port.Queues
+	return Placement{Port: port, Decision: nicdriver.Decide(facts, nicdriver.Mode(choice))}
 }
 
 // Queues returns how many queues endpoints could take.
