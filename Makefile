@@ -6,10 +6,10 @@ LINT := build/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 # Each of these can be set on the command line: make test PACKAGES=./xdp TESTFLAGS=-v
 PACKAGES = ./...
-RACE_PACKAGES = . ./xnet ./rpc ./apitest ./ring ./xdp ./proto/stream ./internal/progress ./internal/shm ./internal/node/... \
+RACE_PACKAGES = . ./xnet ./rpc ./metrics ./apitest ./ring ./xdp ./proto/stream ./internal/progress ./internal/shm ./internal/node/... \
 	./internal/device/netdev ./internal/device/udpdev ./internal/device/xdpdev ./internal/tool/lab
 # What builds on macOS and Windows, with all that it imports.
-PORTABLE_PACKAGES = . ./xnet ./rpc ./apitest ./examples/...
+PORTABLE_PACKAGES = . ./xnet ./rpc ./metrics ./apitest ./examples/...
 TESTFLAGS =
 BENCHFLAGS =
 # A count, since go test can fail when a time limit ends a fuzzing run.
@@ -231,9 +231,9 @@ lint: $(LINT) ofi-tools dpdk-tools
 	cd internal/elementwise/gen && '$(abspath $(LINT))' run --allow-parallel-runners && go mod tidy -diff
 	cd frameworks && CGO_ENABLED=0 '$(abspath $(LINT))' run --allow-parallel-runners && go mod tidy -diff
 	go mod tidy -diff
-	@deps=$$(go list -deps $(MODULE)) && \
+	@deps=$$(go list -deps $(MODULE) $(MODULE)/rpc $(MODULE)/xnet) && \
 	if echo "$$deps" | grep -E '^testing$$|spf13/|pgregory\.net/|gopacket/|prometheus/|asavie/|gonum\.org/|/internal/(tool|testing)/'; then \
-		echo "package xnic must not link these: they belong to the command or the tests" >&2; exit 1; \
+		echo "packages xnic, rpc and xnet must not link these: they belong to the command or the tests" >&2; exit 1; \
 	fi
 
 $(LINT):

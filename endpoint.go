@@ -14,6 +14,7 @@ import (
 	"github.com/xnic-net/xnic/internal/device/devices"
 	"github.com/xnic-net/xnic/internal/device/packet"
 	"github.com/xnic-net/xnic/internal/host"
+	"github.com/xnic-net/xnic/internal/observe"
 	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/internal/reuseport"
 	"github.com/xnic-net/xnic/internal/secret"
@@ -32,6 +33,7 @@ type Endpoint struct {
 	host     *host.Resources
 	info     Info
 	member   *reuseport.Member // nil without ReusePort
+	observed observe.Endpoint
 
 	settingKeys sync.Mutex // comes before the driver's lock
 
@@ -173,7 +175,7 @@ func linkConfig(config *Config, dev device.Info) link.Config {
 func (e *Endpoint) Close() (err error) {
 	e.closeOnce.Do(func() {
 		err = e.close()
-		e.host.CloseStats() // This comes last, so that xnic stat shows what Close is waiting for.
+		e.closeStats() // This comes last, so that xnic stat shows what Close is waiting for.
 	})
 	return err
 }

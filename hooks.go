@@ -5,12 +5,14 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/internal/hooks"
+	"github.com/xnic-net/xnic/internal/observe"
 	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/pmi"
 )
 
 func init() {
 	hooks.Driver = func(endpoint any) *progress.Driver { return &endpoint.(*Endpoint).driver }
+	hooks.Observed = func(endpoint any) *observe.Endpoint { return &endpoint.(*Endpoint).observed }
 	hooks.Join = func(ctx context.Context, config any, launcher *pmi.Client) (any, error) {
 		return joinThrough(ctx, config.(Config), launcher)
 	}

@@ -2,7 +2,6 @@ package xnic
 
 import (
 	"fmt"
-	"log/slog"
 
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/host"
@@ -145,30 +144,4 @@ func (e *Endpoint) Stats() Stats {
 		Shared:      SharedStats{Sent: local.SharedSent, Received: local.SharedReceived, Peers: local.SharedPeers},
 		Node:        NodeStats{Sent: local.NodeSent, Received: local.NodeReceived},
 	}
-}
-
-// A report is what the endpoint tells xnic stat, which reads it as a stat.Endpoint.
-type report struct {
-	Info       Info            `json:"info"`
-	Stats      Stats           `json:"stats"`
-	RoundTrips link.RoundTrips `json:"round_trips"`
-	Pending    int             `json:"pending"`
-	Waits      []msg.Wait      `json:"waits"`
-}
-
-// serveStats lets xnic stat find the endpoint, which works no worse if that fails.
-func (e *Endpoint) serveStats(logger *slog.Logger) {
-	err := e.host.ServeStats(e.report)
-	if err != nil && logger != nil {
-		logger.Warn("xnic: xnic stat will not show this endpoint", "cause", err)
-	}
-}
-
-func (e *Endpoint) report() any {
-	r := report{Info: e.Info(), Stats: e.Stats()}
-	e.driver.Lock()
-	defer e.driver.Unlock()
-	e.stack.Link.AddRoundTrips(&r.RoundTrips)
-	r.Waits, r.Pending = e.messages.Waits(e.driver.Now(), e.driver.Awaited())
-	return r
 }

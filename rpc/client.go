@@ -10,6 +10,7 @@ import (
 	"github.com/xnic-net/xnic"
 	"github.com/xnic-net/xnic/internal/backoff"
 	"github.com/xnic-net/xnic/internal/hooks"
+	"github.com/xnic-net/xnic/internal/observe"
 	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/proto/call"
 )
@@ -23,6 +24,9 @@ const maxRepeats = 9
 
 var repeatBackoff = backoff.Policy{First: time.Millisecond, Max: time.Second}
 
+// untimed stands for the start of a call that nobody wants counted.
+const untimed time.Duration = -1
+
 // A Client makes calls to one server. It is safe for concurrent use, and needs no closing.
 type Client struct {
 	// MaxReplySize is the size of the largest reply that it takes, or zero for the default. Set it before the first call.
@@ -30,13 +34,14 @@ type Client struct {
 
 	driver *progress.Driver
 	dialer dialer
+	made   *observe.Methods // The driver's lock guards it.
 }
 
 // NewClient returns a client for the server at addr ("host:port"). It dials on first use, and again after a loss.
 // Any number of clients and one server can share an endpoint.
 func NewClient(ep *xnic.Endpoint, addr string) *Client {
 	driver := hooks.Driver(ep)
-	return &Client{driver: driver, dialer: dialer{endpoint: ep, driver: driver, addr: addr}}
+	return &Client{driver: driver, dialer: dialer{endpoint: ep, driver: driver, addr: addr}, made: &hooks.Observed(ep).Made}
 }
 
 // Call calls a method, appends its answer to reply, and returns the result. reply may be nil. On an error,
@@ -46,13 +51,27 @@ func NewClient(ep *xnic.Endpoint, addr string) *Client {
 // If there is no connection, Call waits for the next attempt to make one. Attempts follow
 // each other after 50 ms, doubling up to a second.
 func (c *Client) Call(ctx context.Context, method string, request, reply []byte) ([]byte, error) {
+	began := untimed
+	if observe.Counting() {
+		began = c.driver.Now()
+	}
+	reply, err := c.call(ctx, method, request, reply, began)
+	if err != nil && began != untimed {
+		c.driver.Lock()
+		c.made.Add(method, failureOutcome(err), c.driver.Now()-began)
+		c.driver.Unlock()
+	}
+	return reply, err
+}
+
+func (c *Client) call(ctx context.Context, method string, request, reply []byte, began time.Duration) ([]byte, error) {
 	if len(method) > call.MaxName {
 		return reply, c.failure(method, false, fmt.Errorf("%w: a method's name has at most %d bytes", xnic.ErrInvalid, call.MaxName))
 	}
 	arguments := call.Arguments{Method: method, Request: request, Reply: reply, MaxReply: cmp.Or(c.MaxReplySize, DefaultMaxReplySize)}
 	var result call.Result
 	for repeats := 0; ; repeats++ {
-		if err := c.try(ctx, &arguments, &result); err != nil {
+		if err := c.try(ctx, &arguments, &result, began); err != nil {
 			return reply, c.failure(method, false, err)
 		}
 		if result.Outcome == call.OK {
@@ -65,8 +84,8 @@ func (c *Client) Call(ctx context.Context, method string, request, reply []byte)
 	}
 }
 
-// try makes the call once, unless it returns why it could not begin.
-func (c *Client) try(ctx context.Context, arguments *call.Arguments, result *call.Result) error {
+// try makes the call once, unless it returns why it could not begin. It counts a success, since it has the lock anyway.
+func (c *Client) try(ctx context.Context, arguments *call.Arguments, result *call.Result, began time.Duration) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -95,6 +114,9 @@ func (c *Client) try(ctx context.Context, arguments *call.Arguments, result *cal
 	} else {
 		started.End(cmp.Or(ctx.Err(), xnic.ErrClosed), result)
 		d.Push()
+	}
+	if result.Outcome == call.OK && began != untimed {
+		c.made.Add(arguments.Method, observe.OK, d.Now()-began)
 	}
 	if result.Outcome == call.Unavailable {
 		c.dialer.onUnavailable(session)

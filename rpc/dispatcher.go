@@ -9,6 +9,7 @@ import (
 
 	"github.com/xnic-net/xnic"
 	"github.com/xnic-net/xnic/internal/hooks"
+	"github.com/xnic-net/xnic/internal/observe"
 	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/proto/call"
 	"github.com/xnic-net/xnic/proto/msg"
@@ -29,6 +30,7 @@ type dispatcher struct {
 	endpoint *xnic.Endpoint
 	driver   *progress.Driver
 	calls    *call.Server
+	served   *observe.Methods
 	memory   int // call.Limits.Bytes
 
 	leader    *progress.Waiter // of the worker that polls, while it waits
@@ -50,7 +52,7 @@ type dispatcher struct {
 func startDispatcher(s *Server, ep *xnic.Endpoint, limits call.Limits) (*dispatcher, error) {
 	d := &dispatcher{
 		server: s, endpoint: ep, driver: hooks.Driver(ep), memory: limits.Bytes, callers: map[int]*caller{},
-		idle: make(chan struct{}), done: make(chan struct{}),
+		served: &hooks.Observed(ep).Served, idle: make(chan struct{}), done: make(chan struct{}),
 	}
 	d.driver.Lock()
 	defer d.driver.Unlock()

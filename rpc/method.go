@@ -21,6 +21,7 @@ const (
 
 // A method is what one dispatcher has learned of a handler.
 type method struct {
+	name      string
 	handler   Handler
 	probation int // the quick runs that it still counts as slow for
 	replySize int // the room that its next reply gets
@@ -58,7 +59,7 @@ func (t *methods) find(handlers *map[string]Handler, name []byte) *method {
 		t.from = handlers
 		t.byName = map[string]*method{}
 		for name, handler := range *handlers {
-			t.byName[name] = &method{handler: handler, probation: minProbation}
+			t.byName[name] = &method{name: name, handler: handler, probation: minProbation}
 		}
 	}
 	return t.byName[string(name)]

@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/xnic-net/xnic/internal/observe"
 	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/proto/call"
 )
@@ -84,6 +85,7 @@ func (w *worker) serve() {
 	w.method = w.methods.find(w.server.handlers.Load(), r.Method)
 	if w.method == nil {
 		w.request = nil
+		w.count(observe.OtherMethod, observe.UnknownMethod, 0)
 		r.Reply(call.UnknownMethod, nil, false)
 		w.driver.Push()
 		return
@@ -135,10 +137,17 @@ func (w *worker) recoverHandler() {
 	}
 }
 
+func (w *worker) count(method string, outcome observe.Outcome, took time.Duration) {
+	if observe.Counting() {
+		w.served.Add(method, outcome, took)
+	}
+}
+
 func (w *worker) answer(took time.Duration) {
 	w.running--
 	w.available++
 	w.method.onRun(took, len(w.reply))
+	w.count(w.method.name, runOutcome(w.outcome), took)
 	w.ctx.end()
 	// A reply waits for the next, so that they share a packet. The next handler may be slow, but then the
 	// background goroutine sends it.

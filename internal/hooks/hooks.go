@@ -8,6 +8,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/xnic-net/xnic/internal/observe"
 	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/pmi"
 )
@@ -18,6 +19,8 @@ type Timeouts struct{ Peer, Dial time.Duration }
 var (
 	// Driver returns that of an *xnic.Endpoint. The provider sets its corking, and xnet and rpc wait in it.
 	Driver func(endpoint any) *progress.Driver
+	// Observed returns where rpc counts the calls of an *xnic.Endpoint.
+	Observed func(endpoint any) *observe.Endpoint
 	// Join is xnic.Join with a given connection to a launcher, so that one process can hold several ranks.
 	Join func(ctx context.Context, config any, launcher *pmi.Client) (job any, err error)
 	// DisableSharedMemory changes an *xnic.Config so that peers on the same host are reached through the device.

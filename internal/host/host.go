@@ -47,6 +47,9 @@ type Resources struct {
 	system
 }
 
+// Rank returns the endpoint's rank, or NoRank.
+func (r *Resources) Rank() int { return r.config.Rank }
+
 // Stats counts the frames that went through shared memory, and through the node manager.
 type Stats struct {
 	SharedSent, SharedReceived uint64

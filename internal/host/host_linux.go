@@ -106,9 +106,9 @@ func (r *Resources) Close() (err error) {
 	return errors.Join(err, r.Device.Close())
 }
 
-// ServeStats lets xnic stat find the endpoint. report is called on another goroutine.
-func (r *Resources) ServeStats(report func() any) (err error) {
-	r.statsSocket, err = statsock.Serve(statsock.Endpoint, r.config.Rank, r.addr, report)
+// ServeStats lets xnic stat find the endpoint, also by its shared address if that is valid. report is called on another goroutine.
+func (r *Resources) ServeStats(shared netip.AddrPort, report func() any) (err error) {
+	r.statsSocket, err = statsock.Serve(statsock.Endpoint, r.config.Rank, r.addr, shared.Port(), report)
 	return err
 }
 

@@ -36,7 +36,7 @@ func (*Resources) Stats() Stats { return Stats{} }
 func (r *Resources) Close() error { return r.Device.Close() }
 
 // ServeStats does nothing, since there is no xnic stat to ask.
-func (*Resources) ServeStats(func() any) error { return nil }
+func (*Resources) ServeStats(netip.AddrPort, func() any) error { return nil }
 
 // CloseStats does nothing.
 func (*Resources) CloseStats() {}

@@ -6,6 +6,7 @@ package statsock
 
 import (
 	"fmt"
+	"net/netip"
 	"regexp"
 	"strconv"
 )
@@ -32,15 +33,30 @@ type Name struct {
 	UID  uint32
 	Rank int
 	Addr string // may be empty
+	// SharedPort is zero, or the port at Addr's host that the endpoint shares with others.
+	SharedPort uint16
 	// Nonce keeps another user from taking the name first.
 	Nonce uint32
 }
 
 func (n Name) String() string {
-	return fmt.Sprintf("@xnic/stat/%s/%d/%d/%08x/%s", n.Role, n.UID, n.Rank, n.Nonce, n.Addr)
+	text := fmt.Sprintf("@xnic/stat/%s/%d/%d/%08x/%s", n.Role, n.UID, n.Rank, n.Nonce, n.Addr)
+	if n.SharedPort != 0 {
+		text += fmt.Sprint("/", n.SharedPort)
+	}
+	return text
 }
 
-var namePattern = regexp.MustCompile(`^@xnic/stat/(endpoint|manager)/(\d{1,10})/(-1|\d{1,9})/([0-9a-f]{8})/([0-9a-f.:\[\]]{0,47})$`)
+// Addrs returns the address that peers dial and, if that is a shared one, the endpoint's own.
+func (n Name) Addrs() (addr, own string) {
+	parsed, err := netip.ParseAddrPort(n.Addr)
+	if err != nil || n.SharedPort == 0 {
+		return n.Addr, ""
+	}
+	return netip.AddrPortFrom(parsed.Addr(), n.SharedPort).String(), n.Addr
+}
+
+var namePattern = regexp.MustCompile(`^@xnic/stat/(endpoint|manager)/(\d{1,10})/(-1|\d{1,9})/([0-9a-f]{8})/([0-9a-f.:\[\]]{0,47})(?:/(\d{1,5}))?$`)
 
 // ParseName is the inverse of String.
 func ParseName(text string) (n Name, ok bool) {
@@ -52,6 +68,7 @@ func ParseName(text string) (n Name, ok bool) {
 	uid, _ := strconv.ParseUint(parts[2], 10, 32)
 	rank, _ := strconv.Atoi(parts[3])
 	nonce, _ := strconv.ParseUint(parts[4], 16, 32)
-	n = Name{Role: Role(parts[1]), UID: uint32(uid), Rank: rank, Addr: parts[5], Nonce: uint32(nonce)}
+	sharedPort, _ := strconv.ParseUint(parts[6], 10, 16)
+	n = Name{Role: Role(parts[1]), UID: uint32(uid), Rank: rank, Addr: parts[5], SharedPort: uint16(sharedPort), Nonce: uint32(nonce)}
 	return n, n.String() == text
 }

@@ -33,9 +33,9 @@ type Server struct {
 }
 
 // Serve opens a stats socket in the calling thread's network namespace. report is called on
-// another goroutine, once for each question.
-func Serve[T any](role Role, rank int, addr netip.AddrPort, report func() T) (*Server, error) {
-	name := Name{Role: role, UID: uint32(os.Geteuid()), Rank: rank, Nonce: rand.Uint32()}
+// another goroutine, once for each question. sharedPort is zero unless the endpoint has a part in a shared address.
+func Serve[T any](role Role, rank int, addr netip.AddrPort, sharedPort uint16, report func() T) (*Server, error) {
+	name := Name{Role: role, UID: uint32(os.Geteuid()), Rank: rank, SharedPort: sharedPort, Nonce: rand.Uint32()}
 	if addr.IsValid() {
 		name.Addr = netip.AddrPortFrom(addr.Addr().WithZone(""), addr.Port()).String()
 	}

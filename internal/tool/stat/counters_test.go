@@ -65,3 +65,12 @@ func TestCongestionIsShown(t *testing.T) {
 		t.Errorf("the text is\n%s\nand the metrics are %v", text, counts)
 	}
 }
+
+func TestStreamsAndCallsAreShown(t *testing.T) {
+	text, counts := shown(t, `{"stats":{"sockets":{"open":1,"dialed":2,"accepted":3,"bytes_sent":4},"calls":{"served":5,"serving":6,"made":7}}}`)
+	for _, row := range []string{"1 open; 2 dialed, 3 accepted, 0 refused; 4 bytes out", "5 served, 6 in progress", "7 made"} {
+		if !strings.Contains(text, row) || counts["xnic_sockets_dialed_total"] != 2 || counts["xnic_calls_served_total"] != 5 {
+			t.Errorf("the text is\n%s\nand the metrics are %v", text, counts)
+		}
+	}
+}

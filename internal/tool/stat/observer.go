@@ -60,7 +60,7 @@ func (o *Observer) Snapshot() Snapshot {
 	r := round{last: o.last, uid: uint32(os.Geteuid()), counts: map[int64]int{}}
 	for netns, path := range networks(r.uid == 0) {
 		err := eachSocket(path, func(name statsock.Name) {
-			if addr, _ := netip.ParseAddrPort(name.Addr); len(o.Addrs) == 0 || slices.Contains(o.Addrs, addr) {
+			if o.wants(name) {
 				r.ask(key{netns: netns, name: name})
 			}
 		})
@@ -86,10 +86,16 @@ func (o *Observer) Snapshot() Snapshot {
 	go r.closeSockets() // Closing can block if a descriptor came with an answer.
 	slices.SortFunc(s.Entries, func(a, b Entry) int {
 		return cmp.Or(cmp.Compare(b.Role, a.Role), cmp.Compare(a.UID, b.UID), cmp.Compare(a.Rank, b.Rank),
-			cmp.Compare(a.PID, b.PID), cmp.Compare(a.Addr, b.Addr))
+			cmp.Compare(a.PID, b.PID), cmp.Compare(a.Addr, b.Addr), cmp.Compare(a.OwnAddr, b.OwnAddr))
 	})
 	s.Notes = append(s.Notes, r.notes()...)
 	return s
+}
+
+func (o *Observer) wants(name statsock.Name) bool {
+	addr, own := name.Addrs()
+	matches := func(wanted netip.AddrPort) bool { return wanted.String() == addr || wanted.String() == own }
+	return len(o.Addrs) == 0 || slices.ContainsFunc(o.Addrs, matches)
 }
 
 func (r *round) ask(k key) {
@@ -104,7 +110,8 @@ func (r *round) ask(k key) {
 			return
 		}
 	}
-	q := question{Entry: Entry{Role: k.name.Role, UID: k.name.UID, Netns: k.netns, Rank: k.name.Rank, Addr: k.name.Addr, key: k}}
+	q := question{Entry: Entry{Role: k.name.Role, UID: k.name.UID, Netns: k.netns, Rank: k.name.Rank, key: k}}
+	q.Addr, q.OwnAddr = k.name.Addrs()
 	user, err := q.connect()
 	r.counts[user]++
 	switch {

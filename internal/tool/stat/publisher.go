@@ -41,7 +41,7 @@ func (p *Publisher) Report(m *manager.Manager) {
 func (p *Publisher) Start(m *manager.Manager, metrics net.Listener, warn func(error)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	addr, _ := m.Describe()
-	socket, err := statsock.Serve(statsock.Manager, statsock.NoRank, addr, func() *Manager { return p.ask(ctx) })
+	socket, err := statsock.Serve(statsock.Manager, statsock.NoRank, addr, 0, func() *Manager { return p.ask(ctx) })
 	if err != nil {
 		warn(err)
 	}

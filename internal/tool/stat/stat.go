@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/xnic-net/xnic"
+	"github.com/xnic-net/xnic/internal/exporter"
 	"github.com/xnic-net/xnic/internal/node/manager"
 	"github.com/xnic-net/xnic/internal/statsock"
 	"github.com/xnic-net/xnic/proto/link"
@@ -37,6 +37,8 @@ type Entry struct {
 	Command string        `json:"command"`
 	Rank    int           `json:"rank"` // -1 outside a job
 	Addr    string        `json:"addr"`
+	// OwnAddr is set if Addr is a shared address.
+	OwnAddr string `json:"own_addr,omitempty"`
 	// Trouble says why there is no answer. An earlier one may stand in for it.
 	Trouble    string    `json:"trouble,omitempty"`
 	AnsweredAt time.Time `json:"answered_at,omitzero"`
@@ -53,14 +55,7 @@ type key struct {
 }
 
 // An Endpoint is an endpoint's answer.
-type Endpoint struct {
-	Info       xnic.Info       `json:"info"`
-	Stats      xnic.Stats      `json:"stats"`
-	RoundTrips link.RoundTrips `json:"round_trips"`
-	// Pending counts the unfinished operations, of which Waits describes some.
-	Pending int        `json:"pending"`
-	Waits   []msg.Wait `json:"waits"`
-}
+type Endpoint = exporter.Report
 
 // A Manager is a node manager's answer.
 type Manager struct {

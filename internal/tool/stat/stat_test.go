@@ -56,7 +56,7 @@ func FuzzSocketTable(f *testing.F) {
 	f.Add("0000: 00000002 00000000 00010000 0005 01 77 @xnic/stat/manager/4294967296/-1/0000000a/[::1]:1\n")
 	f.Add("@a\nb c\n@xnic/stat/endpoint/0/3/0000000a/\x1b")
 	f.Fuzz(func(t *testing.T, junk string) {
-		honest := statsock.Name{Role: statsock.Endpoint, UID: 1000, Rank: 3, Addr: "[fd77::1]:7400", Nonce: 10}
+		honest := statsock.Name{Role: statsock.Endpoint, UID: 1000, Rank: 3, Addr: "[fd77::1]:7400", SharedPort: 80, Nonce: 10}
 		table := fmt.Sprintf("%s\n0000: 00000002 00000000 00010000 0005 01 78 %v\n%[1]s", junk, honest)
 		names := socketsIn(table)
 		for name := range names {
@@ -84,7 +84,7 @@ const (
 
 func TestNoSocketBreaksASnapshot(t *testing.T) {
 	for rank, answer := range map[int]string{honestRank: `{"pending":5}`, lyingRank: lie, garbledRank: `"` + strings.Repeat("x", 2*statsock.MaxAnswer) + `"`} {
-		b, err := statsock.Serve(statsock.Endpoint, rank, testAddr, func() json.RawMessage { return []byte(answer) })
+		b, err := statsock.Serve(statsock.Endpoint, rank, testAddr, 0, func() json.RawMessage { return []byte(answer) })
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -139,7 +139,7 @@ func TestAStatsSocketAnswersNoOtherUser(t *testing.T) {
 	host := labtest.New(t, lab.Config{}).Hosts[0]
 	asked := 0
 	labtest.Do(t, host, func() error {
-		b, err := statsock.Serve(statsock.Endpoint, honestRank, netip.AddrPort{}, func() Endpoint { return Endpoint{} })
+		b, err := statsock.Serve(statsock.Endpoint, honestRank, netip.AddrPort{}, 0, func() Endpoint { return Endpoint{} })
 		if err != nil {
 			return err
 		}

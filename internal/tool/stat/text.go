@@ -8,8 +8,10 @@ import (
 
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/statsock"
+	"github.com/xnic-net/xnic/proto/call"
 	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/msg"
+	"github.com/xnic-net/xnic/proto/socket"
 )
 
 // waitsShown is how many of an endpoint's waits the text has room for.
@@ -41,6 +43,7 @@ func (s *Snapshot) Text(earlier Snapshot) string {
 		}
 		p.WriteString("\n")
 	}
+	p.sharedAddresses(s.Entries)
 	if len(s.Entries) == 0 {
 		p.WriteString("no endpoint or node manager found\n")
 	}
@@ -55,7 +58,11 @@ func (p *page) heading(e *Entry, now time.Time) {
 	if e.Rank != statsock.NoRank {
 		title = fmt.Sprint("rank ", e.Rank)
 	}
-	fmt.Fprintf(p, "%s  pid %d (%s), uid %d, netns %d\n", strings.TrimSpace(title+" "+e.Addr), e.PID, e.Command, e.UID, e.Netns)
+	title = strings.TrimSpace(title + " " + e.Addr)
+	if e.OwnAddr != "" {
+		title += " (shared, by " + e.OwnAddr + ")"
+	}
+	fmt.Fprintf(p, "%s  pid %d (%s), uid %d, netns %d\n", title, e.PID, e.Command, e.UID, e.Netns)
 	if e.Trouble != "" && e.AnsweredAt.IsZero() {
 		p.row("silent", "%s", e.Trouble)
 	} else if e.Trouble != "" {
@@ -76,6 +83,8 @@ func (p *page) endpoint(e *Endpoint) {
 		m.ShortReceived, m.EagerReceived, m.RendezvousReceived, m.AccessesServed)
 	p.row("flow", "%d peers, %d credit stalls, %d unexpected bytes, %d messages without a receive",
 		m.Peers, m.CreditStalls, m.UnexpectedBytes, m.Queued)
+	p.streams(&s.Sockets)
+	p.calls(&s.Calls)
 	if s.Shared.Sent+s.Shared.Received > 0 {
 		p.row("shared", "%d frames out, %d in, %d peers", s.Shared.Sent, s.Shared.Received, s.Shared.Peers)
 	}
@@ -83,6 +92,22 @@ func (p *page) endpoint(e *Endpoint) {
 		p.row("manager", "%d frames out, %d in", s.Node.Sent, s.Node.Received)
 	}
 	p.network(&s.Link, &s.Device, e.RoundTrips)
+}
+
+func (p *page) streams(s *socket.Stats) {
+	if *s != (socket.Stats{}) {
+		p.row("streams", "%d open; %d dialed, %d accepted, %d refused; %d bytes out, %d in, %d unread",
+			s.Open, s.Dialed, s.Accepted, s.Refused, s.BytesSent, s.BytesReceived, s.BufferedBytes)
+	}
+}
+
+func (p *page) calls(c *call.Stats) {
+	if c.Served+c.Overloaded+c.Expired > 0 || c.Serving > 0 {
+		p.row("calls in", "%d served, %d in progress; %d turned away for overload, %d expired", c.Served, c.Serving, c.Overloaded, c.Expired)
+	}
+	if c.Made > 0 {
+		p.row("calls out", "%d made, %d in progress; %d replies came too late", c.Made, c.Calling, c.LateReplies)
+	}
 }
 
 func (p *page) manager(m *Manager) {
@@ -143,6 +168,13 @@ func (p *page) rates(before, now *Entry) {
 	b := &now.Endpoint.Stats
 	p.row("a second", "%.0f messages out, %.0f in, %.0f resends",
 		rate(sent(&a.Messages), sent(&b.Messages)), rate(received(&a.Messages), received(&b.Messages)), rate(a.Link.Resent, b.Link.Resent))
+	if b.Sockets != (socket.Stats{}) {
+		p.row("", "%.0f stream bytes out, %.0f in",
+			rate(a.Sockets.BytesSent, b.Sockets.BytesSent), rate(a.Sockets.BytesReceived, b.Sockets.BytesReceived))
+	}
+	if b.Calls != (call.Stats{}) {
+		p.row("", "%.0f calls served, %.0f made", rate(a.Calls.Served, b.Calls.Served), rate(a.Calls.Made, b.Calls.Made))
+	}
 }
 
 func (p *page) waits(e *Endpoint, inJob bool) {
