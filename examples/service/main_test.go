@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,36 +23,79 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func TestServerAndClient(t *testing.T) {
-	keyFile := filepath.Join(t.TempDir(), "key")
-	if err := os.WriteFile(keyFile, []byte(xnic.FormatKey(xnic.NewKey())), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	service := func(args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(t.Context(), os.Args[0], args...)
-		cmd.Env = []string{runMain + "=1", "XNIC_KEY_FILE=" + keyFile}
-		return cmd
-	}
-	server := service("127.0.0.1:0")
-	stderr, err := server.StderrPipe()
-	if err == nil {
-		err = server.Start()
-	}
+// A site runs the example with one key file.
+type site struct {
+	*testing.T
+	ctx     context.Context // kills the processes of a test that hangs
+	keyFile string
+}
+
+func newSite(t *testing.T, key []byte) *site {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	s := &site{T: t, ctx: ctx, keyFile: filepath.Join(t.TempDir(), "key")}
+	s.writeKeyFile(xnic.FormatKey(key))
+	return s
+}
+
+func (s *site) check(err error) {
+	s.Helper()
 	if err != nil {
-		t.Fatal(err)
+		s.Fatal(err)
 	}
-	info, _ := bufio.NewReader(stderr).ReadString('\n')
-	addr, _, _ := strings.Cut(strings.TrimPrefix(info, "udp on "), ",")
-	if out, err := service("-n", "200", "127.0.0.1:0", addr).Output(); err != nil ||
-		!strings.HasPrefix(string(out), "200 correct replies\n") {
-		t.Errorf("the client of %q printed %q: %v", info, out, err)
+}
+
+func (s *site) writeKeyFile(text string) { s.check(os.WriteFile(s.keyFile, []byte(text), 0o600)) }
+
+func (s *site) command(args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(s.ctx, os.Args[0], args...)
+	cmd.Env = []string{runMain + "=1", "XNIC_KEY_FILE=" + s.keyFile}
+	return cmd
+}
+
+// A process is a server.
+type process struct {
+	*site
+	cmd *exec.Cmd
+	log *bufio.Scanner
+}
+
+func (s *site) start(args ...string) *process {
+	cmd := s.command(args...)
+	stderr, err := cmd.StderrPipe()
+	s.check(err)
+	s.check(cmd.Start())
+	s.Cleanup(func() { _ = cmd.Wait() }) // By now the test's context has killed it.
+	return &process{site: s, cmd: cmd, log: bufio.NewScanner(stderr)}
+}
+
+// await returns the rest of the next line of the log that has a prefix.
+func (p *process) await(prefix string) string {
+	p.Helper()
+	for p.log.Scan() {
+		p.Log(p.log.Text())
+		if rest, found := strings.CutPrefix(p.log.Text(), prefix); found {
+			return rest
+		}
 	}
-	if err := server.Process.Signal(os.Interrupt); err != nil {
-		t.Fatal(err)
+	p.Fatalf("the server has ended without saying %q", prefix)
+	return ""
+}
+
+func (p *process) stop(signal os.Signal) {
+	p.Helper()
+	p.check(p.cmd.Process.Signal(signal))
+	p.check(p.cmd.Wait())
+}
+
+func TestServerAndClient(t *testing.T) {
+	s := newSite(t, xnic.NewKey())
+	server := s.start("127.0.0.1:0")
+	out, err := s.command("-n", "200", "127.0.0.1:0", server.await("serving on ")).Output()
+	if err != nil || !strings.HasPrefix(string(out), "200 correct replies\n") {
+		t.Errorf("the client printed %q: %v", out, err)
 	}
-	if err := server.Wait(); err != nil {
-		t.Errorf("the server ended with %v", err)
-	}
+	server.stop(os.Interrupt)
 }
 
 func TestHistogram(t *testing.T) {
