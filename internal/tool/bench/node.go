@@ -92,6 +92,7 @@ func (r *NodeReport) addRows(h *Harness, ranks, size int) error {
 		{Name: Direct, Program: "rank", config: Config{Device: xnic.DeviceXDP}},
 	}
 	if ranks > 2 { // only a program in native mode tells a veth's queues apart
+		contenders[0].config.Attach = xnic.AttachNative
 		contenders[1].config.Attach = xnic.AttachNative
 	}
 	if ranks == 2 {
@@ -134,8 +135,9 @@ func (r *NodeReport) run(h *Harness, c contender, pairs, size int) (NodeRow, err
 	j := nodeJob{group: h.newGroup(), size: size}
 	defer j.close()
 	if c.Name == Managed {
+		manager := contender{Program: "manager", config: Config{Attach: c.config.Attach}}
 		for i, host := range h.lab.Hosts {
-			j.managers = append(j.managers, j.startWorker(onHost(host, r.ManagerCPUs[i]), h.newTask(contender{Program: "manager"})))
+			j.managers = append(j.managers, j.startWorker(onHost(host, r.ManagerCPUs[i]), h.newTask(manager)))
 		}
 	}
 	addr := func(host, rank int) netip.AddrPort {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"os"
 	"sync"
 	"time"
 
@@ -58,7 +59,13 @@ func runNodeManager(w *worker) error {
 		default:
 		}
 	}
-	return service.Run(w.ctx, service.Config{Interface: w.Local.Addr().String(), Socket: nodeSocket, Report: report})
+	getenv := func(name string) string {
+		if name == "XNIC_ATTACH" && w.Attach != "" {
+			return string(w.Attach)
+		}
+		return os.Getenv(name)
+	}
+	return service.Run(w.ctx, service.Config{Interface: w.Local.Addr().String(), Socket: nodeSocket, Getenv: getenv, Report: report})
 }
 
 // A nodeRank is a worker whose Remotes are the ranks of the other host, with its partner first.
