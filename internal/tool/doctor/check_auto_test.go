@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -31,6 +32,22 @@ func TestWhatAutoDeclinesIsExplained(t *testing.T) {
 		r := Judge(Facts{privileged("6.15.0"), []Interface{i}})
 		if picked(r) != c.device || r.Level != c.level || !strings.Contains(r.String(), c.text) {
 			t.Errorf("%s: want %s, %s and %q, got:\n%s", name, c.device, c.level, c.text, r)
+		}
+	}
+}
+
+func TestLockedMemoryIsJudgedByTheRing(t *testing.T) {
+	h := privileged("6.15.0")
+	h.Capabilities = slices.DeleteFunc(h.Capabilities, func(name string) bool { return name == lockCapability })
+	h.LockedMemory = 20 << 20
+	for ring, want := range map[int]struct{ device, text string }{
+		1024: {"xdp (native, zero-copy)", "16 MiB in zero-copy mode"},
+		4096: {"xdp (native, copy)", "28 MiB in zero-copy mode, so frames are copied"},
+	} {
+		nic := NIC{Driver: "ice", Kind: "device", MTU: 1500, Features: zeroCopy, Ring: Ring{Size: ring, Max: 8160}}
+		r := Judge(Facts{h, []Interface{on(nic)}})
+		if picked(r) != want.device || !strings.Contains(r.String(), want.text) {
+			t.Errorf("with a ring of %d, want %+v, got:\n%s", ring, want, r)
 		}
 	}
 }

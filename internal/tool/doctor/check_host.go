@@ -7,10 +7,11 @@ import (
 	"strings"
 
 	"github.com/xnic-net/xnic/internal/nicdriver"
+	"github.com/xnic-net/xnic/xdp"
 )
 
 const (
-	// An endpoint locks queueMemory for each of its queues, or half of it in copy mode
+	// In copy mode an endpoint locks queueMemory for each of its queues, or half of it
 	// up to smallMTU.
 	queueMemory = 16 << 20
 	smallMTU    = 1774
@@ -52,16 +53,24 @@ func checkMemory(h Host, i Interface) []Finding {
 	if i.NIC.MTU <= smallMTU {
 		least /= 2
 	}
-	switch limit := size(h.LockedMemory); {
+	limit := size(h.LockedMemory)
+	most := i.NIC.zeroCopyMemory()
+	switch {
 	case h.canLock(math.MaxInt64):
 		return nil
 	case !h.canLock(least):
 		return []Finding{h.mendBySetcap(Findingf(Degraded, "locked memory is limited to %s, and a queue takes %s", limit, size(least)))}
+	case !h.canLock(most) && i.NIC.goesZeroCopy(h):
+		return []Finding{h.mendBySetcap(Findingf(Advice, "locked memory is limited to %s, and a queue of %s takes %s in zero-copy "+
+			"mode, so frames are copied", limit, i.NIC.Name, size(most)))}
 	default:
 		return []Finding{h.mendBySetcap(Findingf(Advice, "all of this user's processes share %s of locked memory, and each queue "+
-			"takes %s, or %s in zero-copy mode", limit, size(least), size(queueMemory)))}
+			"takes %s, or %s in zero-copy mode", limit, size(least), size(most)))}
 	}
 }
+
+// zeroCopyMemory returns what a queue locks in zero-copy mode, which grows with the card's ring.
+func (n NIC) zeroCopyMemory() int64 { return int64(xdp.Config{CardRing: n.Ring.Size}.Memory()) }
 
 func (h Host) canLock(bytes int64) bool {
 	return h.LockedMemory == Unlimited || h.LockedMemory >= bytes || slices.Contains(h.Capabilities, lockCapability)

@@ -93,7 +93,7 @@ func (v *Verdict) predict(h Host, level Level) {
 	case runsNatively(h, v.Interface):
 		v.Device = "xdp"
 		v.Attach = "native"
-		v.ZeroCopy = v.NIC.goesZeroCopy(h) && decide(h, v.Interface).WhyCopy == "" && h.canLock(queueMemory)
+		v.ZeroCopy = v.NIC.goesZeroCopy(h) && decide(h, v.Interface).WhyCopy == "" && h.canLock(v.NIC.zeroCopyMemory())
 	default:
 		v.Device = "xdp"
 		v.Attach = "generic"
