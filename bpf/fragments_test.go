@@ -51,3 +51,27 @@ func TestHeadersOutsideTheFirstBuffer(t *testing.T) {
 		}
 	}
 }
+
+func TestAZeroCopyQueuePassesNoFragments(t *testing.T) {
+	const linear = 64
+	others := craft(t, func(p *packet) { p.udp.DstPort++ })
+	h := newHost(t)
+	socket := h.steer(t, UDP(ours), 0)
+	if err := h.program.Steer(UDP(ours), Target{FD: socket.FD(), MaxFrame: maxFrame, ZeroCopy: true}); err != nil {
+		t.Fatal(err)
+	}
+	for name, frame := range map[string][]byte{"ours": craft(t, unchanged), "another's": others, "no IP": make([]byte, 200)} {
+		if got := verdictInParts(t, h.program, frame, linear); got != drop {
+			t.Errorf("%s: the verdict is %d, want %d", name, got, drop)
+		}
+	}
+	if got := verdict(t, h.program, others); got != pass {
+		t.Errorf("a frame in one buffer has the verdict %d", got)
+	}
+
+	// As after kill -9, nobody calls Unsteer.
+	socket.Close()
+	if got := verdictInParts(t, h.program, others, linear); got != pass {
+		t.Errorf("once the socket has gone, the verdict is %d", got)
+	}
+}

@@ -15,7 +15,7 @@ type quotaWords struct {
 	_       [56]byte
 }
 
-// A Quota bounds the frames that the program redirects to a [Target] with HasQuota. Once it
+// A Quota bounds the frames that the program redirects to a [Target] with ZeroCopy. Once it
 // is used up, the target's frames go to the kernel.
 //
 // In zero-copy mode all traffic of a queue arrives in the socket's buffers. A frame that goes

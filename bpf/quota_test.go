@@ -18,7 +18,7 @@ func TestFramesBeyondTheQuotaPass(t *testing.T) {
 	}
 	defer quota.Close()
 	quota.words.used.Store(math.MaxUint32 - 1)
-	if err := h.program.Steer(UDP(ours), Target{FD: socket.FD(), MaxFrame: maxFrame, HasQuota: true}); err != nil {
+	if err := h.program.Steer(UDP(ours), Target{FD: socket.FD(), MaxFrame: maxFrame, ZeroCopy: true}); err != nil {
 		t.Fatal(err)
 	}
 	for _, allowed := range []room{3, 0, 2} {

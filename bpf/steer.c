@@ -1,7 +1,7 @@
 //go:build ignore
 
 // The steering program hands an AF_XDP socket the frames meant for it, and leaves
-// all others to the kernel. It never drops one.
+// all others to the kernel. It drops only frames that could crash the kernel.
 
 #include <stdbool.h>
 
@@ -55,7 +55,7 @@ struct owner {
 	struct flow flow;
 	struct l2_addr l2;
 	__u16 max_frame;
-	bool has_quota;
+	bool zero_copy;
 	bool fragments; // the socket takes a frame that lies in several buffers
 };
 
@@ -271,13 +271,16 @@ int xnic_steer(struct xdp_md *ctx)
 	__u32 queue = ctx->rx_queue_index;
 	struct flow flow = {};
 	struct l2_addr to = {};
-
-	if (fragmented ? !parse_fragments(ctx, len, &flow, &to) : !parse(start, end, len, &flow, &to))
-		return XDP_PASS;
-
 	const struct owner *owner = bpf_map_lookup_elem(&xnic4_owners, &queue);
 
 	if (!owner)
+		return XDP_PASS;
+	// ice and i40e corrupt memory when they pass a frame of several zero-copy buffers. Such a
+	// frame exceeds the MTU for which the socket was bound, but their cards accept it. A killed
+	// process leaves its owner behind, so the socket is looked up too.
+	if (fragmented && owner->zero_copy && bpf_map_lookup_elem(&xnic4_sockets, &queue))
+		return XDP_DROP;
+	if (fragmented ? !parse_fragments(ctx, len, &flow, &to) : !parse(start, end, len, &flow, &to))
 		return XDP_PASS;
 	if (same_flow(&owner->flow, &flow)) {
 		// Datagrams merged by GRO have consistent lengths, but exceed the MTU.
@@ -285,7 +288,7 @@ int xnic_steer(struct xdp_md *ctx)
 			return XDP_PASS;
 		if (fragmented && !owner->fragments)
 			return XDP_PASS;
-		if (owner->has_quota && !use_quota(queue))
+		if (owner->zero_copy && !use_quota(queue))
 			return XDP_PASS;
 		if (bpf_redirect_map(&xnic4_sockets, queue, XDP_PASS) == XDP_REDIRECT) {
 			__u64 *hits = bpf_map_lookup_elem(&xnic4_hits, &queue);

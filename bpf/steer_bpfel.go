@@ -39,7 +39,7 @@ type steerOwner struct {
 		Vlan uint16
 	}
 	MaxFrame  uint16
-	HasQuota  bool
+	ZeroCopy  bool
 	Fragments bool
 }
 

@@ -12,6 +12,7 @@ import (
 
 // The verdicts of an XDP program.
 const (
+	drop     = 1
 	pass     = 2
 	redirect = 4
 )

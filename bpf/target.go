@@ -28,8 +28,10 @@ type Target struct {
 	// MAC, if set, leaves frames for other Ethernet addresses to the kernel.
 	// Set it on a bridge's port, which sees those of other hosts.
 	MAC net.HardwareAddr
-	// HasQuota leaves frames to the kernel while the queue's [Quota] is used up.
-	HasQuota bool
+	// ZeroCopy says that all of the queue's frames arrive in the socket's buffers. The flow's
+	// then go to the kernel while the queue's [Quota] is used up. Any frame that needs several
+	// buffers is dropped, since some drivers corrupt memory when they hand one to the kernel.
+	ZeroCopy bool
 	// Fragments takes frames that lie in several of the driver's buffers too. Set it
 	// only in copy mode, and from Linux 6.6: older kernels would drop them.
 	Fragments bool
@@ -55,7 +57,7 @@ func (to Target) check() error {
 }
 
 func (to Target) owner(flow steerFlow) steerOwner {
-	owner := steerOwner{Flow: flow, MaxFrame: uint16(to.MaxFrame), HasQuota: to.HasQuota, Fragments: to.Fragments}
+	owner := steerOwner{Flow: flow, MaxFrame: uint16(to.MaxFrame), ZeroCopy: to.ZeroCopy, Fragments: to.Fragments}
 	owner.L2.Vlan = to.VLAN
 	for i := range len(to.MAC) / 2 {
 		owner.L2.Mac[i] = binary.NativeEndian.Uint16(to.MAC[2*i:])

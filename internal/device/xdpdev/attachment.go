@@ -239,7 +239,7 @@ func (a *attachment) steer(q *queue) (err error) {
 		target.MAC = a.port.Owner.MAC[:]
 	}
 	zeroCopy, _ := q.socket.ZeroCopy()
-	target.HasQuota = zeroCopy
+	target.ZeroCopy = zeroCopy
 	target.Fragments = !zeroCopy && a.placement.Fragments
 	if zeroCopy {
 		q.quota, err = a.program.Quota(q.id)
