@@ -41,7 +41,7 @@ func TestHeadersOutsideTheFirstBuffer(t *testing.T) {
 		"other port":  {UDP(ours), craft(t, func(p *packet) { p.udp.DstPort++ }), pass},
 		"via kernel":  {UDP(ours), craft(t, func(p *packet) { p.payload[0] = ViaKernel }), pass},
 	} {
-		if err := h.program.Steer(test.flow, Target{FD: socket.FD(), MaxFrame: maxFrame, VLAN: 7, Fragments: true}); err != nil {
+		if err := h.program.Steer(test.flow, Target{FD: socket.FD(), MaxFrame: maxFrame, VLAN: 7, Fragments: TakeFragments}); err != nil {
 			t.Fatal(err)
 		}
 		for _, linear := range []uint32{ethernet, 30, 41} {
@@ -52,12 +52,12 @@ func TestHeadersOutsideTheFirstBuffer(t *testing.T) {
 	}
 }
 
-func TestAZeroCopyQueuePassesNoFragments(t *testing.T) {
+func TestFragmentsCanBeDropped(t *testing.T) {
 	const linear = 64
 	others := craft(t, func(p *packet) { p.udp.DstPort++ })
 	h := newHost(t)
 	socket := h.steer(t, UDP(ours), 0)
-	if err := h.program.Steer(UDP(ours), Target{FD: socket.FD(), MaxFrame: maxFrame, ZeroCopy: true}); err != nil {
+	if err := h.program.Steer(UDP(ours), Target{FD: socket.FD(), MaxFrame: maxFrame, Fragments: DropFragments}); err != nil {
 		t.Fatal(err)
 	}
 	for name, frame := range map[string][]byte{"ours": craft(t, unchanged), "another's": others, "no IP": make([]byte, 200)} {
@@ -73,5 +73,29 @@ func TestAZeroCopyQueuePassesNoFragments(t *testing.T) {
 	socket.Close()
 	if got := verdictInParts(t, h.program, others, linear); got != pass {
 		t.Errorf("once the socket has gone, the verdict is %d", got)
+	}
+}
+
+func TestAZeroCopyQueueOnAJumboNetwork(t *testing.T) {
+	const linear = 3456 // what Intel's drivers use of a buffer when they chain them
+	h := newHost(t)
+	socket := h.steer(t, UDP(ours), 0)
+	quota, err := h.program.Quota(0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer quota.Close()
+	quota.Renew(room(2))
+	if err := h.program.Steer(UDP(ours), Target{FD: socket.FD(), MaxFrame: maxFrame, ZeroCopy: true}); err != nil {
+		t.Fatal(err)
+	}
+	others := craft(t, func(p *packet) { withPayload(8972)(p); p.udp.DstPort++ })
+	for name, frame := range map[string][]byte{"ours": craft(t, withPayload(8972)), "another's": others} {
+		if got := verdictInParts(t, h.program, frame, linear); got != pass {
+			t.Errorf("%s: the verdict on a jumbo frame is %d, want %d", name, got, pass)
+		}
+	}
+	if got := verdict(t, h.program, craft(t, unchanged)); got != redirect {
+		t.Errorf("a frame in one buffer has the verdict %d", got)
 	}
 }

@@ -50,13 +50,16 @@ struct l2_addr {
 	__u16 vlan;
 };
 
+// What becomes of a frame that lies in several buffers: see FragmentRule in target.go.
+enum { PASS_FRAGMENTS, TAKE_FRAGMENTS, DROP_FRAGMENTS };
+
 // An owner is the flow of a queue's socket. The kernel lets a queue have one UMEM.
 struct owner {
 	struct flow flow;
 	struct l2_addr l2;
 	__u16 max_frame;
 	bool zero_copy;
-	bool fragments; // the socket takes a frame that lies in several buffers
+	__u8 fragments;
 };
 
 // A quota bounds the frames that wait for a socket. Both counts wrap. It fills a
@@ -275,10 +278,8 @@ int xnic_steer(struct xdp_md *ctx)
 
 	if (!owner)
 		return XDP_PASS;
-	// ice and i40e corrupt memory when they pass a frame of several zero-copy buffers. Such a
-	// frame exceeds the MTU for which the socket was bound, but their cards accept it. A killed
-	// process leaves its owner behind, so the socket is looked up too.
-	if (fragmented && owner->zero_copy && bpf_map_lookup_elem(&xnic4_sockets, &queue))
+	// A killed process leaves its owner behind, so the socket is looked up too.
+	if (fragmented && owner->fragments == DROP_FRAGMENTS && bpf_map_lookup_elem(&xnic4_sockets, &queue))
 		return XDP_DROP;
 	if (fragmented ? !parse_fragments(ctx, len, &flow, &to) : !parse(start, end, len, &flow, &to))
 		return XDP_PASS;
@@ -286,7 +287,7 @@ int xnic_steer(struct xdp_md *ctx)
 		// Datagrams merged by GRO have consistent lengths, but exceed the MTU.
 		if (len > owner->max_frame || !reaches(&to, &owner->l2))
 			return XDP_PASS;
-		if (fragmented && !owner->fragments)
+		if (fragmented && owner->fragments != TAKE_FRAGMENTS)
 			return XDP_PASS;
 		if (owner->zero_copy && !use_quota(queue))
 			return XDP_PASS;

@@ -40,7 +40,7 @@ type steerOwner struct {
 	}
 	MaxFrame  uint16
 	ZeroCopy  bool
-	Fragments bool
+	Fragments uint8
 }
 
 type steerQuota struct {

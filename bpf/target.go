@@ -29,13 +29,26 @@ type Target struct {
 	// Set it on a bridge's port, which sees those of other hosts.
 	MAC net.HardwareAddr
 	// ZeroCopy says that all of the queue's frames arrive in the socket's buffers. The flow's
-	// then go to the kernel while the queue's [Quota] is used up. Any frame that needs several
-	// buffers is dropped, since some drivers corrupt memory when they hand one to the kernel.
-	ZeroCopy bool
-	// Fragments takes frames that lie in several of the driver's buffers too. Set it
-	// only in copy mode, and from Linux 6.6: older kernels would drop them.
-	Fragments bool
+	// then go to the kernel while the queue's [Quota] is used up.
+	ZeroCopy  bool
+	Fragments FragmentRule
 }
+
+// A FragmentRule says what becomes of a frame that lies in several of the driver's buffers.
+type FragmentRule uint8
+
+// The rules have the same values in steer.c.
+const (
+	// PassFragments leaves every such frame to the kernel.
+	PassFragments FragmentRule = iota
+	// TakeFragments redirects those of the flow. Use it only in copy mode, and from
+	// Linux 6.6: older kernels would drop them.
+	TakeFragments
+	// DropFragments drops all on the queue, whoever they are for. It is for a zero-copy socket
+	// whose MTU fits one buffer. ice and i40e accept frames beyond the MTU, and in most kernels
+	// corrupt memory when they pass one of several zero-copy buffers.
+	DropFragments
+)
 
 func checkQueue(queue int) error {
 	if queue < 0 || queue >= maxQueues {
@@ -57,7 +70,7 @@ func (to Target) check() error {
 }
 
 func (to Target) owner(flow steerFlow) steerOwner {
-	owner := steerOwner{Flow: flow, MaxFrame: uint16(to.MaxFrame), ZeroCopy: to.ZeroCopy, Fragments: to.Fragments}
+	owner := steerOwner{Flow: flow, MaxFrame: uint16(to.MaxFrame), ZeroCopy: to.ZeroCopy, Fragments: uint8(to.Fragments)}
 	owner.L2.Vlan = to.VLAN
 	for i := range len(to.MAC) / 2 {
 		owner.L2.Mac[i] = binary.NativeEndian.Uint16(to.MAC[2*i:])

@@ -39,6 +39,10 @@ type Config struct {
 	// CardRing is the size of the card's receive ring, as `ethtool -g` shows it. In zero-copy
 	// mode that ring is filled from the socket's frames, so one above 1024 adds to them.
 	CardRing int
+	// MultiBuffer lets a driver accept zero-copy mode at an MTU whose frames need several
+	// buffers, and makes one that cannot chain buffers refuse that mode. The socket still
+	// handles only frames in one buffer, so the program must not redirect others to it.
+	MultiBuffer bool
 	// MaxFrame, if set, is the longest frame that the caller will send or receive.
 	// Up to 1792 bytes, copy mode then needs only half the memory.
 	MaxFrame int
@@ -49,6 +53,14 @@ func (cfg Config) chunkSize(mode uint16) uint32 {
 		return smallChunkSize
 	}
 	return chunkSize
+}
+
+func (cfg Config) bindFlags(mode uint16) uint16 {
+	flags := mode | unix.XDP_USE_NEED_WAKEUP
+	if cfg.MultiBuffer && mode == unix.XDP_ZEROCOPY {
+		flags |= unix.XDP_USE_SG
+	}
+	return flags
 }
 
 func (cfg Config) receiveFrames(mode uint16) int {
@@ -129,7 +141,7 @@ func (s *Socket) setUp(cfg Config, mode uint16) error {
 		return err
 	}
 	s.stock() // zero-copy drivers take their buffers during bind
-	addr := &unix.SockaddrXDP{Flags: mode | unix.XDP_USE_NEED_WAKEUP, Ifindex: uint32(cfg.Interface), QueueID: uint32(cfg.Queue)}
+	addr := &unix.SockaddrXDP{Flags: cfg.bindFlags(mode), Ifindex: uint32(cfg.Interface), QueueID: uint32(cfg.Queue)}
 	limit := releaseDelay
 	if cfg.NoWait {
 		limit = 0

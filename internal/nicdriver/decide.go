@@ -54,6 +54,9 @@ type Decision struct {
 	Resets bool
 	// Fragments says that a socket in copy mode takes a frame of several buffers.
 	Fragments bool
+	// MultiBuffer says that in zero-copy mode the MTU needs several buffers a frame, and that
+	// the driver can pass such a frame to the kernel.
+	MultiBuffer bool
 	// PollDriver says that the card delays its interrupts, so that a socket should run the driver itself.
 	PollDriver bool
 }
@@ -70,7 +73,8 @@ func Decide(f Facts, asked Mode) Decision {
 		PollDriver: limits.Moderates,
 	}
 	if hardware {
-		d.WhyCopy = whyCopy(f, limits, asked)
+		d.WhyCopy = whyCopy(f, asked)
+		d.MultiBuffer = f.MTU > limits.ZeroCopyMTU && f.Kernel.Reaches(limits.JumboZeroCopy)
 	}
 	attaches := f.Attached != Native
 	failsOver := attaches && f.InBond && d.Resets
@@ -118,13 +122,17 @@ func (d *Decision) decideStacked(f Facts, asked Mode) {
 	}
 }
 
-func whyCopy(f Facts, limits Limits, asked Mode) string {
+func whyCopy(f Facts, asked Mode) string {
+	limits, known := table[f.Driver]
 	most := cmp.Or(limits.ZeroCopyMTU, unknownZeroCopyMTU)
 	switch {
-	case f.MTU > most:
+	case f.MTU > most && !f.Kernel.Reaches(limits.JumboZeroCopy):
 		// Other programs' frames come through the socket's buffers too. Drivers refuse the socket
 		// or drop those that need several, and ice and i40e have corrupted memory with them.
-		return fmt.Sprintf("zero-copy mode is safe on %s only up to MTU %d, and %s has %d", f.Driver, most, f.Name, f.MTU)
+		return fmt.Sprintf("zero-copy mode is safe on %s only up to MTU %d%s, and %s has %d",
+			f.Driver, most, limits.UntilJumbo(), f.Name, f.MTU)
+	case f.InBond && (limits.BindPauses || !known):
+		return fmt.Sprintf("%s may drop the carrier for each zero-copy socket, and the bond of %s would then fail over", f.Driver, f.Name)
 	case limits.BindResets && (asked != Native || f.InBond):
 		return fmt.Sprintf("%s resets the link for each zero-copy socket, so only XNIC_ATTACH=native, outside a bond, chooses that mode", f.Driver)
 	}

@@ -33,7 +33,7 @@ func TestDecide(t *testing.T) {
 		"ena by name in a bond":     {kept(bonded(card("ena", 1500))), Native, native, true},
 		"a bond":                    {bonded(card("igb", 1500)), "", nil, false},
 		"a bond by name":            {bonded(card("igb", 1500)), Native, nil, false},
-		"a bond of unknown cards":   {bonded(card("other", 1500)), "", nil, false},
+		"a bond of unknown cards":   {bonded(card("other", 1500)), "", nil, true},
 		"a kept bond":               {kept(bonded(card("igb", 1500))), "", native, false},
 		"a bond that never resets":  {bonded(card("igc", 1500)), "", native, false},
 		"hardware GRO":              {merging(card("virtio_net", 1500)), "", nil, false},
@@ -46,7 +46,10 @@ func TestDecide(t *testing.T) {
 		"LACP by name":              {Facts{Kind: "bond", Stacked: true, OverHardware: true}, Generic, generic, false},
 
 		"a bond with a generic program": {hookedBond, "", nil, false},
-		"a bond of gve":                 {bonded(card("gve", 1500)), "", nil, false},
+		"a bond of gve":                 {bonded(card("gve", 1500)), "", nil, true},
+		"gve":                           {card("gve", 1460), "", native, true},
+		"a kept bond of ice":            {kept(bonded(card("ice", 1500))), "", native, true},
+		"a kept bond of i40e":           {kept(bonded(card("i40e", 1500))), "", native, false},
 		"a veth with queues":            {Facts{Kind: "veth", Queues: 4}, "", []Mode{Generic, Native}, false},
 
 		"xdp without native XDP":    {card("e1000e", 1500), Either, either, false},
@@ -61,6 +64,29 @@ func TestDecide(t *testing.T) {
 		d := Decide(c.facts, c.asked)
 		if !slices.Equal(d.Modes, c.modes) || (d.WhyCopy != "") != c.copies || (d.Declined != "") != (c.modes == nil) {
 			t.Errorf("%s: got %+v", name, d)
+		}
+	}
+}
+
+func TestJumboFramesGoZeroCopyWhereTheDriverChainsSafely(t *testing.T) {
+	for _, c := range []struct {
+		driver, kernel      string
+		mtu                 int
+		copies, multiBuffer bool
+	}{
+		{"ice", "7.3.11+deb13-amd64", 9000, false, true},
+		{"i40e", "7.4", 3047, false, true},
+		{"idpf", "8.0.1", 9000, false, true},
+		{"ice", "7.4.0", 3046, false, false},
+		{"i40e", "7.3.6", 9000, true, false},
+		{"ice", "7.3.0-12-generic", 9000, true, false},
+		{"ice", "6.12.117", 9000, true, false},
+		{"mlx5_core", "7.4.0", 9000, true, false},
+		{"other", "7.4.0", 9000, true, false},
+	} {
+		d := Decide(Facts{Kind: "device", Driver: c.driver, Kernel: ParseRelease(c.kernel), MTU: c.mtu}, "")
+		if (d.WhyCopy != "") != c.copies || d.MultiBuffer != c.multiBuffer {
+			t.Errorf("%+v: got %+v", c, d)
 		}
 	}
 }

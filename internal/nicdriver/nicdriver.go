@@ -14,6 +14,9 @@ type Limits struct {
 	// ZeroCopyMTU is the largest MTU at which every frame fits one zero-copy buffer. Multi-buffer
 	// XDP does not lift it: above it a driver refuses the socket, or chains buffers.
 	ZeroCopyMTU int
+	// JumboZeroCopy is the first kernel in which the driver chains zero-copy buffers safely,
+	// which lifts ZeroCopyMTU.
+	JumboZeroCopy Release
 	// ZeroCopyByMaxMTU says that the driver applies ZeroCopyMTU to the largest MTU that the
 	// device allows, and not to the one that is set.
 	ZeroCopyByMaxMTU bool
@@ -34,6 +37,9 @@ type Limits struct {
 	AdaptiveUsecs int
 	// BindResets says that each zero-copy socket drops the carrier too.
 	BindResets bool
+	// BindPauses says that each zero-copy socket drops the carrier only while the driver restarts
+	// one queue. The link stays up, but a bond that looks at that moment fails over.
+	BindPauses bool
 	// EndsHardwareGRO says that the driver turns hardware GRO off while it has a program.
 	EndsHardwareGRO bool
 	// Moderates says that the card delays its interrupts by default, and that the driver has zero-copy mode.
@@ -41,6 +47,10 @@ type Limits struct {
 	// Note completes a sentence that starts with the driver's name.
 	Note string
 }
+
+// chainsRepaired has the fixes for frames of several zero-copy buffers: to their list, to their
+// release, and to the copy that XDP_PASS makes. Older series with backports are not recognised.
+var chainsRepaired = Release{7, 3, 11}
 
 var table = map[string]Limits{
 	"bnxt_en": {
@@ -53,12 +63,21 @@ var table = map[string]Limits{
 	},
 	"gve": {
 		Native: Release{6, 4}, ZeroCopy: Release{6, 4}, MaxMTU: 2032, ZeroCopyMTU: 3826, ZeroCopyByMaxMTU: true,
-		HalfQueues: true, NoLRO: true, NoHardwareGRO: true, Resets: true,
+		HalfQueues: true, NoLRO: true, NoHardwareGRO: true, Resets: true, BindResets: true, Moderates: true,
 	},
-	"i40e": {ZeroCopy: Release{4, 20}, MultiBuffer: Release{6, 4}, MaxMTU: 3046, ZeroCopyMTU: 3046, Resets: true, Moderates: true},
+	"i40e": {
+		ZeroCopy: Release{4, 20}, MultiBuffer: Release{6, 4}, MaxMTU: 3046, ZeroCopyMTU: 3046, JumboZeroCopy: chainsRepaired,
+		Resets: true, Moderates: true,
+	},
 	"ice": {
-		ZeroCopy: Release{5, 5}, MultiBuffer: Release{6, 3}, MaxMTU: 3046, ZeroCopyMTU: 3046, Resets: true, Moderates: true,
-		Note: "has had crashes in zero-copy mode; if you meet one, XNIC_COPY=1 avoids that mode",
+		ZeroCopy: Release{5, 5}, MultiBuffer: Release{6, 3}, MaxMTU: 3046, ZeroCopyMTU: 3046, JumboZeroCopy: chainsRepaired,
+		Resets: true, BindPauses: true, Moderates: true,
+		Note: "drops the carrier briefly when a zero-copy socket opens or closes, even with a kept program, and has had " +
+			"crashes in that mode; XNIC_COPY=1 avoids both",
+	},
+	"idpf": {
+		ZeroCopyMTU: 3046, JumboZeroCopy: chainsRepaired, Resets: true, Moderates: true,
+		Note: "has no native XDP while all of its send queues are in use",
 	},
 	"igb": {AdaptiveUsecs: 3, ZeroCopy: Release{6, 14}, MaxMTU: 3046, ZeroCopyMTU: 3046, Resets: true, Moderates: true},
 	"igc": {
@@ -88,11 +107,19 @@ func Lookup(driver string) Limits { return table[driver] }
 // ResetsLink reports whether attaching or detaching a program drops the carrier.
 func (l Limits) ResetsLink(kernel Release) bool { return l.Resets && !kernel.Reaches(l.ResetsUntil) }
 
-// FitsZeroCopy reports whether one zero-copy buffer is enough for a device that has this MTU
+// FitsZeroCopy reports whether zero-copy mode holds the frames of a device that has this MTU
 // and allows up to maxMTU.
-func (l Limits) FitsZeroCopy(mtu, maxMTU int) bool {
+func (l Limits) FitsZeroCopy(kernel Release, mtu, maxMTU int) bool {
 	if l.ZeroCopyByMaxMTU {
 		mtu = max(mtu, maxMTU)
 	}
-	return l.ZeroCopyMTU == 0 || mtu <= l.ZeroCopyMTU
+	return l.ZeroCopyMTU == 0 || mtu <= l.ZeroCopyMTU || kernel.Reaches(l.JumboZeroCopy)
+}
+
+// UntilJumbo follows a mention of ZeroCopyMTU, and names the kernel that lifts it, if one does.
+func (l Limits) UntilJumbo() string {
+	if l.JumboZeroCopy == (Release{}) {
+		return ""
+	}
+	return " before Linux " + l.JumboZeroCopy.String()
 }

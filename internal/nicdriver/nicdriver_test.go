@@ -16,7 +16,7 @@ func TestTheManualRepeatsTheTable(t *testing.T) {
 	for name, l := range table {
 		row := regexp.MustCompile("(?m)^\\| `" + name + "` .*").FindString(string(manual))
 		for _, figure := range []string{strconv.Itoa(l.MaxMTU), strconv.Itoa(l.ZeroCopyMTU), l.ZeroCopy.String(),
-			l.MultiBuffer.String(), l.ResetsUntil.String()} {
+			l.MultiBuffer.String(), l.JumboZeroCopy.String(), l.ResetsUntil.String()} {
 			if figure != "0" && figure != "0.0" && !strings.Contains(row, figure) {
 				t.Errorf("the row of %s lacks %s: %q", name, figure, row)
 			}

@@ -213,6 +213,7 @@ func (a *attachment) bind(id int, deadline time.Time) (socket *xdp.Socket, err e
 		Interface: a.port.Index, Queue: id, NoWait: true, MaxFrame: a.maxFrame(),
 		ForceCopy: a.config.ForceCopy || a.program.Mode() != bpf.Native || a.placement.WhyCopy != "",
 		BusyPoll:  a.config.BusyPoll, PollDriver: a.placement.PollDriver, CardRing: a.placement.Port.Card.ReceiveRing,
+		MultiBuffer: a.placement.MultiBuffer,
 	}
 	err = bindBackoff.Retry(deadline, unix.EBUSY, func() error {
 		socket, err = xdp.Open(cfg)
@@ -240,7 +241,7 @@ func (a *attachment) steer(q *queue) (err error) {
 	}
 	zeroCopy, _ := q.socket.ZeroCopy()
 	target.ZeroCopy = zeroCopy
-	target.Fragments = !zeroCopy && a.placement.Fragments
+	target.Fragments = a.placement.fragmentRule(zeroCopy)
 	if zeroCopy {
 		q.quota, err = a.program.Quota(q.id)
 		if err != nil {

@@ -85,5 +85,16 @@ func (p Placement) sameSockets(other Placement) bool {
 	if p.WhyCopy != "" || other.WhyCopy != "" {
 		return p.WhyCopy != "" && other.WhyCopy != ""
 	}
-	return other.Port.Card.ReceiveRing <= p.Port.Card.ReceiveRing
+	return p.MultiBuffer == other.MultiBuffer && other.Port.Card.ReceiveRing <= p.Port.Card.ReceiveRing
+}
+
+// fragmentRule says what the program does with a frame of several buffers on a socket's queue.
+func (p Placement) fragmentRule(zeroCopy bool) bpf.FragmentRule {
+	switch {
+	case zeroCopy && !p.MultiBuffer:
+		return bpf.DropFragments
+	case !zeroCopy && p.Fragments:
+		return bpf.TakeFragments
+	}
+	return bpf.PassFragments
 }

@@ -16,14 +16,15 @@ func TestWhatAutoDeclinesIsExplained(t *testing.T) {
 		level        Level
 		text         string
 	}{
-		"no native XDP":  {NIC{Driver: "e1000e", Features: []Feature{}}, false, "udp", Degraded, "turn GRO off"},
-		"a reset":        {NIC{Driver: "igb", Features: zeroCopy}, false, best, Advice, "xnic-keep@eth1"},
-		"a kept program": {NIC{Driver: "igb", Features: zeroCopy, Program: kept}, false, best, Healthy, ""},
-		"a bond":         {NIC{Driver: "igb", Features: zeroCopy, Bond: "bond0"}, false, "udp", Degraded, "xnic-keep@bond0"},
-		"a kept bond":    {NIC{Driver: "igb", Features: zeroCopy, Bond: "bond0", Program: kept}, false, best, Healthy, ""},
-		"hardware GRO":   {NIC{Driver: "virtio_net", Features: plain, HardwareGRO: true}, false, "udp", Degraded, "slow all TCP"},
-		"Amazon's ena":   {NIC{Driver: "ena", Features: zeroCopy, Program: kept}, false, "xdp (native, copy)", Note, "each zero-copy socket"},
-		"LACP":           {NIC{Driver: "bonding"}, true, "udp", Degraded, "XNIC_ATTACH=generic"},
+		"no native XDP":      {NIC{Driver: "e1000e", Features: []Feature{}}, false, "udp", Degraded, "turn GRO off"},
+		"a reset":            {NIC{Driver: "igb", Features: zeroCopy}, false, best, Advice, "xnic-keep@eth1"},
+		"a kept program":     {NIC{Driver: "igb", Features: zeroCopy, Program: kept}, false, best, Healthy, ""},
+		"a bond":             {NIC{Driver: "igb", Features: zeroCopy, Bond: "bond0"}, false, "udp", Degraded, "xnic-keep@bond0"},
+		"a kept bond":        {NIC{Driver: "igb", Features: zeroCopy, Bond: "bond0", Program: kept}, false, best, Healthy, ""},
+		"hardware GRO":       {NIC{Driver: "virtio_net", Features: plain, HardwareGRO: true}, false, "udp", Degraded, "slow all TCP"},
+		"Amazon's ena":       {NIC{Driver: "ena", Features: zeroCopy, Program: kept}, false, "xdp (native, copy)", Note, "each zero-copy socket"},
+		"LACP":               {NIC{Driver: "bonding"}, true, "udp", Degraded, "XNIC_ATTACH=generic"},
+		"a kept bond of ice": {NIC{Driver: "ice", Features: zeroCopy, Bond: "bond0", Program: kept}, false, "xdp (native, copy)", Note, "fail over"},
 	} {
 		c.nic.Kind = "device"
 		c.nic.MTU = 1500
@@ -49,5 +50,16 @@ func TestLockedMemoryIsJudgedByTheRing(t *testing.T) {
 		if picked(r) != want.device || !strings.Contains(r.String(), want.text) {
 			t.Errorf("with a ring of %d, want %+v, got:\n%s", ring, want, r)
 		}
+	}
+}
+
+func TestJumboZeroCopyDependsOnTheKernel(t *testing.T) {
+	nic := NIC{Driver: "i40e", Kind: "device", MTU: 9000, Features: complete}
+	before := Judge(Facts{privileged("6.12.0"), []Interface{on(nic)}})
+	if picked(before) != "xdp (native, copy)" || !strings.Contains(before.String(), "MTU 3046 before Linux 7.3.11") {
+		t.Errorf("on an older kernel:\n%s", before)
+	}
+	if after := Judge(Facts{privileged("7.4.0"), []Interface{on(nic)}}); picked(after) != "xdp (native, zero-copy)" {
+		t.Errorf("on a newer kernel:\n%s", after)
 	}
 }

@@ -26,7 +26,7 @@ func (n NIC) offers(h Host, feature Feature) bool {
 
 // goesZeroCopy reports whether the driver has zero-copy mode at the NIC's MTU.
 func (n NIC) goesZeroCopy(h Host) bool {
-	return n.offers(h, ZeroCopy) && n.limits().FitsZeroCopy(n.MTU, n.MaxMTU)
+	return n.offers(h, ZeroCopy) && n.limits().FitsZeroCopy(h.release(), n.MTU, n.MaxMTU)
 }
 
 // mostQueues returns how many queues the NIC can have beside a native program.
@@ -122,8 +122,8 @@ func checkZeroCopy(h Host, i Interface) []Finding {
 		return []Finding{Findingf(Note, "%s has no zero-copy mode on a device that allows MTU %d, whatever MTU is set, so "+
 			"frames are copied", nic.Driver, nic.MaxMTU)}
 	case nic.offers(h, ZeroCopy):
-		return []Finding{Findingf(Note, "%s has zero-copy mode only up to MTU %d, and %s has %d, so frames are copied",
-			nic.Driver, nic.limits().ZeroCopyMTU, nic.Name, nic.MTU)}
+		return []Finding{Findingf(Note, "%s has zero-copy mode only up to MTU %d%s, and %s has %d, so frames are copied",
+			nic.Driver, nic.limits().ZeroCopyMTU, nic.limits().UntilJumbo(), nic.Name, nic.MTU)}
 	case nic.Features != nil && since == nicdriver.Release{}:
 		return []Finding{Findingf(Note, "%s has no zero-copy mode, so frames are copied", nic.Driver)}
 	case since != nicdriver.Release{} && !h.reaches(since):
