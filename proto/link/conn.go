@@ -28,14 +28,14 @@ type Conn struct {
 	// Trunk says that it carries the channels of many endpoints. The side that dials sets it before Open.
 	Trunk bool
 
-	state    state
-	paced    bool      // packets wait for the time at which pacing lets them leave
-	lastLane wire.Lane // of the last packet in flight
-	id       wire.ConnID
-	station  *Station
-	handler  channel.Handler
-	session  *session
-	links    connLinks
+	state   state
+	paced   bool // packets wait for the time at which pacing lets them leave
+	turns   laneTurns
+	id      wire.ConnID
+	station *Station
+	handler channel.Handler
+	session *session
+	links   connLinks
 
 	out      sendStream
 	in       recvStream

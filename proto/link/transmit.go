@@ -165,7 +165,7 @@ func (c *Conn) transmit(budget int, now time.Duration) (sent int, more bool) {
 	}
 }
 
-// nextLane picks the lane of the next packet. When both have data they alternate.
+// nextLane picks the lane of the next packet. When both have data they take turns.
 func (c *Conn) nextLane() (lane wire.Lane, ok bool) {
 	switch {
 	case c.acks.due || c.recovery.lanes[wire.Ordered].probeDue:
@@ -183,7 +183,7 @@ func (c *Conn) nextLane() (lane wire.Lane, ok bool) {
 	case !c.recovery.maySend(c.station.now):
 		c.onHeldBack()
 		return wire.Ordered, stream && c.maySendOrdered()
-	case stream && (!bulk || c.lastLane == wire.Bulk):
+	case stream && (!bulk || !c.turns.bulkIsOwed()):
 		return wire.Ordered, true
 	}
 	return wire.Bulk, true
