@@ -97,6 +97,7 @@ func (w *worker) serve() {
 	if w.method.mayBeSlow() {
 		w.driver.SendHeld()
 		w.ensureWorker()
+		w.now = w.driver.Now() // The handler must not be blamed for the time that this took.
 	}
 	room := min(w.method.replySize, w.memory/4/w.running)
 	w.driver.Unlock()
@@ -156,5 +157,5 @@ func (w *worker) answer(took time.Duration) {
 	w.request = nil
 	w.reply = nil
 	w.ctx = nil
-	w.driver.SentBlocking(held)
+	w.driver.Answered(held)
 }

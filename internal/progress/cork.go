@@ -15,7 +15,7 @@ const (
 	maxUngathered = 1024
 	// maxGather is how long goroutines go on adding their sends to one batch. The peer works on
 	// that batch while they make the next.
-	maxGather = 60 * time.Microsecond
+	maxGather = 150 * time.Microsecond
 	// clockStride is how many of those sends share one reading of the clock.
 	clockStride = 4
 )
@@ -121,6 +121,9 @@ func (c *cork) onCall(now time.Duration) (late bool) {
 	c.onPause()
 	return c.lastHeld
 }
+
+// excuse says that the time since the last call went to xnic's own work, and so was no pause.
+func (c *cork) excuse(now time.Duration) { c.seenAt = now }
 
 func (c *cork) onPause() {
 	c.open = false

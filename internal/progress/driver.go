@@ -130,6 +130,9 @@ func (d *Driver) push() {
 		d.stepOutside(now)
 		d.calls++
 	}
+	if d.cork.open {
+		d.cork.excuse(d.Now())
+	}
 }
 
 // senderMustPoll reports whether nobody else is about to. A poll would also cut a gathered batch short.

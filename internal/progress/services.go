@@ -28,6 +28,9 @@ func (d *Driver) Gathers(again bool) bool {
 	return d.OthersFollow()
 }
 
+// Answered is Push after Gathers, for a caller that polls or hands that on before it does anything else.
+func (d *Driver) Answered(held bool) { d.pushUnless(held) }
+
 // SendHeld sends the records that were held for others to follow.
 func (d *Driver) SendHeld() {
 	d.endBurst()

@@ -25,6 +25,8 @@ const (
 	timeSlice    = 10 * time.Millisecond
 	// A yield that lasts beyond emptyYield has let some goroutine run.
 	emptyYield = 1500 * time.Nanosecond
+	// A yield that lasts beyond batchYield has gone to a batch of callers with much to do, as in gRPC.
+	batchYield = 40 * time.Microsecond
 	// companyWaits is for how many waits a sign of other goroutines counts.
 	companyWaits = 4
 )
@@ -45,6 +47,7 @@ type sharing struct {
 	sparePs      int  // the Ps that busy loops leave; negative if those take turns
 	slept        bool // since the last checkpoint
 	othersRan    bool // in the last yield, briefly and without sending
+	longYields   vote // recent yields in which goroutines ran lasted beyond batchYield
 	yieldedAt    time.Duration
 	keepUntil    time.Duration // it yields for no checkpoint before this
 	checkpointAt time.Duration
@@ -76,10 +79,28 @@ func (s *sharing) onWake() {
 // given other goroutines work. wanted says that some are known to be waiting for their turn.
 func (s *sharing) afterWork(now time.Duration, wanted bool) yieldTo {
 	next := s.checkpoint(now)
-	if next == stay && (wanted || s.othersWait()) {
-		return toGoroutines
+	switch {
+	case next != stay || !wanted && !s.othersWait():
+		return next
+	case s.callersWorkLong() && now >= s.keepUntil:
+		// Gosched would queue the poller among the callers, and its next poll would add a second batch
+		// to theirs. Batches would so merge until the two peers work in turn, and never at once.
+		// The netpoller resumes it only when all have run, and costs little beside their work.
+		return toNetpoller
 	}
-	return next
+	return toGoroutines
+}
+
+// callersWorkLong reports whether the endpoint's other goroutines share this P, and keep it for long.
+func (s *sharing) callersWorkLong() bool {
+	return s.longYields > maxVotes/2 && s.sparePs == 0 && s.hasCompany()
+}
+
+// timeYield is told how long a yield has lasted. One in which next to nothing ran says nothing of the callers.
+func (s *sharing) timeYield(took time.Duration) {
+	if took > 4*emptyYield {
+		s.longYields.add(took > batchYield)
+	}
 }
 
 // checkpoint returns whom a busy loop must let run now.

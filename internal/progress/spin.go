@@ -116,6 +116,7 @@ func (l *Loop) yield(w *Waiter, to yieldTo) (now time.Duration, othersSent bool)
 	l.sharing.yieldedAt = now
 	l.policy.excuse(now)
 	othersSent = l.sharing.sends != sends
+	l.sharing.timeYield(now - start)
 	if !othersSent && l.sharing.onYielded(start, now) {
 		l.policy.abandonGap() // Its length would say nothing of the traffic.
 	}
