@@ -24,12 +24,13 @@ const commandRole = "command"
 type role func(a *agent, addr string) error
 
 var roles = map[string]role{
-	"grpc":   grpcRole,
-	"http1":  http1.role,
-	"http2":  http2.role,
-	"dialer": dialerRole,
-	"raft":   raftRole,
-	"rpc":    rpcRole,
+	"grpc":        grpcRole,
+	"shared grpc": sharedGRPCRole,
+	"http1":       http1.role,
+	"http2":       http2.role,
+	"dialer":      dialerRole,
+	"raft":        raftRole,
+	"rpc":         rpcRole,
 }
 
 type agent struct {

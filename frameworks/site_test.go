@@ -33,9 +33,13 @@ type site struct {
 }
 
 func newSite(t *testing.T, hosts int, loss float64) *site {
+	return newSiteIn(t, lab.Config{Hosts: hosts, Bridge: loss > 0}, loss)
+}
+
+func newSiteIn(t *testing.T, layout lab.Config, loss float64) *site {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
-	l := labtest.New(t, lab.Config{Hosts: hosts, Bridge: loss > 0})
+	l := labtest.New(t, layout)
 	s := &site{Lab: l, t: t, ctx: ctx, dir: t.TempDir(), key: xnic.NewKey(), loss: loss}
 	check(t, os.WriteFile(filepath.Join(s.dir, "key"), []byte(xnic.FormatKey(s.key)), 0o600))
 	if loss > 0 {

@@ -64,11 +64,14 @@ func (s *Stack) StopAccepting() {
 	s.Link.Shut()
 }
 
-// Redirect reports whether a peer was reached through a shared address. If so, that
-// address stands for it no more, and the next dial may lead to another endpoint.
+// Redirect is for a peer that has turned us away. It reports whether the next dial may lead to another endpoint. That is
+// so if the peer has gone since, or was reached through a shared address, which then stands for it no more.
 func (s *Stack) Redirect(peer int) bool {
 	r := s.remoteOf(peer)
-	if r == nil || !r.shared.IsValid() {
+	if r == nil {
+		return !s.IsSelf(peer)
+	}
+	if !r.shared.IsValid() {
 		return false
 	}
 	s.peers.unshare(r)
