@@ -30,6 +30,8 @@ type agent struct {
 	ctx   context.Context // ends when the test closes standard input
 	job   *xnic.Job       // if the endpoint is a rank
 	loans []xnic.Loan     // those that a role has kept
+
+	several []*xnic.Endpoint // in place of the one: the members of a shared address, or their clients
 }
 
 // roles holds, for each role by name, the function that registers it with an agent's server.

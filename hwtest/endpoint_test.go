@@ -22,12 +22,13 @@ type settings struct {
 	Attach      xnic.Attach
 	PeerTimeout time.Duration
 	DPDKArgs    []string
+	ReusePort   bool
 }
 
 func (s settings) config() xnic.Config {
 	return xnic.Config{
 		Addr: s.Addr, Key: s.Key, Device: s.Device, Protection: s.Protection, Attach: s.Attach,
-		PeerTimeout: s.PeerTimeout, DPDKArgs: s.DPDKArgs,
+		PeerTimeout: s.PeerTimeout, DPDKArgs: s.DPDKArgs, ReusePort: s.ReusePort,
 	}
 }
 

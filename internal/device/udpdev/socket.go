@@ -115,7 +115,7 @@ func configure(fd int, options []option) error {
 func explain(err error) error {
 	switch {
 	case errors.Is(err, unix.EADDRINUSE):
-		return fmt.Errorf("%w: stop its owner (ss -ulpn names it), or use another port, or 0 for any", err)
+		return fmt.Errorf("%w: stop its owner (ss -ulpn names it), or use another port, or 0 for any; endpoints that share a port must all set ReusePort", err)
 	case errors.Is(err, unix.EACCES):
 		return fmt.Errorf("%w: use a port above 1023, or grant CAP_NET_BIND_SERVICE", err)
 	case errors.Is(err, unix.EAFNOSUPPORT):
