@@ -96,7 +96,7 @@ report: build test-tools
 		--tests build/hwtest.test --output build/report.md $(REPORTFLAGS)
 
 # Every figure of docs/benchmarks.md. For some: make bench STUDIES='sizes scale' BENCHFLAGS=--rounds=9
-STUDIES = sizes protocol features callers frameworks sharing scale shm node cap incast loss paths overlap collectives mpi dpdk launch model idle
+STUDIES = sizes protocol features callers frameworks cores sharing scale shm node cap incast loss paths overlap collectives mpi dpdk launch model idle
 RESULTS = build/bench
 # The UCX that comes with conda-forge's MPICH is newer than Debian's.
 BENCH = $(SUDO) env 'PATH=$(if $(filter sizes shm node,$*),$(abspath build/mpich/bin):)$(SYSTEM_PATH)' build/xnic$(if $(filter dpdk,$*),-dpdk) bench

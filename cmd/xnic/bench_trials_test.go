@@ -73,3 +73,16 @@ func TestBenchAllreduce(t *testing.T) {
 		t.Errorf("on one host, rank 0 counted %+v", together)
 	}
 }
+
+func TestBenchCores(t *testing.T) {
+	var r bench.CoresReport
+	runStudy(t, &r, "CPU a call", "cores", "--endpoints=2", "--duration=10ms")
+	for _, rows := range [][]bench.CoresRow{r.Busy, r.Paced} {
+		if len(rows) != 1 || rows[0].Endpoints != 2 || rows[0].CPUPerCall <= 0 || rows[0].Ratio != 1 || rows[0].CallRate <= 0 {
+			t.Errorf("the report is\n%v", r)
+		}
+	}
+	if server := r.Traffic.Server; server.XDP == 0 {
+		t.Errorf("the server counted %+v", server)
+	}
+}

@@ -114,6 +114,7 @@ func TestBadInputIsNamed(t *testing.T) {
 		"bench node --ranks 3":           "even",
 		"bench node --device udp":        "device",
 		"bench sharing --workloads tin":  "sparse, waiting",
+		"bench cores --endpoints 3":      "1, 2, 4, 8",
 		"bench frobnicate":               "unknown command",
 		"bench --listen a --connect b":   "listen",
 		"bench --connect 127.0.0.1":      "missing port",

@@ -80,6 +80,9 @@ type load struct {
 	Procs     int  // GOMAXPROCS of the sender of a burst
 	StartSend bool // a burst over xnic uses StartSend, not Send
 
+	Endpoints int  // behind the server's address
+	NoSpin    bool // they sleep as soon as they have nothing to do
+
 	Depth int // the operations that an end of a flow keeps in progress
 }
 

@@ -47,6 +47,7 @@ type Config struct {
 	Operations, Algorithms   []string      // Collectives
 	Workloads                []string      // Callers, Paths, Sharing, Matches
 	Caps                     Sizes         // Cap
+	Endpoints                []int         // Cores
 	Senders                  int           // Incast
 	RateMbit, QueueKiB       uint32        // Incast
 	LossPercent              float64       // Loss

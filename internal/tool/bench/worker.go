@@ -37,6 +37,7 @@ var programs = map[string]func(*worker) error{
 	"socket":        runSocket,
 	"echo":          runEchoClient,
 	"flow":          runFlowWorker,
+	"cores":         runCoresWorker,
 }
 
 // A workload is what a client measures and what its server does meanwhile.
