@@ -53,7 +53,7 @@ func TestTheLanesAlternate(t *testing.T) {
 	_, a, b := connected(t)
 	a.peer().transfer(b.peer(), 1, 2*laneTurn+1)
 	a.peer().writePackets(laneTurn + 1)
-	turns := slices.Concat(times(laneTurn, "stream"), times(laneTurn, "bulk"), times(1, "stream"), times(laneTurn+1, "bulk"))
+	turns := slices.Concat(times(laneTurn, "stream"), times(2*laneTurn, "bulk"), []string{"stream", "bulk"})
 	a.sends("both have data", turns...)
 }
 

@@ -7,7 +7,7 @@ import (
 )
 
 // Each ACK frees room for two runs, of which the first takes nearly all.
-func TestLanesShareAFullWindowEqually(t *testing.T) {
+func TestLanesShareAFullWindowByTheirWeights(t *testing.T) {
 	var turns laneTurns
 	sent := map[wire.Lane]int{}
 	for range 100 {
@@ -20,8 +20,9 @@ func TestLanesShareAFullWindowEqually(t *testing.T) {
 			sent[lane] += packets
 		}
 	}
-	if ordered, bulk := sent[wire.Ordered], sent[wire.Bulk]; bulk < ordered*9/10 || ordered < bulk*9/10 {
-		t.Errorf("the ordered lane sent %d packets and the bulk lane %d, want about as many", ordered, bulk)
+	ratio := float64(sent[wire.Bulk]) / float64(sent[wire.Ordered])
+	if ratio < 0.9*bulkWeight || ratio > 1.1*bulkWeight {
+		t.Errorf("the bulk lane sent %.2f packets for each of the ordered lane, want about %d", ratio, bulkWeight)
 	}
 }
 
