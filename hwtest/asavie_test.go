@@ -26,7 +26,8 @@ const (
 func TestAgainstAsavie(t *testing.T) {
 	for _, mode := range []bpf.Mode{bpf.Native, bpf.Generic} {
 		t.Run(string(mode), func(t *testing.T) {
-			hosts := labtest.New(t, lab.Config{}).Hosts
+			l, _ := labHosts(t, lab.Config{})
+			hosts := l.Hosts
 			ours := openOurXSK(t, hosts[0], mode)
 			theirs := openAsavieXSK(t, hosts[1])
 			random := rand.NewChaCha8([32]byte{})

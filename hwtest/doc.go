@@ -23,9 +23,9 @@
 //
 // Neither card needs tuning: endpoints find their own way to a queue. The hosts'
 // firewalls must let UDP and TCP through on the ports given, and ICMP. The tests attach
-// an XDP program to both interfaces, in native mode too, for which some drivers reset
-// the link; let ssh take another way if there is one. Tests that need a lab, to lose
-// packets for instance, are skipped. TestSizes logs the mode that the driver gave.
+// an XDP program to both interfaces, in native mode if the driver has it. If that resets the
+// link they keep the program until they end; let ssh take another way if there is one. Tests that
+// need a lab, to lose packets for instance, are skipped. TestSizes logs the mode that the driver gave.
 //
 // # In guests
 //

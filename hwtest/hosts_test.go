@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/xnic-net/xnic"
 	"github.com/xnic-net/xnic/internal/tool/lab"
 	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
 )
@@ -46,7 +47,18 @@ func twoHosts(t *testing.T) (a, b *host) {
 	}
 	here := &host{addr: local, agent: localAgent(t), start: (*exec.Cmd).Start}
 	there := &host{addr: peer, agent: []string{"sh", "-c", command}, start: (*exec.Cmd).Start}
+	here.spareLink(t)
+	there.spareLink(t)
 	return here, there
+}
+
+// attachModes leaves the choice to xnic on the user's machines. Generic mode would turn a NIC's
+// LRO off for good, and cannot run beside a kept program.
+func attachModes() []xnic.Attach {
+	if hostsAreNamed() {
+		return []xnic.Attach{xnic.AttachAuto}
+	}
+	return []xnic.Attach{xnic.AttachGeneric, xnic.AttachNative}
 }
 
 // labHosts builds a lab, and skips the test if the user has named machines.
@@ -73,12 +85,13 @@ func localAgent(t *testing.T) []string {
 }
 
 // TestNamedHosts follows the package's instructions, with a lab for the machines
-// and nsenter for ssh.
+// and nsenter for ssh. Like most cards they have several queues, and the peer keeps the program.
 func TestNamedHosts(t *testing.T) {
-	l, hosts := labHosts(t, lab.Config{})
-	self := hosts[0].agent[0]
+	l, hosts := labHosts(t, lab.Config{Queues: 2})
+	self := localAgent(t)[0]
 	resident := hosts[1].spawn(t)
-	cmd := exec.Command(self, "-test.v", "-test.run=^Test(DevicesTalkToEachOther|KillLeavesNothingBehind|Loss)$")
+	keepProgram.must(resident, l.Hosts[1].Interface)
+	cmd := exec.Command(self, "-test.v", "-test.run=^Test(DevicesTalkToEachOther|KillLeavesNothingBehind|SecondEndpointFallsToUDP|Loss)$")
 	cmd.Env = append(os.Environ(),
 		fmt.Sprintf("%s=%v", addrVariable, hosts[0].addr), fmt.Sprintf("%s=%v", peerVariable, hosts[1].addr),
 		fmt.Sprintf("%s=nsenter --net=/proc/%d/ns/net '%s' %s", commandVariable, resident.cmd.Process.Pid, self, agentArgument))

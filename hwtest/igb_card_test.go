@@ -21,20 +21,13 @@ import (
 	"github.com/xnic-net/xnic/internal/device/xdpdev"
 	"github.com/xnic-net/xnic/internal/testing/devicetest"
 	"github.com/xnic-net/xnic/internal/testing/guest"
+	"github.com/xnic-net/xnic/xdp"
 )
 
 var kernelComplaint = regexp.MustCompile(`BUG:|WARNING:|Oops|Tx Unit Hang`)
 
-// keepers keeps what keepProgram has attached reachable until the agent ends.
-var keepers []*xdpdev.Keeper
-
 // These roles change a card, and so are only for agents in a guest.
 var (
-	keepProgram = newRole("keepProgram", func(_ *agent, name string) (none, error) {
-		keeper, err := xdpdev.Keep(name)
-		keepers = append(keepers, keeper)
-		return none{}, err
-	})
 	setQueues = newRole("setQueues", func(_ *agent, n uint32) (none, error) { return none{}, changeQueues(n) })
 	setRing   = newRole("setRing", func(_ *agent, size uint32) (none, error) {
 		return none{}, withEthtool(func(tool *ethtool.Ethtool) error {
@@ -128,6 +121,21 @@ func TestIGBConformance(t *testing.T) {
 	}}
 	t.Run("ToUDP", func(t *testing.T) { devicetest.Run(t, card, kernel) })
 	t.Run("FromUDP", func(t *testing.T) { devicetest.Run(t, kernel, card) })
+}
+
+// No emulated card chains zero-copy buffers, but igb's refusal shows that the kernel was asked to.
+func TestIGBRefusesMultiBuffer(t *testing.T) {
+	needCards(t)
+	link, err := netlink.LinkByName(guest.Interface)
+	check(t, err)
+	for _, multiBuffer := range []bool{false, true} {
+		socket, err := xdp.Open(xdp.Config{Interface: link.Attrs().Index, MultiBuffer: multiBuffer})
+		check(t, err)
+		if zeroCopy, why := socket.ZeroCopy(); zeroCopy == multiBuffer {
+			t.Errorf("with MultiBuffer %v, zero-copy is %v: %s", multiBuffer, zeroCopy, why)
+		}
+		check(t, socket.Close())
+	}
 }
 
 // isolateSpareCard gives the card a network namespace until the test ends, so that packets

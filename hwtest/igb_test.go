@@ -37,6 +37,7 @@ func TestIGB(t *testing.T) {
 		t.Run("two processes", r.testTwoProcesses)
 		t.Run("stopped", r.testStopped)
 		t.Run("changes", r.testChanges)
+		t.Run("multi-buffer", func(t *testing.T) { r.runInside(t, "TestIGBRefusesMultiBuffer") })
 		t.Run("device suite", func(t *testing.T) { r.runInside(t, "TestIGBConformance") })
 	})
 	t.Run("bond", r.testBond)

@@ -16,21 +16,18 @@ import (
 	"github.com/vishvananda/netlink/nl"
 
 	"github.com/xnic-net/xnic"
+	"github.com/xnic-net/xnic/internal/device/xdpdev"
 	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
-// attachedMode asks the kernel how a program is attached to the interface with an
+// attachedMode asks the kernel how a program is attached to the NIC that serves an
 // address. It gives "" if there is none.
 var attachedMode = newRole("attachedMode", func(_ *agent, ip netip.Addr) (xnic.Attach, error) {
-	addrs, err := netlink.AddrList(nil, netlink.FAMILY_V4)
+	plan, err := xdpdev.Plan(xdpdev.Config{Addr: netip.AddrPortFrom(ip, 0)})
 	if err != nil {
 		return "", err
 	}
-	i := slices.IndexFunc(addrs, func(a netlink.Addr) bool { return a.IP.Equal(ip.AsSlice()) })
-	if i < 0 {
-		return "", fmt.Errorf("no interface has the address %v", ip)
-	}
-	link, err := netlink.LinkByIndex(addrs[i].LinkIndex)
+	link, err := netlink.LinkByIndex(plan.Port.Index)
 	switch {
 	case err != nil || !link.Attrs().Xdp.Attached:
 		return "", err
@@ -84,7 +81,7 @@ func tcpText() []byte {
 }
 
 func TestPingAndTCPKeepWorking(t *testing.T) {
-	for _, attach := range []xnic.Attach{xnic.AttachGeneric, xnic.AttachNative} {
+	for _, attach := range attachModes() {
 		t.Run(string(attach), func(t *testing.T) {
 			s := settings{Device: xnic.DeviceXDP, Attach: attach}
 			a, b := pair(t, s, s)
@@ -101,7 +98,9 @@ func TestPingAndTCPKeepWorking(t *testing.T) {
 }
 
 func TestSecondEndpointFallsToUDP(t *testing.T) {
-	first, peer := pair(t, settings{}, settings{})
+	_, hosts := labHosts(t, lab.Config{Queues: 1})
+	first := hosts[0].spawn(t).open(settings{})
+	peer := hosts[1].spawn(t).open(settings{})
 	p := first.host.spawn(t)
 	wantError(t, errorOf(p.tryOpen(settings{})), syscall.EADDRINUSE, first.info.Addr)
 

@@ -13,22 +13,23 @@ var awaitMessage = newRole("awaitMessage", func(a *agent, peer int) (xnic.Status
 	return a.Recv(a.ctx, peer, xnic.AnyTag, nil)
 })
 
+// wantNoProgram allows for a program that is kept, as it may be on the user's machines.
 func (p *process) wantNoProgram() {
 	p.t.Helper()
-	if mode := attachedMode.must(p, p.host.addr.Addr()); mode != "" {
+	if mode := attachedMode.must(p, p.host.addr.Addr()); mode != "" && !isKept.must(p, p.host.addr) {
 		p.t.Fatalf("a program is still attached in %s mode", mode)
 	}
 }
 
 func TestKillLeavesNothingBehind(t *testing.T) {
-	for _, attach := range []xnic.Attach{xnic.AttachGeneric, xnic.AttachNative} {
+	for _, attach := range attachModes() {
 		t.Run(string(attach), func(t *testing.T) {
 			s := settings{Device: xnic.DeviceXDP, Attach: attach}
 			survivor, victim := pair(t, s, s)
 			exchange(survivor, victim, mixedSizes(survivor), 1)
 			successor := victim.host.spawn(t)
 			oldNumber := survivor.peer
-			if mode := attachedMode.must(successor, victim.host.addr.Addr()); mode != attach {
+			if mode := attachedMode.must(successor, victim.host.addr.Addr()); mode != victim.info.Attach {
 				t.Fatalf("before the kill the program is attached as %q", mode)
 			}
 			blocked := awaitMessage.start(survivor.process, survivor.peer)

@@ -3,6 +3,7 @@ package hwtest
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/rpc"
 	"net/rpc/jsonrpc"
 	"os"
@@ -28,18 +29,9 @@ type process struct {
 // spawn starts an agent, through the wrapper command if there is one. It ends with the test.
 func (h *host) spawn(t *testing.T, wrapper ...string) *process {
 	t.Helper()
-	words := slices.Concat(wrapper, h.agent)
-	cmd := exec.Command(words[0], words[1:]...)
-	cmd.Stderr = t.Output()
-	cmd.WaitDelay = time.Second
-	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", "XNIC_DEVICE=", "XNIC_PROTECTION=", "XNIC_NODE_SOCKET="+nodeSocket)
-	calls, callsErr := cmd.StdinPipe()
-	results, resultsErr := cmd.StdoutPipe()
-	check(t, errors.Join(callsErr, resultsErr))
-	check(t, h.start(cmd))
-	p := &process{t: t, host: h, cmd: cmd, client: jsonrpc.NewClient(duplex{results, calls})}
+	p := h.launch(t, t.Output(), wrapper...)
 	t.Cleanup(func() {
-		if cmd.ProcessState != nil {
+		if p.cmd.ProcessState != nil {
 			return
 		}
 		if err := p.stop(); err != nil {
@@ -47,6 +39,21 @@ func (h *host) spawn(t *testing.T, wrapper ...string) *process {
 		}
 	})
 	return p
+}
+
+// launch is spawn for an agent that may outlast the test.
+func (h *host) launch(t *testing.T, stderr io.Writer, wrapper ...string) *process {
+	t.Helper()
+	words := slices.Concat(wrapper, h.agent)
+	cmd := exec.Command(words[0], words[1:]...)
+	cmd.Stderr = stderr
+	cmd.WaitDelay = time.Second
+	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", "XNIC_DEVICE=", "XNIC_PROTECTION=", "XNIC_NODE_SOCKET="+nodeSocket)
+	calls, callsErr := cmd.StdinPipe()
+	results, resultsErr := cmd.StdoutPipe()
+	check(t, errors.Join(callsErr, resultsErr))
+	check(t, h.start(cmd))
+	return &process{t: t, host: h, cmd: cmd, client: jsonrpc.NewClient(duplex{results, calls})}
 }
 
 // stop ends the agent. One that is stuck prints its goroutines.

@@ -49,7 +49,7 @@ func exchangeBoundaries(a, b *end) {
 }
 
 func TestSizes(t *testing.T) {
-	for _, attach := range []xnic.Attach{xnic.AttachGeneric, xnic.AttachNative} {
+	for _, attach := range attachModes() {
 		for _, protection := range []xnic.Protection{xnic.Sealed, xnic.Trusted} {
 			t.Run(fmt.Sprint(attach, "/", protection), func(t *testing.T) {
 				s := settings{Device: xnic.DeviceXDP, Attach: attach, Protection: protection}
@@ -58,7 +58,8 @@ func TestSizes(t *testing.T) {
 				exchangeBoundaries(a, b)
 				for _, e := range []*end{a, b} {
 					e.wantCarriedBy(xnic.DeviceXDP)
-					if got := attachedMode.must(e.process, e.host.addr.Addr()); got != attach || e.info.Attach != attach {
+					got := attachedMode.must(e.process, e.host.addr.Addr())
+					if got != e.info.Attach || got != attach && attach != xnic.AttachAuto {
 						t.Errorf("the kernel says %q and Info %q, want %q", got, e.info.Attach, attach)
 					}
 				}
