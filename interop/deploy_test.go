@@ -101,7 +101,7 @@ func quoted(t *testing.T, file, pattern string) string {
 func TestUnitsAreValid(t *testing.T) {
 	dir := t.TempDir()
 	verify := exec.Command(need(t, "systemd-analyze"), "verify")
-	for _, file := range []string{unitFile, nodeUnit, nodeSocketUnit} {
+	for _, file := range []string{unitFile, nodeUnit, nodeSocketUnit, keepUnit} {
 		text, err := os.ReadFile(file)
 		check(t, err)
 		unit := filepath.Join(dir, filepath.Base(file)) // its program must exist

@@ -112,3 +112,26 @@ func TestSSHLeavesNoRankAfterKill(t *testing.T) {
 	check(t, launcher.Kill())
 	awaitNone(t, rankProgram, xnic)
 }
+
+// A node has one queue, so two ranks on it share the job's manager, which sends for them.
+func TestSSHPassesOnTheDSCP(t *testing.T) {
+	c := newCluster(t, 2)
+	c.startSSH()
+	check(t, c.RequireDSCP(34))
+	marked := []string{"env", "XNIC_DSCP=AF41", xnic}
+	expectRing(t, c.run(append(marked, c.overSSH(rankProgram, "ring")...)...), c.names())
+	output := c.run(append(marked, "run", "--hosts", "n1:2,n2:2", rankProgram, "ring")...)
+	if strings.Count(output, `"XDPSent":0`) != 4 {
+		t.Errorf("want four ranks with no queue of their own, got:\n%s", output)
+	}
+}
+
+func TestSSHCarriesAReport(t *testing.T) {
+	c := newCluster(t, 1)
+	c.startSSH()
+	c.run(xnic, "report", c.Hosts[head].Addr.String(), c.Hosts[1].Addr.String(), "--bench", "--rounds 1 --sizes 8 --duration 5ms")
+	text := c.read("xnic-report.md")
+	if strings.Count(text, "xnic ÷ baseline") != 2 || !strings.Contains(text, "No section failed") || c.loginsFromHead() == 0 {
+		t.Errorf("the report is:\n%s", text)
+	}
+}

@@ -54,6 +54,11 @@ func (l *Lab) BlockPort(to *Host, port uint16) error {
 	return l.filter(fmt.Sprintf(dropRules, fmt.Sprintf("oifname %q udp dport %d", to.far.name, port)))
 }
 
+// RequireDSCP makes the bridge drop UDP over IPv4 that has another DSCP.
+func (l *Lab) RequireDSCP(dscp int) error {
+	return l.filter(fmt.Sprintf(dropRules, fmt.Sprintf("meta l4proto udp ip dscp != %d", dscp)))
+}
+
 // DropXDPFrames makes the bridge drop the IPv4 packets that a host sends without its kernel,
 // as a faulty driver would. It tells the kernel's by an unusual TTL.
 func (l *Lab) DropXDPFrames(h *Host) error {
@@ -63,7 +68,7 @@ func (l *Lab) DropXDPFrames(h *Host) error {
 		l.filter(fmt.Sprintf(dropRules, fmt.Sprintf("iifname %q ip ttl != %s", h.far.name, ttl))))
 }
 
-// DropNothing undoes BlockPort and DropXDPFrames.
+// DropNothing undoes BlockPort, RequireDSCP and DropXDPFrames.
 func (l *Lab) DropNothing() error { return l.filter("flush table bridge unwanted\n") }
 
 // LimitMTU makes the bridge silently drop IP packets of more than mtu bytes
