@@ -78,8 +78,11 @@ and runs xnic in turn with MPICH over TCP. Without mpicc.mpich, MPICH's figures 
 	name:  "cores",
 	short: "Measure a server's CPU for a call, with 1 to 8 endpoints behind its address",
 	long: `Cores measures an rpc echo server that has 1, 2, 4 or 8 endpoints behind one address, each
-with a queue of its own. The same 8 clients call it, and are spread evenly over them:
-first as fast as they can, and then 8,000 times a second in all.
+with a queue of its own. The same 8 clients call it, and are spread evenly over them.
+It has these workloads:
+
+  busy   32 callers on each client call as fast as they can
+  paced  the clients take turns at 8,000 calls a second, and the server does not spin
 
 The server has one CPU whatever its endpoints, so this shows what sharing an address
 costs, and not how a server scales.`,
@@ -87,6 +90,7 @@ costs, and not how a server scales.`,
 	config: bench.Config{Rounds: 5, Duration: 300 * time.Millisecond},
 	hidden: []string{"device", "attach"},
 	flags: func(f *pflag.FlagSet, c *bench.Config) {
+		workloadsFlag(f, c)
 		f.IntSliceVar(&c.Endpoints, "endpoints", []int{1, 2, 4, 8}, "numbers of endpoints; the ratios are to the first")
 	},
 }, {

@@ -77,7 +77,11 @@ func TestBenchAllreduce(t *testing.T) {
 func TestBenchCores(t *testing.T) {
 	var r bench.CoresReport
 	runStudy(t, &r, "CPU a call", "cores", "--endpoints=2", "--duration=10ms")
-	for _, rows := range [][]bench.CoresRow{r.Busy, r.Paced} {
+	if len(r.Workloads) != 2 {
+		t.Fatalf("the report is\n%v", r)
+	}
+	for _, w := range r.Workloads {
+		rows := w.Rows
 		if len(rows) != 1 || rows[0].Endpoints != 2 || rows[0].CPUPerCall <= 0 || rows[0].Ratio != 1 || rows[0].CallRate <= 0 {
 			t.Errorf("the report is\n%v", r)
 		}

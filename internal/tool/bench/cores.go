@@ -17,12 +17,28 @@ const (
 	coresGoal = 1.1
 )
 
+type coresWorkload struct {
+	name string
+	load load
+}
+
+var coresWorkloads = []coresWorkload{
+	{"busy", load{Callers: coresClients * callersPerClient}},
+	// One caller takes the clients in turn, so each call wakes an endpoint, however many there are. The
+	// server does not spin, so that all its CPU time is work.
+	{"paced", load{Callers: 1, Interval: pacedInterval, NoSpin: true}},
+}
+
 // A CoresReport shows what it costs a server to have several endpoints behind its address.
 type CoresReport struct {
 	Conditions
-	Busy []CoresRow `json:"busy"` // with the default settings, and as many calls as the clients can make
-	// Paced has a server that is often idle. It does not spin, so that all its CPU time is work.
-	Paced []CoresRow `json:"paced"`
+	Workloads []CoresTable `json:"workloads"`
+}
+
+// A CoresTable holds the figures of one workload.
+type CoresTable struct {
+	Name string     `json:"name"`
+	Rows []CoresRow `json:"rows"`
 }
 
 // A CoresRow holds the figures for one number of endpoints.
@@ -40,20 +56,24 @@ func Cores(h *Harness) (fmt.Stringer, error) {
 	if len(h.Endpoints) == 0 || slices.ContainsFunc(h.Endpoints, uneven) {
 		return nil, errors.New("name numbers of endpoints from these: 1, 2, 4, 8")
 	}
+	chosen, err := choose("workloads", h.Workloads, coresWorkloads, func(w coresWorkload) string { return w.name })
+	if err != nil {
+		return nil, err
+	}
 	// On a plain pair, a frame from AF_XDP arrives on the queue that it left from. A bridge hashes the ports, as a NIC does.
 	if err := h.openLab(lab.Config{Bridge: true, Queues: coresClients}); err != nil {
 		return nil, err
 	}
-	busy, err := h.compareCores(load{Callers: coresClients * callersPerClient})
-	if err != nil {
-		return nil, err
+	var r CoresReport
+	for _, w := range chosen {
+		rows, err := h.compareCores(w.load)
+		if err != nil {
+			return nil, fmt.Errorf("%s, %w", w.name, err)
+		}
+		r.Workloads = append(r.Workloads, CoresTable{Name: w.name, Rows: rows})
 	}
-	// One caller takes the clients in turn, so each call wakes an endpoint, however many there are.
-	paced, err := h.compareCores(load{Callers: 1, Interval: pacedInterval, NoSpin: true})
-	if err != nil {
-		return nil, err
-	}
-	return CoresReport{Conditions: h.conditions, Busy: busy, Paced: paced}, nil
+	r.Conditions = h.conditions
+	return r, nil
 }
 
 func (h *Harness) compareCores(l load) ([]CoresRow, error) {
@@ -78,17 +98,15 @@ func (h *Harness) compareCores(l load) ([]CoresRow, error) {
 	return collect(results, summarize), nil
 }
 
-// String returns the report as two tables.
+// String returns the report as a table.
 func (r CoresReport) String() string {
-	return coresTable("A busy server", r.Busy) + "\n" + coresTable("Paced calls, and no spinning", r.Paced) + r.footer()
-}
-
-func coresTable(title string, rows []CoresRow) string {
-	t := table{format: "%9s %16s %7s %7s %17s %10s"}
-	t.printf("%s\n", title)
-	t.row("endpoints", "CPU a call, µs", "ratio", "goal", "thousand calls/s", "by AF_XDP")
-	for _, r := range rows {
-		t.row(r.Endpoints, 1e6*r.CPUPerCall, factor(r.Ratio), verdict(r.Ratio <= coresGoal), r.CallRate/1e3, percent(r.XDPShare))
+	t := table{format: "%-8s %9s %16s %7s %7s %17s %10s"}
+	t.row("workload", "endpoints", "CPU a call, µs", "ratio", "goal", "thousand calls/s", "by AF_XDP")
+	for _, w := range r.Workloads {
+		for _, row := range w.Rows {
+			met := verdict(row.Ratio <= coresGoal)
+			t.row(w.Name, row.Endpoints, 1e6*row.CPUPerCall, factor(row.Ratio), met, row.CallRate/1e3, percent(row.XDPShare))
+		}
 	}
-	return t.String()
+	return t.String() + r.footer()
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/xnic-net/xnic"
@@ -103,7 +104,14 @@ func callCores(w *worker) error {
 		return err
 	}
 	w.reply(w.result)
-	return errors.Join(collect(clients, func(c coresClient) error { return c.endpoint.Close() })...)
+	// Closing an AF_XDP socket waits for the kernel, so all do it at once.
+	failures := make([]error, len(clients))
+	var closing sync.WaitGroup
+	for i, c := range clients {
+		closing.Go(func() { failures[i] = c.endpoint.Close() })
+	}
+	closing.Wait()
+	return errors.Join(failures...)
 }
 
 func (u serverUsage) since(before serverUsage, elapsed time.Duration) CoresRow {

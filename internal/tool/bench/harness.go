@@ -45,7 +45,7 @@ type Config struct {
 	Compiler                 string        // Compare, MPI: the mpicc of an MPICH with libfabric and UCX
 	HPCCRounds               int           // MPI
 	Operations, Algorithms   []string      // Collectives
-	Workloads                []string      // Callers, Paths, Sharing, Matches
+	Workloads                []string      // Callers, Cores, Paths, Sharing, Matches
 	Caps                     Sizes         // Cap
 	Endpoints                []int         // Cores
 	Senders                  int           // Incast
