@@ -80,9 +80,14 @@ func (h *Hub) Ignore(fd int, ignored bool) {
 
 // Drop closes a watched descriptor.
 func (h *Hub) Drop(fd int) {
-	// A child between fork and exec holds a copy. A mere close would then leave the socket in the set, and connected.
-	_ = unix.EpollCtl(h.epoll, unix.EPOLL_CTL_DEL, fd, nil)
+	// A child between fork and exec holds a copy. A mere close would then leave the socket connected.
 	_ = unix.Shutdown(fd, unix.SHUT_RDWR)
+	h.DropShared(fd)
+}
+
+// DropShared closes a watched descriptor, and leaves its socket working for others who hold it.
+func (h *Hub) DropShared(fd int) {
+	_ = unix.EpollCtl(h.epoll, unix.EPOLL_CTL_DEL, fd, nil) // closing does not remove a socket that has a copy
 	delete(h.watchers, int32(fd))
 	unix.Close(fd)
 }

@@ -48,6 +48,8 @@ type Device struct {
 type Config struct {
 	// Listener is a descriptor from shm.Listen, which the manager takes over.
 	Listener int
+	// SharedListener says that another process, such as systemd, holds that socket for the next manager.
+	SharedListener bool
 	// Addr is the address to serve. If it is not valid, the first client's counts.
 	Addr netip.Addr
 	// Open opens the device, once.
@@ -105,6 +107,9 @@ func New(config Config) (m *Manager, err error) {
 	err = m.hub.Watch(config.Listener, m.accept)
 	if err == nil && config.Addr.IsValid() {
 		err = m.openDevice(config.Addr)
+		if err != nil {
+			m.dropListener()
+		}
 	}
 	if err != nil {
 		m.hub.Close()
@@ -265,9 +270,17 @@ func (m *Manager) removeClients() {
 	}
 }
 
+func (m *Manager) dropListener() {
+	if m.config.SharedListener {
+		m.hub.DropShared(m.config.Listener)
+	} else {
+		m.hub.Drop(m.config.Listener)
+	}
+}
+
 func (m *Manager) close() (err error) {
 	m.removeClients()
-	m.hub.Drop(m.config.Listener)
+	m.dropListener()
 	// The clients' last frames, and those that close their streams, are still to be delivered.
 	for end := m.now + lingerTime; len(m.tenants) > 1 && m.device.Err() == nil && m.now < end; {
 		m.sweepAt = 0

@@ -101,11 +101,12 @@ func Run(ctx context.Context, config Config) (err error) {
 
 	publisher := stat.NewPublisher()
 	m, err := manager.New(manager.Config{
-		Listener: listener,
-		Addr:     addr,
-		Logger:   config.Logger,
-		Spin:     spin,
-		Open:     func(addr netip.Addr) (manager.Device, error) { return config.openDevice(addr, dscp, tuning) },
+		Listener:       listener,
+		SharedListener: config.Listener != nil,
+		Addr:           addr,
+		Logger:         config.Logger,
+		Spin:           spin,
+		Open:           func(addr netip.Addr) (manager.Device, error) { return config.openDevice(addr, dscp, tuning) },
 		Report: func(m *manager.Manager) {
 			publisher.Report(m)
 			if config.Report != nil {
