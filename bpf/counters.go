@@ -3,6 +3,7 @@ package bpf
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/cilium/ebpf"
 )
@@ -20,7 +21,7 @@ type Counters struct {
 // of a flow that is left with no target may start again from zero.
 func (p *Program) Counters(flow Flow) (Counters, error) {
 	misses := new(steerMisses)
-	if err := p.objects.Xnic4Misses.Lookup(flow.key, misses); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+	if err := p.objects.Xnic5Misses.Lookup(flow.key, misses); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 		return Counters{}, fmt.Errorf("bpf: read a flow's misses: %w", err)
 	}
 	counters := Counters{Missed: sum(misses.ByQueue[:]), MissedByQueue: misses.ByQueue[:]}
@@ -42,7 +43,7 @@ func (p *Program) hits(queue uint32) (uint64, error) {
 		return 0, err
 	}
 	var perCPU []uint64
-	err := p.objects.Xnic4Hits.Lookup(queue, &perCPU)
+	err := p.objects.Xnic5Hits.Lookup(queue, &perCPU)
 	return sum(perCPU), err
 }
 
@@ -53,26 +54,28 @@ func sum(counts []uint64) (total uint64) {
 	return total
 }
 
-// countMisses starts the count for a flow that has just been given a queue. The first
+// countMisses starts the count for the flows that have just been given a queue. The first
 // time, it overwrites what an earlier process on the same port may have left.
 func (p *Program) countMisses(owner steerOwner) error {
 	if err := p.sweep(); err != nil {
 		return err
 	}
-	flags := ebpf.UpdateAny
-	if p.flows[owner.Flow] {
-		flags = ebpf.UpdateNoExist
+	for _, flow := range slices.Compact(owner.Flows[:]) {
+		flags := ebpf.UpdateAny
+		if p.flows[flow] {
+			flags = ebpf.UpdateNoExist
+		}
+		err := p.objects.Xnic5Misses.Update(flow, &steerMisses{L2: owner.L2}, flags)
+		if err != nil && !errors.Is(err, ebpf.ErrKeyExist) {
+			return err
+		}
+		p.flows[flow] = true
 	}
-	err := p.objects.Xnic4Misses.Update(owner.Flow, &steerMisses{L2: owner.L2}, flags)
-	if err != nil && !errors.Is(err, ebpf.ErrKeyExist) {
-		return err
-	}
-	p.flows[owner.Flow] = true
 	return nil
 }
 
 // sweep drops the counts of flows that own no queue, so that however many processes
-// are killed, they leave at most one count a queue. A flow gets its queue before its
+// are killed, they leave at most MaxFlows counts a queue. A flow gets its queue before its
 // count, so reading the counts first spares those that others are adding.
 func (p *Program) sweep() error {
 	orphans, err := p.countedFlows()
@@ -80,15 +83,17 @@ func (p *Program) sweep() error {
 		return err
 	}
 	owners := make([]steerOwner, maxQueues)
-	_, err = p.objects.Xnic4Owners.BatchLookup(new(ebpf.MapBatchCursor), make([]uint32, maxQueues), owners, nil)
+	_, err = p.objects.Xnic5Owners.BatchLookup(new(ebpf.MapBatchCursor), make([]uint32, maxQueues), owners, nil)
 	if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 		return err
 	}
 	for _, owner := range owners {
-		delete(orphans, owner.Flow)
+		for _, flow := range owner.Flows {
+			delete(orphans, flow)
+		}
 	}
 	for flow := range orphans {
-		if err := p.objects.Xnic4Misses.Delete(flow); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
+		if err := p.objects.Xnic5Misses.Delete(flow); err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {
 			return err
 		}
 	}
@@ -98,11 +103,11 @@ func (p *Program) sweep() error {
 func (p *Program) countedFlows() (map[steerFlow]bool, error) {
 	flows := map[steerFlow]bool{}
 	var flow steerFlow
-	err := p.objects.Xnic4Misses.NextKey(nil, &flow)
+	err := p.objects.Xnic5Misses.NextKey(nil, &flow)
 	// The walk starts over whenever another process deletes its place, so it is bounded.
-	for steps := p.objects.Xnic4Misses.MaxEntries(); err == nil && steps > 0; steps-- {
+	for steps := p.objects.Xnic5Misses.MaxEntries(); err == nil && steps > 0; steps-- {
 		flows[flow] = true
-		err = p.objects.Xnic4Misses.NextKey(flow, &flow)
+		err = p.objects.Xnic5Misses.NextKey(flow, &flow)
 	}
 	if errors.Is(err, ebpf.ErrKeyNotExist) {
 		err = nil

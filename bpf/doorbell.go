@@ -22,7 +22,7 @@ type Doorbell struct {
 
 // Doorbell returns that of a UDP flow, which rings while the flow has a target.
 func (p *Program) Doorbell(flow Flow) (*Doorbell, error) {
-	memory, err := unix.Mmap(p.objects.Xnic4Bells.FD(), 0, 8*doorbellCount, unix.PROT_READ, unix.MAP_SHARED)
+	memory, err := unix.Mmap(p.objects.Xnic5Bells.FD(), 0, 8*doorbellCount, unix.PROT_READ, unix.MAP_SHARED)
 	if err != nil {
 		return nil, fmt.Errorf("bpf: map the doorbells: %w", err)
 	}

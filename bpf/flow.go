@@ -2,6 +2,7 @@ package bpf
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net/netip"
 
@@ -45,6 +46,13 @@ func EtherType(etherType uint16) Flow {
 		return Flow{err: fmt.Errorf("bpf: cannot take EtherType %#04x from the kernel; pick another, such as 0x88b5", etherType)}
 	}
 	return Flow{key: steerFlow{EtherType: bigEndian(etherType)}}
+}
+
+func (f Flow) check() error {
+	if f.err == nil && f.key == (steerFlow{}) {
+		return errors.New("bpf: cannot steer the zero Flow; make one with UDP or EtherType")
+	}
+	return f.err
 }
 
 func bigEndian(v uint16) uint16 {

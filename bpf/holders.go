@@ -9,7 +9,7 @@ import (
 
 const (
 	// layoutVersion covers the maps of steer.c and the way they are handed over.
-	layoutVersion = 4
+	layoutVersion = 5
 
 	// A holder listens on an abstract Unix socket, which belongs to the network
 	// namespace and goes with its process. The name ends in a random word, so nobody

@@ -101,3 +101,41 @@ func TestTheProgramWithoutFragmentsUsesTheSameMaps(t *testing.T) {
 	}
 	wantCounters(t, h.program, UDP(ours), Counters{Redirected: 1})
 }
+
+func TestATargetTakesSeveralAddresses(t *testing.T) {
+	h := newHost(t)
+	if h.program.SetFlows(0, UDP(ours)) == nil {
+		t.Error("a queue with no target took a flow")
+	}
+	h.steer(t, UDP(ours), 0)
+	all := []Flow{UDP(ours)}
+	for next := ours.Addr().Next(); len(all) < MaxFlows-1; next = next.Next() {
+		all = append(all, UDP(netip.AddrPortFrom(next, ours.Port())))
+	}
+	all = append(all, UDP(ours6))
+	want := func(flows []Flow, wantV4, wantV6 uint32) {
+		t.Helper()
+		if err := h.program.SetFlows(0, flows...); err != nil {
+			t.Fatal(err)
+		}
+		v4 := verdict(t, h.program, craft(t, func(*packet) {}))
+		v6 := verdict(t, h.program, craft(t, overIPv6(func(*packet, *layers.IPv6) {})))
+		if v4 != wantV4 || v6 != wantV6 {
+			t.Errorf("with %d flows the verdicts are %d and %d, want %d and %d", len(flows), v4, v6, wantV4, wantV6)
+		}
+	}
+	want(all, redirect, redirect)
+	want(all[:MaxFlows-1], redirect, pass)
+	want(all[MaxFlows-1:], pass, redirect)
+	wantCounters(t, h.program, UDP(ours6), Counters{Redirected: 4})
+	for name, flows := range map[string][]Flow{
+		"no flow":   nil,
+		"too many":  append(all, UDP(ours)),
+		"zero flow": {{}},
+		"two ports": {UDP(ours), UDP(netip.AddrPortFrom(ours.Addr(), ours.Port()+1))},
+	} {
+		if h.program.SetFlows(0, flows...) == nil {
+			t.Errorf("%s: accepted", name)
+		}
+	}
+}

@@ -53,7 +53,7 @@ type Program struct {
 	mode         Mode
 	whyNotNative string
 
-	queues map[uint32]steerFlow // what Steer has put in the owners map
+	queues map[uint32]steerFlow // the first flow that it has put in the owners map
 	flows  map[steerFlow]bool   // whose misses it has reset
 }
 
@@ -186,12 +186,12 @@ type namedMap struct {
 // maps lists the maps, in the order in which they are handed over.
 func (p *Program) maps() []namedMap {
 	return []namedMap{
-		{steerMapXnic4Owners, &p.objects.Xnic4Owners},
-		{steerMapXnic4Sockets, &p.objects.Xnic4Sockets},
-		{steerMapXnic4Hits, &p.objects.Xnic4Hits},
-		{steerMapXnic4Misses, &p.objects.Xnic4Misses},
-		{steerMapXnic4Bells, &p.objects.Xnic4Bells},
-		{steerMapXnic4Quotas, &p.objects.Xnic4Quotas},
+		{steerMapXnic5Owners, &p.objects.Xnic5Owners},
+		{steerMapXnic5Sockets, &p.objects.Xnic5Sockets},
+		{steerMapXnic5Hits, &p.objects.Xnic5Hits},
+		{steerMapXnic5Misses, &p.objects.Xnic5Misses},
+		{steerMapXnic5Bells, &p.objects.Xnic5Bells},
+		{steerMapXnic5Quotas, &p.objects.Xnic5Quotas},
 	}
 }
 

@@ -33,7 +33,7 @@ func (p *Program) Quota(queue int) (*Quota, error) {
 		return nil, err
 	}
 	const size = int(unsafe.Sizeof(quotaWords{}))
-	memory, err := unix.Mmap(p.objects.Xnic4Quotas.FD(), 0, size*maxQueues, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	memory, err := unix.Mmap(p.objects.Xnic5Quotas.FD(), 0, size*maxQueues, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
 		return nil, fmt.Errorf("bpf: map the quotas: %w", err)
 	}

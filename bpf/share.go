@@ -24,6 +24,9 @@ const (
 
 var shareBackoff = backoff.Policy{First: time.Millisecond, Max: 64 * time.Millisecond}
 
+// ErrAbsent says that an interface has no program to join.
+var ErrAbsent = errors.New("bpf: no XDP program is attached")
+
 var (
 	errSilent = errors.New("none of the processes that claim its XDP program hands it over; " +
 		"continue or end those that are stopped (`ss -xlp` lists them under " + holderPrefix + ")")
@@ -44,6 +47,19 @@ func Share(ifindex int, modes ...Mode) (*Program, error) {
 // ShareWithin is Share for a caller that has other work and will try again: it waits
 // only about as long as limit for a holder to answer or for a program to go.
 func ShareWithin(limit time.Duration, ifindex int, modes ...Mode) (*Program, error) {
+	return share(limit, ifindex, modes, attachShared)
+}
+
+// JoinWithin is ShareWithin for a caller that must not disturb the link. It never attaches,
+// and fails with [ErrAbsent] if the interface has no program.
+func JoinWithin(limit time.Duration, ifindex int, modes ...Mode) (*Program, error) {
+	return share(limit, ifindex, modes, func(int, []Mode) (*Program, error) { return nil, ErrAbsent })
+}
+
+// An attachFunc is called for an interface that has no program.
+type attachFunc func(ifindex int, modes []Mode) (*Program, error)
+
+func share(limit time.Duration, ifindex int, modes []Mode, attach attachFunc) (*Program, error) {
 	if err := checkModes(modes); err != nil {
 		return nil, err
 	}
@@ -52,7 +68,7 @@ func ShareWithin(limit time.Duration, ifindex int, modes ...Mode) (*Program, err
 	var pause backoff.Delay
 	for {
 		began := time.Now()
-		p, err := attachOrJoin(ifindex, modes, limit)
+		p, err := attachOrJoin(ifindex, modes, limit, attach)
 		switch {
 		case errors.Is(err, ErrOccupied), errors.Is(err, errVersion):
 			if foreignSince.IsZero() {
@@ -92,13 +108,13 @@ func attachmentOf(ifindex int) (attachment, error) {
 	return at, nil
 }
 
-func attachOrJoin(ifindex int, modes []Mode, limit time.Duration) (*Program, error) {
+func attachOrJoin(ifindex int, modes []Mode, limit time.Duration, attach attachFunc) (*Program, error) {
 	at, err := attachmentOf(ifindex)
 	if err != nil {
 		return nil, err
 	}
 	if at.program == 0 {
-		return attachShared(ifindex, modes)
+		return attach(ifindex, modes)
 	}
 	p, err := join(at, limit)
 	if err != nil {

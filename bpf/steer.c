@@ -16,8 +16,9 @@
 #include <bpf/bpf_helpers.h>
 
 #define MAX_QUEUES 1024
+#define FLOWS_PER_QUEUE 8
 // Only flows that own a queue are kept, and those that have just lost one.
-#define MAX_FLOWS (2 * MAX_QUEUES)
+#define MAX_FLOWS (2 * FLOWS_PER_QUEUE * MAX_QUEUES)
 
 // A sender sets this bit in a datagram's first byte to have the kernel receive it.
 #define VIA_KERNEL 0x20
@@ -53,9 +54,9 @@ struct l2_addr {
 // What becomes of a frame that lies in several buffers: see FragmentRule in target.go.
 enum { PASS_FRAGMENTS, TAKE_FRAGMENTS, DROP_FRAGMENTS };
 
-// An owner is the flow of a queue's socket. The kernel lets a queue have one UMEM.
+// An owner holds the flows of a queue's socket. The kernel lets a queue have one UMEM.
 struct owner {
-	struct flow flow;
+	struct flow flows[FLOWS_PER_QUEUE]; // with one port; spare entries repeat the first
 	struct l2_addr l2;
 	__u16 max_frame;
 	bool zero_copy;
@@ -85,14 +86,14 @@ struct {
 	__uint(max_entries, MAX_QUEUES);
 	__type(key, __u32);
 	__type(value, struct owner);
-} xnic4_owners SEC(".maps");
+} xnic5_owners SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_XSKMAP);
 	__uint(max_entries, MAX_QUEUES);
 	__type(key, __u32);
 	__type(value, __u32);
-} xnic4_sockets SEC(".maps");
+} xnic5_sockets SEC(".maps");
 
 // Frames redirected, by queue.
 struct {
@@ -100,7 +101,7 @@ struct {
 	__uint(max_entries, MAX_QUEUES);
 	__type(key, __u32);
 	__type(value, __u64);
-} xnic4_hits SEC(".maps");
+} xnic5_hits SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -108,7 +109,7 @@ struct {
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__type(key, struct flow);
 	__type(value, struct misses);
-} xnic4_misses SEC(".maps");
+} xnic5_misses SEC(".maps");
 
 // Endpoints map this, and watch the word of their port for datagrams that ask for the kernel.
 struct {
@@ -117,7 +118,7 @@ struct {
 	__uint(map_flags, BPF_F_MMAPABLE);
 	__type(key, __u32);
 	__type(value, __u64);
-} xnic4_bells SEC(".maps");
+} xnic5_bells SEC(".maps");
 
 // Endpoints map this too, and raise their queue's quota as they read frames.
 struct {
@@ -126,12 +127,12 @@ struct {
 	__uint(map_flags, BPF_F_MMAPABLE);
 	__type(key, __u32);
 	__type(value, struct quota);
-} xnic4_quotas SEC(".maps");
+} xnic5_quotas SEC(".maps");
 
 // use_quota needs no atomic operation, as a driver serves a queue on one CPU at a time.
 static __always_inline bool use_quota(__u32 queue)
 {
-	struct quota *quota = bpf_map_lookup_elem(&xnic4_quotas, &queue);
+	struct quota *quota = bpf_map_lookup_elem(&xnic5_quotas, &queue);
 
 	if (!quota || (__s32)(quota->allowed - quota->used) <= 0)
 		return false;
@@ -142,9 +143,9 @@ static __always_inline bool use_quota(__u32 queue)
 static __always_inline void ring_doorbell(const struct flow *flow)
 {
 	__u32 index = bpf_ntohs(flow->port) % DOORBELLS;
-	__u64 *doorbell = bpf_map_lookup_elem(&xnic4_bells, &index);
+	__u64 *doorbell = bpf_map_lookup_elem(&xnic5_bells, &index);
 
-	if (doorbell && bpf_map_lookup_elem(&xnic4_misses, flow))
+	if (doorbell && bpf_map_lookup_elem(&xnic5_misses, flow))
 		++*doorbell; // any change will do
 }
 
@@ -235,6 +236,16 @@ static __always_inline bool same_flow(const struct flow *a, const struct flow *b
 	       a->addr[2] == b->addr[2] && a->addr[1] == b->addr[1] && a->addr[0] == b->addr[0];
 }
 
+static __always_inline bool owns(const struct owner *owner, const struct flow *flow)
+{
+	if (flow->port != owner->flows[0].port) // so other traffic pays for one comparison
+		return false;
+	for (int i = 0; i < FLOWS_PER_QUEUE; i++)
+		if (same_flow(&owner->flows[i], flow))
+			return true;
+	return false;
+}
+
 // A frame with no tag may be of any VLAN, since most cards strip the tag.
 static __always_inline bool reaches(const struct l2_addr *to, const struct l2_addr *ours)
 {
@@ -274,16 +285,16 @@ int xnic_steer(struct xdp_md *ctx)
 	__u32 queue = ctx->rx_queue_index;
 	struct flow flow = {};
 	struct l2_addr to = {};
-	const struct owner *owner = bpf_map_lookup_elem(&xnic4_owners, &queue);
+	const struct owner *owner = bpf_map_lookup_elem(&xnic5_owners, &queue);
 
 	if (!owner)
 		return XDP_PASS;
 	// A killed process leaves its owner behind, so the socket is looked up too.
-	if (fragmented && owner->fragments == DROP_FRAGMENTS && bpf_map_lookup_elem(&xnic4_sockets, &queue))
+	if (fragmented && owner->fragments == DROP_FRAGMENTS && bpf_map_lookup_elem(&xnic5_sockets, &queue))
 		return XDP_DROP;
 	if (fragmented ? !parse_fragments(ctx, len, &flow, &to) : !parse(start, end, len, &flow, &to))
 		return XDP_PASS;
-	if (same_flow(&owner->flow, &flow)) {
+	if (owns(owner, &flow)) {
 		// Datagrams merged by GRO have consistent lengths, but exceed the MTU.
 		if (len > owner->max_frame || !reaches(&to, &owner->l2))
 			return XDP_PASS;
@@ -291,8 +302,8 @@ int xnic_steer(struct xdp_md *ctx)
 			return XDP_PASS;
 		if (owner->zero_copy && !use_quota(queue))
 			return XDP_PASS;
-		if (bpf_redirect_map(&xnic4_sockets, queue, XDP_PASS) == XDP_REDIRECT) {
-			__u64 *hits = bpf_map_lookup_elem(&xnic4_hits, &queue);
+		if (bpf_redirect_map(&xnic5_sockets, queue, XDP_PASS) == XDP_REDIRECT) {
+			__u64 *hits = bpf_map_lookup_elem(&xnic5_hits, &queue);
 
 			if (hits)
 				++*hits;
@@ -300,7 +311,7 @@ int xnic_steer(struct xdp_md *ctx)
 		}
 	}
 
-	struct misses *misses = bpf_map_lookup_elem(&xnic4_misses, &flow);
+	struct misses *misses = bpf_map_lookup_elem(&xnic5_misses, &flow);
 
 	// The queue has an owner's slot, so the remainder only shows the verifier its range.
 	if (misses && reaches(&to, &misses->l2))

@@ -31,9 +31,9 @@ type steerMisses struct {
 }
 
 type steerOwner struct {
-	_    structs.HostLayout
-	Flow steerFlow
-	L2   struct {
+	_     structs.HostLayout
+	Flows [8]steerFlow
+	L2    struct {
 		_    structs.HostLayout
 		Mac  [3]uint16
 		Vlan uint16
@@ -54,12 +54,12 @@ type steerQuota struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	steerMapXnic4Bells   = "xnic4_bells"
-	steerMapXnic4Hits    = "xnic4_hits"
-	steerMapXnic4Misses  = "xnic4_misses"
-	steerMapXnic4Owners  = "xnic4_owners"
-	steerMapXnic4Quotas  = "xnic4_quotas"
-	steerMapXnic4Sockets = "xnic4_sockets"
+	steerMapXnic5Bells   = "xnic5_bells"
+	steerMapXnic5Hits    = "xnic5_hits"
+	steerMapXnic5Misses  = "xnic5_misses"
+	steerMapXnic5Owners  = "xnic5_owners"
+	steerMapXnic5Quotas  = "xnic5_quotas"
+	steerMapXnic5Sockets = "xnic5_sockets"
 	steerProgXnicSteer   = "xnic_steer"
 )
 
@@ -112,12 +112,12 @@ type steerProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type steerMapSpecs struct {
-	Xnic4Bells   *ebpf.MapSpec `ebpf:"xnic4_bells"`
-	Xnic4Hits    *ebpf.MapSpec `ebpf:"xnic4_hits"`
-	Xnic4Misses  *ebpf.MapSpec `ebpf:"xnic4_misses"`
-	Xnic4Owners  *ebpf.MapSpec `ebpf:"xnic4_owners"`
-	Xnic4Quotas  *ebpf.MapSpec `ebpf:"xnic4_quotas"`
-	Xnic4Sockets *ebpf.MapSpec `ebpf:"xnic4_sockets"`
+	Xnic5Bells   *ebpf.MapSpec `ebpf:"xnic5_bells"`
+	Xnic5Hits    *ebpf.MapSpec `ebpf:"xnic5_hits"`
+	Xnic5Misses  *ebpf.MapSpec `ebpf:"xnic5_misses"`
+	Xnic5Owners  *ebpf.MapSpec `ebpf:"xnic5_owners"`
+	Xnic5Quotas  *ebpf.MapSpec `ebpf:"xnic5_quotas"`
+	Xnic5Sockets *ebpf.MapSpec `ebpf:"xnic5_sockets"`
 }
 
 // steerVariableSpecs contains global variables before they are loaded into the kernel.
@@ -146,22 +146,22 @@ func (o *steerObjects) Close() error {
 //
 // It can be passed to loadSteerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type steerMaps struct {
-	Xnic4Bells   *ebpf.Map `ebpf:"xnic4_bells"`
-	Xnic4Hits    *ebpf.Map `ebpf:"xnic4_hits"`
-	Xnic4Misses  *ebpf.Map `ebpf:"xnic4_misses"`
-	Xnic4Owners  *ebpf.Map `ebpf:"xnic4_owners"`
-	Xnic4Quotas  *ebpf.Map `ebpf:"xnic4_quotas"`
-	Xnic4Sockets *ebpf.Map `ebpf:"xnic4_sockets"`
+	Xnic5Bells   *ebpf.Map `ebpf:"xnic5_bells"`
+	Xnic5Hits    *ebpf.Map `ebpf:"xnic5_hits"`
+	Xnic5Misses  *ebpf.Map `ebpf:"xnic5_misses"`
+	Xnic5Owners  *ebpf.Map `ebpf:"xnic5_owners"`
+	Xnic5Quotas  *ebpf.Map `ebpf:"xnic5_quotas"`
+	Xnic5Sockets *ebpf.Map `ebpf:"xnic5_sockets"`
 }
 
 func (m *steerMaps) Close() error {
 	return _SteerClose(
-		m.Xnic4Bells,
-		m.Xnic4Hits,
-		m.Xnic4Misses,
-		m.Xnic4Owners,
-		m.Xnic4Quotas,
-		m.Xnic4Sockets,
+		m.Xnic5Bells,
+		m.Xnic5Hits,
+		m.Xnic5Misses,
+		m.Xnic5Owners,
+		m.Xnic5Quotas,
+		m.Xnic5Sockets,
 	)
 }
 

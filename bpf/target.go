@@ -1,6 +1,7 @@
 package bpf
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -13,6 +14,9 @@ import (
 const (
 	maxQueues = len(steerMisses{}.ByQueue)
 	maxVLAN   = 4094
+
+	// MaxFlows is how many flows one target can take.
+	MaxFlows = len(steerOwner{}.Flows)
 )
 
 // A Target is an AF_XDP socket that takes a flow's frames.
@@ -70,7 +74,8 @@ func (to Target) check() error {
 }
 
 func (to Target) owner(flow steerFlow) steerOwner {
-	owner := steerOwner{Flow: flow, MaxFrame: uint16(to.MaxFrame), ZeroCopy: to.ZeroCopy, Fragments: uint8(to.Fragments)}
+	owner := steerOwner{MaxFrame: uint16(to.MaxFrame), ZeroCopy: to.ZeroCopy, Fragments: uint8(to.Fragments)}
+	owner.setFlows([]steerFlow{flow})
 	owner.L2.Vlan = to.VLAN
 	for i := range len(to.MAC) / 2 {
 		owner.L2.Mac[i] = binary.NativeEndian.Uint16(to.MAC[2*i:])
@@ -78,15 +83,19 @@ func (to Target) owner(flow steerFlow) steerOwner {
 	return owner
 }
 
+func (o *steerOwner) setFlows(flows []steerFlow) {
+	for i := range o.Flows {
+		o.Flows[i] = flows[0]
+	}
+	copy(o.Flows[:], flows)
+}
+
 // Steer redirects a flow's frames on the target's queue, until Unsteer, until its
 // socket is closed or until the queue is given to another flow. A flow can have a
 // target on every queue.
 func (p *Program) Steer(flow Flow, to Target) error {
-	if flow.err != nil {
-		return flow.err
-	}
-	if flow.key == (steerFlow{}) {
-		return errors.New("bpf: cannot steer the zero Flow; make one with UDP or EtherType")
+	if err := flow.check(); err != nil {
+		return err
 	}
 	if err := to.check(); err != nil {
 		return err
@@ -102,6 +111,45 @@ func (p *Program) Steer(flow Flow, to Target) error {
 	return nil
 }
 
+// SetFlows replaces the flows of the target that the caller has steered to on a queue. They must
+// have one port, as an endpoint's addresses do. [Program.Counters] counts under the first all that the target gets.
+func (p *Program) SetFlows(queue int, flows ...Flow) error {
+	if len(flows) == 0 || len(flows) > MaxFlows {
+		return fmt.Errorf("bpf: cannot steer %d flows to one queue; give from 1 to %d", len(flows), MaxFlows)
+	}
+	var keys []steerFlow
+	for _, flow := range flows {
+		if err := flow.check(); err != nil {
+			return err
+		}
+		if flow.key.Port != flows[0].key.Port {
+			return errors.New("bpf: cannot steer several ports to one queue; give each port a queue")
+		}
+		keys = append(keys, flow.key)
+	}
+	if err := p.setFlows(uint32(queue), keys); err != nil {
+		return fmt.Errorf("bpf: change the flows of queue %d: %w", queue, err)
+	}
+	return nil
+}
+
+func (p *Program) setFlows(queue uint32, flows []steerFlow) error {
+	owned, err := p.owns(queue)
+	if !owned {
+		return cmp.Or(err, errors.New("it has no target of the caller's; call Steer first"))
+	}
+	var owner steerOwner
+	if err := p.objects.Xnic5Owners.Lookup(queue, &owner); err != nil {
+		return err
+	}
+	owner.setFlows(flows)
+	if err := p.objects.Xnic5Owners.Put(queue, owner); err != nil {
+		return err
+	}
+	p.queues[queue] = flows[0]
+	return p.countMisses(owner)
+}
+
 // occupy needs no lock against other processes: the kernel binds one socket to a queue.
 func (p *Program) occupy(queue uint32, owner steerOwner, fd uint32) error {
 	cpus, err := ebpf.PossibleCPU()
@@ -109,18 +157,18 @@ func (p *Program) occupy(queue uint32, owner steerOwner, fd uint32) error {
 		return err
 	}
 	var previous steerOwner
-	if err := p.objects.Xnic4Owners.Lookup(queue, &previous); err != nil {
+	if err := p.objects.Xnic5Owners.Lookup(queue, &previous); err != nil {
 		return err
 	}
 	// The owner goes in first, or the socket would get the flow of one that has died.
-	if err := p.objects.Xnic4Owners.Put(queue, owner); err != nil {
+	if err := p.objects.Xnic5Owners.Put(queue, owner); err != nil {
 		return err
 	}
-	if err := p.objects.Xnic4Sockets.Put(queue, fd); err != nil {
-		return errors.Join(err, p.objects.Xnic4Owners.Put(queue, previous))
+	if err := p.objects.Xnic5Sockets.Put(queue, fd); err != nil {
+		return errors.Join(err, p.objects.Xnic5Owners.Put(queue, previous))
 	}
-	p.queues[queue] = owner.Flow
-	return p.objects.Xnic4Hits.Put(queue, make([]uint64, cpus))
+	p.queues[queue] = owner.Flows[0]
+	return p.objects.Xnic5Hits.Put(queue, make([]uint64, cpus))
 }
 
 // Unsteer leaves a queue's frames to the kernel again. Call it before closing the
@@ -130,7 +178,7 @@ func (p *Program) Unsteer(queue int) error {
 	key := uint32(queue)
 	owned, err := p.owns(key)
 	if owned {
-		err = errors.Join(p.objects.Xnic4Sockets.Delete(key), p.objects.Xnic4Owners.Put(key, steerOwner{}))
+		err = errors.Join(p.objects.Xnic5Sockets.Delete(key), p.objects.Xnic5Owners.Put(key, steerOwner{}))
 	}
 	if err != nil {
 		return fmt.Errorf("bpf: stop steering to queue %d: %w", queue, err)
@@ -146,6 +194,6 @@ func (p *Program) owns(queue uint32) (bool, error) {
 		return false, nil
 	}
 	var owner steerOwner
-	err := p.objects.Xnic4Owners.Lookup(queue, &owner)
-	return err == nil && owner.Flow == flow, err
+	err := p.objects.Xnic5Owners.Lookup(queue, &owner)
+	return err == nil && owner.Flows[0] == flow, err
 }

@@ -181,7 +181,7 @@ func TestReattachDoesNotWaitForAStoppedHolder(t *testing.T) {
 			return err
 		}
 		t.Cleanup(func() { program.Close() })
-		holder, err := net.Listen("unixpacket", fmt.Sprintf("@xnic/bpf/4/%d/1/stopped", b.control.host.port.Index))
+		holder, err := net.Listen("unixpacket", fmt.Sprintf("@xnic/bpf/5/%d/1/stopped", b.control.host.port.Index))
 		if err == nil {
 			t.Cleanup(func() { holder.Close() })
 		}
