@@ -17,7 +17,7 @@ type Device string
 const (
 	// DeviceAuto takes the fastest that works. Info says which, and why.
 	DeviceAuto Device = "auto"
-	// DeviceXDP is AF_XDP. It needs privileges, and an address of an Ethernet interface.
+	// DeviceXDP is AF_XDP. It needs privileges, and an address of an Ethernet interface or a wildcard.
 	DeviceXDP Device = "xdp"
 	// DeviceNode is the host's node manager, which needs no privileges of its clients.
 	DeviceNode Device = "node"
@@ -58,7 +58,8 @@ const (
 type Config struct {
 	// Addr is the local address, such as "10.0.0.1:7400". Port 0 picks a port. With no
 	// host the endpoint listens on every IPv4 address, and with "[::]" on every IPv6 address
-	// too. It then cannot use AF_XDP; Join picks an address instead. With DeviceNode an empty
+	// too. It then takes AF_XDP on each interface that a peer uses, unless that might reset the
+	// link; see Endpoint.Interfaces. Join picks an address instead. With DeviceNode an empty
 	// host stands for the manager's address, and with DeviceDPDK for the one that
 	// XNIC_DPDK_ADDR has for this host.
 	Addr string

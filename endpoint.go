@@ -87,14 +87,15 @@ func openHost(c *Config, addrs []netip.AddrPort, rank int) (*host.Resources, err
 	}
 	resources, err := host.Open(host.Config{
 		Device: devices.Config{
-			Kind:       devices.Kind(c.Device),
-			DSCP:       packet.DSCP(c.DSCP),
-			Tuning:     c.tuning,
-			Queues:     c.Queues,
-			LocalRanks: c.LocalRanks,
-			DPDKArgs:   c.DPDKArgs,
-			Gateway:    gateway,
-			CaptureDir: c.CaptureDir,
+			Kind:        devices.Kind(c.Device),
+			DSCP:        packet.DSCP(c.DSCP),
+			Tuning:      c.tuning,
+			Queues:      c.Queues,
+			OnInterface: c.logInterface,
+			LocalRanks:  c.LocalRanks,
+			DPDKArgs:    c.DPDKArgs,
+			Gateway:     gateway,
+			CaptureDir:  c.CaptureDir,
 		},
 		NodeSocket:     c.NodeSocket,
 		NoSharedMemory: c.noSharedMemory,
@@ -108,6 +109,13 @@ func openHost(c *Config, addrs []netip.AddrPort, rank int) (*host.Resources, err
 		return nil, fmt.Errorf("CaptureDir (or %s): %w", captureVariable, err)
 	}
 	return resources, err
+}
+
+// logInterface is called with the driver's lock held, which a slow logger must not keep.
+func (c *Config) logInterface(i device.Interface) {
+	if c.Logger != nil {
+		go c.Logger.Info("xnic: " + i.String())
+	}
 }
 
 // newEndpoint starts an endpoint. It takes over the resources, and closes them if it fails.

@@ -1,9 +1,12 @@
 package xnic
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/xnic-net/xnic/device"
+	"github.com/xnic-net/xnic/internal/device/devices"
 	"github.com/xnic-net/xnic/internal/host"
 	"github.com/xnic-net/xnic/proto"
 	"github.com/xnic-net/xnic/proto/call"
@@ -47,7 +50,7 @@ type Info struct {
 
 func newInfo(config *Config, resources *host.Resources, stack *proto.Stack) Info {
 	dev := resources.Device.Info()
-	return Info{
+	info := Info{
 		Addr:              dev.Addr.String(),
 		Interface:         dev.Interface,
 		Device:            Device(resources.Kind),
@@ -56,12 +59,40 @@ func newInfo(config *Config, resources *host.Resources, stack *proto.Stack) Info
 		WhyNoSharedMemory: resources.WhyNoSharedMemory,
 		Capture:           resources.CaptureFile,
 		Manager:           resources.Manager,
-		Attach:            Attach(dev.Attach),
-		ZeroCopy:          dev.ZeroCopy,
-		Queue:             dev.Queue,
 		ShortLimit:        stack.ShortLimit(),
 		EagerLimit:        config.limits().Eager,
 	}
+	if resources.Kind == devices.XDP {
+		info.setXDP(&dev)
+	}
+	return info
+}
+
+// setXDP fills in what changes while a device has AF_XDP, or may take it.
+func (i *Info) setXDP(dev *device.Info) {
+	i.Device = DeviceXDP
+	i.Attach = Attach(dev.Attach)
+	i.ZeroCopy = dev.ZeroCopy
+	i.Queue = dev.Queue
+	i.Reason = dev.WhyCopyMode
+	i.WhyNoBusyPoll = dev.WhyNoBusyPoll
+	if !dev.Addr.Addr().IsUnspecified() {
+		return
+	}
+	i.Interface = dev.Interface
+	if dev.Interface == "" {
+		i.Device = DeviceUDP
+		i.Reason = whyNoInterface(dev.Interfaces)
+	}
+}
+
+// whyNoInterface explains why an endpoint on a wildcard address has AF_XDP nowhere.
+func whyNoInterface(interfaces []device.Interface) string {
+	var reasons []string
+	for _, i := range interfaces {
+		reasons = append(reasons, i.Name+": "+i.Reason)
+	}
+	return cmp.Or(strings.Join(reasons, "; "), "a wildcard address takes AF_XDP on an interface once a peer uses that")
 }
 
 // String returns the description in one line.
@@ -81,20 +112,25 @@ func (i Info) String() string {
 		i.Addr, i.Protection, i.Interface, i.Queue, i.Attach, i.Reason)
 }
 
-// Info describes the endpoint as it is now. On AF_XDP it may change queues.
+// Info describes the endpoint as it is now. On AF_XDP it may change queues. On a wildcard address
+// its device is DeviceXDP while any interface has AF_XDP, and Info then describes the first of those.
 func (e *Endpoint) Info() Info {
 	info := e.info
-	if info.Device == DeviceXDP {
+	if e.host.Kind == devices.XDP {
 		e.driver.Lock()
 		defer e.driver.Unlock()
 		dev := e.host.Device.Info()
-		info.Attach = Attach(dev.Attach)
-		info.ZeroCopy = dev.ZeroCopy
-		info.Queue = dev.Queue
-		info.Reason = dev.WhyCopyMode
-		info.WhyNoBusyPoll = dev.WhyNoBusyPoll
+		info.setXDP(&dev)
 	}
 	return info
+}
+
+// Interfaces says, for an endpoint on a wildcard address, which of the interfaces that its peers use have
+// AF_XDP, and why the others do not. It is empty if the endpoint could have AF_XDP nowhere; Info then says why.
+func (e *Endpoint) Interfaces() []device.Interface {
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	return e.host.Device.Info().Interfaces
 }
 
 // Addr returns the endpoint's address, with the port that was picked if it was 0.

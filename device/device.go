@@ -7,6 +7,7 @@
 package device
 
 import (
+	"fmt"
 	"net/netip"
 	"time"
 )
@@ -20,7 +21,8 @@ type Device interface {
 	// Err returns nil until the device has failed for good, and then the cause.
 	Err() error
 
-	// Info describes the device. Only the fields for AF_XDP change, during Receive.
+	// Info describes the device. Only Interface and the fields for AF_XDP change, during Receive.
+	// It may allocate.
 	Info() Info
 
 	// Stats returns the counters. It may make system calls and allocate.
@@ -127,18 +129,49 @@ const (
 // Info describes an open device.
 type Info struct {
 	Addr       netip.AddrPort // with the port that was picked, if none was asked for
-	Interface  string         // empty for a wildcard address
+	Interface  string         // on a wildcard address, the first that has AF_XDP, if any
 	MaxPayload int            // the largest UDP payload that needs no IP fragments
 	Backlog    int            // how many full datagrams can wait for Receive without loss
 
-	// For AF_XDP only.
+	// For AF_XDP only. On a wildcard address they describe Interface, and Attach is empty if there is none.
 	Queue       int    // the one that it sends on
-	Queues      int    // of the interface
+	Queues      int    // of the interface; on a wildcard address, the most that any had at Open
 	Attach      string // "native" or "generic"
 	ZeroCopy    bool   // as the kernel confirms it
 	WhyCopyMode string // empty in zero-copy mode
 	// WhyNoBusyPoll is empty unless busy polling was asked for and is not in effect.
 	WhyNoBusyPoll string
+	// Interfaces lists, on a wildcard address, those by which the device reaches other hosts.
+	Interfaces []Interface
+}
+
+// An Interface says how a device on a wildcard address uses a network interface, for some of its local addresses.
+type Interface struct {
+	Name  string       `json:"name"`
+	Addrs []netip.Addr `json:"addrs"` // those that peers use
+	XDP   bool         `json:"xdp"`   // if not, the kernel's socket carries their datagrams
+	// Reason says why not AF_XDP, or else why not zero-copy mode.
+	Reason string `json:"reason,omitempty"`
+
+	// For AF_XDP only.
+	Attach   string `json:"attach,omitempty"`
+	ZeroCopy bool   `json:"zero_copy"`
+	Queue    int    `json:"queue"`
+}
+
+// String returns the description in one line.
+func (i Interface) String() string {
+	where := i.Name
+	if len(i.Addrs) > 0 {
+		where = fmt.Sprint(i.Name, " ", i.Addrs)
+	}
+	switch {
+	case !i.XDP:
+		return fmt.Sprintf("%s has udp: %s", where, i.Reason)
+	case i.ZeroCopy:
+		return fmt.Sprintf("%s has xdp, queue %d, zero-copy", where, i.Queue)
+	}
+	return fmt.Sprintf("%s has xdp, queue %d, %s attach, copy mode: %s", where, i.Queue, i.Attach, i.Reason)
 }
 
 // Stats counts datagrams by what carried them. GSO batches count as the kernel's.

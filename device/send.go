@@ -8,7 +8,8 @@ const MaxBatch = 64
 // A Sender is the half of a device that the protocol calls.
 type Sender interface {
 	// OpenPath returns a path, or nil if the device cannot meet the options SourcePort or
-	// ViaKernel. It may allocate and consult the kernel's tables.
+	// ViaKernel. It may allocate and consult the kernel's tables. Call it only for an authenticated
+	// peer: a device on a wildcard address takes AF_XDP on the interfaces that its paths use.
 	OpenPath(PathOptions) Path
 
 	// OffersGSO reports whether a path with the option GSO is now the faster way to send

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/xnic-net/xnic"
@@ -30,10 +31,12 @@ func TestIGB(t *testing.T) {
 	admin := r.inside.spawn(t)
 	segmentInKernel.must(admin, guest.Interface)
 	segmentInKernel.must(admin, spareCard)
+	t.Run("wildcard", func(t *testing.T) { r.testWildcard(t, "may reset its link") })
 	t.Run("reset", r.testReset)
 	t.Run("kept", func(t *testing.T) {
 		keepProgram.must(r.inside.spawn(t), guest.Interface)
 		t.Run("no reset", r.testNoReset)
+		t.Run("wildcard", func(t *testing.T) { r.testWildcard(t, ", zero-copy") })
 		t.Run("two processes", r.testTwoProcesses)
 		t.Run("stopped", r.testStopped)
 		t.Run("changes", r.testChanges)
@@ -79,6 +82,24 @@ func (r *testbed) testNoReset(t *testing.T) {
 		r.wantMode(p.open(overXDP))
 		closeEndpoint.must(p, none{})
 	}
+	if after := r.attribute(t, guest.Interface, "carrier_changes"); after != before {
+		t.Errorf("carrier_changes went from %s to %s", before, after)
+	}
+}
+
+func (r *testbed) testWildcard(t *testing.T, outcome string) {
+	r.awaitCarrier(t, guest.Interface)
+	before := r.attribute(t, guest.Interface, "carrier_changes")
+	inside, outside := r.inside.spawn(t).open(onAnyAddr), r.outside.spawn(t).open(overXDP)
+	joinAt(outside, r.outside.addr.Addr(), inside, r.inside.addr.Addr())
+	eventually(t, "the card "+outcome, func() bool {
+		exchange(inside, outside, classSizes(inside), 3)
+		return strings.Contains(fmt.Sprint(listInterfaces.must(inside.process, none{})), outcome)
+	})
+	if currentInfo.must(inside.process, none{}).Device == xnic.DeviceXDP {
+		awaitPath(inside, outside, xdpBothWays)
+	}
+	closeEndpoint.must(inside.process, none{})
 	if after := r.attribute(t, guest.Interface, "carrier_changes"); after != before {
 		t.Errorf("carrier_changes went from %s to %s", before, after)
 	}

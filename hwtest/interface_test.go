@@ -137,15 +137,3 @@ func TestMissingPrivileges(t *testing.T) {
 	a.wantCarriedBy(xnic.DeviceUDP)
 	b.wantCarriedBy(xnic.DeviceXDP)
 }
-
-func TestWildcardAddressUsesUDP(t *testing.T) {
-	_, hosts := labHosts(t, lab.Config{})
-	a := hosts[0].spawn(t).open(settings{Addr: fmt.Sprint(":", labPort)})
-	b := hosts[1].spawn(t).open(overXDP)
-	wantMention(t, a.info.Reason, "wildcard")
-	a.info.Addr = hosts[0].addr.String()
-	join(a, b)
-	exchange(a, b, mixedSizes(b), 1)
-	a.wantCarriedBy(xnic.DeviceUDP)
-	b.wantCarriedBy(xnic.DeviceXDP)
-}

@@ -52,6 +52,8 @@ type Decision struct {
 	WhyCopy string
 	// Resets says that the carrier may drop when the program is attached or detached.
 	Resets bool
+	// BindDropsCarrier says that it may drop, if only briefly, for each zero-copy socket too.
+	BindDropsCarrier bool
 	// Fragments says that a socket in copy mode takes a frame of several buffers.
 	Fragments bool
 	// MultiBuffer says that in zero-copy mode the MTU needs several buffers a frame, and that
@@ -74,6 +76,7 @@ func Decide(f Facts, asked Mode) Decision {
 	}
 	if hardware {
 		d.WhyCopy = whyCopy(f, asked)
+		d.BindDropsCarrier = !known || limits.BindResets || limits.BindPauses
 		d.MultiBuffer = f.MTU > limits.ZeroCopyMTU && f.Kernel.Reaches(limits.JumboZeroCopy)
 	}
 	attaches := f.Attached != Native

@@ -6,15 +6,17 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/msg"
 )
 
 // A Report is the state of an endpoint. Info and Stats are those of package xnic, which imports this one.
 type Report[Info, Stats any] struct {
-	Info       Info            `json:"info"`
-	Stats      Stats           `json:"stats"`
-	RoundTrips link.RoundTrips `json:"round_trips"`
+	Info       Info               `json:"info"`
+	Interfaces []device.Interface `json:"interfaces,omitempty"`
+	Stats      Stats              `json:"stats"`
+	RoundTrips link.RoundTrips    `json:"round_trips"`
 	// Pending counts the unfinished operations, of which Waits describes some.
 	Pending int        `json:"pending"`
 	Waits   []msg.Wait `json:"waits"`

@@ -3,6 +3,7 @@
 package route
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -116,6 +117,31 @@ func (t *Table) describe(link netlink.Link) Interface {
 		found.Queues = max(int(channels.RxCount+channels.CombinedCount), 1)
 	}
 	return found
+}
+
+// NameOf returns the name of an interface, and whether it has been set up. If there is no
+// interface with that index, the error matches unix.ENODEV.
+func (t *Table) NameOf(index int) (name string, up bool, err error) {
+	link, err := t.netlink.LinkByIndex(index)
+	if errors.As(err, new(netlink.LinkNotFoundError)) {
+		err = unix.ENODEV
+	}
+	if err != nil {
+		return "", false, fmt.Errorf("read interface %d: %w", index, err)
+	}
+	return link.Attrs().Name, link.Attrs().Flags&net.FlagUp != 0, nil
+}
+
+// MostQueues returns the largest number of receive queues that any interface has.
+func (t *Table) MostQueues() int {
+	most := 1
+	links, _ := t.links() // what cannot be listed is not counted
+	for _, link := range links {
+		if link.Attrs().NumRxQueues > most {
+			most = max(most, t.describe(link).Queues)
+		}
+	}
+	return most
 }
 
 // LocalAddrs returns the addresses of all interfaces.

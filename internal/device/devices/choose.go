@@ -40,7 +40,8 @@ func (c *Config) openFastest() (Choice, error) {
 	switch {
 	case noXDP == nil || errors.Is(noXDP, ntuple.ErrRefused): // an ntuple rule was asked for, so its refusal is an error
 		return choice, noXDP
-	case c.Manager == nil || errors.Is(noXDP, errors.ErrUnsupported): // no manager could serve the address either
+	case c.Manager == nil || c.Addr.Addr().Unmap().IsUnspecified() || errors.Is(noXDP, errors.ErrUnsupported):
+		// No manager could serve the address either.
 		return c.openUDP(noXDP.Error())
 	}
 
@@ -98,13 +99,14 @@ func (c *Config) openXDP() (Choice, error) {
 		queues = c.nicQueues()
 	}
 	dev, err := xdpdev.Open(xdpdev.Config{
-		Addr:      c.Addr,
-		DSCP:      c.DSCP,
-		Queues:    queues,
-		Attach:    c.attach(),
-		ForceCopy: c.Tuning.ForceCopy,
-		BusyPoll:  c.Tuning.BusyPoll,
-		Ntuple:    c.Tuning.Ntuple,
+		Addr:        c.Addr,
+		DSCP:        c.DSCP,
+		Queues:      queues,
+		Attach:      c.attach(),
+		ForceCopy:   c.Tuning.ForceCopy,
+		BusyPoll:    c.Tuning.BusyPoll,
+		Ntuple:      c.Tuning.Ntuple,
+		OnInterface: c.OnInterface,
 	})
 	if errors.Is(err, os.ErrPermission) {
 		err = fmt.Errorf("%w; in all, AF_XDP takes CAP_BPF, CAP_NET_ADMIN, CAP_PERFMON, CAP_NET_RAW and CAP_IPC_LOCK", err)

@@ -41,6 +41,8 @@ type Config struct {
 	// For AF_XDP.
 	Tuning Tuning
 	Queues int // the most to take; default 1
+	// OnInterface, which may be nil, is told what a wildcard address gets on an interface. It must not block.
+	OnInterface func(device.Interface)
 
 	// Manager opens the device of a node manager's client, and says whether the address is the
 	// manager's alone. Its error matches os.ErrNotExist if no manager runs. Open does not call it
@@ -61,7 +63,7 @@ type Config struct {
 // A Choice is an open device, with the reason why it was chosen.
 type Choice struct {
 	Device device.Device
-	Kind   Kind // never Auto
+	Kind   Kind // never Auto; on a wildcard address, XDP means that the device may take AF_XDP
 	// Reason says why it is not a faster one. It is empty for AF_XDP in zero-copy mode.
 	Reason      string
 	CaptureFile string

@@ -199,6 +199,17 @@ func Parse(frame []byte, out *device.Datagram) bool {
 	return false
 }
 
+// Destination returns the IP address that a frame is for. Parse must have accepted the frame.
+func Destination(frame []byte) netip.Addr {
+	if be.Uint16(frame[atEtherType:]) == etherVLAN {
+		frame = frame[tagLen:]
+	}
+	if be.Uint16(frame[atEtherType:]) == etherIPv4 {
+		return netip.AddrFrom4([4]byte(frame[atIP+atIPv4Src+4:]))
+	}
+	return netip.AddrFrom16([16]byte(frame[atIP+atIPv6Src+16:]))
+}
+
 // parseUDP reads a datagram to which its IP header gives size bytes.
 func parseUDP(udp []byte, size int, src netip.Addr, out *device.Datagram) bool {
 	if size < udpLen || size > len(udp) || size != int(be.Uint16(udp[atUDPLen:])) {

@@ -4,6 +4,7 @@ package sleeper
 import (
 	"errors"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -23,7 +24,10 @@ type Sleeper struct {
 	epoll, event int
 	timer        timer
 	sockets      []socket
-	stale        atomic.Bool // a socket's descriptor may stand for another file now
+	stale        atomic.Bool // a socket has been added, or its descriptor may stand for another file now
+
+	mu    sync.Mutex
+	added []int // descriptors that the next Sleep moves to sockets
 
 	file   *os.File // owns epoll
 	poller syscall.RawConn
@@ -77,14 +81,27 @@ func (s *Sleeper) open() (err error) {
 	return errors.Join(s.control(unix.EPOLL_CTL_ADD, s.event, 0), s.control(unix.EPOLL_CTL_ADD, s.timer.fd, 0))
 }
 
-// WatchSocket has each Sleep end also when fd is readable. It must not be called during one,
-// and fd must stay open until the last has ended.
+// WatchSocket has each later Sleep end also when fd is readable. Any goroutine may call it.
+// fd must stay open until the last Sleep has ended.
 func (s *Sleeper) WatchSocket(fd int) {
-	s.sockets = append(s.sockets, socket{fd: fd})
-	s.events = append(s.events, unix.EpollEvent{})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.added = append(s.added, fd)
+	s.stale.Store(true)
+}
+
+func (s *Sleeper) takeAdded() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, fd := range s.added {
+		s.sockets = append(s.sockets, socket{fd: fd})
+		s.events = append(s.events, unix.EpollEvent{})
+	}
+	s.added = nil
 }
 
 // Watch is WatchSocket for a descriptor that is seldom readable, and so can stay in the set.
+// It must come before the first Sleep.
 func (s *Sleeper) Watch(fd int) error {
 	s.events = append(s.events, unix.EpollEvent{})
 	return os.NewSyscallError("epoll_ctl", s.control(unix.EPOLL_CTL_ADD, fd, 0))
@@ -98,6 +115,7 @@ func (s *Sleeper) Sleep(timeout time.Duration) {
 	if s.stale.Load() {
 		s.stale.Store(false)
 		s.StayAwake()
+		s.takeAdded()
 	}
 	for i := range s.sockets {
 		armed := s.arm(&s.sockets[i])

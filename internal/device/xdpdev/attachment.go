@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -14,8 +15,8 @@ import (
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/backoff"
 	"github.com/xnic-net/xnic/internal/device/packet"
+	"github.com/xnic-net/xnic/internal/device/udpdev"
 	"github.com/xnic-net/xnic/internal/device/xdpdev/ntuple"
-	"github.com/xnic-net/xnic/internal/namespace"
 	"github.com/xnic-net/xnic/internal/route"
 	"github.com/xnic-net/xnic/xdp"
 )
@@ -41,9 +42,10 @@ var ErrNoQueue = errors.New("no free queue")
 type attachment struct {
 	config     Config // with the port that was picked
 	maxPayload int
-	net        *namespace.Net
+	socket     *udpdev.Device // the kernel's
+	gro        *groSwitch
 	routes     *route.Table
-	slots      []slot // one for each queue that the device may take
+	slots      []slot // one for each queue that it may take, from when it first has a program
 
 	port      route.Port
 	placement Placement
@@ -51,11 +53,13 @@ type attachment struct {
 
 	mu         sync.Mutex   // guards the rest against counters, and is never held across a wait
 	program    *bpf.Program // nil while detached
-	pastMissed uint64       // the counts of earlier programs
+	addrs      []netip.Addr // those that it steers
+	pastMissed uint64       // the counts of earlier programs and addresses
 }
 
 // A binding is what the data path gets from an attachment.
 type binding struct {
+	addrs     []netip.Addr
 	port      route.Port
 	placement Placement
 	mode      bpf.Mode
@@ -66,18 +70,35 @@ type binding struct {
 }
 
 // attach joins the program on a port, unless it holds that already, and takes the lowest free
-// queue. Only Open may wait for them. After an error, unsteerAll or detach is due.
-func (a *attachment) attach(port route.Port, mayWait bool) (b binding, err error) {
-	a.placement = place(a.config.Attach, a.reread(port))
+// queue. Only Open may wait for them. After an error it has left no queue taken. It keeps
+// the program, or each further attempt would reset the link twice.
+func (a *attachment) attach(port route.Port, addrs []netip.Addr, mayWait bool) (binding, error) {
+	a.setAddrs(addrs)
+	b, err := a.tryAttach(port, mayWait)
+	if err == nil {
+		return b, nil
+	}
+	_ = a.unsteerAll() // the first error is the one worth reporting
+	if b.queue != nil {
+		_, _ = b.queue.close(false)
+	}
+	return binding{}, err
+}
+
+func (a *attachment) tryAttach(port route.Port, mayWait bool) (b binding, err error) {
+	a.placement = a.config.place(a.reread(port))
 	if a.program == nil {
 		if err := a.join(mayWait); err != nil {
 			return b, err
 		}
 	}
+	if err := errors.Join(a.makeSlots(), a.gro.setVeto(a, port.GenericOnly)); err != nil {
+		return b, err
+	}
 	// Some drivers give up queues to XDP.
 	port.Queues = a.reread(port).Queues
 	a.port = port
-	b = binding{port: port, placement: a.placement, mode: a.program.Mode(), whyGeneric: a.whyGeneric()}
+	b = binding{addrs: a.addrs, port: port, placement: a.placement, mode: a.program.Mode(), whyGeneric: a.whyGeneric()}
 	var deadline time.Time
 	if mayWait {
 		deadline = time.Now().Add(releaseWait)
@@ -90,13 +111,62 @@ func (a *attachment) attach(port route.Port, mayWait bool) (b binding, err error
 	if err != nil {
 		return b, err
 	}
-	b.doorbell, err = a.program.Doorbell(bpf.UDP(a.config.Addr))
+	b.doorbell, err = a.program.Doorbell(a.flow(a.addrs[0]))
 	return b, err
+}
+
+func (a *attachment) makeSlots() error {
+	for len(a.slots) < a.config.Queues {
+		s, err := newSlot()
+		if err != nil {
+			return err
+		}
+		a.slots = append(a.slots, s)
+		a.socket.WatchSocket(int(s))
+	}
+	return nil
+}
+
+// setAddrs keeps the counts of the addresses that go, which the program will forget.
+func (a *attachment) setAddrs(addrs []netip.Addr) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, addr := range a.addrs {
+		if a.program != nil && !slices.Contains(addrs, addr) {
+			counts, _ := a.program.Counters(a.flow(addr)) // zeros will do
+			a.pastMissed += counts.Missed
+		}
+	}
+	a.addrs = addrs
+}
+
+// resteer changes the addresses that the active queues take.
+func (a *attachment) resteer(addrs []netip.Addr) (err error) {
+	a.setAddrs(addrs)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, q := range a.active {
+		err = errors.Join(err, a.program.SetFlows(q.id, a.flows()...))
+	}
+	return err
+}
+
+func (a *attachment) withPort(addr netip.Addr) netip.AddrPort {
+	return netip.AddrPortFrom(addr, a.config.Addr.Port())
+}
+
+func (a *attachment) flow(addr netip.Addr) bpf.Flow { return bpf.UDP(a.withPort(addr)) }
+
+func (a *attachment) flows() (flows []bpf.Flow) {
+	for _, addr := range a.addrs {
+		flows = append(flows, a.flow(addr))
+	}
+	return flows
 }
 
 // reread returns a port as it is now, or as it was if the address has left it.
 func (a *attachment) reread(port route.Port) route.Port {
-	fresh, err := a.routes.Port(a.config.Addr.Addr())
+	fresh, err := a.routes.Port(a.addrs[0])
 	if err != nil || fresh.Index != port.Index {
 		return port
 	}
@@ -113,9 +183,12 @@ func (a *attachment) join(mayWait bool) (err error) {
 		modes = append(modes, bpf.Mode(mode))
 	}
 	var program *bpf.Program
-	if mayWait {
+	switch {
+	case mayWait:
 		program, err = bpf.Share(p.Port.Index, modes...)
-	} else {
+	case p.Resets && a.config.Addr.Addr().IsUnspecified(): // the program that allowed the placement may have gone since
+		program, err = bpf.JoinWithin(shareWait, p.Port.Index, modes...)
+	default:
 		program, err = bpf.ShareWithin(shareWait, p.Port.Index, modes...)
 	}
 	if errors.Is(err, bpf.ErrDriver) && p.WhyNoFallback != "" {
@@ -185,7 +258,7 @@ func (a *attachment) takeAny(ids []int, old *queue) *queue {
 	return nil
 }
 
-// take opens a queue and steers our address to it. If another has it, the error is ErrNoQueue.
+// take opens a queue and steers our addresses to it. If another has it, the error is ErrNoQueue.
 func (a *attachment) take(id int, s slot, deadline time.Time) (*queue, error) {
 	claim, err := claimQueue(a.port.Index, id)
 	if err != nil {
@@ -228,7 +301,7 @@ func (a *attachment) bind(id int, deadline time.Time) (socket *xdp.Socket, err e
 func (a *attachment) steer(q *queue) (err error) {
 	nicQueue := ntuple.Queue{Interface: a.port.Index, MAC: a.port.MAC, ID: q.id, Of: visibleQueues(a.port, a.program.Mode())}
 	if a.config.Ntuple {
-		q.rule, err = ntuple.Steer(nicQueue, a.config.Addr)
+		q.rule, err = ntuple.Steer(nicQueue, a.withPort(a.addrs[0]))
 	} else {
 		_ = ntuple.Sweep(nicQueue) // a rule that stays does us no harm
 	}
@@ -251,7 +324,10 @@ func (a *attachment) steer(q *queue) (err error) {
 	}
 	a.mu.Lock()
 	q.steered = true
-	err = a.program.Steer(bpf.UDP(a.config.Addr), target)
+	err = a.program.Steer(a.flow(a.addrs[0]), target)
+	if err == nil && len(a.addrs) > 1 {
+		err = a.program.SetFlows(q.id, a.flows()...)
+	}
 	a.mu.Unlock()
 	if err != nil {
 		return err
@@ -267,7 +343,7 @@ func (a *attachment) unsteer(q *queue) error {
 	err := a.program.Unsteer(q.id)
 	a.mu.Unlock()
 	if q.rule != nil {
-		err = errors.Join(err, a.net.Do(q.rule.Remove))
+		err = errors.Join(err, a.socket.Net().Do(q.rule.Remove))
 	}
 	if err != nil {
 		return fmt.Errorf("give up queue %d: %w", q.id, err)
@@ -280,7 +356,7 @@ func (a *attachment) unsteerAll() (err error) {
 	for _, q := range slices.Clone(a.active) {
 		err = errors.Join(err, a.unsteer(q), q.slot.vacate())
 	}
-	return err
+	return errors.Join(err, a.gro.setVeto(a, false))
 }
 
 // detach unsteers every queue, and lets go of the program. The sockets stay open.
@@ -298,13 +374,13 @@ func (a *attachment) detach() (err error) {
 	return errors.Join(err, program.Close())
 }
 
-// counters returns the program's counts for our address. The program forgets a queue that
+// counters returns the program's counts for our addresses. The program forgets a queue that
 // is unsteered, so for those among open the socket's own count stands in.
 func (a *attachment) counters(open []*queue) (counts bpf.Counters) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.program != nil {
-		counts, _ = a.program.Counters(bpf.UDP(a.config.Addr)) // zeros will do
+		counts = sumCounters(a.program, a.flows())
 	}
 	counts.Missed += a.pastMissed
 	for _, q := range open {
@@ -313,4 +389,20 @@ func (a *attachment) counters(open []*queue) (counts bpf.Counters) {
 		}
 	}
 	return counts
+}
+
+func sumCounters(program *bpf.Program, flows []bpf.Flow) (sum bpf.Counters) {
+	for _, flow := range flows {
+		counts, _ := program.Counters(flow) // zeros will do
+		sum.Redirected += counts.Redirected
+		sum.Missed += counts.Missed
+		if sum.MissedByQueue == nil {
+			sum.MissedByQueue = counts.MissedByQueue
+			continue
+		}
+		for id, missed := range counts.MissedByQueue {
+			sum.MissedByQueue[id] += missed
+		}
+	}
+	return sum
 }

@@ -20,6 +20,7 @@ func TestConformance(t *testing.T) {
 		{"Generic", lab.Config{}, xdpSide(Generic), xdpSide(Generic)},
 		{"NativeJumbo", lab.Config{MTU: 9000}, xdpSide(Native), xdpSide(Native)},
 		{"IPv6", lab.Config{IPv6: true}, xdpSide(Generic), xdpSide(Native)},
+		{"Wildcard", lab.Config{}, wildcardSide(netip.IPv4Unspecified()), wildcardSide(netip.IPv6Unspecified())},
 		{"ToUDP", lab.Config{}, xdpSide(Auto), udpSide},
 		{"FromUDP", lab.Config{}, udpSide, xdpSide(Native)},
 	} {
@@ -34,6 +35,15 @@ func xdpSide(attach Attach) func(*lab.Host) devicetest.Side {
 	return func(h *lab.Host) devicetest.Side {
 		return devicetest.Side{XDP: true, DSCP: devicetest.DSCP, Inside: h.Do, Open: func(port uint16) (device.Device, error) {
 			d, err := openOn(h, Config{Addr: netip.AddrPortFrom(h.Addr, port), DSCP: devicetest.DSCP, Attach: attach})
+			return devicetest.Steerable(d), err
+		}}
+	}
+}
+
+func wildcardSide(wildcard netip.Addr) func(*lab.Host) devicetest.Side {
+	return func(h *lab.Host) devicetest.Side {
+		return devicetest.Side{XDP: true, Addr: h.Addr, DSCP: devicetest.DSCP, Inside: h.Do, Open: func(port uint16) (device.Device, error) {
+			d, err := openOn(h, Config{Addr: netip.AddrPortFrom(wildcard, port), DSCP: devicetest.DSCP})
 			return devicetest.Steerable(d), err
 		}}
 	}

@@ -4,8 +4,8 @@
 // errors and what the steering program passes, and sends what cannot be put straight on the
 // wire. So steering affects speed, never delivery.
 //
-// The data path is the types rings, fallback and path. The control plane is the type control,
-// which makes decisions during Receive and has its worker's goroutine make the slow calls.
+// The data path is the types rings, fallback and path. The control plane is the type control, with
+// a nic for each interface. It makes decisions during Receive, and has its worker's goroutine make the slow calls.
 package xdpdev
 
 import (
@@ -16,11 +16,12 @@ import (
 	"github.com/xnic-net/xnic/device"
 )
 
-// A Device is a device.Device on some queues of an interface.
+// A Device is a device.Device on some queues of an interface or, with a wildcard address, of several.
 type Device struct {
 	now     time.Duration // as of the latest Receive
 	kernel  fallback
-	rings   rings
+	lender  *rings // of the batch that is on loan, unless that is the kernel socket's
+	turn    int    // the NIC that was read last
 	control control
 }
 
@@ -30,22 +31,22 @@ var _ device.Device = (*Device)(nil)
 // and neither can starve the other.
 func (d *Device) Receive(now time.Duration) []device.Datagram {
 	d.now = now
-	d.rings.takeBack()
+	d.takeBack()
 	if len(d.kernel.waiting) == 0 {
 		if d.kernelDue() {
 			// After a pause the system calls below take longer than a message does, so the rings go first, once.
 			if batch := d.ringsFirst(); len(batch) > 0 {
 				return batch
 			}
-			d.kernel.poll(now, len(d.rings.queues))
+			d.kernel.poll(now, d.countQueues())
 			d.control.step(now, d.kernel.waiting)
 		}
 		if len(d.kernel.waiting) == 0 {
-			return d.rings.receive()
+			return d.receiveRings()
 		}
 	}
 	if d.kernel.yieldToRings() {
-		if batch := d.rings.receive(); len(batch) > 0 {
+		if batch := d.receiveRings(); len(batch) > 0 {
 			return batch
 		}
 	}
@@ -54,19 +55,60 @@ func (d *Device) Receive(now time.Duration) []device.Datagram {
 
 func (d *Device) ringsFirst() (batch []device.Datagram) {
 	if !d.kernel.passedOver {
-		batch = d.rings.receive()
+		batch = d.receiveRings()
 	}
 	d.kernel.passedOver = len(batch) > 0
 	return batch
 }
 
-func (d *Device) kernelDue() bool { return d.rings.tx == nil || d.kernel.due(d.now) }
+// receiveRings returns a batch from the next NIC that has any.
+func (d *Device) receiveRings() []device.Datagram {
+	nics := d.control.nics
+	for range len(nics) {
+		d.turn++
+		if d.turn >= len(nics) {
+			d.turn = 0
+		}
+		r := &nics[d.turn].rings
+		if batch := r.receive(); len(batch) > 0 {
+			d.lender = r
+			return batch
+		}
+	}
+	return nil
+}
+
+func (d *Device) takeBack() {
+	if d.lender != nil {
+		d.lender.takeBack()
+		d.lender = nil
+	}
+}
+
+// kernelDue is always true while the kernel carries everything.
+func (d *Device) kernelDue() bool {
+	for _, n := range d.control.nics {
+		if n.rings.tx != nil {
+			return d.kernel.due(d.now)
+		}
+	}
+	return true
+}
+
+func (d *Device) countQueues() (count int) {
+	for _, n := range d.control.nics {
+		count += len(n.rings.queues)
+	}
+	return count
+}
 
 // Keep implements device.Device.
 func (d *Device) Keep(datagram *device.Datagram) device.Hold {
-	for i := range d.rings.lent {
-		if datagram == &d.rings.datagrams[i] {
-			return d.rings.keep(i)
+	if r := d.lender; r != nil {
+		for i := range r.lent {
+			if datagram == &r.datagrams[i] {
+				return r.keep(i)
+			}
 		}
 	}
 	return d.kernel.socket.Keep(datagram)
@@ -75,14 +117,26 @@ func (d *Device) Keep(datagram *device.Datagram) device.Hold {
 // Spin implements device.Device. Several rings are watched best by Receive.
 func (d *Device) Spin() {
 	const polls = 1536
-	if len(d.rings.queues) == 1 && len(d.kernel.waiting) == 0 && !d.kernelDue() {
-		d.rings.queues[0].socket.Spin(polls)
+	if d.countQueues() != 1 || len(d.kernel.waiting) > 0 || d.kernelDue() {
+		return
+	}
+	for _, n := range d.control.nics {
+		for _, q := range n.rings.queues {
+			q.socket.Spin(polls)
+		}
 	}
 }
 
 // OffersGSO implements device.Sender. The kernel's one pass for a whole batch beats a copy and
 // a pass for each frame. In zero-copy mode a frame needs neither.
-func (d *Device) OffersGSO() bool { return !d.control.info.ZeroCopy && d.kernel.socket.OffersGSO() }
+func (d *Device) OffersGSO() bool {
+	for _, n := range d.control.nics {
+		if n.zeroCopy {
+			return false
+		}
+	}
+	return d.kernel.socket.OffersGSO()
+}
 
 // SendTo implements device.Sender. The kernel finds the next hop.
 func (d *Device) SendTo(to netip.AddrPort, local netip.Addr, payload []byte) {
@@ -91,16 +145,21 @@ func (d *Device) SendTo(to netip.AddrPort, local netip.Addr, payload []byte) {
 
 // Flush implements device.Device. While the link is down, what was queued waits.
 func (d *Device) Flush() (again bool) {
-	for _, q := range d.rings.queues {
-		again = q.socket.Flush() || again
+	for _, n := range d.control.nics {
+		for _, q := range n.rings.queues {
+			again = q.socket.Flush() || again
+		}
 	}
 	return d.kernel.socket.Flush() || again
 }
 
 // Sleep implements device.Device. It is short while a retired queue is open, since it does
-// not watch that queue.
+// not watch that queue. It also ends in time for a wildcard address to leave unused interfaces.
 func (d *Device) Sleep(timeout time.Duration) {
-	if d.rings.retired.Load() > 0 {
+	if d.control.inDemand.Load() {
+		timeout = min(timeout, hopLifetime)
+	}
+	if d.control.retired.Load() > 0 {
 		timeout = min(timeout, time.Millisecond)
 	}
 	d.kernel.sleep(timeout)
@@ -118,37 +177,16 @@ func (d *Device) Wake() { d.kernel.socket.Wake() }
 // WakeAfter implements device.Device.
 func (d *Device) WakeAfter(delay time.Duration) { d.kernel.socket.WakeAfter(delay) }
 
-// Info implements device.Device.
-func (d *Device) Info() device.Info {
-	info := d.control.info
-	wanted := d.control.config.BusyPoll || info.ZeroCopy && d.control.bound.placement.PollDriver
-	if wanted && d.rings.tx != nil {
-		_, info.WhyNoBusyPoll = d.rings.tx.BusyPoll()
-	}
-	return info
-}
-
-// Stats implements device.Device.
-func (d *Device) Stats() device.Stats {
-	stats := d.rings.stats()
-	kernel := d.kernel.socket.Stats()
-	stats.KernelSent = kernel.KernelSent
-	stats.KernelReceived = kernel.KernelReceived
-	stats.SendDropped += kernel.SendDropped
-	stats.ReceiveDropped += kernel.ReceiveDropped
-	steered := d.control.attachment.counters(d.rings.queues)
-	stats.Redirected += steered.Redirected
-	stats.Missed = steered.Missed
-	return stats
-}
-
-// Err implements device.Device. Once the interface is removed, it matches xdp.ErrRemoved.
+// Err implements device.Device. Once the interface is removed, it matches xdp.ErrRemoved,
+// unless the address is a wildcard.
 func (d *Device) Err() error {
-	if err := d.kernel.socket.Err(); err != nil || d.rings.tx == nil {
+	if err := d.kernel.socket.Err(); err != nil {
 		return err
 	}
-	if err := d.rings.tx.Err(); err != nil && !d.control.lostMember() {
-		return err
+	for _, n := range d.control.nics {
+		if n.rings.tx != nil && n.rings.tx.Err() != nil && !n.outlivesSocket() {
+			return n.rings.tx.Err()
+		}
 	}
 	return nil
 }
@@ -159,7 +197,7 @@ func (d *Device) Close() error {
 	if d.kernel.socket.Err() != nil {
 		return nil
 	}
-	d.rings.takeBack()
+	d.takeBack()
 	d.kernel.takeWaiting()
 	return errors.Join(d.control.close(), d.kernel.socket.Close())
 }

@@ -32,6 +32,8 @@ type end struct {
 	frames [1][]byte
 }
 
+func (e *end) nic() *nic { return e.control.nics[0] }
+
 func open(t testing.TB, h *lab.Host, attach Attach) *end {
 	t.Helper()
 	d, err := openOn(h, Config{Addr: netip.AddrPortFrom(h.Addr, 0), Attach: attach})
@@ -274,7 +276,7 @@ func TestTheDoorbellHasTheKernelSocketAsked(t *testing.T) {
 
 func TestNoGSOInZeroCopyMode(t *testing.T) {
 	a, _ := pair(t)
-	a.control.info.ZeroCopy = true // which veth does not have
+	a.nic().zeroCopy = true // which veth does not have
 	if a.OffersGSO() {
 		t.Error("the device offers GSO")
 	}

@@ -1,6 +1,7 @@
 package xdpdev
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -21,8 +22,10 @@ const (
 
 // A fallback is the kernel socket, with the decision when to spend a system call on reading it.
 type fallback struct {
-	socket   *udpdev.Device
-	doorbell *bpf.Doorbell // nil while there is no program
+	socket    *udpdev.Device
+	doorbells []*bpf.Doorbell // one for each NIC that has a queue
+	// expectsReply says that a datagram has gone to a peer for whose answer no doorbell will ring.
+	expectsReply bool
 
 	waiting    []device.Datagram // taken from the socket, and not yet returned
 	passedOver bool              // a poll that was due has been put off for the rings
@@ -33,10 +36,10 @@ type fallback struct {
 }
 
 func (f *fallback) due(now time.Duration) bool {
-	return now-f.polledAt >= kernelInterval || now < f.pollUntil || f.slept.Load() || f.ringing()
+	return now-f.polledAt >= kernelInterval || now < f.pollUntil || f.expectsReply || f.slept.Load() || f.ringing()
 }
 
-func (f *fallback) ringing() bool { return f.doorbell != nil && f.doorbell.Ringing() }
+func (f *fallback) ringing() bool { return slices.ContainsFunc(f.doorbells, (*bpf.Doorbell).Ringing) }
 
 // poll reads the socket into waiting. rings is how many AF_XDP rings the device reads.
 func (f *fallback) poll(now time.Duration, rings int) {
@@ -45,8 +48,14 @@ func (f *fallback) poll(now time.Duration, rings int) {
 		f.slept.Store(false)
 	}
 	if f.ringing() {
-		f.doorbell.Answer()
+		for _, doorbell := range f.doorbells {
+			doorbell.Answer()
+		}
 		f.pollUntil = max(f.pollUntil, now+doorbellLinger)
+	}
+	if f.expectsReply {
+		f.expectsReply = false
+		f.pollUntil = now + kernelLinger
 	}
 	f.waiting = f.socket.Receive(now)
 	if len(f.waiting) == 0 {
@@ -83,10 +92,13 @@ func (f *fallback) sleep(timeout time.Duration) {
 	f.slept.Store(true)
 }
 
-// setDoorbell closes the doorbell that it replaces. The new one may be nil.
-func (f *fallback) setDoorbell(doorbell *bpf.Doorbell) {
-	if f.doorbell != nil {
-		_ = f.doorbell.Close() // it fails only for memory that is not mapped
+// replaceDoorbell closes the old one. Either may be nil.
+func (f *fallback) replaceDoorbell(old, doorbell *bpf.Doorbell) {
+	if old != nil {
+		f.doorbells = slices.DeleteFunc(f.doorbells, func(other *bpf.Doorbell) bool { return other == old })
+		_ = old.Close() // it fails only for memory that is not mapped
 	}
-	f.doorbell = doorbell
+	if doorbell != nil {
+		f.doorbells = append(f.doorbells, doorbell)
+	}
 }

@@ -13,15 +13,21 @@ import (
 // It starts short, since ARP takes one round trip.
 var resolveBackoff = backoff.Policy{First: 500 * time.Microsecond, Max: 250 * time.Millisecond}
 
-// A hop is the result of one look-up, shared by all paths to a host. When anything that it
+// A hopKey is the two ends of a path. from is not valid if the routing table picks it.
+type hopKey struct{ from, to netip.Addr }
+
+// A hop is the result of one look-up, shared by all paths with its key. When anything that it
 // rests on changes, it expires, and the next path to send has the worker look it up again.
 //
 // Unless it is direct, datagrams go through the kernel socket. If only the neighbour is
 // unknown, that makes the kernel resolve it, and the hop expires after a delay.
 type hop struct {
 	direct, expired bool
+	nic             *nic // nil if there is none for it
 	route.Hop
-	to netip.Addr
+	key    hopKey
+	source netip.Addr
+	onWire bool // the kernel would hand the datagram as it is to an interface
 
 	resolveDelay backoff.Delay // zero unless the neighbour is unknown
 	resolving    bool          // a datagram has gone through the kernel, at resolvingAt
@@ -30,18 +36,18 @@ type hop struct {
 
 // A hopCache holds the hops that have not expired.
 type hopCache struct {
-	hops   map[netip.Addr]*hop // by destination
-	host   *host
-	routes *route.Table
-	worker *worker
+	hops      map[hopKey]*hop
+	carrierOf func(*hop) *nic
+	routes    *route.Table
+	worker    *worker
 }
 
 // get returns the hop to a host, and looks it up at once if need be. It is for OpenPath.
-func (c *hopCache) get(to netip.Addr) *hop {
-	if c.hops[to] == nil {
-		c.hops[to] = lookUp(c.routes, *c.host, to, 0)
+func (c *hopCache) get(key hopKey) *hop {
+	if c.hops[key] == nil {
+		c.add(c.lookUp(key), 0)
 	}
-	return c.hops[to]
+	return c.hops[key]
 }
 
 // renew returns the hop to use in place of one that is expired or not direct, and never waits.
@@ -54,24 +60,26 @@ func (c *hopCache) renew(old *hop, now time.Duration) *hop {
 		}
 		c.expire(old)
 	}
-	if h := c.hops[old.to]; h != nil {
+	if h := c.hops[old.key]; h != nil {
 		return h
 	}
-	interim := &hop{direct: old.direct, Hop: old.Hop, to: old.to}
-	host, delay := *c.host, old.resolveDelay
+	// By now the NIC may have lost the address, or serve another interface.
+	direct := old.direct && old.nic.carries(old)
+	interim := &hop{direct: direct, nic: old.nic, Hop: old.Hop, key: old.key, source: old.source}
+	delay := old.resolveDelay
 	submitted := c.worker.submit(func() func() {
-		fresh := lookUp(c.routes, host, old.to, delay)
+		fresh := c.lookUp(old.key)
 		return func() {
 			if !interim.expired { // or else the look-up may predate a change
 				interim.expired = true
-				c.hops[fresh.to] = fresh
+				c.add(fresh, delay)
 			}
 		}
 	})
 	if !submitted {
 		return old
 	}
-	c.hops[old.to] = interim
+	c.hops[old.key] = interim
 	return interim
 }
 
@@ -84,30 +92,47 @@ func (h *hop) resolutionIsOver(now time.Duration) bool {
 	return h.resolving && now-h.resolvingAt >= h.resolveDelay.Last()
 }
 
-// lookUp queries the kernel's tables. delay is that of the hop before.
-func lookUp(routes *route.Table, host host, to netip.Addr, delay backoff.Delay) *hop {
-	if !host.hasPort || to.Is4() != host.addr.Is4() {
-		return &hop{to: to}
+// lookUp queries the kernel's tables. If that fails, the kernel socket reports the error.
+func (c *hopCache) lookUp(key hopKey) *hop {
+	h := &hop{key: key, source: key.from}
+	if !key.from.IsValid() {
+		h.source, _ = c.routes.Source(key.to)
 	}
-	next, err := routes.NextHop(host.addr, to)
-	h := &hop{Hop: next, to: to}
-	// With no route, the kernel socket reports the error.
-	if err != nil || h.Local || h.Tunnel || h.Index != host.port.Owner.Index {
+	if !h.source.IsValid() || h.source.Is4() != key.to.Is4() {
 		return h
+	}
+	next, err := c.routes.NextHop(h.source, key.to)
+	h.Hop = next
+	h.onWire = err == nil && !next.Local && !next.Tunnel
+	return h
+}
+
+// add takes the result of a look-up into use. delay is that of the hop before.
+func (c *hopCache) add(h *hop, delay backoff.Delay) {
+	c.hops[h.key] = h
+	if h.onWire {
+		h.nic = c.carrierOf(h)
+	}
+	if h.nic == nil {
+		return
 	}
 	h.direct = h.Resolved
 	if !h.Resolved {
 		delay.Next(resolveBackoff)
 		h.resolveDelay = delay
-	} else if h.Stale {
-		confirm(routes, next)
+	} else if h.Stale && h.nic.rings.tx != nil {
+		c.confirm(h)
 	}
-	return h
 }
 
 // confirm does what the kernel would if it saw the traffic. Without the privilege, the entry
 // stays stale until it is collected, or until a connection falls back on the kernel.
-func confirm(routes *route.Table, next route.Hop) { _ = routes.Confirm(next) }
+func (c *hopCache) confirm(h *hop) {
+	c.worker.submit(func() func() {
+		_ = c.routes.Confirm(h.Hop)
+		return func() {}
+	})
+}
 
 // suspect has the neighbour confirmed and looked up again. The kernel never sees what
 // goes directly, so by itself it would be slow to notice that an address has changed.
@@ -116,15 +141,12 @@ func (c *hopCache) suspect(h *hop) {
 		return
 	}
 	c.expire(h)
-	c.worker.submit(func() func() {
-		confirm(c.routes, h.Hop)
-		return func() {}
-	})
+	c.confirm(h)
 }
 
 func (c *hopCache) expire(h *hop) {
 	h.expired = true
-	delete(c.hops, h.to)
+	delete(c.hops, h.key)
 }
 
 func (c *hopCache) expireAll() {

@@ -8,11 +8,13 @@ import (
 	"github.com/xnic-net/xnic/internal/backoff"
 )
 
-// cacheWith returns a cache with one hop. Its host has no port, so a look-up needs no
+// cacheWith returns a cache with one hop. Its ends are of two families, so a look-up needs no
 // tables and gives a hop that is not direct. The test runs the jobs.
 func cacheWith(h *hop) (c *hopCache, runJob func()) {
-	h.to = netip.MustParseAddr("192.0.2.2")
-	c = &hopCache{hops: map[netip.Addr]*hop{h.to: h}, host: new(host), worker: &worker{jobs: make(chan job, 1)}}
+	h.key = hopKey{from: netip.MustParseAddr("2001:db8::1"), to: netip.MustParseAddr("192.0.2.2")}
+	h.source = h.key.from
+	h.nic = &nic{host: host{addrs: []netip.Addr{h.source}, hasPort: true}}
+	c = &hopCache{hops: map[hopKey]*hop{h.key: h}, worker: &worker{jobs: make(chan job, 1)}}
 	return c, func() {
 		run := <-c.worker.jobs
 		apply := run()
@@ -31,6 +33,16 @@ func TestAnExpiredHopServesUntilItsSuccessorComes(t *testing.T) {
 	runJob()
 	if fresh := c.renew(interim, 0); fresh.direct || fresh.expired || len(c.worker.jobs) > 0 {
 		t.Errorf("after the look-up the hop is %+v", fresh)
+	}
+}
+
+func TestAnExpiredHopDoesNotUseANICThatHasMovedOn(t *testing.T) {
+	old := &hop{direct: true}
+	c, _ := cacheWith(old)
+	c.expireAll()
+	old.nic.host.port.Owner.Index++
+	if c.renew(old, 0).direct {
+		t.Error("the hop leads to another interface")
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/device/packet"
@@ -23,13 +22,17 @@ const (
 
 // Config describes a device.
 type Config struct {
-	Addr      netip.AddrPort // an address of an Ethernet interface; port 0 picks one
+	Addr      netip.AddrPort // an address of an Ethernet interface, or a wildcard; port 0 picks one
 	DSCP      packet.DSCP
 	Attach    Attach
-	Queues    int  // the most to take; default 1
+	Queues    int  // the most to take on an interface; default 1
 	ForceCopy bool // do not try zero-copy mode
 	BusyPoll  bool // prefer busy polling to the driver's interrupts
 	Ntuple    bool // have the NIC steer Addr to our queue
+
+	// OnInterface, unless it is nil, is told when one of Info.Interfaces changes. It is
+	// called during Receive and Close, so it must neither block nor call the device.
+	OnInterface func(device.Interface)
 }
 
 // Open opens a device in the calling thread's network namespace, after which any
@@ -37,11 +40,14 @@ type Config struct {
 // matches errors.ErrUnsupported, an interface with somebody else's program
 // bpf.ErrOccupied, one whose queues are all taken ErrNoQueue, and one whose other
 // traffic would suffer ErrDeclined. Where attaching resets the link, Open waits for the carrier.
+//
+// On a wildcard address Open touches no interface. The device attaches later, to those that its
+// paths use, and Info tells of what would have been errors here.
 func Open(cfg Config) (*Device, error) {
 	cfg.Addr = netip.AddrPortFrom(cfg.Addr.Addr().Unmap(), cfg.Addr.Port())
 	cfg.Queues = min(max(cfg.Queues, 1), maxQueues)
 	d := new(Device)
-	d.control = control{config: cfg, host: host{addr: cfg.Addr.Addr()}, rings: &d.rings, kernel: &d.kernel}
+	d.control = control{config: cfg, wildcard: cfg.Addr.Addr().IsUnspecified(), kernel: &d.kernel}
 	err := d.control.open()
 	if err == nil {
 		return d, nil
@@ -53,7 +59,7 @@ func Open(cfg Config) (*Device, error) {
 	return nil, err
 }
 
-// open attaches the device and starts the worker. close is due even if it fails.
+// open starts the worker and, unless the address is a wildcard, attaches. close is due even if it fails.
 func (c *control) open() (err error) {
 	if err := c.config.Attach.check(); err != nil {
 		return err
@@ -66,60 +72,72 @@ func (c *control) open() (err error) {
 	if err != nil {
 		return err
 	}
-	if err := c.host.reread(c.routes); err != nil {
+	c.hops = hopCache{hops: map[hopKey]*hop{}, worker: &c.worker, routes: c.routes, carrierOf: c.carrierOf}
+	if c.wildcard {
+		err = c.openWildcard()
+	} else {
+		err = c.openOnPort()
+	}
+	if err == nil {
+		c.worker.start(c.kernel.socket.Rewatch) // It may have put another socket in a slot.
+	}
+	return err
+}
+
+// openWildcard cannot know which NICs peers will use, and they learn these figures only once.
+func (c *control) openWildcard() error {
+	if err := checkCapabilities(); err != nil {
 		return err
 	}
+	if err := c.openSocket(0); err != nil {
+		return err
+	}
+	c.info.Queues = c.routes.MostQueues()
+	return nil
+}
+
+func (c *control) openOnPort() error {
+	h := host{addrs: []netip.Addr{c.config.Addr.Addr()}}
+	if err := h.follow(c.routes); err != nil {
+		return err
+	}
+	if err := c.openSocket(h.port.VLAN); err != nil {
+		return err
+	}
+	c.readLocal()()
+	n := c.addNIC()
+	n.host = h
+	b, err := n.attachment.attach(h.port, h.addrs, true)
+	if err != nil {
+		return fmt.Errorf("%s: %w", h.port.Name, err)
+	}
+	n.bind(b)
+	if n.zeroCopy { // beyond this, frames go through the kernel and lose their order
+		c.info.Backlog = min(c.info.Backlog, xdp.ZeroCopyBacklog-2*receiveBatch-device.MaxHolds)
+	}
+	return nil
+}
+
+func (c *control) openSocket(vlan uint16) error {
 	socket, err := udpdev.Open(c.config.Addr, c.config.DSCP)
 	if err != nil {
 		return err
 	}
 	c.kernel.socket = socket
+	c.gro = groSwitch{socket: socket, vetoes: map[*attachment]bool{}}
 	c.info = socket.Info()
-	c.info.MaxPayload = min(c.info.MaxPayload, maxFrame-packet.HeaderLen(c.host.addr, c.host.port.VLAN))
+	c.info.MaxPayload = min(c.info.MaxPayload, maxFrame-packet.HeaderLen(c.config.Addr.Addr(), vlan))
 	c.info.Backlog = min(c.info.Backlog, xdp.Backlog-receiveBatch-device.MaxHolds) // a flow may take the ring or the socket
 	c.config.Addr = c.info.Addr
-	c.hops = hopCache{hops: map[netip.Addr]*hop{}, host: &c.host, routes: c.routes, worker: &c.worker}
-
-	c.attachment = attachment{config: c.config, maxPayload: c.info.MaxPayload, net: socket.Net(), routes: c.routes}
-	for range c.config.Queues {
-		s, err := newSlot()
-		if err != nil {
-			return err
-		}
-		c.attachment.slots = append(c.attachment.slots, s)
-		socket.WatchSocket(int(s))
-	}
-	b, err := c.attach(c.host.port, true)
-	if err != nil {
-		return fmt.Errorf("%s: %w", c.host.port.Name, err)
-	}
-	c.bind(b)
-	if c.info.ZeroCopy { // beyond this, frames go through the kernel and lose their order
-		c.info.Backlog = min(c.info.Backlog, xdp.ZeroCopyBacklog-2*receiveBatch-device.MaxHolds)
-	}
-	c.worker.start(socket.Rewatch) // It may have put another socket in a slot.
 	return nil
 }
 
 // close releases all but the kernel socket.
 func (c *control) close() (err error) {
 	c.worker.stop()
-	c.rings.transmitOn(nil)
-	c.kernel.setDoorbell(nil)
-	err = c.attachment.detach()
-	for _, q := range c.rings.active() {
-		c.rings.retire(q, c.now)
+	for _, n := range c.nics {
+		err = errors.Join(err, n.close())
 	}
-	for _, q := range slices.Clone(c.rings.queues) {
-		c.rings.remove(q)
-		unmap, closeErr := q.close(q.held > 0)
-		q.closed(unmap)
-		err = errors.Join(err, closeErr)
-	}
-	for _, s := range c.attachment.slots {
-		err = errors.Join(err, s.close())
-	}
-	c.host.hasPort = false
 	if c.watch != nil {
 		c.watch.Close()
 		c.watch = nil

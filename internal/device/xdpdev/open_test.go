@@ -80,7 +80,6 @@ func TestRefusals(t *testing.T) {
 		cause  error
 		reason string
 	}{
-		{"0.0.0.0:0", errors.ErrUnsupported, "wildcard"},
 		{"127.0.0.1:0", errors.ErrUnsupported, "loopback"},
 		{"192.0.2.1:0", errors.ErrUnsupported, "Ethernet"},
 		{"192.0.2.2:0", unix.EADDRNOTAVAIL, "no interface"},
@@ -132,7 +131,7 @@ func TestNothingIsLeftBehind(t *testing.T) {
 	// Holding the queue makes Open fail at its last step.
 	var foreign *xdp.Socket
 	labtest.Do(t, h, func() (err error) {
-		foreign, err = xdp.Open(xdp.Config{Interface: first.control.host.port.Index})
+		foreign, err = xdp.Open(xdp.Config{Interface: first.nic().host.port.Index})
 		return err
 	})
 	_, err := openOn(h, Config{Addr: first.Info().Addr})

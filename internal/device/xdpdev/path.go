@@ -32,15 +32,27 @@ func (d *Device) OpenPath(options device.PathOptions) device.Path {
 	}
 	to := netip.AddrPortFrom(options.To.Addr().Unmap(), options.To.Port())
 	p := &path{device: d, to: to, class: d.control.config.DSCP.OnPath(options), kernel: kernel}
-	p.setHop(d.control.hops.get(to.Addr()))
+	p.setHop(d.control.firstHop(options.Local, to.Addr()))
 	return p
+}
+
+// firstHop returns the hop of a new path. On a wildcard address it leaves the look-up
+// to the worker, since the kernel socket serves meanwhile as it did before.
+func (c *control) firstHop(local, to netip.Addr) *hop {
+	switch {
+	case c.watch == nil, to.IsLoopback(), to.Is6() && to.IsLinkLocalUnicast():
+		return new(hop) // no change would make it direct
+	case c.wildcard:
+		return &hop{key: hopKey{from: local.Unmap(), to: to}, expired: true}
+	}
+	return c.hops.get(hopKey{from: c.config.Addr.Addr(), to: to})
 }
 
 func (p *path) setHop(h *hop) {
 	if h.direct && h != p.hop {
-		host := &p.device.control.host
-		from := netip.AddrPortFrom(host.addr, p.kernel.Port())
-		p.header = packet.NewHeader(host.port.Owner.MAC, h.MAC, host.port.VLAN, from, p.to, p.class)
+		port := &h.nic.host.port
+		from := netip.AddrPortFrom(h.source, p.kernel.Port())
+		p.header = packet.NewHeader(port.Owner.MAC, h.MAC, port.VLAN, from, p.to, p.class)
 	}
 	p.hop = h
 }
@@ -50,11 +62,12 @@ func (p *path) Reserve(frames [][]byte, size int) int {
 	if !p.hop.direct || p.hop.expired {
 		p.setHop(d.control.hops.renew(p.hop, d.now))
 	}
-	p.direct = p.hop.direct && d.rings.tx != nil
+	p.direct = p.hop.direct && p.hop.nic.rings.tx != nil
 	if !p.direct {
+		d.kernel.expectsReply = d.control.wildcard
 		return p.kernel.Reserve(frames, size)
 	}
-	return d.rings.reserve(frames, p.header.Len, size)
+	return p.hop.nic.rings.reserve(frames, p.header.Len, size)
 }
 
 func (p *path) Commit(frames [][]byte) {
@@ -62,15 +75,16 @@ func (p *path) Commit(frames [][]byte) {
 		p.kernel.Commit(frames)
 		return
 	}
-	d := p.device
+	n := p.hop.nic
+	maxPayload := n.host.mtu() - packet.Overhead(p.hop.source)
 	for i, frame := range frames {
-		if len(frame) <= d.control.host.maxPayload {
-			d.rings.send(&p.header, len(frame))
+		if len(frame) <= maxPayload {
+			n.rings.send(&p.header, len(frame))
 			continue
 		}
 		// The MTU has shrunk, and a driver would not check. The kernel refuses and counts it.
 		p.kernel.Commit(frames[i : i+1])
-		d.rings.skip()
+		n.rings.skip()
 	}
 }
 

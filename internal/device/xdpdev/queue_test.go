@@ -103,12 +103,12 @@ func TestMoveKeepsTheOldRingAndItsHeldFrames(t *testing.T) {
 		from[0].send("OLD")
 	}
 	await(t, "the frames to be in the ring", func() bool { return to.Stats().Redirected >= to.Stats().XDPReceived+waiting })
-	to.control.takeQueue([]int{1}, to.rings.queues[0])
+	to.nic().takeQueue([]int{1}, to.nic().rings.queues[0])
 	to.finishJobs()
 	heard := 0
 	await(t, "the old queue to close", func() bool {
 		heard += len(to.receive())
-		return len(to.rings.queues) == 1
+		return len(to.nic().rings.queues) == 1
 	})
 	if heard != waiting || string(payload) != "HELD" || next(t, from[1], to, "NEW").RSSMiss {
 		t.Errorf("%d of %d frames came from the old ring, and the held one reads %q", heard, waiting, payload)
@@ -134,15 +134,15 @@ func TestQueuesAreAddedUpToTheLimit(t *testing.T) {
 	}
 	await(t, "a second queue", func() bool { return missed() == 1 })
 	for start := time.Now(); time.Since(start) < 8*lookInterval; {
-		if n := missed(); n != 1 || len(to.rings.queues) != 2 || to.Info().Queue != 0 {
-			t.Fatalf("%d of 3 senders miss, with %d queues and %+v", n, len(to.rings.queues), to.Info())
+		if n := missed(); n != 1 || len(to.nic().rings.queues) != 2 || to.Info().Queue != 0 {
+			t.Fatalf("%d of 3 senders miss, with %d queues and %+v", n, len(to.nic().rings.queues), to.Info())
 		}
 	}
 }
 
 func TestSleepWatchesTheNewQueue(t *testing.T) {
 	from, to := senders(t, 2, Config{})
-	await(t, "the move", func() bool { return !next(t, from[1], to, "HERE").RSSMiss && len(to.rings.queues) == 1 })
+	await(t, "the move", func() bool { return !next(t, from[1], to, "HERE").RSSMiss && len(to.nic().rings.queues) == 1 })
 	to.Sleep(time.Millisecond) // uses up the move's Wake
 	from[1].send("WAKE")
 	alarm := time.AfterFunc(20*time.Second, to.Wake)
@@ -154,13 +154,13 @@ func TestSleepWatchesTheNewQueue(t *testing.T) {
 
 func TestReattachFindsAQueueAgain(t *testing.T) {
 	a, b := pair(t)
-	b.control.reattach() // its own retired socket still has the only queue
+	b.nic().reattach() // its own retired socket still has the only queue
 	b.finishJobs()
 	next(t, a, b, "MEANWHILE")
-	if b.rings.tx != nil || !strings.Contains(b.Info().WhyCopyMode, "no free queue") {
+	if b.nic().rings.tx != nil || !strings.Contains(b.Info().WhyCopyMode, "no free queue") {
 		t.Errorf("without a queue the device says %+v", b.Info())
 	}
-	await(t, "a queue", func() bool { b.receive(); return b.rings.tx != nil })
+	await(t, "a queue", func() bool { b.receive(); return b.nic().rings.tx != nil })
 	before := b.Stats().XDPReceived
 	next(t, a, b, "BACK")
 	if b.Stats().XDPReceived != before+1 {
@@ -173,15 +173,15 @@ func TestReattachDoesNotWaitForAStoppedHolder(t *testing.T) {
 	const openWaits = 3 * time.Second
 	a, b := pair(t)
 	labtest.Do(t, b.host, func() error {
-		if err := b.control.attachment.detach(); err != nil {
+		if err := b.nic().attachment.detach(); err != nil {
 			return err
 		}
-		program, err := bpf.Attach(b.control.host.port.Index, bpf.Generic)
+		program, err := bpf.Attach(b.nic().host.port.Index, bpf.Generic)
 		if err != nil {
 			return err
 		}
 		t.Cleanup(func() { program.Close() })
-		holder, err := net.Listen("unixpacket", fmt.Sprintf("@xnic/bpf/5/%d/1/stopped", b.control.host.port.Index))
+		holder, err := net.Listen("unixpacket", fmt.Sprintf("@xnic/bpf/5/%d/1/stopped", b.nic().host.port.Index))
 		if err == nil {
 			t.Cleanup(func() { holder.Close() })
 		}
@@ -189,9 +189,9 @@ func TestReattachDoesNotWaitForAStoppedHolder(t *testing.T) {
 	})
 	for _, want := range []time.Duration{reattachBackoff.First, 2 * reattachBackoff.First} {
 		start := time.Now()
-		b.control.reattach()
+		b.nic().reattach()
 		b.finishJobs()
-		took, why, gap := time.Since(start), b.Info().WhyCopyMode, b.control.retryAt-b.control.now
+		took, why, gap := time.Since(start), b.Info().WhyCopyMode, b.nic().retryAt-b.control.now
 		if took >= openWaits || gap != want || !strings.Contains(why, "stopped") {
 			t.Fatalf("an attempt took %v and failed with %q; the next is in %v, want %v", took, why, gap, want)
 		}

@@ -13,7 +13,7 @@ import (
 
 const receiveBatch = 64
 
-// rings moves frames through the device's AF_XDP sockets.
+// rings moves frames through the AF_XDP sockets of one NIC.
 type rings struct {
 	queues []*queue // those that receive reads, retired ones included
 	turn   int      // the one that was read last
@@ -28,9 +28,10 @@ type rings struct {
 	kept      [receiveBatch]*hold // the batch counts as one holder of each
 	holds     pool.Pool[hold]
 
-	retired   atomic.Int32 // how many of the queues are; read by Sleep
-	past      device.Stats // of the sockets that are closed
-	malformed uint64
+	tellsLocal bool          // the device has a wildcard address
+	retired    *atomic.Int32 // counts those queues for the whole device
+	past       device.Stats  // of the sockets that are closed
+	malformed  uint64
 }
 
 // reserve lends the size bytes that follow a header in each of some frames.
@@ -104,13 +105,18 @@ func (r *rings) lend(q *queue, frames []xdp.Frame) []device.Datagram {
 		q.renewQuota()
 	}
 	for _, f := range frames {
-		if packet.Parse(q.socket.Bytes(f), &r.datagrams[r.lent]) {
-			r.frames[r.lent] = f
-			r.lent++
-		} else {
+		frame, datagram := q.socket.Bytes(f), &r.datagrams[r.lent]
+		parsed := packet.Parse(frame, datagram)
+		if !parsed {
 			q.socket.Release(f)
 			r.malformed++
+			continue
 		}
+		if r.tellsLocal {
+			datagram.Local = packet.Destination(frame)
+		}
+		r.frames[r.lent] = f
+		r.lent++
 	}
 	return r.datagrams[:r.lent]
 }

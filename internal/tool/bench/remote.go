@@ -118,7 +118,7 @@ func (c Config) ownsAddress() bool {
 }
 
 // resolve resolves the server's address, and picks ours from the route to it.
-// A wildcard would do for UDP, but AF_XDP needs to know the interface.
+// With an address of its own, the client has AF_XDP from its first packet.
 func resolve(addr string, wildcard bool) (local, server netip.AddrPort, err error) {
 	resolved, err := net.ResolveUDPAddr("udp", addr)
 	if err != nil {

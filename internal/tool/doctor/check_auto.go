@@ -7,6 +7,8 @@ import (
 	"github.com/xnic-net/xnic/internal/nicdriver"
 )
 
+const wildcardWaits = "an endpoint on a wildcard address uses UDP here unless the program is attached already"
+
 // decide gives the facts to the function that an endpoint asks too.
 func decide(h Host, i Interface) nicdriver.Decision {
 	nic := i.NIC
@@ -38,10 +40,14 @@ func checkAuto(h Host, i Interface) []Finding {
 		findings = append(findings, Findingf(Note, "auto copies frames: %s", d.WhyCopy))
 	}
 	kept := nic.Program != nil && nic.Program.Kept
-	// Of a driver that the table lacks, a reset is only feared.
-	if d.Resets && nic.limits().Resets && !kept {
+	switch {
+	case !d.Resets || kept:
+	case nic.limits().Resets:
 		f := Findingf(Advice, "%s resets the link when the first xnic process starts and when the last ends, which stalls all "+
-			"traffic on it for a moment; keep the program attached between jobs", nic.Driver)
+			"traffic on it for a moment, so %s; keep the program attached between jobs", nic.Driver, wildcardWaits)
+		findings = append(findings, mendByKeeping(f, nic))
+	default: // Of a driver that the table lacks, a reset is only feared.
+		f := Findingf(Note, "%s may reset the link for an XDP program, so %s", nic.Driver, wildcardWaits)
 		findings = append(findings, mendByKeeping(f, nic))
 	}
 	return findings

@@ -25,6 +25,8 @@ func TestWhatAutoDeclinesIsExplained(t *testing.T) {
 		"Amazon's ena":       {NIC{Driver: "ena", Features: zeroCopy, Program: kept}, false, "xdp (native, copy)", Note, "each zero-copy socket"},
 		"LACP":               {NIC{Driver: "bonding"}, true, "udp", Degraded, "XNIC_ATTACH=generic"},
 		"a kept bond of ice": {NIC{Driver: "ice", Features: zeroCopy, Bond: "bond0", Program: kept}, false, "xdp (native, copy)", Note, "fail over"},
+		"a wildcard":         {NIC{Driver: "igb", Features: zeroCopy}, false, best, Advice, "a wildcard address uses UDP"},
+		"a feared reset":     {NIC{Driver: "other", Features: zeroCopy}, false, best, Note, "a wildcard address uses UDP"},
 	} {
 		c.nic.Kind = "device"
 		c.nic.MTU = 1500

@@ -74,6 +74,9 @@ func (p *page) endpoint(e *Endpoint) {
 	s := &e.Stats
 	m := &e.Stats.Messages
 	p.row("device", "%v", e.Info)
+	for _, i := range e.Interfaces {
+		p.row("interface", "%v", i)
+	}
 	if e.Info.Capture != "" {
 		p.row("capture", "%s", e.Info.Capture)
 	}

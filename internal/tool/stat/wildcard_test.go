@@ -1,0 +1,46 @@
+package stat
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/xnic-net/xnic"
+	"github.com/xnic-net/xnic/internal/tool/lab"
+	"github.com/xnic-net/xnic/internal/tool/lab/labtest"
+)
+
+func TestAWildcardIsShownWithItsInterfaces(t *testing.T) {
+	hosts := labtest.New(t, lab.Config{}).Hosts
+	key := xnic.NewKey()
+	var ends [2]*xnic.Endpoint
+	for i, h := range hosts {
+		labtest.Do(t, h, func() (err error) {
+			ends[i], err = xnic.Open(xnic.Config{Key: key, Device: xnic.DeviceAuto})
+			return err
+		})
+		defer ends[i].Close()
+	}
+	wildcard := netip.MustParseAddrPort(ends[0].Addr())
+	if _, err := ends[1].Connect(t.Context(), netip.AddrPortFrom(hosts[0].Addr, wildcard.Port()).String()); err != nil {
+		t.Fatal(err)
+	}
+	want := fmt.Sprintf("interface eth0 [%v] has xdp, queue 0", hosts[0].Addr)
+	observer := Observer{Timeout: time.Minute, Addrs: []netip.AddrPort{wildcard}}
+	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(time.Millisecond) {
+		var s Snapshot
+		labtest.Do(t, hosts[0], func() error {
+			s = observer.Snapshot()
+			return nil
+		})
+		text := s.Text(Snapshot{})
+		if strings.Contains(text, want) && strings.Contains(text, "device    xdp on") {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("%q is missing from\n%s", want, text)
+		}
+	}
+}
