@@ -135,7 +135,7 @@ func (r *testbed) testSwitches(t *testing.T) {
 
 // testAsNamedHost follows the package's instructions for two machines.
 func (r *testbed) testAsNamedHost(t *testing.T) {
-	const test, subtest = "TestKillLeavesNothingBehind", "native"
+	const test, subtest = "TestKillLeavesNothingBehind", "auto"
 	cmd := exec.Command(r.outside.agent[0], "-test.v", "-test.run=^"+test+"$/"+subtest)
 	cmd.Env = append(os.Environ(), namedHosts(r.outside.addr, r.inside.addr, r.inside.agent)...)
 	var output strings.Builder
