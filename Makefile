@@ -113,6 +113,7 @@ endif
 bench-tools: build test-tools $(if $(filter sizes shm node mpi,$(STUDIES)),build/mpich/lib/libmpi.so) $(if $(filter mpi,$(STUDIES)),ofi) $(filter dpdk,$(STUDIES))
 	@$(call need,gcc,gcc libc6-dev,gcc)
 	$(if $(filter collectives mpi launch,$(STUDIES)),$(SUDO) interop/install.sh)
+	@$(if $(filter mpi,$(STUDIES)),$(call need,lmp,lammps,lammps); $(call need,gmx_mpi,gromacs,gromacs))
 	mkdir -p $(RESULTS)
 
 bench-model: bench-tools

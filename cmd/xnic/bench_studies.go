@@ -158,19 +158,20 @@ a million, so that the rule's own cost is in both. It needs nft, from nftables.`
 	name:  "mpi",
 	short: "Measure one MPI program over xnic, libfabric's tcp and UCX",
 	long: `Mpi builds two hosts out of network namespaces, gives each a CPU, and runs one MPICH
-program over each transport in turn. Where hpcc and Open MPI are installed, it then does
-the same with hpcc.
+program over each transport in turn. Where they are installed, it then does
+the same with hpcc, LAMMPS and GROMACS, under Open MPI.
 
 It needs root, an MPICH that has both libfabric and UCX, and the provider from make ofi,
 beside this command or in FI_PROVIDER_PATH. make test-ofi puts all of that in build.`,
 	example: `  sudo build/xnic bench mpi
-  sudo xnic bench mpi --mpicc /opt/mpich/bin/mpicc --sizes 8 --hpcc-rounds 0`,
+  sudo xnic bench mpi --mpicc /opt/mpich/bin/mpicc --sizes 8 --hpcc-rounds 0 --app-rounds 0`,
 	run:    bench.MPI,
 	sizes:  sizesHelp,
 	config: bench.Config{Rounds: 5, Duration: 75 * time.Millisecond, Sizes: bench.Sizes{8, 1 << 10, 64 << 10, 1 << 20}},
 	flags: func(f *pflag.FlagSet, c *bench.Config) {
 		f.StringVar(&c.Compiler, "mpicc", "", mpiccHelp)
 		f.IntVar(&c.HPCCRounds, "hpcc-rounds", 1, "how many rounds of hpcc to take the medians of")
+		f.IntVar(&c.ApplicationRounds, "app-rounds", 5, "how many rounds of LAMMPS and GROMACS to take the medians of")
 	},
 }, {
 	name:  "node",

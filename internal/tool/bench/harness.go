@@ -44,6 +44,7 @@ type Config struct {
 	Contenders               []string      // Compare, Paths, Matches
 	Compiler                 string        // Compare, MPI: the mpicc of an MPICH with libfabric and UCX
 	HPCCRounds               int           // MPI
+	ApplicationRounds        int           // MPI
 	Operations, Algorithms   []string      // Collectives
 	Workloads                []string      // Callers, Cores, Paths, Sharing, Matches
 	Caps                     Sizes         // Cap

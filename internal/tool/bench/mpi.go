@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -15,10 +14,7 @@ import (
 	"github.com/xnic-net/xnic/internal/tool/lab"
 )
 
-const (
-	overTCP, overUCX = "tcp", "UCX"
-	openMPILauncher  = "mpirun.openmpi"
-)
+const overTCP, overUCX = "tcp", "UCX"
 
 // An MPIReport compares the transports under MPI.
 type MPIReport struct {
@@ -28,6 +24,8 @@ type MPIReport struct {
 	Bursts    []MPIBurst  `json:"bursts"`
 	HPCC      *HPCCReport `json:"hpcc,omitempty"`
 	WhyNoHPCC string      `json:"why_no_hpcc,omitempty"`
+	// Applications lists the real programs, each with its rate or why it did not run.
+	Applications []MPIApplication `json:"applications"`
 	// Endpoint and Traffic are what xnic's ranks say of themselves.
 	Endpoint string  `json:"endpoint"`
 	Traffic  Traffic `json:"traffic"`
@@ -39,6 +37,7 @@ type MPIReport struct {
 type MPISize struct {
 	Size        int        `json:"size"`
 	Latency     Comparison `json:"latency_us"`
+	Allreduce   Comparison `json:"allreduce_us"`
 	MessageRate Comparison `json:"messages_per_second"`
 	Bandwidth   Comparison `json:"bytes_per_second"`
 }
@@ -47,14 +46,6 @@ type MPISize struct {
 type MPIBurst struct {
 	Length int        `json:"length"`
 	Delay  Comparison `json:"delay_us"`
-}
-
-// An HPCCReport holds the figures of hpcc under Open MPI.
-type HPCCReport struct {
-	Rounds       int        `json:"rounds"`
-	PingPong     Comparison `json:"ping_pong_us"`
-	RandomRing   Comparison `json:"random_ring_us"`
-	RandomAccess Comparison `json:"random_access_gups"`
 }
 
 // A Comparison is one figure over each transport.
@@ -120,7 +111,10 @@ func MPI(h *Harness) (fmt.Stringer, error) {
 	if err := s.timePairs(argv); err != nil {
 		return nil, err
 	}
-	return &s.report, s.timeHPCC()
+	if err := s.timeHPCC(); err != nil {
+		return nil, err
+	}
+	return &s.report, s.timeApplications()
 }
 
 // runOver runs an MPI job over a transport.
@@ -166,13 +160,14 @@ func (s *mpiStudy) readRankReports(stderr string) error {
 	return nil
 }
 
-// timePairs runs mpi/pairs.c, which prints two timings for each size: round trips, then windows.
+// timePairs runs mpi/pairs.c, which prints three timings for each size: round trips, windows and allreduces.
 // One for each length of a burst follows.
 func (s *mpiStudy) timePairs(argv []string) error {
 	for _, size := range s.Sizes {
 		argv = append(argv, strconv.Itoa(size), strconv.Itoa(windowLength(size)))
 	}
-	firstBurst := 2 * len(s.Sizes)
+	const perSize = 3
+	firstBurst := perSize * len(s.Sizes)
 	rounds, err := alternate(s.Harness, mpiTransports, func(transport string) ([]timing, error) {
 		out, err := s.runOver(transport, nil, s.underLauncher(argv...))
 		if err != nil {
@@ -182,21 +177,20 @@ func (s *mpiStudy) timePairs(argv []string) error {
 			if i >= firstBurst {
 				return t.calls() * burstLengths[i-firstBurst] * wordSize
 			}
-			size := s.Sizes[i/2]
-			if i%2 == 0 {
-				return t.calls() * 2 * size
-			}
-			return t.calls() * windowLength(size) * size
+			size := s.Sizes[i/perSize]
+			messages := [perSize]int{2, windowLength(size), 1}
+			return t.calls() * messages[i%perSize] * size
 		})
 	})
 	if err != nil {
 		return err
 	}
 	for i, size := range s.Sizes {
-		rate := func(t []timing) float64 { return 1e6 * float64(windowLength(size)) / t[2*i+1].microseconds() }
+		rate := func(t []timing) float64 { return 1e6 * float64(windowLength(size)) / t[perSize*i+1].microseconds() }
 		s.report.Sizes = append(s.report.Sizes, MPISize{
 			Size:        size,
-			Latency:     compare(rounds, slices.Min, func(t []timing) float64 { return t[2*i].microseconds() / 2 }),
+			Latency:     compare(rounds, slices.Min, func(t []timing) float64 { return t[perSize*i].microseconds() / 2 }),
+			Allreduce:   compare(rounds, slices.Min, func(t []timing) float64 { return t[perSize*i+2].microseconds() }),
 			MessageRate: compare(rounds, slices.Max, rate),
 			Bandwidth:   compare(rounds, slices.Max, func(t []timing) float64 { return rate(t) * float64(size) }),
 		})
@@ -206,82 +200,6 @@ func (s *mpiStudy) timePairs(argv []string) error {
 		s.report.Bursts = append(s.report.Bursts, MPIBurst{Length: length, Delay: delay})
 	}
 	return nil
-}
-
-// hpccFigures are from the summary that hpcc writes.
-type hpccFigures struct{ pingPong, ring, gups float64 }
-
-func (s *mpiStudy) timeHPCC() error {
-	hpcc, hpccErr := exec.LookPath("hpcc")
-	_, launcherErr := exec.LookPath(openMPILauncher)
-	if s.HPCCRounds < 1 {
-		s.report.WhyNoHPCC = "no round was asked for"
-	} else if hpccErr != nil || launcherErr != nil {
-		s.report.WhyNoHPCC = "it or " + openMPILauncher + " is not installed; Debian has them in hpcc and openmpi-bin"
-	}
-	if s.report.WhyNoHPCC != "" {
-		return nil
-	}
-	s.Rounds = s.HPCCRounds
-	fmt.Fprintln(s.Progress, "hpcc")
-	rounds, err := alternate(s.Harness, mpiTransports, func(transport string) (hpccFigures, error) { return s.runHPCC(transport, hpcc) })
-	if err != nil {
-		return fmt.Errorf("hpcc over %w", err)
-	}
-	s.report.HPCC = &HPCCReport{
-		Rounds:       s.HPCCRounds,
-		PingPong:     compare(rounds, slices.Min, func(f hpccFigures) float64 { return f.pingPong }),
-		RandomRing:   compare(rounds, slices.Min, func(f hpccFigures) float64 { return f.ring }),
-		RandomAccess: compare(rounds, slices.Max, func(f hpccFigures) float64 { return f.gups }),
-	}
-	return nil
-}
-
-func (s *mpiStudy) runHPCC(transport, hpcc string) (hpccFigures, error) {
-	dir := filepath.Join(s.tempDir.path, "mpi")
-	results := filepath.Join(dir, "hpccoutf.txt")
-	if err := os.RemoveAll(results); err != nil { // hpcc appends to the file.
-		return hpccFigures{}, err
-	}
-	// The settings leave Open MPI no other transport. By default it excludes the tcp provider,
-	// and uses UCX only on InfiniBand.
-	settings := []string{"pml=cm", "mtl=ofi", "mtl_ofi_provider_include=" + transport}
-	if transport == overUCX {
-		settings = []string{"pml=ucx", "pml_ucx_tls=any", "pml_ucx_devices=any"}
-	}
-	settings = append(settings, "btl=self", "mpi_yield_when_idle=0", "plm_rsh_agent="+s.shell, "orte_tmpdir_base="+s.tempDir.alias())
-	env := collect(settings, func(setting string) string { return "OMPI_MCA_" + setting })
-	// mpirun listens on every address, so it too runs on a lab host.
-	mpirun := []string{openMPILauncher, "--allow-run-as-root", "--host", hostList(s.lab.Hosts), "--wdir", dir, "--bind-to", "none"}
-	argv := []string{s.shell, s.client.host.Addr.String(), lab.ExecLine(append(mpirun, s.pinned(hpcc)...))}
-	if _, err := s.runOver(transport, env, argv); err != nil {
-		return hpccFigures{}, err
-	}
-	text, err := os.ReadFile(results)
-	if err != nil {
-		return hpccFigures{}, err
-	}
-	return parseHPCC(string(text))
-}
-
-func parseHPCC(text string) (f hpccFigures, err error) {
-	summary := map[string]string{}
-	for line := range strings.Lines(text) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		summary[name] = value
-	}
-	if summary["Success"] != "1" || summary["CommWorldProcs"] != "2" || summary["MPIRandomAccess_Errors"] != "0" {
-		return f, fmt.Errorf("hpcc has not verified its results on two ranks:\n%s", text)
-	}
-	for name, field := range map[string]*float64{
-		"AvgPingPongLatency_usec": &f.pingPong, "RandomlyOrderedRingLatency_usec": &f.ring, "MPIRandomAccess_GUPs": &f.gups,
-	} {
-		*field, err = strconv.ParseFloat(summary[name], 64)
-		if err != nil || !(*field > 0) {
-			return f, fmt.Errorf("hpcc gives %s as %q", name, summary[name])
-		}
-	}
-	return f, nil
 }
 
 // String returns the report as a table.
@@ -295,6 +213,7 @@ func (r *MPIReport) String() string {
 	for _, s := range r.Sizes {
 		size := fmt.Sprintf("%8s  ", FormatSize(s.Size))
 		row(size+"half round trip, µs", s.Latency, 1)
+		row(size+"allreduce, µs", s.Allreduce, 1)
 		if s.Size < 1<<10 {
 			row(size+"stream, kmsg/s", s.MessageRate, 1e3)
 		} else {
@@ -313,6 +232,13 @@ func (r *MPIReport) String() string {
 		row("  RandomAccess, MUP/s", h.RandomAccess, 1e-3)
 	}
 	t.absence("hpcc", r.WhyNoHPCC)
+	t.printf("Applications on Open MPI, steps a second\n")
+	for _, a := range r.Applications {
+		if a.WhyNot == "" {
+			row("  "+a.Name, a.StepRate, 1)
+		}
+		t.absence(Contender(a.Name), a.WhyNot)
+	}
 	t.printf("\nFigures are medians, and contents were checked. Gain is against the better baseline: below 1, xnic is worse.\n")
 	t.printf("xnic's packets at both ends: %s.\nThe link carried %d MB for xnic, %d for tcp and %d for UCX.\n",
 		r.Traffic, r.LinkBytes[string(Xnic)]/1e6, r.LinkBytes[overTCP]/1e6, r.LinkBytes[overUCX]/1e6)

@@ -1,6 +1,6 @@
 /* Times messages between two ranks, by the method of the OSU benchmarks.
  * Usage: pairs SECONDS BYTES WINDOW [BYTES WINDOW]...
- * For each size, rank 0 prints a line of JSON for round trips, and one for windows.
+ * For each size, rank 0 prints a line of JSON for round trips, one for windows and one for allreduces.
  * It then prints one for each length of a burst. */
 #include <mpi.h>
 #include <stdio.h>
@@ -26,7 +26,7 @@ static void fail(const char *what)
 	MPI_Abort(ALL, 1);
 }
 
-/* These two return how many bytes of in they have filled. */
+/* These three return how many bytes of in they have filled. */
 
 static size_t round_trip(void)
 {
@@ -53,6 +53,16 @@ static size_t one_window(void)
 	return me ? (size_t)window * size : 0;
 }
 
+/* Both ranks give the same bytes, so the result is those bytes. Words combine faster than bytes do. */
+static size_t allreduce(void)
+{
+	if (size % 8)
+		MPI_Allreduce(out, in, size, MPI_BYTE, MPI_BOR, ALL);
+	else
+		MPI_Allreduce(out, in, size / 8, MPI_UINT64_T, MPI_BOR, ALL);
+	return size;
+}
+
 /* batch returns the seconds that rank 0 took for count steps. */
 static double batch(size_t (*step)(void), long count)
 {
@@ -72,6 +82,8 @@ static double batch(size_t (*step)(void), long count)
 static double round_trips(long count) { return batch(round_trip, count); }
 
 static double windows(long count) { return batch(one_window, count); }
+
+static double allreduces(long count) { return batch(allreduce, count); }
 
 /* Both ranks read the same clock, which MPI_Wtime does not promise. */
 static double now(void)
@@ -129,6 +141,7 @@ int main(int argc, char **argv)
 			out[i] = 1 + i % 251;
 		measure(me, round_trips, atof(argv[1]));
 		measure(me, windows, atof(argv[1]));
+		measure(me, allreduces, atof(argv[1]));
 		free(in), free(out), free(requests);
 	}
 	for (size_t i = 0; i < sizeof burst_lengths / sizeof *burst_lengths; i++)
