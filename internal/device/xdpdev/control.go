@@ -121,9 +121,6 @@ func (c *control) readLocal() (apply func()) {
 
 // carrierOf returns the NIC that can put a hop's datagrams on the wire once it has a queue, or nil.
 func (c *control) carrierOf(h *hop) *nic {
-	if c.wildcard {
-		c.learn(h.Index, h.source)
-	}
 	for _, n := range c.nics {
 		if n.carries(h) {
 			return n

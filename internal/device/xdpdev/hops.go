@@ -38,6 +38,7 @@ type hop struct {
 type hopCache struct {
 	hops      map[hopKey]*hop
 	carrierOf func(*hop) *nic
+	noteUse   func(*hop) // is told of the worker's look-ups that lead to an interface
 	routes    *route.Table
 	worker    *worker
 }
@@ -70,6 +71,9 @@ func (c *hopCache) renew(old *hop, now time.Duration) *hop {
 	submitted := c.worker.submit(func() func() {
 		fresh := c.lookUp(old.key)
 		return func() {
+			if fresh.onWire { // even if it is outdated, since the path may not send again soon
+				c.noteUse(fresh)
+			}
 			if !interim.expired { // or else the look-up may predate a change
 				interim.expired = true
 				c.add(fresh, delay)

@@ -72,7 +72,7 @@ func (c *control) open() (err error) {
 	if err != nil {
 		return err
 	}
-	c.hops = hopCache{hops: map[hopKey]*hop{}, worker: &c.worker, routes: c.routes, carrierOf: c.carrierOf}
+	c.hops = hopCache{hops: map[hopKey]*hop{}, worker: &c.worker, routes: c.routes, carrierOf: c.carrierOf, noteUse: c.learn}
 	if c.wildcard {
 		err = c.openWildcard()
 	} else {

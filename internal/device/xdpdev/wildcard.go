@@ -39,9 +39,13 @@ type refusal struct {
 	why  error
 }
 
-// learn notes that a path from a local address leaves by an interface.
-func (c *control) learn(index int, local netip.Addr) {
-	n := c.nicFor(index)
+// learn notes that a path from a hop's local address leaves by its interface.
+func (c *control) learn(h *hop) {
+	if !c.wildcard {
+		return
+	}
+	local := h.source
+	n := c.nicFor(h.Index)
 	if n == nil {
 		return
 	}

@@ -98,6 +98,16 @@ func TestAWildcardCarriesDatagramsWhileItsWorkerIsBusy(t *testing.T) {
 	awaitDirect(t, a, b)
 }
 
+func TestAWildcardLearnsFromALookUpThatAChangeOvertakes(t *testing.T) {
+	a, _ := wildcardPair(t)
+	a.send("ONCE")
+	a.control.hops.expireAll()
+	await(t, "AF_XDP", func() bool {
+		a.receive()
+		return a.Info().Interface != ""
+	})
+}
+
 func TestAWildcardLeavesAnUnusedInterface(t *testing.T) {
 	for name, resets := range map[string]bool{"with its program": false, "but for a program whose going resets the link": true} {
 		t.Run(name, func(t *testing.T) {
