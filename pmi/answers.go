@@ -19,12 +19,12 @@ const valueReply = "cmd=get_result rc=0 value="
 
 // answer returns the reply to a request that needs no waiting. For MPICH's
 // parsers, every reply has an rc, no field is empty, and no msg has a space.
-func (s *Server) answer(request message) (reply string, known bool) {
+func (s *Server) answer(rank int, request message) (reply string, known bool) {
 	switch request["cmd"] {
 	case "get_maxes":
 		return fmt.Sprintf("cmd=maxes rc=0 kvsname_max=%d keylen_max=%d vallen_max=%d", nameMax, keyMax, valueMax), true
 	case "get_appnum":
-		return "cmd=appnum rc=0 appnum=0", true
+		return fmt.Sprintf("cmd=appnum rc=0 appnum=%d", s.config.AppNum(rank)), true
 	case "get_my_kvsname":
 		return "cmd=my_kvsname rc=0 kvsname=" + s.config.Name, true
 	case "get_universe_size":
@@ -34,6 +34,7 @@ func (s *Server) answer(request message) (reply string, known bool) {
 	case "get":
 		return s.answerGet(request), true
 	case "publish_name", "unpublish_name", "lookup_name":
+		s.config.Refused(rank, request["cmd"])
 		return "cmd=" + strings.TrimSuffix(request["cmd"], "name") + "result rc=-1 msg=not_supported", true
 	}
 	return "", false

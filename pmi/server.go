@@ -39,6 +39,13 @@ type ServerConfig struct {
 	// before that barrier's Fence. Calls for different ranks may overlap.
 	Entered func(rank int)
 
+	// AppNum, if not nil, returns the index of a rank's program, in a job of several.
+	AppNum func(rank int) int
+
+	// Refused, if not nil, is called before a rank is told that its request is not
+	// supported: spawn, publish_name, unpublish_name or lookup_name.
+	Refused func(rank int, request string)
+
 	// Finalizing, if not nil, is called before a rank's finalize is answered.
 	Finalizing func(rank int)
 }
@@ -69,6 +76,12 @@ func NewServer(config ServerConfig) *Server {
 	}
 	if config.Fence == nil {
 		s.config.Fence = s.Release
+	}
+	if config.AppNum == nil {
+		s.config.AppNum = func(int) int { return 0 }
+	}
+	if config.Refused == nil {
+		s.config.Refused = func(int, string) {}
 	}
 	if err := s.config.check(); err != nil {
 		s.stop(err)

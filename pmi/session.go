@@ -83,7 +83,7 @@ func (c *session) handle(ctx context.Context, request message, line string) erro
 	case request["mcmd"] == "spawn":
 		return c.refuseSpawn()
 	}
-	reply, known := c.server.answer(request)
+	reply, known := c.server.answer(c.rank, request)
 	if !known {
 		return fmt.Errorf("pmi: the rank sent %.80q, which is not a PMI-1.1 request", line)
 	}
@@ -145,6 +145,7 @@ func (c *session) refuseSpawn() error {
 			sofar = value
 		case "endcmd":
 			if sofar == total {
+				c.server.config.Refused(c.rank, "spawn")
 				c.reply("cmd=spawn_result rc=-1 msg=not_supported")
 			}
 			return nil

@@ -29,7 +29,10 @@ func main() {
 	case errors.As(err, &status):
 		os.Exit(int(status))
 	case errors.As(err, &failure):
-		fmt.Fprintln(os.Stderr, "xnic:", secret.Hide(failure))
+		if failure.Signal != syscall.SIGPIPE { // No command complains of "| head".
+			fmt.Fprintln(os.Stderr, "xnic:", secret.Hide(failure))
+		}
+		dieOf(failure.Signal)
 		os.Exit(failure.Status)
 	case ctx.Err() != nil:
 		fmt.Fprintln(os.Stderr, "xnic: interrupted")

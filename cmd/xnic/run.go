@@ -10,14 +10,16 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/mattn/go-shellwords"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/xnic-net/xnic/internal/node/service"
+	"github.com/xnic-net/xnic/internal/secret"
 	"github.com/xnic-net/xnic/internal/tool/lab"
 	"github.com/xnic-net/xnic/pmi/hosts"
 	"github.com/xnic-net/xnic/pmi/launch"
@@ -25,7 +27,7 @@ import (
 
 type runOptions struct {
 	launch.Config
-	hosts, hostfile, rsh   string
+	rsh                    string
 	placement, bind, stdin string
 	labHosts, labQueues    int
 	json                   bool
@@ -34,28 +36,37 @@ type runOptions struct {
 func runCommand() *cobra.Command {
 	var o runOptions
 	cmd := &cobra.Command{
-		Use:   "run [flags] PROGRAM [ARGUMENTS]",
+		Use:   "run [flags] PROGRAM [ARGUMENTS] [: [flags] PROGRAM [ARGUMENTS]]...",
 		Short: "Start a job of xnic or MPICH ranks on many hosts",
 		Long: `Run starts copies of a program as the ranks of one job, and serves them PMI.
 
 Each host that is up starts another, so the hosts must be able to log in to each other;
 --flat makes every login from here. All need xnic and the program at the same paths.
-Without --hosts or --hostfile, the job runs in the Slurm allocation, or else on this host.
+Without --hosts or --hostfile, the job runs in the batch system's allocation, or else on
+this host.
+
+The flags of mpiexec work too: -np, -f, -hosts, -ppn, -x, -env, -genv, -wdir and their
+common variants. A colon starts another program of the same job, unless -- comes first.
 
 The first rank to fail ends the job and gives the exit status.`,
 		Example: `  xnic run -n 4 ./program
   xnic run --hosts 'n[01-16]:8' --bind core --label ./program input.dat
   xnic run --mpi --hosts a,b ./mpi-program
+  xnic run -f hosts -np 1 ./manager : -np 8 -env OMP_NUM_THREADS 2 ./worker
   sudo xnic run --lab 4 -n 8 ./program`,
-		RunE: o.run,
+		DisableFlagParsing:    true, // A runParser does it.
+		DisableFlagsInUseLine: true,
+		RunE:                  o.run,
 	}
-	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return withRunUsage(err) })
 	flags := cmd.Flags()
-	flags.SetInterspersed(false)
-	flags.IntVarP(&o.Ranks, "ranks", "n", 0, "start `N` ranks (default: one for each slot)")
+	// These three belong to a program and not to the job, and are here for the help.
+	flags.IntP("ranks", "n", 0, "start `N` ranks (default: one for each slot)")
+	flags.String("hosts", "", "run on the hosts in `LIST`, such as a,b:4,n[01-16]; may be repeated")
+	flags.String("hostfile", "", "run on the hosts in `FILE`, in Hydra's or Open MPI's form")
+
+	flags.IntVar(&o.RanksPerHost, "ppn", 0, "give every host `N` slots")
 	flags.BoolVar(&o.MPI, "mpi", false, "carry an MPICH program's messages over xnic, through libfabric")
-	flags.StringVar(&o.hosts, "hosts", "", "run on the hosts in `LIST`, such as a,b:4,n[01-16]")
-	flags.StringVar(&o.hostfile, "hostfile", "", "run on the hosts in `FILE`, in Hydra's or Open MPI's form")
+	flags.BoolVar(&o.OpenMPISingletons, "open-mpi-singletons", false, "start Open MPI programs, though each rank then runs alone")
 	flags.IntVar(&o.labHosts, "lab", 0, "run on `H` throw-away hosts made of network namespaces; needs root")
 	flags.IntVar(&o.labQueues, "lab-queues", 1, "give each lab host's interface `N` queues")
 	flags.StringVar(&o.placement, "placement", "block", "order of ranks over the hosts: block or cyclic")
@@ -72,8 +83,6 @@ The first rank to fail ends the job and gives the exit status.`,
 	flags.DurationVar(&o.HostTimeout, "host-timeout", launch.DefaultHostTimeout, "silence after which a host counts as lost")
 	flags.DurationVar(&o.Grace, "grace", launch.DefaultGrace, "time between telling a rank to end and killing it")
 	flags.BoolVar(&o.json, "json", false, "after the job's output, print the tree of hosts as a line of JSON")
-	cmd.MarkFlagsMutuallyExclusive("hosts", "hostfile", "lab")
-	cmd.MarkFlagsMutuallyExclusive("rsh", "lab")
 	return cmd
 }
 
@@ -82,13 +91,9 @@ func withRunUsage(err error) error {
 }
 
 func (o *runOptions) run(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return withRunUsage(errors.New("no program to run"))
-	}
-	o.Args = args
 	o.Stdout = os.Stdout
 	o.Stderr = os.Stderr
-	if err := o.parse(cmd); err != nil {
+	if err := o.parse(cmd, args); err != nil {
 		return err
 	}
 	if cmd.Flags().Changed("lab") {
@@ -118,9 +123,19 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	return err
 }
 
-func (o *runOptions) parse(cmd *cobra.Command) (err error) {
-	if cmd.Flags().Changed("ranks") && o.Ranks < 1 {
-		return errors.New("-n must be above zero")
+func (o *runOptions) parse(cmd *cobra.Command, args []string) (err error) {
+	parser := runParser{flags: cmd.Flags(), environ: os.Environ(), words: args}
+	if err := parser.parse(); err != nil {
+		return withRunUsage(err)
+	}
+	for _, warning := range parser.warnings {
+		cmd.PrintErrln("xnic: warning:", secret.Hide(errors.New(warning)))
+	}
+	if !cmd.Flags().Changed("timeout") {
+		o.Timeout, err = hydraTimeout()
+		if err != nil {
+			return err
+		}
 	}
 	// To Config, zero means the default.
 	if o.LaunchTimeout == 0 || o.HostTimeout == 0 {
@@ -138,8 +153,20 @@ func (o *runOptions) parse(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	o.Hosts, err = o.findHosts(cmd)
-	return err
+	if err := checkLabFlags(cmd.Flags(), parser.programs); err != nil {
+		return err
+	}
+	return o.setPrograms(parser.programs)
+}
+
+// hydraTimeout returns the time limit that the environment sets for mpiexec.
+func hydraTimeout() (time.Duration, error) {
+	text := cmp.Or(os.Getenv("MPIEXEC_TIMEOUT"), "0")
+	seconds, err := strconv.ParseInt(text, 10, 32)
+	if err != nil {
+		return 0, fmt.Errorf("MPIEXEC_TIMEOUT is %q: write a whole number of seconds", text)
+	}
+	return time.Duration(max(seconds, 0)) * time.Second, nil // To Hydra, -1 is no limit.
 }
 
 func parseRemoteShell(line string) ([]string, error) {
@@ -159,34 +186,60 @@ func choose[T any](flag, given string, choices map[string]T) (T, error) {
 	return value, nil
 }
 
-func (o *runOptions) findHosts(cmd *cobra.Command) ([]hosts.Host, error) {
-	switch given := cmd.Flags().Changed; {
-	case given("lab"):
-		return nil, nil
-	case given("lab-queues"):
-		return nil, errors.New("--lab-queues needs --lab")
-	case given("hosts"):
-		return hosts.ParseList(o.hosts)
-	case given("hostfile"):
-		file, err := os.Open(o.hostfile)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		return hosts.ParseFile(o.hostfile, file)
+func checkLabFlags(flags *pflag.FlagSet, programs []*runProgram) error {
+	inLab := flags.Changed("lab")
+	switch {
+	case !inLab && flags.Changed("lab-queues"):
+		return errors.New("--lab-queues needs --lab")
+	case inLab && (flags.Changed("rsh") || slices.ContainsFunc(programs, (*runProgram).namesHosts)):
+		return errors.New("--lab makes its own hosts, so it does not go with --hosts, --hostfile or --rsh")
 	}
-	return hosts.FromSlurm(os.Getenv)
+	return nil
 }
 
-func catchSignals() chan os.Signal {
-	// Caught, SIGPIPE turns into an error from the write, and the job ends in order.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGTSTP)
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		signal.Notify(signals, syscall.SIGHUP)
+// setPrograms gives the job its programs and their hosts. Hosts that only the first program
+// names are those of the whole job, as in Hydra.
+func (o *runOptions) setPrograms(programs []*runProgram) (err error) {
+	for _, p := range programs {
+		p.Hosts, err = p.readHosts()
+		if err != nil {
+			return err
+		}
+		o.Programs = append(o.Programs, p.Program)
 	}
-	return signals
+	if slices.ContainsFunc(programs[1:], (*runProgram).namesHosts) {
+		return nil
+	}
+	o.Hosts = o.Programs[0].Hosts
+	o.Programs[0].Hosts = nil
+	if o.Hosts == nil && o.labHosts == 0 {
+		o.Hosts, err = hostsFromEnvironment()
+	}
+	return err
+}
+
+func (p *runProgram) readHosts() ([]hosts.Host, error) {
+	switch {
+	case p.hostfile != nil && len(p.hostLists) > 0:
+		return nil, errors.New("both a list of hosts and a hostfile are given: keep one")
+	case p.hostfile != nil:
+		return hosts.ReadFile(*p.hostfile)
+	case len(p.hostLists) > 0:
+		return hosts.ParseList(strings.Join(p.hostLists, ","))
+	}
+	return nil, nil
+}
+
+func hostsFromEnvironment() ([]hosts.Host, error) {
+	path := os.Getenv("HYDRA_HOST_FILE")
+	if path == "" {
+		return hosts.FromAllocation(os.Getenv)
+	}
+	all, err := hosts.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("HYDRA_HOST_FILE: %w", err)
+	}
+	return all, nil
 }
 
 func runAgent(ctx context.Context, _ []string) error {
@@ -197,9 +250,6 @@ func runAgent(ctx context.Context, _ []string) error {
 
 // openLab builds the hosts of --lab, and points the job at them.
 func (o *runOptions) openLab() (*lab.Lab, error) {
-	if o.labHosts < 1 || o.labQueues < 1 {
-		return nil, errors.New("--lab and --lab-queues must be above zero")
-	}
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"regexp"
 	"strings"
 
@@ -24,6 +25,27 @@ var (
 // A line holds a list as for ParseList, then options such as slots=4. Errors
 // begin with name and the line's number.
 func ParseFile(name string, r io.Reader) ([]Host, error) {
+	return parseLines(name, r, (*hostSet).addLine)
+}
+
+// ReadFile is ParseFile for the file at path.
+func ReadFile(path string) ([]Host, error) {
+	return readLines(path, (*hostSet).addLine)
+}
+
+// A lineParser adds the hosts of one line, from which the comments are gone.
+type lineParser func(all *hostSet, line string) error
+
+func readLines(path string, parse lineParser) ([]Host, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return parseLines(path, file, parse)
+}
+
+func parseLines(name string, r io.Reader, parse lineParser) ([]Host, error) {
 	decoded := transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 	data, err := io.ReadAll(io.LimitReader(decoded, maxFileBytes+1))
 	if err != nil {
@@ -36,7 +58,10 @@ func ParseFile(name string, r io.Reader) ([]Host, error) {
 	number := 0
 	for line := range strings.Lines(comment.ReplaceAllStringFunc(newlines.Replace(string(data)), blankComment)) {
 		number++
-		if err := all.addLine(line); err != nil {
+		if strings.Contains(line, "/*") {
+			return nil, fmt.Errorf("%s:%d: the comment is not closed: end it with */", name, number)
+		}
+		if err := parse(&all, line); err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", name, number, err)
 		}
 	}
@@ -47,7 +72,7 @@ func ParseFile(name string, r io.Reader) ([]Host, error) {
 }
 
 // blankComment keeps a comment's newlines, so that lines keep their numbers. It
-// keeps the opening of an unclosed one, for addLine to report.
+// keeps the opening of an unclosed one, for parseLines to report.
 func blankComment(text string) string {
 	if body, block := strings.CutPrefix(text, "/*"); block && !strings.HasSuffix(body, "*/") {
 		return "/*"
@@ -56,9 +81,6 @@ func blankComment(text string) string {
 }
 
 func (r *hostSet) addLine(line string) error {
-	if strings.Contains(line, "/*") {
-		return errors.New("the comment is not closed: end it with */")
-	}
 	words := strings.Fields(padding.ReplaceAllString(strings.Join(strings.Fields(line), " "), "$1"))
 	if len(words) == 0 {
 		return nil

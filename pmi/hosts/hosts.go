@@ -1,5 +1,5 @@
-// Package hosts reads the hosts of a job from a list, a hostfile or a Slurm
-// allocation, and places ranks on them. docs/hosts.md describes the forms.
+// Package hosts reads the hosts of a job from a list, a hostfile or a batch
+// system's allocation, and places ranks on them. docs/hosts.md describes the forms.
 //
 // Every name and user that it returns is safe as an argument of ssh.
 package hosts

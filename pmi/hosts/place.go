@@ -45,6 +45,18 @@ func Place(hosts []Host, ranks int, how Placement) ([]int, error) {
 	return p.hostOfRank, nil
 }
 
+// WithSlots returns a copy of hosts in which each has so many slots.
+func WithSlots(hosts []Host, slots int) ([]Host, error) {
+	hosts = slices.Clone(hosts)
+	for i := range hosts {
+		hosts[i].Slots = slots
+		if err := hosts[i].checkSlots(); err != nil {
+			return nil, err
+		}
+	}
+	return hosts, nil
+}
+
 func jobSize(hosts []Host, ranks int) (int, error) {
 	switch {
 	case len(hosts) == 0:

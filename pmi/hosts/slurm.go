@@ -13,13 +13,17 @@ import (
 // a step the former covers only the step's nodes, and is passed over if those
 // are fewer than the allocation's.
 func FromSlurm(getenv func(string) string) ([]Host, error) {
-	list := getenv("SLURM_JOB_NODELIST")
+	variable := "SLURM_JOB_NODELIST"
+	if getenv(variable) == "" {
+		variable = "SLURM_NODELIST" // its older name
+	}
+	list := getenv(variable)
 	if list == "" {
 		return nil, nil
 	}
 	hosts, err := ParseList(list)
 	if err != nil {
-		return nil, fmt.Errorf("SLURM_JOB_NODELIST: %w", err)
+		return nil, fmt.Errorf("%s: %w", variable, err)
 	}
 	var mismatch error
 	for _, name := range []string{"SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"} {
@@ -36,8 +40,8 @@ func FromSlurm(getenv func(string) string) ([]Host, error) {
 			}
 			return hosts, nil
 		}
-		mismatch = fmt.Errorf("%s covers %d nodes and SLURM_JOB_NODELIST names %d: list the hosts yourself",
-			name, len(counts), len(hosts))
+		mismatch = fmt.Errorf("%s covers %d nodes and %s names %d: list the hosts yourself",
+			name, len(counts), variable, len(hosts))
 	}
 	if mismatch != nil {
 		return nil, mismatch

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
+	"sync"
 	"syscall"
 
 	"github.com/xnic-net/xnic/pmi"
@@ -22,6 +22,7 @@ type agent struct {
 	service       Service
 	provision     Provision
 	providerCheck providerCheck
+	refusals      sync.Map // the unsupported PMI requests that have been named
 
 	stopStarting context.CancelFunc // ranks
 
@@ -100,8 +101,7 @@ func decodeAssignment(f frame) (assignment, error) {
 		return task, err
 	}
 	j := task.Job
-	runnable := j != nil && len(j.Args) > 0 && len(j.RemoteShell) > 0 && filepath.IsAbs(j.Dir)
-	if !runnable || len(task.Sites) == 0 || len(j.ranksOn(task.Position.Node)) == 0 {
+	if j == nil || !j.complete() || len(task.Sites) == 0 || len(j.ranksOn(task.Position.Node)) == 0 {
 		return task, errors.New("the job's description is incomplete")
 	}
 	return task, nil

@@ -21,17 +21,24 @@ const (
 	DefaultGrace         = 3 * time.Second
 )
 
-// Config describes a job. Only Args is required.
+// Config describes a job. Only Args or Programs is required.
 type Config struct {
 	Args []string // the program and its arguments
 	Env  []string // NAME=VALUE, on top of the environment that ranks inherit
 	Dir  string   // the ranks' directory on every host; default: the current one
 	MPI  bool     // have MPICH use xnic's libfabric provider, with a fresh key
 
-	Ranks     int          // default: one for each slot
-	Hosts     []hosts.Host // default: this host, with one slot
-	Placement hosts.Placement
-	BindCores bool // give each rank its own share of its host's cores
+	// Programs replaces Args and Ranks, for a job of several programs.
+	Programs []Program
+
+	// OpenMPISingletons lets Open MPI programs start, though each rank then runs alone.
+	OpenMPISingletons bool
+
+	Ranks        int          // default: one for each slot
+	Hosts        []hosts.Host // default: this host, with one slot
+	RanksPerHost int          // if above zero, replaces every host's slots
+	Placement    hosts.Placement
+	BindCores    bool // give each rank its own share of its host's cores
 
 	RemoteShell []string // run as ssh would be; default: ssh, in batch mode
 	Agent       string   // the program that calls Agent on other hosts; default: this one's path
@@ -42,8 +49,8 @@ type Config struct {
 	Label          bool     // start each line with its rank
 
 	// Signals carries what the caller's process receives. SIGUSR1 and SIGUSR2 go to the
-	// ranks. SIGTSTP stops the caller's process, and the job runs on. Any other goes to
-	// the ranks and ends the job, and a second one kills them at once.
+	// ranks. SIGTSTP stops the ranks and the caller's process, until that is continued. Any
+	// other goes to the ranks and ends the job, and a later one kills them at once.
 	Signals <-chan os.Signal
 
 	Timeout       time.Duration // for the whole job; default: none
@@ -56,33 +63,63 @@ type Config struct {
 // new wireVersion.
 type job struct {
 	Name          string
-	Args          []string
+	Programs      []program
 	Env           []string // as on the launcher, without what belongs to a host
-	Dir           string
-	Mapping       []int // the node of each rank
+	Mapping       []int    // the node of each rank
 	BindCores     bool
 	Label         bool
-	CheckProvider bool // it is meant to use xnic's libfabric provider
+	CheckProvider bool // rank 0 is meant to use xnic's libfabric provider
 
 	RemoteShell []string
 	Agent       string
 
 	LaunchTimeout, HostTimeout, Grace time.Duration
+
+	// These stay with the launcher.
+	warnings    []string
+	openMPISign []byte // in the output, it shows that a rank uses Open MPI; nil if that is allowed
+}
+
+func (c *Config) programs() []Program {
+	if len(c.Programs) > 0 {
+		return c.Programs
+	}
+	return []Program{{Args: c.Args, Ranks: c.Ranks}}
 }
 
 func (c *Config) check() error {
-	if len(c.Args) == 0 {
-		return errors.New("no program to run")
+	if len(c.Programs) > 0 && (len(c.Args) > 0 || c.Ranks != 0) {
+		return errors.New("a job has either Programs, or Args and Ranks")
 	}
 	if min(c.Timeout, c.LaunchTimeout, c.HostTimeout, c.Grace) < 0 {
 		return errors.New("a time limit cannot be negative")
 	}
-	for _, setting := range c.Env {
+	ownHosts := hasOwnHosts(c.Programs)
+	for _, p := range c.programs() {
+		if len(p.Args) == 0 {
+			return errors.New("no program to run")
+		}
+		if ownHosts && len(p.Hosts) == 0 {
+			return fmt.Errorf("%q has no hosts: name hosts for every program, or only before the first for the whole job", p.Args[0])
+		}
+		if err := cmp.Or(checkSettings(p.Env), checkHosts(p.Hosts)); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(checkSettings(c.Env), checkHosts(c.Hosts))
+}
+
+func checkSettings(env []string) error {
+	for _, setting := range env {
 		if strings.Index(setting, "=") < 1 {
 			return fmt.Errorf("%q is not a variable in the form NAME=VALUE", setting)
 		}
 	}
-	for _, host := range c.Hosts {
+	return nil
+}
+
+func checkHosts(all []hosts.Host) error {
+	for _, host := range all {
 		if host.Name == "" || host.Name[0] == '-' {
 			return fmt.Errorf("%q is not a host name", host.Name)
 		}
@@ -95,21 +132,25 @@ func (c *Config) plan() (*job, []site, error) {
 	if err := c.check(); err != nil {
 		return nil, nil, err
 	}
-	sites, mapping, err := place(c.Hosts, c.Ranks, c.Placement)
+	hostname, hostnameErr := os.Hostname()
+	self, selfErr := os.Executable()
+	shell, shellErr := portableShell(c.RemoteShell)
+	if err := errors.Join(hostnameErr, selfErr, shellErr); err != nil {
+		return nil, nil, err
+	}
+	hostOfRank, counts, err := c.placeRanks(hostname)
 	if err != nil {
 		return nil, nil, err
 	}
-	dir, dirErr := filepath.Abs(c.Dir)
-	self, selfErr := os.Executable()
-	shell, shellErr := portableShell(c.RemoteShell)
-	if err := errors.Join(dirErr, selfErr, shellErr); err != nil {
+	programs, err := c.planPrograms(counts)
+	if err != nil {
 		return nil, nil, err
 	}
+	sites, mapping := sitesOf(hostOfRank, hostname)
 	j := &job{
 		Name:          "xnic-" + rand.Text(),
-		Args:          c.Args,
-		Env:           slices.Concat(portableEnv(os.Environ()), []string{"PWD=" + dir}, c.Env),
-		Dir:           dir,
+		Programs:      programs,
+		Env:           portableEnv(os.Environ()),
 		Mapping:       mapping,
 		BindCores:     c.BindCores,
 		Label:         c.Label,
@@ -119,10 +160,41 @@ func (c *Config) plan() (*job, []site, error) {
 		HostTimeout:   cmp.Or(c.HostTimeout, DefaultHostTimeout),
 		Grace:         cmp.Or(c.Grace, DefaultGrace),
 	}
+	j.warnOfOverridden(c)
 	if c.MPI {
-		err = j.configureMPI(sites, self)
+		if err := j.configureMPI(sites, self); err != nil {
+			return nil, nil, err
+		}
+	}
+	if len(mapping) > 1 && !c.OpenMPISingletons {
+		err = j.refuseOpenMPI(c, sites)
 	}
 	return j, sites, err
+}
+
+// planPrograms describes the programs for the hosts, given each one's number of ranks.
+func (c *Config) planPrograms(counts []int) (programs []program, err error) {
+	end := 0
+	for i, p := range c.programs() {
+		dir, err := filepath.Abs(cmp.Or(p.Dir, c.Dir))
+		if err != nil {
+			return nil, err
+		}
+		end += counts[i]
+		env := slices.Concat([]string{"PWD=" + dir}, c.Env, p.Env)
+		programs = append(programs, program{Args: p.Args, Env: env, Dir: dir, End: end})
+	}
+	return programs, nil
+}
+
+// complete reports whether an agent can act on the job.
+func (j *job) complete() bool {
+	for _, p := range j.Programs {
+		if !p.complete() {
+			return false
+		}
+	}
+	return len(j.RemoteShell) > 0 && j.appNum(len(j.Mapping)-1) >= 0
 }
 
 // ranksOn lists the ranks of a node.
@@ -139,13 +211,4 @@ func (j *job) ranksOn(node int) (ranks []int) {
 // from the clock, so that a process that was suspended does not blame its peers.
 func (j *job) tick() time.Duration {
 	return max(time.Millisecond, min(500*time.Millisecond, j.HostTimeout/8, j.LaunchTimeout/8))
-}
-
-func (j *job) getenv(name string) string {
-	for _, setting := range slices.Backward(j.Env) {
-		if value, ok := strings.CutPrefix(setting, name+"="); ok {
-			return value
-		}
-	}
-	return ""
 }

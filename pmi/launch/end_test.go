@@ -106,6 +106,9 @@ func TestSignalsReachEveryRank(t *testing.T) {
 		}
 		r.signal(sig)
 		r.expect(128+int(sig), "SIG"+name)
+		if r.killedBy() != sig {
+			t.Errorf("after %s the launcher ended with %v, and a script would go on", name, r.ProcessState)
+		}
 		for _, got := range []string{"USR1", "USR2", name} {
 			if strings.Count(r.stdout.String(), got) != 7 {
 				t.Errorf("not every rank got %s: %q", got, &r.stdout)
@@ -128,12 +131,15 @@ func TestNoRankSurvives(t *testing.T) {
 		"double Ctrl-C": {"--grace=1h", func(r *run, _ family) {
 			r.signal(syscall.SIGINT)
 			eventually(r.t, "the first has arrived", func() bool { return r.stdout.String() != "" })
-			r.signal(syscall.SIGINT)
+			eventually(r.t, "a later one has ended the job", func() bool {
+				r.signal(syscall.SIGINT)
+				return state(r.Process.Pid) == 'Z'
+			})
 			r.expect(130)
 		}},
 		"killed launcher": {"--grace=1h", func(r *run, _ family) {
 			r.signal(syscall.SIGKILL)
-			r.expect(-1)
+			r.expect(137)
 		}},
 		"killed agent": {"--grace=100ms", func(r *run, middle family) {
 			check(r.t, syscall.Kill(middle.agent, syscall.SIGKILL))
@@ -176,13 +182,52 @@ func TestInterruptDuringALogin(t *testing.T) {
 func TestJobOutlivesCtrlZ(t *testing.T) {
 	t.Parallel()
 	r := prepare(t, "--hosts=a,b,c", "--host-timeout=2s", "sh", "-c", enrol+awaitGo+"echo done").start()
-	r.families(3)
+	families := r.families(3)
 	r.signal(syscall.SIGTSTP)
+	for _, f := range families {
+		eventually(t, "the rank's group has stopped", func() bool { return state(f.descendant) == 'T' })
+	}
 	eventually(t, "the launcher has stopped", func() bool { return state(r.Process.Pid) == 'T' })
 	time.Sleep(3 * time.Second)
 	r.signal(syscall.SIGCONT)
 	r.proceed()
 	r.expect(0).expectLines("done", "done", "done")
+}
+
+func TestARepeatedSignalKeepsTheGrace(t *testing.T) {
+	t.Parallel()
+	r := prepare(t, "--grace=1h", "sh", "-c", `trap "sleep 0.3; echo saved; exit" TERM HUP; echo >ready; while :; do sleep 0.05; done`).start()
+	r.awaitFile("ready")
+	// The launcher gets both at once when it continues, however busy the machine is.
+	r.signal(syscall.SIGSTOP)
+	eventually(t, "the launcher has stopped", func() bool { return state(r.Process.Pid) == 'T' })
+	r.signal(syscall.SIGTERM)
+	r.signal(syscall.SIGHUP)
+	r.signal(syscall.SIGCONT)
+	_ = r.Wait() // The status depends on which came first.
+	r.expectLines("saved")
+}
+
+func TestIgnoredSignalsStayIgnored(t *testing.T) {
+	t.Parallel()
+	r := prepare(t, "sh", "-c", `trap "echo done; exit 0" USR1; echo >ready; while :; do sleep 0.05; done`)
+	r.Path = "/bin/sh"
+	r.Args = append([]string{"sh", "-c", `trap "" INT QUIT HUP; exec "$0" "$@"`}, r.Args...)
+	r.start().awaitFile("ready")
+	for _, sig := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGUSR1} {
+		r.signal(sig)
+	}
+	r.expect(0).expectLines("done")
+}
+
+func TestLimitsOfABatchSystemEndTheJob(t *testing.T) {
+	t.Parallel()
+	for _, sig := range []syscall.Signal{syscall.SIGALRM, syscall.SIGXCPU} {
+		r := prepare(t, "sh", "-c", "ulimit -c 0; echo >ready; exec sleep 100").start()
+		r.awaitFile("ready")
+		r.signal(sig)
+		r.expect(128+int(sig), "interrupted")
+	}
 }
 
 func TestTimeLimit(t *testing.T) {

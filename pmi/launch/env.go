@@ -1,12 +1,7 @@
 package launch
 
 import (
-	"cmp"
-	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,7 +34,12 @@ func portableEnv(env []string) []string {
 // rankEnv returns a rank's whole environment. The last setting of a name counts.
 func (j *job) rankEnv(host string, rank, localRank, localRanks int) []string {
 	own := slices.DeleteFunc(os.Environ(), func(s string) bool { return !isOneOf(hostVariables, s) })
-	return slices.Concat(own, j.Env, []string{
+	return slices.Concat(own, j.Env, j.programOf(rank).Env, j.identity(host, rank, localRank, localRanks))
+}
+
+// identity returns the variables that tell a rank its place in the job.
+func (j *job) identity(host string, rank, localRank, localRanks int) []string {
+	return []string{
 		"PMI_FD=" + strconv.Itoa(pmiFD),
 		"PMI_RANK=" + strconv.Itoa(rank),
 		"PMI_SIZE=" + strconv.Itoa(len(j.Mapping)),
@@ -48,23 +48,5 @@ func (j *job) rankEnv(host string, rank, localRank, localRanks int) []string {
 		"MPI_LOCALNRANKS=" + strconv.Itoa(localRanks),
 		"XNIC_HOST=" + host,
 		j.tag(j.Mapping[rank]),
-	})
-}
-
-// findProgram looks as a shell would that had the job's directory and PATH.
-func (j *job) findProgram() (string, error) {
-	name := j.Args[0]
-	if strings.Contains(name, "/") {
-		return name, nil
 	}
-	search := cmp.Or(j.getenv("PATH"), "/usr/local/bin:/usr/bin:/bin")
-	for _, dir := range filepath.SplitList(search) {
-		if !filepath.IsAbs(dir) {
-			dir = filepath.Join(j.Dir, dir)
-		}
-		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
-			return path, nil
-		}
-	}
-	return "", fmt.Errorf("%w in PATH", fs.ErrNotExist)
 }

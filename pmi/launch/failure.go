@@ -25,12 +25,23 @@ type Failure struct {
 	// External says that the cause lay outside the program: a rank was killed, or a
 	// host was lost. Ranks that fail at the same moment are taken to have failed because of it.
 	External bool
+
+	// Signal is what interrupted the launcher, if anything did: one of Config.Signals, or
+	// SIGPIPE if the output's reader has gone.
+	Signal syscall.Signal
 }
 
 func (f *Failure) Error() string { return f.Message }
 
 func failuref(status int, format string, args ...any) *Failure {
 	return &Failure{Status: status, Message: fmt.Sprintf(format, args...)}
+}
+
+// interruptedf is the failure of a launcher that a signal would have killed.
+func interruptedf(sig syscall.Signal, format string, args ...any) *Failure {
+	f := failuref(signalStatus(sig), format, args...)
+	f.Signal = sig
+	return f
 }
 
 func signalStatus(sig syscall.Signal) int { return statusSignalsFrom + int(sig) }

@@ -137,7 +137,7 @@ func (r *run) expect(status int, texts ...string) *run {
 		r.start()
 	}
 	_ = r.Wait() // The status is checked below.
-	if r.ProcessState.ExitCode() != status {
+	if r.shellStatus() != status {
 		r.t.Fatalf("%v, want status %d\n%s", r.ProcessState, status, &r.stderr)
 	}
 	for _, text := range texts {
@@ -147,6 +147,16 @@ func (r *run) expect(status int, texts ...string) *run {
 	}
 	return r
 }
+
+// shellStatus is what a shell would have in $?.
+func (r *run) shellStatus() int {
+	if sig := r.killedBy(); sig > 0 {
+		return 128 + int(sig)
+	}
+	return r.ProcessState.ExitCode()
+}
+
+func (r *run) killedBy() syscall.Signal { return r.ProcessState.Sys().(syscall.WaitStatus).Signal() }
 
 func (r *run) expectLines(want ...string) {
 	r.t.Helper()

@@ -1,10 +1,12 @@
 package launch
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -22,6 +24,11 @@ const (
 	// stallTimeout is how long, beyond the grace, an ending job may go without any output
 	// before the launcher stops waiting for the hosts and for the output's reader.
 	stallTimeout = 2 * time.Second
+
+	// echoWindow is how long after the first signal a further one counts as the same request.
+	// timeout(1) signals its command and then its process group, and a closing terminal
+	// brings SIGHUP from both the shell and the kernel.
+	echoWindow = 200 * time.Millisecond
 )
 
 type launcher struct {
@@ -29,10 +36,12 @@ type launcher struct {
 	console *console
 
 	failure   *Failure
-	departure *Failure // applies as soon as a rank waits in a barrier
-	signalled bool
+	departure *Failure  // applies as soon as a rank waits in a barrier
+	signalled time.Time // when the first signal came that ends the job
 	stalled   time.Duration
 	gaveUp    bool
+
+	sawOpenMPI atomic.Bool // written by emit
 }
 
 // Run runs a job to its end. Once the launch has begun, any error is a [*Failure].
@@ -52,6 +61,9 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 	if cfg.Flat {
 		l.maxLogins = flatLogins
 	}
+	for _, line := range j.warnings {
+		l.emit(kindStderr, []byte(line))
+	}
 	go l.watch(ctx, cfg.Signals, cfg.Timeout)
 	go l.forwardInput(cfg.Stdin)
 	l.startChildren()
@@ -60,6 +72,10 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 	report := summarize(len(j.Mapping), l.position.Connections, l.reports)
 	report.StdoutMidLine = l.console.midLine[kindStdout].Load()
 	report.StderrMidLine = l.console.midLine[kindStderr].Load()
+	interrupted := l.failure != nil && l.failure.Signal != 0
+	if l.sawOpenMPI.Load() && !interrupted {
+		return report, j.openMPIFailure("the program", &cfg, sites)
+	}
 	if l.failure != nil {
 		return report, l.failure
 	}
@@ -93,20 +109,26 @@ func (l *launcher) watch(caller context.Context, signals <-chan os.Signal, limit
 func (l *launcher) signal(sig syscall.Signal) {
 	switch {
 	case sig == syscall.SIGUSR1 || sig == syscall.SIGUSR2:
-		l.broadcast(frame{kind: kindSignal, body: []byte{byte(sig)}})
+		l.signalRanks(sig)
 	case sig == syscall.SIGTSTP:
 		l.suspend()
-	case l.signalled:
+	case l.signalled.IsZero():
+		l.signalled = time.Now()
+		l.end(interruptedf(sig, "the job was interrupted by %s", signalName(sig)), sig)
+	case time.Since(l.signalled) > echoWindow:
 		l.stopChildren(syscall.SIGKILL)
 		l.after(linger, func() { l.gaveUp = true })
-	default:
-		l.signalled = true
-		l.end(failuref(signalStatus(sig), "the job was interrupted by %s", signalName(sig)), sig)
 	}
 }
 
-// suspend stops this process, once the agents know not to take that for its death.
+func (l *launcher) signalRanks(sig syscall.Signal) {
+	l.broadcast(frame{kind: kindSignal, body: []byte{byte(sig)}})
+}
+
+// suspend stops the ranks, and then this process, once the agents know not to take that
+// for its death.
 func (l *launcher) suspend() {
+	l.signalRanks(syscall.SIGTSTP)
 	l.broadcast(frame{kind: kindPause})
 	deadline := time.Now().Add(linger)
 	for _, c := range l.children {
@@ -119,6 +141,7 @@ func (l *launcher) suspend() {
 	_ = syscall.Tgkill(os.Getpid(), syscall.Gettid(), syscall.SIGSTOP)
 	runtime.UnlockOSThread()
 	l.broadcast(frame{kind: kindResume})
+	l.signalRanks(syscall.SIGCONT)
 }
 
 // end tells every rank to go. The first reason stands.
@@ -170,12 +193,15 @@ func (l *launcher) fenced(puts []pmi.Pair) { l.release(barrierFrames(puts)) }
 
 // emit goes on taking output after an error, so that the hosts can finish.
 func (l *launcher) emit(stream kind, chunk []byte) bool {
+	if l.job.openMPISign != nil && bytes.Contains(chunk, l.job.openMPISign) {
+		l.sawOpenMPI.Store(true)
+	}
 	if err := l.console.write(stream, chunk); err != nil {
-		status := statusFailed
+		f := failuref(statusFailed, "cannot deliver the job's output: %v", err)
 		if errors.Is(err, syscall.EPIPE) {
-			status = signalStatus(syscall.SIGPIPE)
+			f = interruptedf(syscall.SIGPIPE, "%s", f.Message)
 		}
-		l.post(func() { l.end(failuref(status, "cannot deliver the job's output: %v", err), syscall.SIGTERM) })
+		l.post(func() { l.end(f, syscall.SIGTERM) })
 	}
 	return true
 }

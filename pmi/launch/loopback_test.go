@@ -20,10 +20,7 @@ func TestLoopbackIsTheLaunchersHost(t *testing.T) {
 
 func TestOnlyTheLauncherLogsInToLoopback(t *testing.T) {
 	list := []hosts.Host{{Name: "a"}, {Name: "localhost", Port: 2222}, {Name: "127.0.0.1", User: "me"}, {Name: "b"}, {Name: "c"}}
-	sites, _, err := place(list, 0, hosts.Block)
-	if err != nil {
-		t.Fatal(err)
-	}
+	sites, _ := sitesOf(list, "head")
 	for _, tree := range subtrees(sites, false) {
 		for i, s := range tree {
 			if s.Here || i > 0 && (s.Node == 1 || s.Node == 2) {

@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	providerFile = "libxnic-fi.so"
-	keySize      = 32
+	providerFile   = "libxnic-fi.so"
+	keySize        = 32
+	jobKeyVariable = "XNIC_JOB_KEY"
 
 	// towardHosts is how many hosts a rank is told of. It needs one that is not its own.
 	towardHosts = 4
@@ -22,26 +23,55 @@ const (
 // configureMPI gives the job what makes MPICH run over xnic's libfabric provider. Settings
 // that the job has stay, except that the key is never that of an outer job.
 func (j *job) configureMPI(sites []site, self string) error {
-	path, err := j.providerPath(filepath.Dir(self))
-	if err != nil {
-		return err
-	}
 	key := make([]byte, keySize)
 	_, _ = rand.Read(key) // documented never to fail
-	j.Env = append(j.Env, "FI_PROVIDER_PATH="+path, "XNIC_JOB_KEY="+hex.EncodeToString(key))
-	j.setDefault("FI_PROVIDER", "xnic")
-	j.setDefault("MPIR_CVAR_CH4_NETMOD", "ofi")
-	j.setDefault("IPATH_NO_BACKTRACE", "1") // or PSM, which libfabric links, takes the program's signals
-	j.CheckProvider = j.getenv("FI_PROVIDER") == "xnic" && j.getenv("MPIR_CVAR_CH4_NETMOD") == "ofi"
-
 	severalNames := slices.ContainsFunc(sites, func(s site) bool { return s.Host.Name != sites[0].Host.Name })
 	anyRemote := slices.ContainsFunc(sites, func(s site) bool { return !s.Here })
-	if severalNames && anyRemote {
-		j.setDefault("FI_XNIC_TOWARD", strings.Join(routableNames(sites), ","))
-	} else {
-		j.setDefault("XNIC_IFACE", "lo")
+	for i := range j.Programs {
+		p := &j.Programs[i]
+		path, err := j.providerPath(p, filepath.Dir(self))
+		if err != nil {
+			return err
+		}
+		p.Env = append(p.Env, "FI_PROVIDER_PATH="+path, jobKeyVariable+"="+hex.EncodeToString(key))
+		j.setDefault(p, "FI_PROVIDER", "xnic")
+		j.setDefault(p, "MPIR_CVAR_CH4_NETMOD", "ofi")
+		j.setDefault(p, "IPATH_NO_BACKTRACE", "1") // or PSM, which libfabric links, takes the program's signals
+		if severalNames && anyRemote {
+			j.setDefault(p, "FI_XNIC_TOWARD", strings.Join(routableNames(sites), ","))
+		} else {
+			j.setDefault(p, "XNIC_IFACE", "lo")
+		}
 	}
+	j.CheckProvider = !j.warnOfOtherProviders()
 	return nil
+}
+
+// providerChoices are the variables by which MPICH picks its transport, with the values for xnic.
+var providerChoices = []struct{ name, xnic string }{
+	{"MPIR_CVAR_CH4_NETMOD", "ofi"},
+	{"MPIR_CVAR_OFI_USE_PROVIDER", "xnic"},
+	{"FI_PROVIDER", "xnic"},
+}
+
+// warnOfOtherProviders names each setting that leads away from xnic, and reports whether
+// there is one. A site's modules often set them without the user's knowing.
+func (j *job) warnOfOtherProviders() (found bool) {
+	for i := range j.Programs {
+		for _, choice := range providerChoices {
+			value := j.getenv(&j.Programs[i], choice.name)
+			if value == "" || strings.EqualFold(value, choice.xnic) {
+				continue
+			}
+			found = true
+			verb := "sends"
+			if strings.ContainsAny(value, ",^") { // libfabric picks from a list, or from all but a list.
+				verb = "can send"
+			}
+			j.warnf("%s=%s %s the job over another provider than xnic, in spite of --mpi: unset it", choice.name, value, verb)
+		}
+	}
+	return found
 }
 
 // routableNames returns the names of the first few hosts. It leaves out loopback, whose
@@ -55,23 +85,20 @@ func routableNames(sites []site) (names []string) {
 	return names
 }
 
-func (j *job) setDefault(name, value string) {
-	if j.getenv(name) == "" {
-		j.Env = append(j.Env, name+"="+value)
+func (j *job) setDefault(p *program, name, value string) {
+	if j.getenv(p, name) == "" {
+		p.Env = append(p.Env, name+"="+value)
 	}
 }
 
 // providerPath returns the job's FI_PROVIDER_PATH, with the provider's folder added if
 // that is missing.
-func (j *job) providerPath(programs string) (string, error) {
-	given := j.getenv("FI_PROVIDER_PATH")
+func (j *job) providerPath(p *program, programs string) (string, error) {
+	given := j.getenv(p, "FI_PROVIDER_PATH")
 	dirs := filepath.SplitList(given)
 	for _, dir := range dirs {
 		dir = strings.TrimLeft(dir, "@+") // marks by which libfabric orders providers
-		if !filepath.IsAbs(dir) {
-			dir = filepath.Join(j.Dir, dir)
-		}
-		if holdsProvider(dir) {
+		if holdsProvider(p.resolve(dir)) {
 			return given, nil
 		}
 	}

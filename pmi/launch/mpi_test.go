@@ -35,6 +35,32 @@ func TestMPISettings(t *testing.T) {
 	}
 }
 
+func TestAnotherProviderIsNamed(t *testing.T) {
+	for setting, want := range map[string]string{
+		"FI_PROVIDER=tcp":                " sends the job over another provider",
+		"FI_PROVIDER=^udp":               " can send the job over another provider",
+		"MPIR_CVAR_CH4_NETMOD=ucx":       " sends",
+		"MPIR_CVAR_OFI_USE_PROVIDER=tcp": " sends",
+	} {
+		r := prepare(t, "--mpi", "true", ":", "true")
+		r.Env = append(r.Env, "FI_PROVIDER_PATH="+provide(t, t.TempDir()), setting)
+		if r.expect(0, setting+want); strings.Count(r.stderr.String(), "\n") != 1 {
+			t.Errorf("want one warning, got %q", &r.stderr)
+		}
+	}
+	r := prepare(t, "--mpi", "true", ":", "-env", "FI_PROVIDER", "verbs", "true")
+	r.Env = append(r.Env, "FI_PROVIDER_PATH="+provide(t, t.TempDir()))
+	r.expect(0, "FI_PROVIDER=verbs sends")
+}
+
+func TestUnsupportedRequestsAreNamed(t *testing.T) {
+	r := prepare(t, "--hosts=a,b:2", self, "rank", "finalize", ":", "-n", "1", self, "rank", "spawn", "spawn", "lookup_name", "finalize")
+	r.expect(0, "rank 3 on host a sent the PMI request spawn (MPI_Comm_spawn)", "lookup_name (MPI_Lookup_name)")
+	if strings.Count(r.stderr.String(), "\n") != 2 {
+		t.Errorf("want each named once, got %q", &r.stderr)
+	}
+}
+
 func TestEachMPIJobHasAKeyOfItsOwn(t *testing.T) {
 	key := "that of an outer job"
 	for range 2 {

@@ -60,15 +60,14 @@ func (w *providerCheck) finalizing(rank int) {
 }
 
 // warning returns a line or nothing, given what Serve has returned.
-func (w *providerCheck) warning(served error) string {
+func (w *providerCheck) warning(served error) []byte {
 	switch {
 	case errors.Is(served, pmi.ErrUnused):
-		return "xnic: warning: rank 0 never joined the job; if it is an Open MPI program, each rank ran alone: start it with mpirun\n"
+		return warningf("rank 0 never joined the job, so --mpi had no effect: it is for programs that use MPICH")
 	case served == nil && w.bypassed:
-		return "xnic: warning: the job did not run over xnic, since rank 0 never opened the provider: " +
-			"use an MPICH that was built with ch4:ofi\n"
+		return warningf("the job did not run over xnic, since rank 0 never opened the provider: use an MPICH that was built with ch4:ofi")
 	}
-	return ""
+	return nil
 }
 
 // answer is Serve, with a providerCheck where one is due. ctx ends when the job is told to.
@@ -81,8 +80,8 @@ func (a *agent) answer(ctx context.Context, r *rank, conn *os.File) error {
 	}
 	a.providerCheck.File = conn
 	err := a.server.Serve(r.number, &a.providerCheck)
-	if line := a.providerCheck.warning(err); line != "" && ctx.Err() == nil {
-		a.emit(kindStderr, []byte(line))
+	if line := a.providerCheck.warning(err); line != nil && ctx.Err() == nil {
+		a.emit(kindStderr, line)
 	}
 	return err
 }

@@ -80,6 +80,16 @@ func (s *speaker) take(step string) error {
 		fmt.Println(mapping)
 		return err
 	}
+	if step == "appnum" {
+		appnum, err := s.ask("appnum", "get_appnum")
+		fmt.Println(s.rank, appnum)
+		return err
+	}
+	if step == "spawn" {
+		fmt.Fprint(s.conn, "mcmd=spawn\ntotspawns=1\nspawnssofar=1\nendcmd\n") // The read below tells of a failure.
+		_, err := s.replies.ReadString('\n')
+		return err
+	}
 	_, err := s.ask("cmd", "%s", step)
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,8 +47,20 @@ func (j *job) loginArgs(s site) ([]string, error) {
 	if s.Host.Port != 0 {
 		args = append(args, "-p", strconv.Itoa(s.Host.Port))
 	}
-	quoted := "'" + strings.ReplaceAll(j.Agent, "'", `'\''`) + "'"
-	return append(args, s.Host.Name, quoted+" "+AgentCommand), nil
+	return append(args, s.Host.Name, singleQuote(j.Agent)+" "+AgentCommand), nil
+}
+
+func singleQuote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
+
+// plainWord matches what a shell leaves as it is.
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// shellQuote quotes a word if a shell would change it.
+func shellQuote(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return singleQuote(word)
 }
 
 // A shell is a running remote shell, or an agent on this host.

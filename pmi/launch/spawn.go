@@ -23,7 +23,7 @@ func (a *agent) startRanks() {
 		a.ranks = append(a.ranks, &rank{number: number, host: a.position.Name})
 	}
 	if a.service != nil {
-		a.provision = a.service(len(a.ranks), a.job.getenv)
+		a.provision = a.service(len(a.ranks), a.getenv)
 	}
 	a.barrier.parts++
 	a.server = pmi.NewServer(pmi.ServerConfig{
@@ -36,6 +36,8 @@ func (a *agent) startRanks() {
 			})
 		},
 
+		AppNum:     a.job.appNum,
+		Refused:    a.refused,
 		Finalizing: a.providerCheck.finalizing,
 	})
 	var starting context.Context
@@ -49,38 +51,72 @@ func (a *agent) startRanks() {
 	}()
 }
 
+// getenv returns a setting for the whole host, which is that of its first rank.
+func (a *agent) getenv(name string) string {
+	return a.job.getenv(a.job.programOf(a.ranks[0].number), name)
+}
+
 func (a *agent) spawnAll(ctx context.Context) *Failure {
-	host := a.ranks[0].host
-	if err := unix.Access(a.job.Dir+"/.", unix.X_OK); err != nil {
-		return failuref(statusFailed, "cannot enter the directory %q on host %s: %v (--dir names another)", a.job.Dir, host, err)
+	paths, failure := a.findPrograms()
+	if failure != nil {
+		return failure
 	}
 	var cores []core
 	if a.job.BindCores {
 		var err error
-		cores, err = allowedCores(a.job.getenv("XNIC_IFACE"))
+		cores, err = allowedCores(a.getenv("XNIC_IFACE"))
 		if err != nil {
-			return failuref(statusFailed, "cannot find the cores of host %s: %v", host, err)
+			return failuref(statusFailed, "cannot find the cores of host %s: %v", a.ranks[0].host, err)
 		}
 	}
-	path, err := a.job.findProgram()
-	for i := 0; i < len(a.ranks) && err == nil && ctx.Err() == nil; i++ {
+	for i := 0; i < len(a.ranks) && ctx.Err() == nil; i++ {
 		var cpus []int
 		if cores != nil {
 			cpus = shareOf(cores, i, len(a.ranks))
 		}
-		err = affinity.Do(cpus, func() error { return a.spawn(ctx, path, i) })
+		p := a.job.programOf(a.ranks[i].number)
+		if err := affinity.Do(cpus, func() error { return a.spawn(ctx, paths[p], i) }); err != nil {
+			return a.cannotRun(p, err)
+		}
 	}
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, fs.ErrNotExist):
-		return failuref(statusNotFound, "cannot run %q on host %s: %v", a.job.Args[0], host, err)
+	return nil
+}
+
+// findPrograms looks up all of this host's programs, so that none starts if one is not in PATH.
+func (a *agent) findPrograms() (map[*program]string, *Failure) {
+	paths := make(map[*program]string)
+	for _, r := range a.ranks {
+		p := a.job.programOf(r.number)
+		if _, found := paths[p]; found {
+			continue
+		}
+		if err := unix.Access(p.Dir+"/.", unix.X_OK); err != nil {
+			return nil, failuref(statusFailed, "cannot enter the directory %q on host %s: %v (--dir names another)", p.Dir, r.host, err)
+		}
+		path, err := a.job.findProgram(p)
+		if err != nil {
+			return nil, a.cannotRun(p, err)
+		}
+		paths[p] = path
 	}
-	return failuref(statusCannotRun, "cannot run %q on host %s: %v", a.job.Args[0], host, err)
+	return paths, nil
+}
+
+func (a *agent) cannotRun(p *program, err error) *Failure {
+	status := statusCannotRun
+	if errors.Is(err, fs.ErrNotExist) {
+		status = statusNotFound
+	}
+	f := failuref(status, "cannot run %q on host %s: %v", p.Args[0], a.ranks[0].host, err)
+	if p != &a.job.Programs[0] {
+		f.Message += "\n" + ColonHint
+	}
+	return f
 }
 
 func (a *agent) spawn(ctx context.Context, path string, localRank int) error {
 	r := a.ranks[localRank]
+	p := a.job.programOf(r.number)
 	ours, theirs, err := openPipes()
 	if err != nil {
 		return err
@@ -93,7 +129,7 @@ func (a *agent) spawn(ctx context.Context, path string, localRank int) error {
 	}
 	defer theirConn.Close()
 	g, err := startGroup(&exec.Cmd{
-		Path: path, Args: a.job.Args, Dir: a.job.Dir,
+		Path: path, Args: p.Args, Dir: p.Dir,
 		Env:   append(a.job.rankEnv(r.host, r.number, localRank, len(a.ranks)), a.provision.Env...),
 		Stdin: theirs[kindStdin], Stdout: theirs[kindStdout], Stderr: theirs[kindStderr],
 		ExtraFiles: []*os.File{theirConn, a.provision.File}, // A nil entry leaves its descriptor closed.

@@ -128,7 +128,9 @@ func TestClosedOutputEndsTheJob(t *testing.T) {
 		t.Fatalf("read %q: %v", line, err)
 	}
 	out.Close()
-	r.expect(141)
+	if r.expect(141); r.stderr.String() != "" {
+		t.Errorf("complained: %s", &r.stderr)
+	}
 	expectDead(t, families...)
 }
 

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"os"
 	"strings"
 
 	"github.com/xnic-net/xnic/pmi/hosts"
@@ -23,34 +22,6 @@ type assignment struct {
 	Job      *job
 	Sites    []site // its own, then those that it is to start
 	Position HostReport
-}
-
-// place returns the hosts that get ranks, numbered in the order of their first rank,
-// and the node of each rank.
-func place(all []hosts.Host, ranks int, how hosts.Placement) (sites []site, mapping []int, err error) {
-	self, err := os.Hostname()
-	if err != nil {
-		return nil, nil, err
-	}
-	if len(all) == 0 {
-		all = []hosts.Host{{Name: self}}
-	}
-	indices, err := hosts.Place(all, ranks, how)
-	if err != nil {
-		return nil, nil, err
-	}
-	nodes := make(map[hosts.Host]int)
-	for _, i := range indices {
-		host := all[i]
-		host.Slots = 0 // A host that is listed twice is still one node.
-		host.MaxSlots = 0
-		if _, seen := nodes[host]; !seen {
-			nodes[host] = len(sites)
-			sites = append(sites, newSite(host, len(sites), self))
-		}
-		mapping = append(mapping, nodes[host])
-	}
-	return sites, mapping, nil
 }
 
 // newSite is for the launcher, whose host is called self.

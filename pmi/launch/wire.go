@@ -14,7 +14,7 @@ import (
 // directions: a kind, the body's length in 32 bits, and the body.
 const (
 	greeting    = "\x00xnic agent\x00"
-	wireVersion = 1
+	wireVersion = 2
 	headerSize  = 5
 
 	maxBanner = 1 << 20 // that a login may print before the greeting
