@@ -183,14 +183,16 @@ interop-tools:
 test-interop: test-tools interop-tools
 	CGO_ENABLED=0 $(GO_TEST) -tags interop -skip '^TestOFI' ./interop
 
-test-ofi: test-tools interop-tools build/mpich/lib/libmpi.so ofi
+# Debian's MPICH is built without libfabric, and its Open MPI is version 4.
+CONDA_MPIS = build/mpich/lib/libmpi.so build/openmpi/lib/libmpi.so
+
+test-ofi: test-tools interop-tools $(CONDA_MPIS) ofi
 	CGO_ENABLED=0 go test -count 1 -exec "$(AS_ROOT)" -tags interop -run '^TestOFI' $(TESTFLAGS) ./interop
 
-# Debian's MPICH is built without libfabric.
-build/mpich/lib/libmpi.so:
-	@command -v micromamba >/dev/null || { echo "the provider's tests need micromamba, to install conda-forge's MPICH: install it, and run make again" >&2; exit 1; }
-	rm -rf build/mpich
-	micromamba create -qy -p '$(abspath build/mpich)' --override-channels -c conda-forge 'mpich=5.*=h*'
+$(CONDA_MPIS): build/%/lib/libmpi.so:
+	@command -v micromamba >/dev/null || { echo "the provider's tests need micromamba, to install conda-forge's $*: install it, and run make again" >&2; exit 1; }
+	rm -rf build/$*
+	micromamba create -qy -p '$(abspath build/$*)' --override-channels -c conda-forge '$*=5.*=h*'
 
 guest-tools:
 	@$(call need,qemu-system-x86_64,qemu-system-x86,qemu-system-x86)
@@ -247,7 +249,7 @@ check-generated: generate
 	git diff --exit-code -- 'bpf/*_bpfel.*' 'internal/aesgcm/*.s' 'internal/elementwise/kernels_*'
 
 # All that the tests and the checks need.
-tools: test-tools interop-tools ofi-tools dpdk-tools guest-tools qemu-tools fabric-tools bpf-tools build/mpich/lib/libmpi.so
+tools: test-tools interop-tools ofi-tools dpdk-tools guest-tools qemu-tools fabric-tools bpf-tools $(CONDA_MPIS)
 
 # Fills Go's cache for the later targets of .ci/run, in the order in which they need it.
 precompile:

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/xnic-net/xnic/internal/device/devices"
+	"github.com/xnic-net/xnic/internal/hooks"
 	"github.com/xnic-net/xnic/internal/model"
 	"github.com/xnic-net/xnic/proto/coll/plan"
 	"github.com/xnic-net/xnic/proto/link"
@@ -177,5 +178,6 @@ type Config struct {
 	forced      map[plan.Operation]plan.Method // from Algorithms
 	profile     *model.Profile                 // from Profile; nil for none
 
-	noSharedMemory bool // has a test on one host cross the device
+	noSharedMemory bool            // has a test on one host cross the device
+	provider       *hooks.Provider // nil unless the libfabric provider opens the endpoint
 }

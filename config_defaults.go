@@ -188,6 +188,10 @@ func (c *Config) limits() msg.Limits {
 	limits := msg.LimitsFor(c.MaxUnexpected)
 	limits.Message = c.MaxMessageSize
 	limits.KeepMatches = c.InJob // MPI lets no receive write beyond the end of its message.
+	if c.provider != nil {
+		limits.Offer = true
+		limits.Order = c.provider.Order
+	}
 	if c.profile != nil {
 		limits.Eager = c.profile.EagerLimit
 	}

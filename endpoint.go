@@ -34,6 +34,7 @@ type Endpoint struct {
 	info     Info
 	member   *reuseport.Member // nil without ReusePort
 	observed observe.Endpoint
+	provider bool // the libfabric provider has opened it
 
 	settingKeys sync.Mutex // comes before the driver's lock
 
@@ -64,7 +65,11 @@ func open(config *Config) (*Endpoint, error) {
 	if config.ReusePort {
 		return openShared(config, addrs)
 	}
-	resources, err := openHost(config, addrs, host.NoRank)
+	rank := host.NoRank
+	if config.provider != nil {
+		rank = config.provider.Rank
+	}
+	resources, err := openHost(config, addrs, rank)
 	if err != nil {
 		return nil, fmt.Errorf("xnic: %w", err)
 	}
@@ -135,6 +140,7 @@ func newEndpoint(config *Config, resources *host.Resources) (*Endpoint, error) {
 	}
 
 	e := &Endpoint{messages: stack.Messages, stack: stack, host: resources, info: newInfo(config, resources, stack)}
+	e.provider = config.provider != nil
 	loop := progress.Config{Device: dev, Hub: resources.Hub, Epoch: time.Now(), Spin: config.Spin}
 	if err := e.driver.Start(stack, loop, config.EngineCPUs); err != nil {
 		return nil, errors.Join(err, resources.Close())

@@ -27,6 +27,8 @@ type Envelope struct {
 	// Confirm has the send complete only once the message has reached the peer's endpoint.
 	// Unlike a Flush, it does not wait for earlier messages to be received.
 	Confirm bool
+	// Synchronous has the send complete only once a receive has taken the message, or Drop has.
+	Synchronous bool
 	// Data travels with the message to Status.Data, and plays no part in matching.
 	Data uint64
 }
@@ -173,7 +175,9 @@ func (e *Endpoint) StartSendTo(to Envelope, data []byte) Request {
 }
 
 func (to *Envelope) internal(more bool) msg.Envelope {
-	return msg.Envelope{Peer: to.Peer, Tag: to.Tag, Space: to.Space, Confirm: to.Confirm, Data: to.Data, More: more}
+	return msg.Envelope{
+		Peer: to.Peer, Tag: to.Tag, Space: to.Space, Confirm: to.Confirm, Synchronous: to.Synchronous, Data: to.Data, More: more,
+	}
 }
 
 // TrySend sends a short message if the send can complete at once, and so needs no Request. The

@@ -27,7 +27,7 @@ func (e *Endpoint) closeStats() {
 }
 
 func (e *Endpoint) report() any {
-	r := &observe.Report[Info, Stats]{Info: e.Info(), Interfaces: e.Interfaces(), Stats: e.Stats()}
+	r := &observe.Report[Info, Stats]{Info: e.Info(), Interfaces: e.Interfaces(), Stats: e.Stats(), Provider: e.provider}
 	e.driver.Lock()
 	defer e.driver.Unlock()
 	e.stack.Link.AddRoundTrips(&r.RoundTrips)

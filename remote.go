@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 
+	"github.com/xnic-net/xnic/proto/atomics"
 	"github.com/xnic-net/xnic/proto/msg"
 )
 
@@ -151,4 +152,11 @@ func (e *Endpoint) StartCompareAndSwap(at Remote, old, replacement uint64) Reque
 	e.driver.Lock()
 	defer e.driver.Unlock()
 	return e.sendStarted(at.Peer, e.messages.CompareAndSwap(at.internal(e.driver.MoreFollows(at.Peer)), old, replacement))
+}
+
+// startAtomic starts one of the libfabric provider's atomics. The Request owns operands and result until it has finished.
+func (e *Endpoint) startAtomic(at Remote, operation atomics.Operation, operands, result []byte) Request {
+	e.driver.Lock()
+	defer e.driver.Unlock()
+	return e.sendStarted(at.Peer, e.messages.Atomic(at.internal(e.driver.MoreFollows(at.Peer)), operation, operands, result))
 }

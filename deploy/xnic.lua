@@ -56,6 +56,8 @@ local RECORDS = {
 	{ "part", "", payload = true },
 	{ "cancel", "call" },
 	{ "supersede", "" },
+	{ "offer", "tag size id" },
+	{ "atomic", "id region secret offset operation", payload = true },
 }
 local RECORD_OPEN, RECORD_CONTEXT = 11, 0x40
 

@@ -104,6 +104,24 @@ func TestOFIMPICHPassesTheSuiteUnderLoss(t *testing.T) {
 	}
 }
 
+func TestOFIMPICHSendsBeforeItReceives(t *testing.T) {
+	for _, r := range newMPISuite(t, 2).pass(2, 2, "unsafe") {
+		if m := r.Stats.Messages; m.Buffered != 3 || m.UnexpectedBytes != 0 {
+			t.Errorf("%s should have buffered three messages, and kept none: %+v", r.Info.Addr, m)
+		}
+	}
+}
+
+// Above the threshold MPICH has protocols of its own. Its pipeline sends with FI_MATCH_COMPLETE.
+func TestOFIMPICHUsesItsOwnRendezvous(t *testing.T) {
+	for _, protocol := range []string{"pipeline", "read", "write", "direct"} {
+		t.Run(protocol, func(t *testing.T) {
+			s := newMPISuite(t, 2, "MPIR_CVAR_CH4_OFI_EAGER_THRESHOLD=16384", "MPIR_CVAR_CH4_OFI_RNDV_PROTOCOL="+protocol)
+			expectXDP(t, s.pass(2, 2, "datatypes"), 100)
+		})
+	}
+}
+
 func TestOFIMPICHSendsOver2GiB(t *testing.T) {
 	const size = 1 << 31
 	reports := newMPISuite(t, 2).pass(2, 2, "huge")

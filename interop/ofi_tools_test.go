@@ -17,8 +17,9 @@ func TestOFIInfoListsTheProvider(t *testing.T) {
 			t.Errorf("fi_info does not say %q:\n%s", want, out)
 		}
 	}
-	if o := c.try("fi_info", "-p", "xnic", "-c", "FI_ATOMIC"); o.status == 0 {
-		t.Errorf("the provider offers atomics: %v", o)
+	c.run("fi_info", "-p", "xnic", "-c", "FI_RMA|FI_ATOMIC")
+	if o := c.try("fi_info", "-p", "xnic", "-c", "FI_COLLECTIVE"); o.status == 0 {
+		t.Errorf("the provider offers collectives: %v", o)
 	}
 }
 

@@ -28,7 +28,7 @@ static struct fi_ops_domain domain_ops = {
 	.poll_open = NOSYS,
 	.stx_ctx = NOSYS,
 	.srx_ctx = NOSYS,
-	.query_atomic = NOSYS,
+	.query_atomic = xnic_query_atomic,
 	.query_collective = NOSYS,
 	.endpoint2 = NOSYS,
 };

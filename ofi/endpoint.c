@@ -168,15 +168,18 @@ int xnic_endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_
 	struct xnic_domain *domain = (struct xnic_domain *)fid;
 	if (!info || !info->ep_attr)
 		return -FI_EINVAL;
+	uint64_t order = info->tx_attr ? info->tx_attr->msg_order : 0;
 	struct xnic_endpoint *ep = calloc(1, sizeof(*ep));
-	int result = !ep ? -FI_ENOMEM : configure(ep, domain, info) ?: ENGINE(xnicNewEndpoint, domain->handle, info->caps, &ep->handle);
+	int result = ep ? configure(ep, domain, info) : -FI_ENOMEM;
+	if (!result)
+		result = ENGINE(xnicNewEndpoint, domain->handle, info->caps, order, &ep->handle);
 	if (result) {
 		free(ep);
 		return result;
 	}
 	ep->fid = (struct fid_ep){
 		{ FI_CLASS_EP, context, &endpoint_fid_ops },
-		&endpoint_ops, &name_ops, &xnic_msg_ops, &xnic_rma_ops, &xnic_tagged_ops, &xnic_no_atomics, &xnic_no_collectives,
+		&endpoint_ops, &name_ops, &xnic_msg_ops, &xnic_rma_ops, &xnic_tagged_ops, &xnic_atomic_ops, &xnic_no_collectives,
 	};
 	*out = &ep->fid;
 	return 0;

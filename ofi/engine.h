@@ -3,6 +3,7 @@
 #define XNIC_ENGINE_H
 
 #include <rdma/fabric.h>
+#include <rdma/fi_atomic.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_errno.h>
 #include <stdbool.h>
@@ -33,6 +34,17 @@ struct xnic_transfer {
 	// Those of the call, with FI_MSG or FI_TAGGED. FI_COMPLETION is set if success is to be reported.
 	uint64_t flags;
 	uintptr_t context;
+};
+
+// Every form of atomic operation comes down to this. The three lists of pieces count elements.
+struct xnic_atomic {
+	const struct fi_ioc *operands, *compares, *results;
+	size_t operand_count, compare_count, result_count;
+	uint64_t key, offset;
+	size_t room; // in elements, at the target
+	enum fi_datatype type;
+	enum fi_op op;
+	uint64_t form; // 0, FI_FETCH_ATOMIC or FI_COMPARE_ATOMIC
 };
 
 // Why something failed, for people.

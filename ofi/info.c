@@ -7,29 +7,38 @@
 #define DIRECTIONS (FI_SEND | FI_RECV)
 #define COMM_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
 #define ACCESSES (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
-#define TX_CAPS (KINDS | FI_SEND | FI_RMA | FI_READ | FI_WRITE)
-#define RX_CAPS (KINDS | FI_RECV | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_RMA | FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define ONE_SIDED (FI_RMA | FI_ATOMIC)
+#define TX_CAPS (KINDS | FI_SEND | ONE_SIDED | FI_READ | FI_WRITE)
+#define RX_CAPS (KINDS | FI_RECV | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | ONE_SIDED | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define CAPS (TX_CAPS | RX_CAPS | COMM_CAPS | FI_REMOTE_CQ_DATA)
 #define MANY 65536
 
+#define ATOMIC_ORDERS (FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
+// These always hold. The others make accesses wait for each other, so only a program that asks gets them.
+#define USUAL_ORDERS \
+	(FI_ORDER_SAS | FI_ORDER_SAW | FI_ORDER_WAS | FI_ORDER_RAS | FI_ORDER_RAR | FI_ORDER_RMA_RAR | ATOMIC_ORDERS)
+#define ORDERS \
+	(USUAL_ORDERS | FI_ORDER_SAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW)
+
 static const struct fi_tx_attr tx_offer = {
-	.msg_order = FI_ORDER_SAS, .inject_size = XNIC_INJECT_SIZE, .size = XNIC_QUEUE_SIZE, .iov_limit = XNIC_IOV_LIMIT,
+	.inject_size = XNIC_INJECT_SIZE, .size = XNIC_QUEUE_SIZE, .iov_limit = XNIC_IOV_LIMIT,
 	.rma_iov_limit = 1,
 };
 
 static const struct fi_rx_attr rx_offer = {
-	.msg_order = FI_ORDER_SAS, .size = XNIC_QUEUE_SIZE, .iov_limit = XNIC_IOV_LIMIT,
+	.size = XNIC_QUEUE_SIZE, .iov_limit = XNIC_IOV_LIMIT,
 };
 
 static const struct fi_ep_attr ep_offer = {
 	.type = FI_EP_RDM, .protocol = FI_PROV_SPECIFIC | 'x', .protocol_version = 1, .max_msg_size = SSIZE_MAX,
+	.max_order_raw_size = SIZE_MAX, .max_order_war_size = SIZE_MAX, .max_order_waw_size = SIZE_MAX,
 	.mem_tag_format = 0xaaaaaaaaaaaaaaaa, // 64 fields of one bit
 	.tx_ctx_cnt = 1, .rx_ctx_cnt = 1,
 };
 
 static const struct fi_domain_attr domain_offer = {
 	.threading = FI_THREAD_SAFE, .control_progress = FI_PROGRESS_AUTO, .data_progress = FI_PROGRESS_MANUAL,
-	.resource_mgmt = FI_RM_ENABLED, .av_type = FI_AV_TABLE, .caps = COMM_CAPS, .cq_data_size = 4,
+	.resource_mgmt = FI_RM_ENABLED, .av_type = FI_AV_UNSPEC, .caps = COMM_CAPS, .cq_data_size = 4,
 	.cq_cnt = MANY, .ep_cnt = MANY, .tx_ctx_cnt = MANY, .rx_ctx_cnt = MANY, .cntr_cnt = MANY, .mr_cnt = MANY,
 	.max_ep_tx_ctx = 1, .max_ep_rx_ctx = 1, .mr_key_size = 8, .mr_iov_limit = 1, .max_err_data = XNIC_TEXT_SIZE,
 };
@@ -44,7 +53,7 @@ static const char *check_tx(const struct fi_tx_attr *hint)
 {
 	REQUIRE(!(hint->caps & ~CAPS));
 	REQUIRE(!(hint->op_flags & ~XNIC_SEND_FLAGS));
-	REQUIRE(!(hint->msg_order & ~FI_ORDER_SAS) && !hint->comp_order);
+	REQUIRE(!(hint->msg_order & ~ORDERS) && !hint->comp_order);
 	AT_MOST(tx_offer, inject_size);
 	AT_MOST(tx_offer, size);
 	AT_MOST(tx_offer, iov_limit);
@@ -56,7 +65,7 @@ static const char *check_rx(const struct fi_rx_attr *hint)
 {
 	REQUIRE(!(hint->caps & ~CAPS));
 	REQUIRE(!(hint->op_flags & ~XNIC_RECV_FLAGS));
-	REQUIRE(!(hint->msg_order & ~FI_ORDER_SAS) && !hint->comp_order);
+	REQUIRE(!(hint->msg_order & ~ORDERS) && !hint->comp_order);
 	AT_MOST(rx_offer, size);
 	AT_MOST(rx_offer, iov_limit);
 	return NULL;
@@ -68,7 +77,9 @@ static const char *check_ep(const struct fi_ep_attr *hint)
 	REQUIRE(!hint->protocol || hint->protocol == ep_offer.protocol);
 	REQUIRE(!hint->auth_key_size || hint->auth_key_size == XNIC_KEY_SIZE);
 	AT_MOST(ep_offer, max_msg_size);
-	REQUIRE(!hint->max_order_raw_size && !hint->max_order_war_size && !hint->max_order_waw_size);
+	AT_MOST(ep_offer, max_order_raw_size);
+	AT_MOST(ep_offer, max_order_war_size);
+	AT_MOST(ep_offer, max_order_waw_size);
 	AT_MOST(ep_offer, tx_ctx_cnt);
 	AT_MOST(ep_offer, rx_ctx_cnt);
 	return NULL;
@@ -95,7 +106,7 @@ static bool needs_basic_regions(const struct fi_info *hints)
 
 static const char *check(const struct fi_info *hints)
 {
-	REQUIRE(!(hints->caps & FI_RMA && needs_basic_regions(hints)));
+	REQUIRE(!(hints->caps & ONE_SIDED && needs_basic_regions(hints)));
 	REQUIRE(!(hints->caps & ~CAPS));
 	REQUIRE(hints->addr_format <= FI_SOCKADDR_IN6);
 	REQUIRE(!hints->fabric_attr || !hints->fabric_attr->name || !strcmp(hints->fabric_attr->name, xnic_provider.name));
@@ -108,13 +119,31 @@ static const char *check(const struct fi_info *hints)
 // Those that change what calls mean, or cost time, are given only to a program that asks.
 static uint64_t granted_caps(uint64_t asked)
 {
+	// MPICH takes whatever it gets without hints. It would mix atomics with updates that the target
+	// rank makes itself, and lose some of them, since the endpoint applies atomics at any time.
 	if (!asked)
-		return TX_CAPS | RX_CAPS | COMM_CAPS;
-	if (asked & FI_RMA && !(asked & ACCESSES))
+		return (TX_CAPS | RX_CAPS | COMM_CAPS) & ~FI_ATOMIC;
+	if (asked & ONE_SIDED && !(asked & ACCESSES))
 		asked |= ACCESSES;
-	if (asked & FI_RMA && !(asked & KINDS))
+	if (asked & ONE_SIDED && !(asked & KINDS))
 		return asked | COMM_CAPS;
 	return asked | (asked & KINDS ? 0 : KINDS) | (asked & DIRECTIONS ? 0 : DIRECTIONS) | FI_MULTI_RECV | COMM_CAPS;
+}
+
+// A hint of the size up to which data is ordered asks for that order too.
+static uint64_t granted_orders(const struct fi_info *hints)
+{
+	uint64_t orders = USUAL_ORDERS;
+	if (hints->tx_attr)
+		orders |= hints->tx_attr->msg_order;
+	if (hints->rx_attr)
+		orders |= hints->rx_attr->msg_order;
+	if (hints->ep_attr) {
+		orders |= hints->ep_attr->max_order_raw_size ? FI_ORDER_RAW : 0;
+		orders |= hints->ep_attr->max_order_war_size ? FI_ORDER_WAR : 0;
+		orders |= hints->ep_attr->max_order_waw_size ? FI_ORDER_WAW : 0;
+	}
+	return orders;
 }
 
 static void *duplicate(const void *from, size_t size)
@@ -204,9 +233,11 @@ int xnic_getinfo(uint32_t version, const char *node, const char *service, uint64
 	info->caps = granted_caps(hints->caps) & ~(needs_basic_regions(hints) ? FI_RMA | ACCESSES : 0);
 	info->tx_attr->caps = info->caps & TX_CAPS;
 	info->rx_attr->caps = info->caps & RX_CAPS;
+	info->tx_attr->msg_order = granted_orders(hints);
+	info->rx_attr->msg_order = info->tx_attr->msg_order;
 	info->domain_attr->mr_mode = FI_VERSION_LT(version, FI_VERSION(1, 5)) ? FI_MR_SCALABLE : 0;
 	adopt(info, hints);
-	if (!(info->tx_attr->op_flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)))
+	if (!(info->tx_attr->op_flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)))
 		info->tx_attr->op_flags |= FI_INJECT_COMPLETE; // what a completion then means
 	info->domain_attr->name = strdup(interface);
 	info->fabric_attr->name = strdup(xnic_provider.name);

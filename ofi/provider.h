@@ -6,6 +6,7 @@
 #include <net/if.h>
 #include <netinet/in.h>
 #include <rdma/fabric.h>
+#include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_tagged.h>
@@ -18,7 +19,7 @@
 #include "libxnic-engine.h" // written by cgo
 
 #define XNIC_SEND_FLAGS \
-	(FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE)
+	(FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 #define XNIC_RECV_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
 
 extern struct fi_provider xnic_provider;
@@ -101,8 +102,12 @@ extern struct fi_ops_msg xnic_msg_ops;
 extern struct fi_ops_tagged xnic_tagged_ops;
 extern struct fi_ops_rma xnic_rma_ops;
 extern struct fi_ops_mr xnic_mr_ops;
-extern struct fi_ops_atomic xnic_no_atomics;
+extern struct fi_ops_atomic xnic_atomic_ops;
 extern struct fi_ops_collective xnic_no_collectives;
+
+// atomic.c
+
+int xnic_query_atomic(struct fid_domain *domain, enum fi_datatype type, enum fi_op op, struct fi_atomic_attr *attr, uint64_t flags);
 
 // unsupported.c
 
@@ -175,7 +180,7 @@ ssize_t xnic_poll_for_reply(ssize_t (*poll)(void *), void *argument);
 	X(xnicRemove) X(xnicLookUp) X(xnicOpenQueue) X(xnicRead) X(xnicReadError)              \
 	X(xnicOpenCounter) X(xnicCount) X(xnicAdjust) X(xnicNewEndpoint) X(xnicBind)           \
 	X(xnicOpenEndpoint) X(xnicEnable) X(xnicReport) X(xnicSend) X(xnicReceive) X(xnicCancel) \
-	X(xnicKeepPolling) X(xnicArm) X(xnicRegister) X(xnicAccess)
+	X(xnicKeepPolling) X(xnicArm) X(xnicRegister) X(xnicAccess) X(xnicAtomic) X(xnicAtomicLimits)
 
 #define ENGINE_SLOT(name) typeof(name) *name;
 extern struct xnic_engine { ENGINE_CALLS(ENGINE_SLOT) } xnic_engine;

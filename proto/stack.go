@@ -196,6 +196,7 @@ func (s *Stack) Tick(now time.Duration) {
 		s.Messages.CheckStalls()
 		s.FailWithoutSenders(s.Messages.Awaited)
 	}
+	s.Messages.BufferOffers()
 	if now >= s.progressCheckAt {
 		s.progressCheckAt = now + s.progressCheckEvery
 		s.Messages.CheckProgress()
@@ -204,7 +205,7 @@ func (s *Stack) Tick(now time.Duration) {
 
 // Deadline returns when Tick must next be called.
 func (s *Stack) Deadline() time.Duration {
-	deadline := min(s.Link.Deadline(), s.progressCheckAt, s.stallCheckAt(), s.multiDials.deadline())
+	deadline := min(s.Link.Deadline(), s.progressCheckAt, s.stallCheckAt(), s.Messages.OffersDueAt(), s.multiDials.deadline())
 	if s.Channels.Len() > 0 {
 		return min(deadline, s.Channels.Deadline(), s.Mux.Deadline())
 	}

@@ -11,12 +11,23 @@ import (
 	"github.com/xnic-net/xnic/internal/observe"
 	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/pmi"
+	"github.com/xnic-net/xnic/proto/msg"
 )
 
 // Timeouts are the limits that are in force, which are too long for a test to wait for.
 type Timeouts struct{ Peer, Dial time.Duration }
 
+// A Provider is what the libfabric provider adds to the configuration of an endpoint.
+type Provider struct {
+	Rank  int // that xnic stat shows, or -1
+	Order msg.Order
+}
+
 var (
+	// ForProvider changes an *xnic.Config for the libfabric provider, whose long messages peers may also buffer.
+	ForProvider func(config any, provider Provider)
+	// AtomicStarter returns the method of an *xnic.Endpoint that starts msg.Engine.Atomic.
+	AtomicStarter func(endpoint any) (method any)
 	// Driver returns that of an *xnic.Endpoint. The provider sets its corking, and xnet and rpc wait in it.
 	Driver func(endpoint any) *progress.Driver
 	// Observed returns where rpc counts the calls of an *xnic.Endpoint.

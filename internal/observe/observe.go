@@ -20,6 +20,8 @@ type Report[Info, Stats any] struct {
 	// Pending counts the unfinished operations, of which Waits describes some.
 	Pending int        `json:"pending"`
 	Waits   []msg.Wait `json:"waits"`
+	// Provider says that the endpoint is the libfabric provider's, whose peers' numbers are not their ranks.
+	Provider bool `json:"provider,omitempty"`
 }
 
 // An Endpoint is an open endpoint, as its observers see it.

@@ -14,6 +14,7 @@ import (
 	"github.com/xnic-net/xnic/internal/container/pool"
 	"github.com/xnic-net/xnic/internal/container/slot"
 	"github.com/xnic-net/xnic/internal/progress"
+	"github.com/xnic-net/xnic/proto/msg"
 )
 
 // An endpoint is libfabric's, on one of xnic's.
@@ -27,6 +28,8 @@ type endpoint struct {
 	closing       sync.Once
 	unsent        error // of an injected message that had no queue to fail in
 	caps          uint64
+	order         msg.Order
+	startAtomic   atomicStarter // xnic's
 	bound         []*member
 	tx, rx        direction
 	reads, writes *counter // of remote accesses; either may be nil
@@ -52,9 +55,10 @@ type direction struct {
 }
 
 //export xnicNewEndpoint
-func xnicNewEndpoint(domain C.xnic_handle, caps C.uint64_t, out *C.xnic_handle) result {
+func xnicNewEndpoint(domain C.xnic_handle, caps, order C.uint64_t, out *C.xnic_handle) result {
 	e := &endpoint{
 		caps:     uint64(caps),
+		order:    orderOf(order),
 		sources:  map[int]C.fi_addr_t{},
 		claims:   map[uintptr]xnic.Claim{},
 		backlogs: backlogs{byPeer: map[int]backlog{}},

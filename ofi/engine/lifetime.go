@@ -25,6 +25,8 @@ import (
 
 	"github.com/xnic-net/xnic"
 	"github.com/xnic-net/xnic/internal/hooks"
+	"github.com/xnic-net/xnic/internal/host"
+	"github.com/xnic-net/xnic/proto/msg"
 )
 
 // keyVariable is how xnic run --mpi passes the job's key, in hexadecimal.
@@ -46,21 +48,23 @@ func xnicOpenEndpoint(handle C.xnic_handle, address *C.struct_xnic_address, key 
 	defer e.unlock()
 	open.Lock()
 	defer open.Unlock()
-	opened, err := openEndpoint(fromC(address), key)
+	opened, err := openEndpoint(fromC(address), key, e.order)
 	if err != nil {
 		explain(cause, err)
 		return -result(errorNumber(err))
 	}
 	e.xnic = opened
 	e.driver = hooks.Driver(opened)
+	e.startAtomic = hooks.AtomicStarter(opened).(atomicStarter)
 	open.endpoints[e] = true
 	toC(netip.MustParseAddrPort(opened.Addr()), address)
 	return 0
 }
 
-func openEndpoint(addr netip.AddrPort, key *C.uint8_t) (_ *xnic.Endpoint, err error) {
+func openEndpoint(addr netip.AddrPort, key *C.uint8_t, order msg.Order) (_ *xnic.Endpoint, err error) {
 	takeSettings()
 	config := xnic.Config{Addr: addr.String(), MaxPeers: math.MaxInt32, LocalRanks: localRanks(), InJob: true}
+	hooks.ForProvider(&config, hooks.Provider{Rank: rank(), Order: order})
 	if key != nil {
 		config.Key = C.GoBytes(unsafe.Pointer(key), C.XNIC_KEY_SIZE)
 	} else {
@@ -84,6 +88,18 @@ func jobKey() ([]byte, error) {
 			xnic.ErrInvalid, keyVariable, 2*xnic.KeySize)
 	}
 	return key, nil
+}
+
+// rank returns the number that the launcher has given this process. Slurm's comes last, since
+// it is that of another launcher's daemon if srun has only started those.
+func rank() int {
+	for _, name := range []string{"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMI_ID", "PMIX_RANK", "SLURM_PROCID"} {
+		n, err := strconv.Atoi(os.Getenv(name))
+		if err == nil && n >= 0 {
+			return n
+		}
+	}
+	return host.NoRank
 }
 
 // localRanks returns how many ranks the launcher has put on this host, or 0 if it does not say.

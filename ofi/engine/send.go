@@ -40,9 +40,10 @@ func (e *endpoint) admit(t *C.struct_xnic_transfer) (size int, refusal result) {
 
 func (e *endpoint) send(t *C.struct_xnic_transfer, size int) {
 	to := xnic.Envelope{
-		Peer:    e.destinations[t.addr].peer,
-		Space:   untaggedSpace,
-		Confirm: t.flags&(C.FI_TRANSMIT_COMPLETE|C.FI_DELIVERY_COMPLETE) != 0,
+		Peer:        e.destinations[t.addr].peer,
+		Space:       untaggedSpace,
+		Confirm:     t.flags&(C.FI_TRANSMIT_COMPLETE|C.FI_DELIVERY_COMPLETE) != 0,
+		Synchronous: t.flags&C.FI_MATCH_COMPLETE != 0,
 	}
 	if t.flags&C.FI_TAGGED != 0 {
 		to.Tag = uint64(t.tag) ^ tagMask

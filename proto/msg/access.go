@@ -1,10 +1,16 @@
 package msg
 
-import "github.com/xnic-net/xnic/proto/wire"
+import (
+	"github.com/xnic-net/xnic/proto/atomics"
+	"github.com/xnic-net/xnic/proto/wire"
+)
 
 // maxAccesses is how many remote accesses may be under way to one peer. It bounds
 // the state that they cost there. Others wait their turn, which needs no program.
 const maxAccesses = 1024
+
+// atomicOverhead is what an atomic record adds to its arrays.
+const atomicOverhead = wire.RecordHeaderLen + 5*8
 
 // A Remote is a place in a peer's registered memory.
 type Remote struct {
@@ -19,6 +25,7 @@ type access struct {
 	handle   Handle
 	offset   uint64
 	operands [2]uint64
+	arrays   []byte // the operands of an Atomic
 }
 
 // Put starts writing data to remote memory. It finishes when the bytes are there.
@@ -37,7 +44,18 @@ func (e *Engine) CompareAndSwap(at Remote, old, replacement uint64) *Op {
 	return e.access(kindSwap, at, nil, old, replacement)
 }
 
+// Atomic starts applying a valid operation to a remote array. operands and result have the sizes that it gives.
+func (e *Engine) Atomic(at Remote, operation atomics.Operation, operands, result []byte) *Op {
+	op := e.newAccess(kindAtomic, at, result, operation.Word(), 0)
+	op.access.arrays = operands
+	return e.launch(op)
+}
+
 func (e *Engine) access(k kind, at Remote, buf []byte, first, second uint64) *Op {
+	return e.launch(e.newAccess(k, at, buf, first, second))
+}
+
+func (e *Engine) newAccess(k kind, at Remote, buf []byte, first, second uint64) *Op {
 	op := e.ops.start(k, buf)
 	op.status = Status{Peer: at.Peer, Len: len(buf)}
 	op.more = at.More
@@ -46,13 +64,18 @@ func (e *Engine) access(k kind, at Remote, buf []byte, first, second uint64) *Op
 	if at.Peer == NoPeer {
 		op.err = errNoMemory
 	}
-	return e.launch(op)
+	return op
 }
 
 // startAccess writes the request for an access, or reports that it must wait.
 func (s *sender) startAccess(op *Op) bool {
 	if s.accesses == maxAccesses {
 		return false
+	}
+	if op.kind == kindAtomic && atomicOverhead+max(len(op.access.arrays), len(op.buf)) > s.peer.maxRecord {
+		const remedy = "apply the atomic operation to fewer elements, or raise the MTU"
+		s.peer.engine.ops.finish(op, s.peer.limitError("the size of a record to it", s.peer.maxRecord, remedy))
+		return true
 	}
 	s.accesses++
 	region, secret := op.access.handle.split()
@@ -64,10 +87,17 @@ func (s *sender) startAccess(op *Op) bool {
 			r.Payload = op.buf
 		} else {
 			op.stage = announced
+			s.raiseFence(op)
 		}
 	case kindGet:
 		r.Kind = wire.RecordGet
 		op.stage = fetching
+		s.raiseFence(op)
+	case kindAtomic:
+		r.Kind = wire.RecordAtomic
+		r.Words[4] = op.access.operands[0]
+		r.Payload = op.access.arrays
+		op.access.arrays = nil
 	case kindFetchAdd:
 		r.Kind = wire.RecordFetchAdd
 		r.Words[4] = op.access.operands[0]
@@ -84,7 +114,12 @@ func (s *sender) startAccess(op *Op) bool {
 	return true
 }
 
-func (s *sender) onAccessEnded() { s.accesses-- }
+func (s *sender) onAccessEnded(op *Op) {
+	s.accesses--
+	if op.fenced {
+		s.lowerFence(op)
+	}
+}
 
 func (s *sender) onResult(name, value uint64, data []byte) violation {
 	op := s.peer.lookUp(name)

@@ -40,7 +40,9 @@ type Envelope struct {
 	Tag     uint64
 	Space   uint32
 	Confirm bool
-	Data    uint64
+	// Synchronous has the send complete only when a receive has taken the message.
+	Synchronous bool
+	Data        uint64
 	// More says that further messages follow at once, so that this one may wait to share a packet.
 	More bool
 }
@@ -117,6 +119,7 @@ type Engine struct {
 	ops      operations
 	matcher  matcher
 	stalls   stallTracker
+	offers   offers
 	pool     credit.Pool
 	store    messageStore
 	loans    loanTable
@@ -134,6 +137,7 @@ func New(limits Limits, packets Packets, onEvent func(Event)) *Engine {
 	e.ops.engine = e
 	e.matcher.engine = e
 	e.stalls.engine = e
+	e.offers.engine = e
 	e.loans.packets = packets
 	e.pool.Init(credit.Limits{Bytes: limits.Unexpected, Departed: limits.Departed, Envelopes: limits.Envelopes})
 	return e
@@ -155,11 +159,14 @@ func (e *Engine) KeepMatches() { e.limits.KeepMatches = true }
 func (e *Engine) SetClock(now time.Duration) { e.clock = now }
 
 // NeedsStallChecks reports whether CheckStalls should be called now and then, because a peer waits for
-// credit, or a receive for a peer that may stall.
-func (e *Engine) NeedsStallChecks() bool { return e.pool.AnyStarved() || e.stalls.needsChecks() }
+// credit, an offer for room, or a receive for a peer that may stall.
+func (e *Engine) NeedsStallChecks() bool {
+	return e.pool.AnyStarved() || e.stalls.needsChecks() || e.offers.crowdedOut.Len() > 0
+}
 
 // CheckStalls does what no record will prompt, because peers have fallen silent.
 func (e *Engine) CheckStalls() {
 	e.pool.Relieve()
 	e.stalls.check()
+	e.offers.retry()
 }

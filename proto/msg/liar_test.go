@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/xnic-net/xnic/proto/atomics"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/wire"
 )
@@ -109,13 +110,23 @@ func (s *script) word() uint64 {
 }
 
 func (v *victim) lie(s *script) {
-	r := wire.Record{Kind: wire.RecordKind(1 + s.next(int(wire.RecordDecline)))}
+	r := wire.Record{Kind: wire.RecordKind(1 + s.next(int(wire.RecordDecline)+2))}
+	if r.Kind > wire.RecordDecline { // The kinds of the services lie between.
+		r.Kind += wire.RecordOffer - wire.RecordDecline - 1
+	}
 	for i := range r.Words[:(r.HeadLen()-wire.RecordHeaderLen)/8] {
 		r.Words[i] = s.word()
 	}
 	switch r.Kind {
 	case wire.RecordPut, wire.RecordGet, wire.RecordFetchAdd, wire.RecordSwap:
 		r.Words[1], r.Words[2] = v.handles[s.next(2)].split()
+	case wire.RecordAtomic:
+		r.Words[1], r.Words[2] = v.handles[s.next(2)].split()
+		o := atomics.Operation{Op: atomics.Op(s.next(20)), Type: atomics.Type(s.next(13)), Count: uint16(s.next(20)), Fetch: s.next(2) == 0}
+		r.Words[4] = o.Word()
+		if o.Valid() {
+			r.Payload = pattern(1, o.OperandsSize()+s.next(8)/7)
+		}
 	case wire.RecordBye, wire.RecordOpen:
 		if s.next(8) != 0 {
 			return // they would end most scripts early
@@ -182,6 +193,7 @@ func (v *victim) play(s script) {
 			v.Cancel(v.ops[s.next(len(v.ops))])
 		case n < 15:
 			v.toLiar.Deliver()
+			outwaitOffers(v.Engine)
 		case s.next(4) == 0:
 			_ = v.Deregister(v.handles[s.next(2)]) // the second time it is an error
 		}

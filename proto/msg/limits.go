@@ -16,6 +16,9 @@ type Limits struct {
 
 	// KeepMatches has a receive from AnyPeer wait for a peer that stalls or is slow.
 	KeepMatches bool
+	// Offer lets peers buffer our long messages, whose sends may then complete before a receive is posted.
+	Offer bool
+	Order Order
 }
 
 // DefaultLimits returns the limits that the manual states.

@@ -24,6 +24,7 @@ type content struct {
 type detail struct {
 	taker    *Op // the receive that waits for the payload
 	prefetch *Op // the transfer of the payload into the pool
+	offer    *offer
 	claim    slot.ID
 	early    uint64 // the number of its early transfer, if that was accepted
 	broken   error  // why the payload of a claimed message will never come
@@ -51,6 +52,21 @@ func (c *content) prefetching() bool {
 	return fetch != nil && fetch.stage == landing
 }
 
+// buffered reports whether the whole payload of an offer has been fetched.
+func (c *content) buffered() bool {
+	o := c.state().offer
+	return o != nil && o.bytes != nil && o.fetch == nil
+}
+
+// read fills buf from a stored message, which is no shorter.
+func (c *content) read(buf []byte) {
+	if c.buffered() {
+		copy(buf, c.detail.offer.bytes)
+	} else {
+		c.payload.read(buf)
+	}
+}
+
 // charge returns the credit that the message takes up.
 func (c *content) charge() int {
 	if c.announced() || c.state().broken != nil {
@@ -67,6 +83,7 @@ func statusOf(m *message) Status {
 type messageStore struct {
 	match.Messages[content, Peer]
 	details pool.Pool[detail]
+	offers  pool.Pool[offer]
 	cells   pool.Pool[cell]
 	claims  slot.Table[message]
 }
@@ -95,9 +112,19 @@ func (s *messageStore) redeem(claim Claim) *message {
 func (s *messageStore) free(m *message) {
 	if d := m.Value.detail; d != nil {
 		s.claims.Remove(d.claim)
+		s.freeOffer(d)
 		*d = detail{}
 		s.details.Put(d)
 	}
 	m.Value.payload.free(&s.cells)
 	s.Free(m)
+}
+
+func (s *messageStore) freeOffer(d *detail) {
+	if o := d.offer; o != nil {
+		d.offer = nil
+		o.node.Unlink()
+		*o = offer{}
+		s.offers.Put(o)
+	}
 }

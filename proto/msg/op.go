@@ -16,6 +16,7 @@ const (
 	kindSend kind = iota
 	kindPut
 	kindGet
+	kindAtomic
 	kindFetchAdd
 	kindSwap
 	kindCopy // a copy of a short message whose send has completed
@@ -32,6 +33,7 @@ const (
 	kindServeAttachment
 	kindServeGet // our side of a peer's get
 	kindPrefetch // a transfer into the pool, for a message that still waits
+	kindBuffer   // the same, for an offered message, whose send then completes
 	kindListen   // a wait for NextCompleted to have something
 )
 
@@ -104,15 +106,17 @@ type Op struct {
 
 // opState is the part of an Op that every new operation starts afresh.
 type opState struct {
-	kind      kind
-	stage     stage
-	orphan    bool // nobody wants its result
-	notify    bool // its result goes to NextCompleted
-	confirm   bool // a send that completes when the peer has it
-	more      bool // a send or an access that may wait to share a packet
-	blocking  bool // a receive whose caller waits for it from the start
-	overtaken bool // a receive that must keep its match, or the order would change
-	expired   bool // a receive whose caller's context has ended
+	kind        kind
+	stage       stage
+	orphan      bool // nobody wants its result
+	notify      bool // its result goes to NextCompleted
+	confirm     bool // a send that completes when the peer has it
+	synchronous bool // a send that completes when a receive has it
+	fenced      bool // an access that sender.fences counts
+	more        bool // a send or an access that may wait to share a packet
+	blocking    bool // a receive whose caller waits for it from the start
+	overtaken   bool // a receive that must keep its match, or the order would change
+	expired     bool // a receive whose caller's context has ended
 }
 
 // Done reports whether the operation has finished.

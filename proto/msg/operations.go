@@ -90,7 +90,7 @@ func (o *operations) unname(op *Op) {
 		op.message = nil
 	}
 	if op.kind.isAccess() {
-		op.peer.sender.onAccessEnded()
+		op.peer.sender.onAccessEnded(op)
 	}
 	if op.region != nil {
 		op.region.users--

@@ -41,7 +41,7 @@ func holdings(e *Engine) [9]int {
 	s := e.Stats()
 	return [...]int{
 		s.Requests, s.Sends, s.Queued, s.Envelopes, s.UnexpectedBytes + s.DepartedBytes, s.PromisedBytes, s.Buffers,
-		e.store.cells.Out + e.store.details.Out,
+		e.store.cells.Out + e.store.details.Out + e.store.offers.Out,
 		e.copies + e.matcher.borrowers + e.matcher.abandoned.Len() + e.stalls.watched.Len() + e.stalls.prefetches,
 	}
 }

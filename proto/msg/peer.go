@@ -140,7 +140,7 @@ func (p *Peer) handle(r *wire.Record) violation {
 	if p.receiver.unpaidID != 0 {
 		return "an unpaid record without its message"
 	}
-	if p.receiver.early.pending && r.Kind != wire.RecordAnnounce && r.Kind != wire.RecordPut && !r.Kind.MayHaveAttachment() {
+	if p.receiver.early.pending && !r.Kind.Announces() && r.Kind != wire.RecordPut && !r.Kind.MayHaveAttachment() {
 		return "an early record without its announcement"
 	}
 	if service, ok := r.Kind.Service(); ok {
@@ -168,7 +168,7 @@ func (p *Peer) handle(r *wire.Record) violation {
 		return in.onMore(r.Payload)
 	case wire.RecordEarly:
 		in.early.pending = true
-	case wire.RecordAnnounce:
+	case wire.RecordAnnounce, wire.RecordOffer:
 		return in.onAnnounce(r)
 	case wire.RecordPayload:
 		return in.onPayload(w[0], r.Payload)
@@ -213,6 +213,8 @@ func (p *Peer) handle(r *wire.Record) violation {
 		return p.target.onGet(r)
 	case wire.RecordFetchAdd, wire.RecordSwap:
 		p.target.onAtomic(r)
+	case wire.RecordAtomic:
+		return p.target.onArrayAtomic(r)
 	}
 	return ""
 }
@@ -251,6 +253,8 @@ func (p *Peer) Landed(transfer, offset uint64, size int) {
 	case !op.filled.Covers(0, uint64(len(op.buf))):
 	case op.kind == kindPrefetch:
 		p.engine.stalls.onPrefetched(op)
+	case op.kind == kindBuffer:
+		p.receiver.onBuffered(op.message)
 	case op.stage == fetching:
 		p.sender.onFetched(op)
 	default:

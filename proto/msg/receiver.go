@@ -16,6 +16,8 @@ type receiver struct {
 	unpaidID uint64 // the name of the short record that comes next, if that is unpaid
 	partial  partialMessage
 	early    earlyReceiver
+	// sendsAhead says that the peer's last offer was buffered before its receive came. The next one then does not wait.
+	sendsAhead bool
 
 	messages          match.Queue[content, Peer]
 	announcements     map[uint64]*message // by the sender's name for them
@@ -200,7 +202,7 @@ func (in *receiver) read(op *Op, m *message) {
 	}
 	err := m.Value.state().broken
 	if err == nil {
-		m.Value.payload.read(op.buf)
+		m.Value.read(op.buf)
 		err = op.truncation()
 	}
 	e.stalls.onTaken(in.peer, op)

@@ -40,8 +40,11 @@ func (in *receiver) keepEnvelope(r *wire.Record, size int, sendID uint64) {
 		in.early.arriving = sendID
 	}
 	e.matcher.arrive(m)
-	if r.Kind == wire.RecordAnnounce && p.sender.early.channel != nil {
+	if r.Kind.Announces() && p.sender.early.channel != nil {
 		in.judgeArrival(sendID)
+	}
+	if r.Kind == wire.RecordOffer {
+		in.onOffer(sendID)
 	}
 	in.credit.Relieve()
 }
@@ -81,6 +84,7 @@ func (in *receiver) closeAnnouncement(m *message) {
 		return
 	}
 	in.peer.engine.stalls.dropPrefetch(m)
+	in.dropOffer(m)
 	in.early.forget(m)
 	delete(in.announcements, m.Value.sendID)
 	m.Value.sendID = 0
@@ -95,6 +99,7 @@ func (in *receiver) closeAnnouncement(m *message) {
 // fetch has a receive wait for the payload of an announced message.
 func (in *receiver) fetch(op *Op, m *message) {
 	p, e := in.peer, in.peer.engine
+	in.dropOffer(m)
 	op.stage = landing
 	op.message = m
 	name := e.ops.name(op)

@@ -9,7 +9,7 @@ func ShortLimit(maxRecord int) int { return maxRecord - wire.ShortOverhead }
 // Otherwise it does nothing, and Send knows what to do.
 func (e *Engine) SendNow(to Envelope, data []byte) (sent bool) {
 	p := e.peers.find(to.Peer)
-	if p == nil || to.Tag == AnyTag || to.Confirm {
+	if p == nil || to.Tag == AnyTag || to.Confirm || to.Synchronous {
 		return false
 	}
 	s := &p.sender
@@ -40,6 +40,7 @@ func (e *Engine) Send(to Envelope, data []byte) *Op {
 func (o *operations) startSend(to *Envelope, data []byte) *Op {
 	op := o.start(kindSend, data)
 	op.confirm = to.Confirm
+	op.synchronous = to.Synchronous
 	op.more = to.More
 	op.status.describe(to.Peer, to.Tag, len(data), to.Space, to.Data)
 	return op

@@ -21,6 +21,7 @@ type sender struct {
 	backlog    Backlog
 	delivery   delivery
 	early      earlySender
+	fences     fences
 
 	queue  list.List[Op] // waiting, in order, for the channel or for credit
 	active list.List[Op] // waiting, in order, for the peer's answer
@@ -38,11 +39,17 @@ func (s *sender) isShort(size int) bool { return size <= ShortLimit(s.peer.maxRe
 
 func (s *sender) closeFastPath() { s.fastBelow = 0 }
 
+// openFastPath lets SendNow send, unless something is against that.
+func (s *sender) openFastPath() {
+	p, e := s.peer, s.peer.engine
+	if !e.retired && !e.closed && p.gone == nil && !s.fences.holds(kindSend, e.limits.Order) {
+		s.fastBelow = min(s.maxMessage, ShortLimit(p.maxRecord)) + 1
+	}
+}
+
 func (s *sender) onOpen(maxMessage int, firstCredit uint64) violation {
 	s.maxMessage = maxMessage
-	if !s.peer.engine.retired {
-		s.fastBelow = min(maxMessage, ShortLimit(s.peer.maxRecord)) + 1
-	}
+	s.openFastPath()
 	return s.onCredit(firstCredit, wire.CreditUnasked, 0)
 }
 
@@ -131,7 +138,7 @@ func (s *sender) pump() {
 func (s *sender) start(op *Op) bool {
 	p, e, size := s.peer, s.peer.engine, len(op.buf)
 	switch {
-	case p.channel.Full():
+	case p.channel.Full() || s.fences != (fences{}) && s.fences.holds(op.kind, e.limits.Order):
 		return false
 	case op.kind.isAccess():
 		return s.startAccess(op)
@@ -139,7 +146,7 @@ func (s *sender) start(op *Op) bool {
 		s.startFlush(op)
 	case size > s.maxMessage:
 		e.ops.finish(op, p.limitError("the size of a message to it", s.maxMessage, "send less, or raise its MaxMessageSize"))
-	case size > e.limits.Eager && !s.isShort(size):
+	case op.synchronous || size > e.limits.Eager && !s.isShort(size):
 		s.announce(op)
 	case s.credit.Pay(size):
 		s.writeWhole(op)

@@ -10,6 +10,9 @@ const noTransfer = 0
 
 func (s *sender) announce(op *Op) {
 	r := wire.Record{Kind: wire.RecordAnnounce, Space: op.status.Space, Data: op.status.Data}
+	if s.peer.engine.limits.Offer && !op.synchronous && !s.isShort(len(op.buf)) {
+		r.Kind = wire.RecordOffer
+	}
 	r.Words = words{op.status.Tag, uint64(len(op.buf)), s.activate(op, announced)}
 	early := s.follows(op)
 	s.peer.write(&r, urgency(op.more))
@@ -28,7 +31,7 @@ func (s *sender) demote(op *Op) {
 
 // pushWhenPaid has a short message go out unasked when credit comes back.
 func (s *sender) pushWhenPaid(op *Op) {
-	if s.isShort(len(op.buf)) {
+	if s.isShort(len(op.buf)) && !op.synchronous {
 		s.unpaid.PushBack(&op.turn, op)
 	}
 }

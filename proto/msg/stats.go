@@ -23,6 +23,8 @@ type Stats struct {
 	Revoked uint64 `json:"revoked"`
 	// Prefetched counts the messages of slow peers that were moved into the pool, to free such a receive.
 	Prefetched uint64 `json:"prefetched"`
+	// Buffered counts the long messages of the libfabric provider that were stored, since their receive was late.
+	Buffered uint64 `json:"buffered"`
 	// Accesses counts the operations on remote memory that we started, and
 	// AccessesServed those that peers made on ours.
 	Accesses       uint64 `json:"accesses"`

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/xnic-net/xnic/internal/container/list"
+	"github.com/xnic-net/xnic/proto/atomics"
 	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/wire"
 )
@@ -120,6 +121,29 @@ func (t *target) onAtomic(r *wire.Record) {
 	default:
 		t.writeResult(name, compareAndSwap((*uint64)(address), operand, r.Words[5]), nil)
 	}
+}
+
+// onArrayAtomic applies an operation of package atomics.
+func (t *target) onArrayAtomic(r *wire.Record) violation {
+	operation, ok := atomics.Parse(r.Words[4])
+	if !ok || len(r.Payload) != operation.OperandsSize() || atomicOverhead+operation.ResultSize() > t.peer.maxRecord {
+		return "an atomic operation that is not defined, or does not fit its operands"
+	}
+	var rights Rights
+	if operation.Op != atomics.Read {
+		rights |= Write
+	}
+	if operation.Op == atomics.Read || operation.Fetch {
+		rights |= Read
+	}
+	g, memory := t.permit(r, uint64(operation.Size()), rights)
+	if g == nil {
+		return ""
+	}
+	var old [atomics.MaxBytes]byte
+	operation.Apply(memory, r.Payload, old[:len(memory)])
+	t.writeResult(r.Words[0], 0, old[:operation.ResultSize()])
+	return ""
 }
 
 // compareAndSwap returns what the word held at the moment that decided.

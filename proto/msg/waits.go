@@ -91,7 +91,7 @@ func (op *Op) blocks() bool {
 
 var kindNames = map[kind]string{
 	kindSend: "send", kindCopy: "send", kindPut: "put", kindGet: "get", kindFetchAdd: "fetch-add", kindSwap: "swap",
-	kindRecv: "receive", kindRecvLoan: "receive", kindProbe: "probe", kindClaim: "claim",
+	kindAtomic: "atomic", kindRecv: "receive", kindRecvLoan: "receive", kindProbe: "probe", kindClaim: "claim",
 	kindFlush: "flush", kindFinalFlush: "close", kindFlushMatched: "close", kindPing: "connect",
 }
 
@@ -136,6 +136,8 @@ func (op *Op) waitsFor() string {
 		return "a message"
 	case p != nil && !p.introduced:
 		return "a connection"
+	case op.stage == queued && p != nil && p.sender.fences.holds(op.kind, p.engine.limits.Order):
+		return "earlier accesses"
 	case op.stage == queued:
 		return "credit or room"
 	case op.stage == answered:

@@ -52,6 +52,8 @@ const (
 	RecordCancel  // the caller no longer waits
 
 	RecordSupersede // new work is to go to another connection
+	RecordOffer     // an announcement whose payload the receiver may fetch before it has a receive
+	RecordAtomic    // apply an operation to an array in registered memory
 	recordKinds
 )
 
@@ -77,6 +79,9 @@ func (k RecordKind) Service() (Service, bool) {
 func (k RecordKind) MayHaveAttachment() bool {
 	return k == RecordChunk || k == RecordRequest || k == RecordReply
 }
+
+// Announces reports whether the kind is that of a message without its payload.
+func (k RecordKind) Announces() bool { return k == RecordAnnounce || k == RecordOffer }
 
 // ClosingSpace is the matching space of the barrier with which a job ends.
 const ClosingSpace = 1<<32 - 1
@@ -152,6 +157,8 @@ var layouts = [recordKinds]layout{
 	RecordCancel:  {words: 1}, // call
 
 	RecordSupersede: {words: 0},
+	RecordOffer:     {words: 3},                // tag, size, send id
+	RecordAtomic:    {words: 5, payload: true}, // id, region, secret, offset, operation
 }
 
 // The occasions of a credit record.

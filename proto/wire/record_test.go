@@ -59,7 +59,9 @@ var (
 		"28 0200 6869":                               {Kind: RecordPart, Payload: hi},
 		"29 0800" + one:                              {Kind: RecordCancel, Words: words{1}},
 
-		"2a 0000": {Kind: RecordSupersede},
+		"2a 0000":                     {Kind: RecordSupersede},
+		"2b 1800" + one + two + three: {Kind: RecordOffer, Words: words{1, 2, 3}},
+		"2c 2a00" + one + two + three + one + two + "6869": {Kind: RecordAtomic, Words: words{1, 2, 3, 1, 2}, Payload: hi},
 
 		"41 1400 06000000 0700000000000000" + one: {Kind: RecordShort, Space: 6, Data: 7, Words: words{1}},
 		"41 1600 06000000 0700000000000000" + one + "6869": {

@@ -97,7 +97,7 @@ func (p *process) audit() {
 		"short": stats.ShortReceived, "eager": stats.EagerReceived, "rendezvous": stats.RendezvousReceived,
 		"sent in place": stats.SentInPlace, "received in place": stats.ReceivedInPlace,
 		"steered": link.Steered, "shrunk": link.Shrunk, "kernel fallbacks": link.Detours, "migrations": link.Migrations,
-		"prefetched": stats.Prefetched, "unpaid": stats.Unpaid, "early": stats.EarlyReceived,
+		"prefetched": stats.Prefetched, "buffered": stats.Buffered, "unpaid": stats.Unpaid, "early": stats.EarlyReceived,
 		"demoted": stats.Demoted, "revoked": stats.Revoked, "resent": link.Resent, "forged": link.Forged, "repeated": link.Repeated,
 		"paced": link.Paced, "late": link.Late, "ECN suspended": link.ECNSuspended,
 	} {
@@ -162,7 +162,7 @@ func (s *scenario) auditEntry(l *entry) {
 	case arrived && errors.Is(l.failure, msg.ErrNotSent):
 		s.failf("message %d arrived, and its sender was told: %v", serial, l.failure)
 	case l.to.unreliable || l.envelope.Space == callSpace:
-	case l.sent && l.envelope.Confirm && !arrived: // whatever has become of its sender
+	case l.sent && (l.envelope.Confirm || l.envelope.Synchronous) && !arrived: // whatever has become of its sender
 		s.failf("message %d from %v was confirmed, and never arrived", serial, l.from.Addr)
 	case l.sent && !arrived && !l.from.host.unreliable: // whatever its sender was told later
 		s.failf("message %d of %d bytes from %v was lost, though its send had completed and both ends lived", serial, l.size, l.from.Addr)

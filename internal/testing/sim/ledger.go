@@ -75,6 +75,7 @@ func (p *process) send(to *host, tag uint64, space uint32) *task {
 	serial := uint64(len(s.entries))
 	l := &entry{envelope: msg.Envelope{Peer: p.PeerAt(to.addr), Tag: tag, Space: space, Data: serial}, size: p.drawSize(), from: p, to: to}
 	l.envelope.Confirm = s.network.chance(0.15)
+	l.envelope.Synchronous = s.asProvider && s.network.chance(0.1)
 	l.envelope.More = serial%3 != 0
 	s.entries = append(s.entries, l)
 	data := Content(serial, l.size)

@@ -25,14 +25,15 @@ const (
 // network and their hosts misbehave, and a ledger of what each was told.
 type scenario struct {
 	trial
-	trusted   bool
-	hosts     []*host
-	processes []*process
-	entries   []*entry // by serial number
-	regions   []*region
-	span      time.Duration
-	lastEvent time.Duration
-	numbers   map[numberSpace]uint32
+	asProvider bool // the run also uses what the libfabric provider does: offers, orders and synchronous sends
+	trusted    bool
+	hosts      []*host
+	processes  []*process
+	entries    []*entry // by serial number
+	regions    []*region
+	span       time.Duration
+	lastEvent  time.Duration
+	numbers    map[numberSpace]uint32
 }
 
 // A host outlives its processes.
@@ -48,6 +49,7 @@ type host struct {
 // promises that were broken.
 func Run(seed uint64, tally Tally) error {
 	s := &scenario{trial: trial{random: rand.New(rand.NewPCG(seed, 0)), tally: tally}, numbers: map[numberSpace]uint32{}}
+	s.asProvider = seed%4 == 3
 	return s.play(s.draw, s.work, s.drain, s.flush, s.close, s.audit)
 }
 
@@ -108,6 +110,10 @@ func (s *scenario) drawNode() NodeConfig {
 	config.Limits.Held = pick(s, 0, 4000, config.Limits.Held)
 	config.Limits.Message = pick(s, smallMessage, config.Limits.Message, config.Limits.Message)
 	config.Limits.Sends = pick(s, fewSends, config.Limits.Sends, config.Limits.Sends)
+	if s.asProvider {
+		config.Limits.Offer = true
+		config.Limits.Order = msg.Order(s.random.IntN(int(msg.WritesAfterGets) * 2))
+	}
 	return config
 }
 

@@ -50,7 +50,7 @@ func TestSeeds(t *testing.T) {
 		"resent", "forged", "repeated", "number wraps", "pauses", "partitions", "crashes", "restarts",
 		"early closes", "peer lost", "peer closed", "puts", "gets", "atomics", "refused accesses",
 		"steered", "shrunk", "kernel fallbacks", "migrations", "firewalls", "sent in place", "received in place",
-		"queue drops", "queue marks", "paced", "late", "ECN suspended",
+		"queue drops", "queue marks", "paced", "late", "buffered", "ECN suspended",
 	)
 }
 

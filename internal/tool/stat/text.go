@@ -39,7 +39,7 @@ func (s *Snapshot) Text(earlier Snapshot) string {
 		}
 		p.rates(new(before[e.key]), &e)
 		if e.Endpoint != nil {
-			p.waits(e.Endpoint, e.Rank != statsock.NoRank)
+			p.waits(e.Endpoint, e.Rank != statsock.NoRank && !e.Endpoint.Provider)
 		}
 		p.WriteString("\n")
 	}

@@ -13,6 +13,7 @@ static const struct {
 } parts[] = {
 	PART(matching), PART(modes),   PART(datatypes), PART(flood), PART(collectives),
 	PART(onesided), PART(threads), PART(dynamic),   PART(huge),  PART(killed),
+	PART(unsafe),
 };
 
 void fail(const char *file, int line, const char *condition)
@@ -46,7 +47,7 @@ bool is_pattern(const void *bytes, size_t length, int seed)
 bool describes(const MPI_Status *status, int source, int tag, MPI_Count length)
 {
 	MPI_Count count;
-	MPI_Get_count_c(status, MPI_BYTE, &count);
+	MPI_Get_elements_x(status, MPI_BYTE, &count);
 	return status->MPI_SOURCE == source && status->MPI_TAG == tag && count == length;
 }
 

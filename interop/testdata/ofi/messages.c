@@ -243,3 +243,26 @@ TEST(steady_state)
 	}
 	close_end(&a), close_end(&b);
 }
+
+// The later long message completes once it is buffered, so the earlier one has had its chance.
+TEST(match_complete_waits_for_the_receive)
+{
+	open_pair(&a, &b);
+	char *out = pattern(LARGE), *in = malloc(LARGE);
+	for (size_t size = 0; size <= LARGE; size = size ? size * 100 : 30) {
+		struct iovec piece = { out, size };
+		struct fi_msg_tagged m = { .msg_iov = &piece, .iov_count = 1, .tag = 1, .context = CONTEXT(1) };
+		OK(fi_tsendmsg(a.ep, &m, FI_COMPLETION | FI_MATCH_COMPLETE | FI_DELIVERY_COMPLETE));
+		OK(fi_tsend(a.ep, out, LARGE, NULL, 0, 2, CONTEXT(2)));
+		completion(a.tx, 2);
+		expect_empty(a.tx);
+		for (int tag = 1; tag <= 2; tag++) {
+			size_t want = tag == 1 ? size : LARGE;
+			memset(in, 0, LARGE);
+			OK(fi_trecv(b.ep, in, LARGE, NULL, 0, tag, 0, CONTEXT(3)));
+			EQUAL(completion(b.rx, 3).len, want);
+			OK(memcmp(in, out, want));
+		}
+		completion(a.tx, 1);
+	}
+}

@@ -15,11 +15,12 @@ TEST(only_what_it_does_is_offered)
 	hints->ep_attr->type = FI_EP_MSG;
 	EQUAL(ask(NULL), -FI_ENODATA);
 	hints->ep_attr->type = FI_EP_RDM;
-	hints->tx_attr->op_flags = FI_MATCH_COMPLETE;
+	hints->tx_attr->op_flags = FI_COMMIT_COMPLETE;
 	EQUAL(ask(NULL), -FI_ENODATA);
 	hints->tx_attr->op_flags = 0;
 	EQUAL(open_end().info->tx_attr->op_flags, FI_INJECT_COMPLETE);
-	hints->caps |= FI_ATOMIC;
+	EQUAL(open_end().info->domain_attr->av_type, FI_AV_UNSPEC);
+	hints->caps |= FI_COLLECTIVE;
 	EQUAL(ask(NULL), -FI_ENODATA);
 }
 

@@ -67,16 +67,38 @@ TEST(remote_access_is_checked)
 	failure(a.tx, 6, FI_EACCES);
 }
 
-TEST(remote_limits_are_not_promised)
+TEST(a_send_follows_a_write)
 {
-	size_t *limits[] = { &hints->ep_attr->max_order_raw_size, &hints->ep_attr->max_order_war_size,
-			     &hints->ep_attr->max_order_waw_size, &hints->domain_attr->mr_iov_limit };
-	hints->caps |= FI_RMA;
-	for (size_t i = 0; i < sizeof(limits) / sizeof(*limits); i++) {
-		*limits[i] = 2;
-		EQUAL(fi_getinfo(fi_version(), NULL, NULL, 0, hints, &(struct fi_info *){ NULL }), -FI_ENODATA);
-		*limits[i] = 0;
+	expose(BOTH);
+	TRUE(a.info->tx_attr->msg_order & FI_ORDER_SAW);
+	for (size_t size = 1024; size < LARGE; size *= 2) {
+		char *out = pattern(size);
+		bool inject = size <= a.info->tx_attr->inject_size;
+		OK(fi_trecv(b.ep, NULL, 0, NULL, 0, 1, 0, CONTEXT(1)));
+		OK(inject ? fi_inject_write(a.ep, out, size, 0, 0, KEY) : fi_write(a.ep, out, size, NULL, 0, 0, KEY, CONTEXT(2)));
+		OK(fi_tinject(a.ep, NULL, 0, 0, 1));
+		completion(b.rx, 1);
+		OK(memcmp(memory, out, size));
 	}
+}
+
+// Each short access would overtake the long one before it.
+TEST(accesses_keep_the_orders_that_are_asked_for)
+{
+	hints->tx_attr->msg_order = FI_ORDER_RMA_WAW | FI_ORDER_RMA_RAW;
+	hints->ep_attr->max_order_war_size = LARGE;
+	expose(BOTH);
+	TRUE(a.info->tx_attr->msg_order & FI_ORDER_WAR && a.info->ep_attr->max_order_waw_size >= LARGE);
+	char *out = pattern(LARGE), last = 0;
+	OK(fi_write(a.ep, out, LARGE, NULL, 0, 0, KEY, CONTEXT(1)));
+	OK(fi_read(a.ep, &last, 1, NULL, 0, LARGE - 1, KEY, CONTEXT(1)));
+	OK(fi_write(a.ep, out, LARGE, NULL, 0, 0, KEY, CONTEXT(1)));
+	OK(fi_inject_write(a.ep, "x", 1, 0, LARGE - 1, KEY));
+	OK(fi_read(a.ep, got, LARGE, NULL, 0, 0, KEY, CONTEXT(1)));
+	OK(fi_write(a.ep, "y", 1, NULL, 0, LARGE - 1, KEY, CONTEXT(1)));
+	for (int i = 0; i < 5; i++)
+		completion(a.tx, 1);
+	TRUE(last == out[LARGE - 1] && got[LARGE - 1] == 'x' && memory[LARGE - 1] == 'y');
 }
 
 // The memory is unmapped at once, so a transfer that went on would crash.
