@@ -13,7 +13,7 @@ func (c *cluster) refusedWith(argv ...string) (commands string) {
 	c.t.Helper()
 	o := c.try(append([]string{xnic, "run", "--mpi", "--hosts", strings.Join(c.names(), ",")}, argv...)...)
 	_, commands, found := strings.Cut(o.stderr, "Start it with Open MPI's mpirun:\n")
-	if o.status != 1 || o.stdout != "" || !found {
+	if o.status != 1 || o.stdout != "" || !found || strings.Contains(commands, "XNIC_JOB_KEY") {
 		c.t.Fatal(o)
 	}
 	return commands
@@ -29,7 +29,7 @@ func TestOFIOpenMPIIsRefusedWithALineThatWorks(t *testing.T) {
 	c.refusedWith(need(t, "NPopenmpi"))
 	script, err := filepath.Abs("testdata/exchange.py")
 	check(t, err)
-	python := []string{"-n", "1", "-env", "FI_XNIC_REPORT", "1", need(t, "/usr/bin/python3"), "-m", "mpi4py", script}
+	python := []string{"-n", "1", need(t, "/usr/bin/python3"), "-m", "mpi4py", script}
 	commands := c.refusedWith(append(append(python, ":"), python...)...)
 
 	o := c.try("sh", "-ec", commands)

@@ -37,6 +37,9 @@ func dieOf(sig syscall.Signal) {
 	if sig != syscall.SIGINT && sig != syscall.SIGTERM && sig != syscall.SIGHUP {
 		return
 	}
+	if os.Getpid() == 1 {
+		return // The first process of a container cannot kill itself.
+	}
 	signal.Reset(sig)
 	// Sent to this very thread, the signal takes effect before the call returns.
 	runtime.LockOSThread()

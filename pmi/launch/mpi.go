@@ -50,7 +50,6 @@ func (j *job) configureMPI(sites []site, self string) error {
 // providerChoices are the variables by which MPICH picks its transport, with the values for xnic.
 var providerChoices = []struct{ name, xnic string }{
 	{"MPIR_CVAR_CH4_NETMOD", "ofi"},
-	{"MPIR_CVAR_OFI_USE_PROVIDER", "xnic"},
 	{"FI_PROVIDER", "xnic"},
 }
 

@@ -37,10 +37,9 @@ func TestMPISettings(t *testing.T) {
 
 func TestAnotherProviderIsNamed(t *testing.T) {
 	for setting, want := range map[string]string{
-		"FI_PROVIDER=tcp":                " sends the job over another provider",
-		"FI_PROVIDER=^udp":               " can send the job over another provider",
-		"MPIR_CVAR_CH4_NETMOD=ucx":       " sends",
-		"MPIR_CVAR_OFI_USE_PROVIDER=tcp": " sends",
+		"FI_PROVIDER=tcp":          " sends the job over another provider",
+		"FI_PROVIDER=^udp":         " can send the job over another provider",
+		"MPIR_CVAR_CH4_NETMOD=ucx": " sends",
 	} {
 		r := prepare(t, "--mpi", "true", ":", "true")
 		r.Env = append(r.Env, "FI_PROVIDER_PATH="+provide(t, t.TempDir()), setting)

@@ -2,16 +2,11 @@ package launch
 
 import (
 	"debug/elf"
-	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/xnic-net/xnic/pmi/hosts"
 )
 
 // Open MPI speaks PMIx and not PMI-1. Each rank that this launcher started would run as
@@ -61,110 +56,10 @@ func (j *job) refuseOpenMPI(c *Config, sites []site) error {
 
 func (j *job) openMPIFailure(subject string, c *Config, sites []site) *Failure {
 	var commands []string
-	if c.MPI && j.getenv(&j.Programs[0], "XNIC_KEY_FILE") == "" {
+	if c.MPI && j.getenv(&j.Programs[0], keyFileVariable) == "" {
 		commands = append(commands, "test -e "+defaultKeyFile+" || xnic keygen -o "+defaultKeyFile+"    # every host needs this file")
 	}
 	commands = append(commands, strings.Join(j.mpirunLine(c, sites), " "))
 	return failuref(statusFailed, "%s uses Open MPI, whose ranks would each run alone under xnic run "+
 		"(--open-mpi-singletons allows that). Start it with Open MPI's mpirun:\n  %s", subject, strings.Join(commands, "\n  "))
-}
-
-// defaultKeyFile is written for a shell.
-const defaultKeyFile = `"$HOME/.xnic-key"`
-
-// mpirunLine returns the words, quoted for a shell, with which Open MPI 4 and 5 start the job.
-func (j *job) mpirunLine(c *Config, sites []site) []string {
-	words := []string{mpirunName()}
-	if os.Geteuid() == 0 {
-		words = append(words, "--allow-run-as-root")
-	}
-	binding := "none"
-	if c.BindCores {
-		binding = "core:overload-allowed"
-	}
-	words = append(words, "--oversubscribe", "--bind-to", binding)
-	if c.Placement == hosts.Cyclic {
-		words = append(words, "--map-by", "node")
-	}
-	if len(c.RemoteShell) > 0 {
-		words = append(words, "--mca", "plm_rsh_agent", shellQuote(strings.Join(j.RemoteShell, " ")))
-	}
-	if c.MPI {
-		words = append(words, strings.Fields(openMPIOverXnic)...)
-	}
-	first := 0
-	for i, given := range c.programs() {
-		p := &j.Programs[i]
-		if i > 0 {
-			words = append(words, ":")
-		}
-		words = append(words, "--host", shellQuote(slotList(sites, j.Mapping[first:p.End])), "-np", strconv.Itoa(p.End-first))
-		words = append(words, j.mpirunExports(c, p, given)...)
-		if c.Dir != "" || given.Dir != "" {
-			words = append(words, "--wdir", shellQuote(p.Dir))
-		}
-		for _, arg := range p.Args {
-			words = append(words, shellQuote(arg))
-		}
-		first = p.End
-	}
-	return words
-}
-
-// openMPIOverXnic selects the components that use libfabric.
-const openMPIOverXnic = "--mca pml cm --mca mtl ofi --mca osc sm,pt2pt"
-
-// mpirunExports returns a program's -x options. Open MPI 4 applies each to one program only.
-func (j *job) mpirunExports(c *Config, p *program, given Program) (words []string) {
-	settings := slices.Concat(c.Env, given.Env)
-	if c.MPI {
-		for _, name := range []string{"FI_PROVIDER_PATH", "FI_XNIC_TOWARD", "XNIC_IFACE", "XNIC_KEY_FILE", "IPATH_NO_BACKTRACE"} {
-			if value := j.getenv(p, name); value != "" {
-				settings = append(settings, name+"="+value)
-			}
-		}
-		settings = append(settings, "FI_PROVIDER=xnic")
-		if j.getenv(p, "XNIC_KEY_FILE") == "" {
-			words = append(words, "-x", "XNIC_KEY_FILE="+defaultKeyFile)
-		}
-	}
-	for _, setting := range settings {
-		name, value, _ := strings.Cut(setting, "=")
-		if value != "" && value == os.Getenv(name) {
-			setting = name // The user may never have typed the value, which may be a secret.
-		}
-		words = append(words, "-x", shellQuote(setting))
-	}
-	return words
-}
-
-// mpirunName avoids plain mpirun where that is MPICH's and Debian's name for Open MPI's exists.
-func mpirunName() string {
-	path, _ := exec.LookPath("mpirun")
-	path, _ = filepath.EvalSymlinks(path) // Without an mpirun, the path is no Hydra's either.
-	if _, err := exec.LookPath("mpirun.openmpi"); err == nil && strings.Contains(filepath.Base(path), "hydra") {
-		return "mpirun.openmpi"
-	}
-	return "mpirun"
-}
-
-// slotList writes the hosts of some ranks as "a:2,b:1".
-func slotList(sites []site, nodeOfRank []int) string {
-	counts := make([]int, len(sites))
-	for _, node := range nodeOfRank {
-		counts[node]++
-	}
-	var entries []string
-	for node, count := range counts {
-		if count == 0 {
-			continue
-		}
-		host := sites[node].Host
-		entry := fmt.Sprintf("%s:%d", host.Name, count)
-		if host.User != "" {
-			entry = host.User + "@" + entry
-		}
-		entries = append(entries, entry)
-	}
-	return strings.Join(entries, ",")
 }

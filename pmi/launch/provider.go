@@ -63,7 +63,7 @@ func (w *providerCheck) finalizing(rank int) {
 func (w *providerCheck) warning(served error) []byte {
 	switch {
 	case errors.Is(served, pmi.ErrUnused):
-		return warningf("rank 0 never joined the job, so --mpi had no effect: it is for programs that use MPICH")
+		return warningf("rank 0 never joined the job, so it sent nothing over xnic")
 	case served == nil && w.bypassed:
 		return warningf("the job did not run over xnic, since rank 0 never opened the provider: use an MPICH that was built with ch4:ofi")
 	}
