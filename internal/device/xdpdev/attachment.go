@@ -178,6 +178,15 @@ func (a *attachment) join(mayWait bool) (err error) {
 	if err := p.refusal(); err != nil {
 		return err
 	}
+	wildcard := a.config.Addr.Addr().IsUnspecified()
+	// Where the link may reset, a device with no queue holds the program until it gets one.
+	if wildcard && !p.Resets {
+		reserved, err := reserveQueue(p)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = reserved.release() }() // it fails only for a descriptor that is not open
+	}
 	var modes []bpf.Mode
 	for _, mode := range p.Modes {
 		modes = append(modes, bpf.Mode(mode))
@@ -186,7 +195,7 @@ func (a *attachment) join(mayWait bool) (err error) {
 	switch {
 	case mayWait:
 		program, err = bpf.Share(p.Port.Index, modes...)
-	case p.Resets && a.config.Addr.Addr().IsUnspecified(): // the program that allowed the placement may have gone since
+	case wildcard && p.Resets: // the program that allowed the placement may have gone since
 		program, err = bpf.JoinWithin(shareWait, p.Port.Index, modes...)
 	default:
 		program, err = bpf.ShareWithin(shareWait, p.Port.Index, modes...)
@@ -204,6 +213,20 @@ func (a *attachment) join(mayWait bool) (err error) {
 		awaitCarrier(a.routes, p.Port.Index)
 	}
 	return nil
+}
+
+// reserveQueue claims any queue that is free. Loading the program takes the kernel long, and many
+// wildcard endpoints may meet their first peers at once. So only those that can have a queue go on.
+func reserveQueue(p Placement) (claim, error) {
+	mode := cmp.Or(p.Port.Card.Attached, p.Modes[0])
+	queues := visibleQueues(p.Port, bpf.Mode(mode))
+	for id := range queues {
+		c, err := claimQueue(p.Port.Index, id)
+		if !errors.Is(err, ErrNoQueue) {
+			return c, err
+		}
+	}
+	return -1, allTaken(p.Port, queues)
 }
 
 func (a *attachment) whyGeneric() string {
@@ -228,14 +251,19 @@ func (a *attachment) takeLowest(deadline time.Time) (*queue, error) {
 			return q, err
 		}
 	}
+	return nil, allTaken(a.port, queues)
+}
+
+// allTaken returns the ErrNoQueue of a port on which a program sees so many queues.
+func allTaken(port route.Port, queues int) error {
 	remedy := "`ethtool -L` adds more"
 	switch {
-	case a.port.GenericOnly:
+	case port.GenericOnly:
 		remedy = "an address on a NIC would have that NIC's queues"
-	case queues < a.port.Queues:
+	case queues < port.Queues:
 		remedy = "XNIC_ATTACH=native would give more, but slow other traffic"
 	}
-	return nil, fmt.Errorf("%w: the interface has %d, all in use by AF_XDP sockets; %s", ErrNoQueue, queues, remedy)
+	return fmt.Errorf("%w: the interface has %d, all in use by AF_XDP sockets; %s", ErrNoQueue, queues, remedy)
 }
 
 // takeAny takes the first free queue of some, in place of old unless that is nil.

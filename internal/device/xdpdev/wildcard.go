@@ -116,7 +116,9 @@ func (n *nic) demandReader() job {
 				c.hops.expireAll()
 			}
 			n.setHost(h)
-			n.announce()
+			if h.hasPort || !n.hasQueue { // or else it is about to give up its queue, and will tell then
+				n.announce()
+			}
 		}
 	}
 }

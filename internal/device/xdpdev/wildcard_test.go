@@ -108,6 +108,28 @@ func TestAWildcardLearnsFromALookUpThatAChangeOvertakes(t *testing.T) {
 	})
 }
 
+func TestAWildcardLoadsNoProgramWithoutAFreeQueue(t *testing.T) {
+	a, b := wildcardPair(t)
+	var rival claim
+	a.changeLink(t, func(link netlink.Link) (err error) {
+		rival, err = claimQueue(link.Attrs().Index, 0)
+		return err
+	})
+	await(t, "a decision", func() bool {
+		a.send("PING")
+		a.receive()
+		return len(a.Info().Interfaces) > 0
+	})
+	if got := a.Info().Interfaces[0]; !strings.Contains(got.Reason, "no free queue") || a.hasProgram(t) {
+		t.Errorf("the device has %v, and the interface a program: %v", got, a.hasProgram(t))
+	}
+	if err := rival.release(); err != nil {
+		t.Fatal(err)
+	}
+	a.nic().retryAt = 0
+	awaitDirect(t, a, b)
+}
+
 func TestAWildcardLeavesAnUnusedInterface(t *testing.T) {
 	for name, resets := range map[string]bool{"with its program": false, "but for a program whose going resets the link": true} {
 		t.Run(name, func(t *testing.T) {
@@ -179,6 +201,22 @@ func TestAWildcardOutlivesItsInterface(t *testing.T) {
 	})
 	if got := a.Info().Interfaces; len(got) != 1 || !strings.Contains(got[0].Reason, "removed") {
 		t.Errorf("the interfaces are %v", got)
+	}
+}
+
+func TestAWildcardTellsOnceThatItsInterfaceIsDown(t *testing.T) {
+	a, b := wildcardPair(t)
+	var told []device.Interface
+	a.control.config.OnInterface = func(i device.Interface) { told = append(told, i) }
+	awaitDirect(t, a, b)
+	told = nil
+	a.changeLink(t, netlink.LinkSetDown)
+	await(t, "the device to let go", func() bool {
+		a.receive()
+		return a.Info().Interface == ""
+	})
+	if len(told) != 1 || told[0].XDP || !strings.Contains(told[0].Reason, "down") {
+		t.Errorf("the device has told %v", told)
 	}
 }
 
