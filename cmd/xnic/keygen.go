@@ -30,6 +30,9 @@ A file may hold several keys, one on a line: endpoints dial with the first, and 
 			if output != "" {
 				return writeSecret(output, line)
 			}
+			if endsInsideLine(cmd.OutOrStdout()) {
+				line = "\n" + line
+			}
 			_, err := fmt.Fprint(cmd.OutOrStdout(), line)
 			return err
 		},
@@ -38,6 +41,28 @@ A file may hold several keys, one on a line: endpoints dial with the first, and 
 	cmd.Flags().StringVar(&list, "list", "", "make no key, but print the id of each key in `FILE`")
 	cmd.MarkFlagsMutuallyExclusive("output", "list")
 	return cmd
+}
+
+// endsInsideLine reports whether w is a file with no final newline. A key that is appended
+// to such a file would spoil its last key, or become part of a comment.
+func endsInsideLine(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return false
+	}
+	// The shell has opened it only for writing.
+	text, err := os.Open(fmt.Sprintf("/dev/fd/%d", file.Fd()))
+	if err != nil {
+		return true // A blank line does no harm.
+	}
+	defer text.Close()
+	var last [1]byte
+	_, err = text.ReadAt(last[:], info.Size()-1)
+	return err != nil || last[0] != '\n'
 }
 
 func listKeys(w io.Writer, path string) error {

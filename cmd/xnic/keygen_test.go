@@ -47,6 +47,27 @@ func TestKeygenListsTheKeysOfAFile(t *testing.T) {
 	}
 }
 
+func TestKeygenAppendsALineOfItsOwn(t *testing.T) {
+	key := xnic.FormatKey(xnic.NewKey())
+	for _, end := range []string{"\n", "", " # the old key"} {
+		path := filepath.Join(t.TempDir(), "keys")
+		check(t, os.WriteFile(path, []byte(key+end), 0o600))
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+		check(t, err)
+		keygen := command(t, "keygen")
+		keygen.Stdout = file
+		check(t, keygen.Run())
+		check(t, file.Close())
+		keys, err := xnic.ReadKeys(path)
+		check(t, err)
+		text, err := os.ReadFile(path)
+		check(t, err)
+		if lines := bytes.Count(text, []byte("\n")); len(keys) != 2 || lines != 2 {
+			t.Errorf("a file that ended in %q now has %d keys on %d lines", end, len(keys), lines)
+		}
+	}
+}
+
 func TestKeygenGuardsItsFile(t *testing.T) {
 	path := keyFile(t)
 	info, err := os.Stat(path)
