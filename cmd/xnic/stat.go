@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,12 +26,12 @@ type statOptions struct {
 func statCommand() *cobra.Command {
 	var o statOptions
 	cmd := &cobra.Command{
-		Use:   "stat [ADDRESS:PORT]...",
+		Use:   "stat [[ADDRESS]:PORT]...",
 		Short: "Show the endpoints and node managers of this host, and what each waits for",
 		Long: `Stat shows each endpoint's device, its counters and its unfinished operations. The
 programs need not help, and may be computing or stuck. Root sees all of them, in every
 network namespace. Any other user sees that user's own. With addresses, only those
-are asked.`,
+that listen there are asked. :PORT stands for that port on any address.`,
 		Example: `  xnic stat
   sudo xnic stat --watch
   sudo xnic stat --metrics 127.0.0.1:9740`,
@@ -49,9 +51,9 @@ are asked.`,
 
 func (o *statOptions) run(cmd *cobra.Command, addrs []string) error {
 	for _, text := range addrs {
-		addr, err := netip.ParseAddrPort(text)
+		addr, err := parseStatAddr(text)
 		if err != nil {
-			return fmt.Errorf("%q is not an address and port, such as 10.0.0.1:7400", text)
+			return fmt.Errorf("%q is not an address and port, such as 10.0.0.1:7400 or :7400", text)
 		}
 		o.observer.Addrs = append(o.observer.Addrs, addr)
 	}
@@ -75,6 +77,16 @@ func (o *statOptions) run(cmd *cobra.Command, addrs []string) error {
 			return nil
 		}
 	}
+}
+
+// parseStatAddr gives no IP address for ":7400".
+func parseStatAddr(text string) (netip.AddrPort, error) {
+	digits, onlyPort := strings.CutPrefix(text, ":")
+	if !onlyPort {
+		return netip.ParseAddrPort(text)
+	}
+	port, err := strconv.ParseUint(digits, 10, 16)
+	return netip.AddrPortFrom(netip.Addr{}, uint16(port)), err
 }
 
 func (o *statOptions) print(out io.Writer, snapshot *stat.Snapshot, earlier stat.Snapshot) error {

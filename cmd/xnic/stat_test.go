@@ -64,7 +64,7 @@ func TestStatFollowsAManagerInAnotherNamespace(t *testing.T) {
 	}
 	check(t, manager.Process.Signal(syscall.SIGSTOP))
 	await(pid, "its last answer stands in", func(e stat.Entry) bool { return e.Trouble == "stopped" && e.Manager != nil })
-	wantMatches(t, output(t, command(t, "stat", addr), (*exec.Cmd).Run), fmt.Sprintf(`manager %s  pid %d \(xnic\).*\n  silent +stopped\n`, addr, pid))
+	wantMatches(t, output(t, command(t, "stat", ":7411"), (*exec.Cmd).Run), fmt.Sprintf(`manager %s  pid %d \(xnic\).*\n  silent +stopped\n`, addr, pid))
 	check(t, manager.Process.Signal(syscall.SIGCONT))
 	await(pid, "it answers again", answers)
 	check(t, manager.Process.Kill())

@@ -31,7 +31,7 @@ const troubleStopped = "stopped"
 type Observer struct {
 	// Timeout is how long a snapshot waits for all answers together.
 	Timeout time.Duration
-	// Addrs, if any, are the only ones to be asked.
+	// Addrs, if any, are the only ones to be asked. One with no IP address stands for its port on all.
 	Addrs []netip.AddrPort
 
 	mu   sync.Mutex
@@ -94,8 +94,23 @@ func (o *Observer) Snapshot() Snapshot {
 
 func (o *Observer) wants(name statsock.Name) bool {
 	addr, own := name.Addrs()
-	matches := func(wanted netip.AddrPort) bool { return wanted.String() == addr || wanted.String() == own }
+	matches := func(wanted netip.AddrPort) bool { return listensOn(addr, wanted) || listensOn(own, wanted) }
 	return len(o.Addrs) == 0 || slices.ContainsFunc(o.Addrs, matches)
+}
+
+// listensOn reports whether an endpoint with the address text takes the packets for wanted.
+func listensOn(text string, wanted netip.AddrPort) bool {
+	addr, err := netip.ParseAddrPort(text)
+	if err != nil || addr.Port() != wanted.Port() {
+		return false
+	}
+	switch addr.Addr() {
+	case wanted.Addr(), netip.IPv6Unspecified():
+		return true
+	case netip.IPv4Unspecified():
+		return !wanted.Addr().Is6()
+	}
+	return !wanted.Addr().IsValid()
 }
 
 func (r *round) ask(k key) {
