@@ -65,8 +65,9 @@ type Config struct {
 	// XNIC_DPDK_ADDR has for this host.
 	Addr string
 	// Interface says where to pick the address if Addr has no host, or a wildcard: it is the
-	// name of an interface, or a subnet such as "10.1.0.0/16". Open takes the first address
-	// there, IPv4 before IPv6, and fails if Addr names a host that is elsewhere. For Join
+	// name of an interface, or a subnet such as "10.1.0.0/16", or several with commas between,
+	// the most wanted first. Open takes the first address of the first that has one,
+	// IPv4 before IPv6, and fails if Addr names a host that is elsewhere. For Join
 	// alone the default is XNIC_IFACE, or else the interface of the route to the other hosts.
 	// DeviceDPDK ignores it.
 	Interface string

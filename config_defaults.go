@@ -20,6 +20,7 @@ import (
 	"github.com/xnic-net/xnic/internal/model"
 	"github.com/xnic-net/xnic/internal/progress"
 	"github.com/xnic-net/xnic/internal/quantity"
+	"github.com/xnic-net/xnic/internal/route"
 	"github.com/xnic-net/xnic/proto/msg"
 )
 
@@ -73,6 +74,7 @@ func (c *Config) complete() error {
 		algorithmsErr,
 		switchOn(&c.CheckCollectives, checkVariable),
 		oneOf("Protection (or "+protectionVariable+")", c.Protection, Sealed, Trusted),
+		checkInterface(c.Interface),
 		c.completeTuning(),
 		c.completeSpin(),
 		c.completeDSCP(),
@@ -85,6 +87,13 @@ func (c *Config) complete() error {
 		checkEngineCPUs(c.EngineCPUs),
 		checkKey(c.Key),
 	)
+}
+
+func checkInterface(list string) error {
+	if _, err := route.ParseSelection(list); err != nil {
+		return fmt.Errorf("%w: Interface (or %s): %w", ErrInvalid, interfaceVariable, err)
+	}
+	return nil
 }
 
 func (c *Config) completeTuning() error {

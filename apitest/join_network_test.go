@@ -108,17 +108,63 @@ func TestTheInterfaceIsChosenByRouteOrByName(t *testing.T) {
 			}
 		}
 		for choice, want := range map[string]string{"": "10.77.0.0/16", "own": "192.168.0.0/22", "192.168.0.0/22": "192.168.0.0/22"} {
-			jobs, errs := labJob(t, l, xnic.Config{Interface: choice, Device: xnic.DeviceUDP}, 0, 1, 2, 0)
-			check(t, errors.Join(errs...))
-			for _, job := range jobs {
-				if !netip.MustParsePrefix(want).Contains(netip.MustParseAddrPort(job.Addr()).Addr()) {
-					t.Errorf("with the choice %q rank %d has %s, want one in %s", choice, job.Rank(), job.Addr(), want)
-				}
-			}
+			wantSubnet(t, l, choice, want)
 		}
 		_, errs := labJob(t, l, xnic.Config{Interface: "partial"}, 0, 1, 2)
 		for _, err := range errs {
 			wantMention(t, err, "XNIC_IFACE", "no interface")
 		}
+	})
+}
+
+// wantSubnet checks that a job joins, with every rank in a subnet.
+func wantSubnet(t *T, l *lab.Lab, choice, subnet string) {
+	t.Helper()
+	jobs, errs := labJob(t, l, xnic.Config{Interface: choice, Device: xnic.DeviceUDP}, 0, 1, 2, 0)
+	check(t, errors.Join(errs...))
+	for _, job := range jobs {
+		if !netip.MustParsePrefix(subnet).Contains(netip.MustParseAddrPort(job.Addr()).Addr()) {
+			t.Errorf("with the choice %q rank %d has %s, want one in %s", choice, job.Rank(), job.Addr(), subnet)
+		}
+	}
+}
+
+func TestAJobTakesTheFirstListedNetworkThatAllHostsHave(t *testing.T) {
+	outsideTable(t, "it is about the address that a rank picks", func(t *T) {
+		l := labtest.New(t, lab.Config{Hosts: 3})
+		for i, h := range l.Hosts {
+			addNetwork(t, h, "docker0", "172.17.0.1/16")
+			addNetwork(t, h, "routed", fmt.Sprintf("192.168.%d.1/24", i))
+			addNetwork(t, h, fmt.Sprint("fast", i), fmt.Sprintf("192.168.50.%d/24", i+1))
+			if i < 2 {
+				addNetwork(t, h, "partial", fmt.Sprintf("192.168.99.%d/24", i+1))
+			}
+		}
+		wantSubnet(t, l, "routed,eth0", "192.168.0.0/22")
+		wantSubnet(t, l, "eth0,routed", "10.77.0.0/16")
+		wantSubnet(t, l, "missing, docker0, partial, 192.168.0.0/22, eth0", "192.168.0.0/22")
+		wantSubnet(t, l, "fast2,fast1,fast0,eth0", "192.168.50.0/24")
+		wantSubnet(t, l, "192.168.0.1,192.168.1.1,192.168.2.1", "192.168.0.0/22")
+		_, errs := labJob(t, l, xnic.Config{Interface: "eth0,10.0.0.0/33"}, 0, 1)
+		wantError(t, errs[0], xnic.ErrInvalid)
+		wantMention(t, errs[0], "XNIC_IFACE", "10.0.0.0/33")
+	})
+}
+
+// A Kubernetes node holds the address of every service, and IPv4 addresses come before the one that joins the hosts.
+func TestAJobFindsItsNetworkBehindManyAddresses(t *testing.T) {
+	outsideTable(t, "it is about the address that a rank picks", func(t *T) {
+		l := labtest.New(t, lab.Config{Hosts: 3, IPv6: true})
+		for _, h := range l.Hosts {
+			for i := range 40 {
+				addNetwork(t, h, fmt.Sprint("bridge", i), fmt.Sprintf("172.17.%d.1/24", i))
+			}
+			for i := range 1000 {
+				check(t, h.AddAddr("bridge0", netip.MustParsePrefix(fmt.Sprintf("10.96.%d.%d/32", i/250, i%250+1))))
+			}
+		}
+		subnet := netip.PrefixFrom(l.Hosts[0].Addr, 64).String()
+		wantSubnet(t, l, "", subnet)
+		wantSubnet(t, l, "bridge0,eth0", subnet)
 	})
 }

@@ -4,6 +4,7 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -66,15 +67,48 @@ static bool route_out(int family, union xnic_sockaddr *from)
 	       route_to_any("192.0.2.1,2001:db8::1", false, family, from);
 }
 
-// fits reports whether an interface's address is what wanted names: an interface, or a subnet.
-static bool fits(const char *wanted, const char *name, const union xnic_sockaddr *addr)
+// fits reports whether an interface's address is what entry names: an interface, a subnet or an address.
+static bool fits(char *entry, const char *name, const union xnic_sockaddr *addr)
 {
-	char ip[INET6_ADDRSTRLEN], extra;
-	unsigned bits;
-	union xnic_sockaddr subnet;
-	if (sscanf(wanted, "%45[^/]/%3u%c", ip, &bits, &extra) != 2)
-		return !strcmp(wanted, name);
-	return xnic_resolve(ip, NULL, AF_UNSPEC, true, &subnet) && share_prefix(&subnet, addr, bits);
+	// An alias such as eth0:1 is an address of eth0.
+	size_t length = strlen(entry);
+	if (!strncmp(entry, name, length) && (!name[length] || name[length] == ':'))
+		return true;
+
+	union xnic_sockaddr subnet = { .any.sa_family = addr->any.sa_family };
+	bool v4 = addr->any.sa_family == AF_INET;
+	unsigned long width = v4 ? 32 : 128, bits = width;
+	char *slash = strchr(entry, '/');
+	if (slash) {
+		char *end;
+		bits = strtoul(slash + 1, &end, 10);
+		if (*end || end == slash + 1 || bits > width)
+			return false;
+		*slash = '\0';
+	}
+	return inet_pton(addr->any.sa_family, entry, v4 ? (void *)&subnet.v4.sin_addr : (void *)&subnet.v6.sin6_addr) == 1 &&
+	       share_prefix(&subnet, addr, bits);
+}
+
+// position returns the index of the first entry of a list that an address fits, or -1.
+// Every address fits a list with no entries.
+static int position(const char *list, const char *name, const union xnic_sockaddr *addr)
+{
+	static const char separators[] = ", \t\r\n";
+	int index = 0;
+	for (list += strspn(list, separators); *list; list += strspn(list, separators)) {
+		char entry[INET6_ADDRSTRLEN + sizeof("/128")]; // Nothing longer names an interface or a subnet.
+		size_t length = strcspn(list, separators);
+		if (length < sizeof(entry)) {
+			memcpy(entry, list, length);
+			entry[length] = '\0';
+			if (fits(entry, name, addr))
+				return index;
+		}
+		list += length;
+		index++;
+	}
+	return index ? -1 : 0;
 }
 
 // merit ranks an address of an interface, from 1 up, or returns 0 for one that will not do.
@@ -89,7 +123,7 @@ static int merit(const struct ifaddrs *i, const union xnic_sockaddr *addr, const
 bool xnic_choose_source(union xnic_sockaddr *source, const union xnic_sockaddr *destination,
 			const char *wanted, char interface[IF_NAMESIZE])
 {
-	int family = source->any.sa_family, best = 0;
+	int family = source->any.sa_family, best = 0, best_position = INT_MAX;
 	bool given = !is_unspecified(source);
 	union xnic_sockaddr routed = { .v6 = { 0 } }, addr, chosen = *source;
 	if (!wanted && !given)
@@ -102,11 +136,15 @@ bool xnic_choose_source(union xnic_sockaddr *source, const union xnic_sockaddr *
 		return false;
 	for (struct ifaddrs *i = all; i; i = i->ifa_next) {
 		if (!i->ifa_addr || !xnic_read_sockaddr(i->ifa_addr, xnic_sockaddr_size(i->ifa_addr->sa_family), family, &addr) ||
-		    (wanted && *wanted && !fits(wanted, i->ifa_name, &addr)) ||
-		    (given && !share_prefix(source, &addr, is_loopback(source) && family == AF_INET ? 8 : 128)) ||
-		    merit(i, &addr, &routed) <= best)
+		    (given && !share_prefix(source, &addr, is_loopback(source) && family == AF_INET ? 8 : 128)))
 			continue;
-		best = merit(i, &addr, &routed);
+		// The order of the user's list comes before the merit of an address.
+		int at = position(wanted ? wanted : "", i->ifa_name, &addr);
+		int worth = merit(i, &addr, &routed);
+		if (at < 0 || !worth || at > best_position || (at == best_position && worth <= best))
+			continue;
+		best = worth;
+		best_position = at;
 		chosen = given ? *source : addr;
 		snprintf(interface, IF_NAMESIZE, "%s", i->ifa_name);
 	}

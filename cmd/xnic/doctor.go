@@ -26,7 +26,7 @@ func doctorCommand() *cobra.Command {
 		Short: "Say what this host or cluster can do, and how to mend what it cannot",
 		Long: `Describes each interface, says which device xnic would use on it, and gives the
 command that mends each shortfall. It changes nothing and needs no privileges.
-IFACE is a name or a subnet, and defaults to XNIC_IFACE; without one, the best
+IFACE lists names or subnets, and defaults to XNIC_IFACE; without one, the best
 interface decides the exit status.
 
 For a DPDK port it checks huge pages, the bound driver and the IOMMU. Name it by its

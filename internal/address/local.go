@@ -11,8 +11,8 @@ import (
 	"github.com/xnic-net/xnic/proto/msg"
 )
 
-// OnInterface returns the one address that fits both addr and nic, which is the name of an
-// interface or a subnet. If addr has a wildcard host, preferred is asked first, and may return
+// OnInterface returns the one address that fits both addr and nic, which is the text of a
+// route.Selection. If addr has a wildcard host, preferred is asked first, and may return
 // the zero address.
 func OnInterface(addr, nic string, preferred func() netip.Addr) (netip.AddrPort, error) {
 	wanted, err := Resolve(context.Background(), addr)
@@ -62,8 +62,8 @@ func belongs(ip netip.Addr, nic string, owned []netip.Prefix) bool {
 	return InSubnet(ip, nic) || slices.ContainsFunc(owned, holds)
 }
 
-// InSubnet reports whether nic is a subnet that contains ip. The name of an interface contains nothing.
+// InSubnet reports whether nic lists a subnet that contains ip. The name of an interface contains nothing.
 func InSubnet(ip netip.Addr, nic string) bool {
-	subnet, err := netip.ParsePrefix(nic)
-	return err == nil && subnet.Contains(ip)
+	selection, _ := route.ParseSelection(nic) // A malformed list contains nothing either.
+	return selection.Fits("", ip)
 }

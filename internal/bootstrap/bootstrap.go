@@ -19,7 +19,7 @@ const (
 // A Request is what a rank has been told about its address and key. All may be zero.
 type Request struct {
 	Addr      netip.Addr
-	Interface string // a name or a subnet
+	Interface string // the text of a route.Selection
 	Key       []byte
 	// Exclusive says that no other rank can have Addr, even with another port.
 	Exclusive bool
@@ -41,6 +41,8 @@ type plan struct {
 	// RootAddr is the address of rank 0, to which the others look up their routes. It
 	// is on loopback if all share a host.
 	RootAddr netip.Addr `json:"a"`
+	// Network is the part of the ranks' lists of interfaces that all are to use.
+	Network network `json:"n,omitzero"`
 	// KeyCheck lets a rank find out that its Request.Key differs from rank 0's.
 	KeyCheck []byte `json:"c"`
 	// Hosts numbers the host of each rank.
@@ -102,6 +104,7 @@ func Join(ctx context.Context, s Store, request Request, open func(Assignment) (
 	var addr netip.Addr
 	jobKey, ownErr := unseal(private, sealed, request.Key, p.KeyCheck)
 	if ownErr == nil {
+		self.keep(p.Network)
 		addr, ownErr = self.addressFor(p.RootAddr)
 	}
 	if ownErr == nil {
@@ -150,6 +153,10 @@ func makePlan(ctx context.Context, s Store, hellos []hello, userKey []byte) (p p
 	_, p.KeyCheck, err = derive(secret, userKey)
 	if err != nil {
 		return p, err
+	}
+	p.Network = chooseNetwork(hosts)
+	for i := range hosts {
+		hosts[i].keep(p.Network)
 	}
 	p.RootAddr, err = chooseRootAddr(ctx, hosts)
 	return p, err

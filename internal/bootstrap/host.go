@@ -12,16 +12,15 @@ import (
 	"github.com/xnic-net/xnic/internal/route"
 )
 
-// maxAddrs bounds a hello on a host with many containers or aliases.
-const maxAddrs = 32
-
 // A host is a network namespace, as one rank in it describes it.
 type host struct {
 	ID   string `json:"i"`
 	Name string `json:"n"` // by which the launcher knows it
-	// Addrs holds those that could reach another host, IPv4 first, or else just the one
+	// Addrs holds all that could reach another host, the most wanted first, or else just the one
 	// that the rank's Request names.
 	Addrs []netip.Prefix `json:"a,omitempty"`
+	// Entries is set if the Request lists several interfaces. It says how many of Addrs belong to each.
+	Entries []int `json:"e,omitempty"`
 	// Restricted is set if the Request names an address or an interface.
 	Restricted bool `json:"d,omitempty"`
 	// Pinned is set if it names an address, which holds even if all ranks share the host.
@@ -46,7 +45,7 @@ func describeHost(request Request) (h host, err error) {
 		h.Addrs = []netip.Prefix{netip.PrefixFrom(request.Addr, request.Addr.BitLen())}
 		return h, nil
 	}
-	h.Addrs, err = addressesOf(request.Interface)
+	err = h.findAddrs(request.Interface)
 	return h, err
 }
 
@@ -63,11 +62,39 @@ func hostID() (string, error) {
 	return strings.TrimSpace(string(boot)) + namespace, err
 }
 
-// addressesOf lists those of route.Addresses that could reach another host.
-func addressesOf(choice string) ([]netip.Prefix, error) {
-	found, err := route.Addresses(choice)
-	found = slices.DeleteFunc(found, func(p netip.Prefix) bool { return !p.Addr().IsGlobalUnicast() })
-	return found[:min(len(found), maxAddrs)], err
+// findAddrs sets Addrs and Entries.
+func (h *host) findAddrs(choice string) error {
+	selection, err := route.ParseSelection(choice)
+	if err != nil {
+		return err
+	}
+	entries, err := selection.Addresses()
+	for _, found := range entries {
+		found = slices.DeleteFunc(found, func(p netip.Prefix) bool { return !p.Addr().IsGlobalUnicast() })
+		h.Addrs = append(h.Addrs, found...)
+		if len(entries) > 1 {
+			h.Entries = append(h.Entries, len(found))
+		}
+	}
+	return err
+}
+
+// addrsOf returns the addresses of one entry of the host's list. A host without a list offers all of them for any entry.
+func (h *host) addrsOf(entry int) []netip.Prefix {
+	if len(h.Entries) == 0 {
+		return h.Addrs
+	}
+	rest := h.Addrs
+	for i, count := range h.Entries {
+		if count < 0 || count > len(rest) { // The launcher has garbled it.
+			break
+		}
+		if i == entry {
+			return rest[:count]
+		}
+		rest = rest[count:]
+	}
+	return nil
 }
 
 func (h *host) has(addr netip.Addr) bool {

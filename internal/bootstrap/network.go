@@ -52,19 +52,12 @@ func chooseRootAddr(ctx context.Context, hosts []host) (netip.Addr, error) {
 // its name stands for, then those on a subnet that the most hosts are on.
 func targets(ctx context.Context, hosts []host) (found []netip.Addr) {
 	other := &hosts[1]
+	census := takeCensus(hosts)
 	score := map[netip.Addr]int{}
 	for _, prefix := range other.Addrs {
 		addr := prefix.Addr()
-		owners := 0
-		for i := range hosts {
-			if hosts[i].has(addr) {
-				owners++
-			}
-			if hosts[i].onSubnetOf(addr) >= 0 {
-				score[addr]++
-			}
-		}
-		if owners == 1 { // A container runtime puts a bridge with the same address on every host.
+		score[addr] = census.neighbours(addr)
+		if !census.shared(addr) {
 			found = append(found, addr)
 		}
 	}

@@ -1,7 +1,7 @@
 // Package route reads the kernel's interface, route and neighbour tables, for
 // devices that build their own Ethernet frames. Only Table.Confirm changes
 // anything, or needs privileges.
-// Only Addresses and FirstUsable exist on other systems than Linux.
+// Only Selection, Addresses and FirstUsable exist on other systems than Linux.
 package route
 
 import (
@@ -10,27 +10,40 @@ import (
 	"slices"
 )
 
-// Addresses lists the addresses of the interfaces that are up, IPv4 first. A choice,
-// unless it is empty, is the name of one interface or a subnet.
-func Addresses(choice string) (found []netip.Prefix, err error) {
+// Addresses lists the addresses of the interfaces that are up, in the order of Selection.Addresses.
+// The choice is the text of a Selection.
+func Addresses(choice string) ([]netip.Prefix, error) {
+	selection, err := ParseSelection(choice)
+	if err != nil {
+		return nil, err
+	}
+	found, err := selection.Addresses()
+	return slices.Concat(found...), err
+}
+
+// Addresses returns, for each entry, the addresses that fit it on the interfaces that are up, IPv4 first.
+// An empty selection gives one list, of all addresses.
+func (s Selection) Addresses() ([][]netip.Prefix, error) {
 	interfaces, err := net.Interfaces()
 	if err != nil {
 		return nil, err
 	}
-	subnet, _ := netip.ParsePrefix(choice) // for a name it contains nothing
-	for _, nic := range interfaces {
-		addrs, err := nic.Addrs()
-		if err != nil || nic.Flags&net.FlagUp == 0 {
-			continue // it has gone, or is of no use
-		}
-		for _, addr := range addrs {
-			prefix, err := netip.ParsePrefix(addr.String())
-			if err == nil && (choice == "" || choice == nic.Name || subnet.Contains(prefix.Addr())) {
-				found = append(found, prefix)
+	owned, err := ownedBy(interfaces)
+	if err != nil {
+		return nil, err
+	}
+	found := make([][]netip.Prefix, max(len(s), 1))
+	for entry := range found {
+		for _, nic := range interfaces {
+			for _, prefix := range owned[nic.Index] {
+				fits := len(s) == 0 || s[entry].fits(nic.Name, prefix.Addr())
+				if fits && nic.Flags&net.FlagUp != 0 {
+					found[entry] = append(found[entry], prefix)
+				}
 			}
 		}
+		slices.SortStableFunc(found[entry], func(a, b netip.Prefix) int { return a.Addr().BitLen() - b.Addr().BitLen() })
 	}
-	slices.SortStableFunc(found, func(a, b netip.Prefix) int { return a.Addr().BitLen() - b.Addr().BitLen() })
 	return found, nil
 }
 

@@ -18,10 +18,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/xnic-net/xnic/internal/device/xdpdev"
+	"github.com/xnic-net/xnic/internal/route"
 )
 
 // Gather collects the facts of the calling thread's network namespace, and needs no
-// privileges. The choice is the name of an interface, or a subnet in which it has an
+// privileges. The choice lists interfaces by name, or by a subnet in which they have an
 // address; if it is empty, all but loopback are described. A PCI address names a DPDK
 // port, which then takes the place of the interfaces, as it does under XNIC_DEVICE=dpdk.
 func Gather(choice string) (facts Facts, err error) {
@@ -38,16 +39,20 @@ func Gather(choice string) (facts Facts, err error) {
 	if err != nil {
 		return facts, fmt.Errorf("list the interfaces: %w", err)
 	}
-	subnet, _ := netip.ParsePrefix(choice) // for a name it is invalid
+	selection, err := route.ParseSelection(choice)
+	if err != nil {
+		return facts, err
+	}
 	for _, link := range links {
 		attrs := link.Attrs()
-		addrs, err := addressesOf(link, subnet)
+		addrs, err := addressesOf(link, selection)
 		if err != nil {
 			return facts, fmt.Errorf("list the addresses of %s: %w", attrs.Name, err)
 		}
-		byDefault := choice == "" && attrs.Flags&net.FlagLoopback == 0
-		inSubnet := subnet.IsValid() && len(addrs) > 0
-		if choice == attrs.Name || byDefault || inSubnet {
+		byDefault := len(selection) == 0 && attrs.Flags&net.FlagLoopback == 0
+		named := selection.Fits(attrs.Name, netip.Addr{})
+		inSubnet := len(selection) > 0 && len(addrs) > 0
+		if named || byDefault || inSubnet {
 			i, err := gatherInterface(link, addrs)
 			if err != nil {
 				return facts, fmt.Errorf("examine %s: %w", attrs.Name, err)
@@ -59,12 +64,12 @@ func Gather(choice string) (facts Facts, err error) {
 }
 
 // addressesOf lists those that could reach another host, IPv4 first, as a job picks them.
-func addressesOf(link netlink.Link, within netip.Prefix) ([]netip.Prefix, error) {
+func addressesOf(link netlink.Link, within route.Selection) ([]netip.Prefix, error) {
 	addrs, err := netlink.AddrList(link, netlink.FAMILY_ALL)
 	found := []netip.Prefix{}
 	for _, addr := range addrs {
 		prefix, _ := netip.ParsePrefix(addr.IPNet.String())
-		if ip := prefix.Addr(); ip.IsGlobalUnicast() && (!within.IsValid() || within.Contains(ip)) {
+		if ip := prefix.Addr(); ip.IsGlobalUnicast() && (len(within) == 0 || within.Fits(link.Attrs().Name, ip)) {
 			found = append(found, prefix)
 		}
 	}
