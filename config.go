@@ -76,8 +76,8 @@ type Config struct {
 	// the peers must be able to reach; see Info.OwnAddr. It needs Linux. Join ignores it.
 	ReusePort bool
 	// Key is the KeySize bytes that peers share. The default is the keys in the
-	// file that XNIC_KEY_FILE names. A job makes a fresh key and reads no file. If Key is
-	// set in a job, it must be the same on every rank, and the job's key is derived from both.
+	// file that XNIC_KEY_FILE names. A job makes a fresh key, and needs this one only to meet without PMI.
+	// If Key is set in a job, it must be the same on every rank, and the job's key is derived from both.
 	Key []byte
 	// ExtraKeys are further keys that the endpoint accepts, and does not dial with. See SetKeys. A job takes none.
 	ExtraKeys [][]byte

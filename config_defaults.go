@@ -230,7 +230,7 @@ func (c *Config) completeEagerLimit() error {
 // completeTimeouts sets PeerTimeout and dialTimeout. A time that the user gives counts for both.
 func (c *Config) completeTimeouts() (err error) {
 	if c.PeerTimeout == 0 {
-		c.PeerTimeout, err = parsePeerTimeout(os.Getenv(peerTimeoutVariable))
+		c.PeerTimeout, err = parseTimeout(peerTimeoutVariable, os.Getenv(peerTimeoutVariable))
 		if err != nil {
 			return err
 		}
@@ -248,8 +248,8 @@ func (c *Config) completeTimeouts() (err error) {
 	return nil
 }
 
-// parsePeerTimeout reads the value of XNIC_PEER_TIMEOUT, and returns zero for a blank one.
-func parsePeerTimeout(text string) (time.Duration, error) {
+// parseTimeout reads the value of a variable, and returns zero for a blank one.
+func parseTimeout(variable, text string) (time.Duration, error) {
 	text = strings.TrimSpace(text)
 	if text == "" {
 		return 0, nil
@@ -269,5 +269,5 @@ func parsePeerTimeout(text string) (time.Duration, error) {
 	default:
 		fault = "is not a time such as 90s, 15m or 1h30m: the units are ms, s, m and h, with no space before them"
 	}
-	return 0, fmt.Errorf("%w: %s is %q, which %s", ErrInvalid, peerTimeoutVariable, text, fault)
+	return 0, fmt.Errorf("%w: %s is %q, which %s", ErrInvalid, variable, text, fault)
 }

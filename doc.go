@@ -13,7 +13,7 @@
 //     operations can overlap. [Request.Wait], [WaitAll] and [WaitAny] collect the results.
 //
 // The processes of a parallel program call [Join] in place of Open, under xnic run, mpiexec or
-// srun. They need no address and no key, and a peer's number is its rank. The [Job] is also a
+// srun. With PMI they need no address and no key. A peer's number is its rank. The [Job] is also a
 // [Group], which makes collectives such as [Group.Barrier] and [Allreduce].
 //
 // Package xnet has net.Conn on top of this, and package rpc has calls.

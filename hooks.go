@@ -18,6 +18,9 @@ func init() {
 	hooks.Join = func(ctx context.Context, config any, launcher *pmi.Client) (any, error) {
 		return joinThrough(ctx, config.(Config), launcher)
 	}
+	hooks.JoinWithoutPMI = func(ctx context.Context, config any, getenv func(string) string) (any, error) {
+		return joinWithoutPMI(ctx, config.(Config), getenv)
+	}
 	hooks.DisableSharedMemory = func(config any) { config.(*Config).noSharedMemory = true }
 	hooks.EndpointTimeouts = func(endpoint any) hooks.Timeouts {
 		channels := &endpoint.(*Endpoint).stack.Channels

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/xnic-net/xnic/internal/rendezvous"
 	"github.com/xnic-net/xnic/pmi"
 	"github.com/xnic-net/xnic/proto/coll"
 	"github.com/xnic-net/xnic/proto/coll/plan"
@@ -25,8 +27,9 @@ const launcherTimeout = 10 * time.Second
 type Job struct {
 	*Endpoint
 	*Group
-	launcher    *pmi.Client   // nil if there is none
-	retireAfter time.Duration // how long Close lets the program be idle before its peers' operations fail
+	launcher    *pmi.Client         // nil if there is none
+	session     *rendezvous.Session // stands in for the launcher; nil under PMI, and in a job of one
+	retireAfter time.Duration       // how long Close lets the program be idle before its peers' operations fail
 	endOnce     sync.Once
 }
 
@@ -41,7 +44,11 @@ type Job struct {
 // wait for it fail with ErrPeerClosed.
 func (j *Job) Close() (err error) {
 	j.endOnce.Do(func() {
-		err = errors.Join(j.finish(), j.Endpoint.Close())
+		err = j.finish()
+		if err != nil && j.session != nil {
+			j.session.Quit(context.Background(), fmt.Sprintf("rank %d cannot finish: %v", j.Rank(), err))
+		}
+		err = errors.Join(err, j.Endpoint.Close())
 		if j.launcher != nil {
 			ctx, cancel := context.WithTimeout(context.Background(), launcherTimeout)
 			defer cancel()
@@ -62,6 +69,12 @@ func (j *Job) finish() error {
 	last := coll.Group{Space: msg.ClosingSpace, Peers: j.members.Peers, Rank: j.Rank(), Shape: j.members.Shape}
 	if err := j.closingBarrier(&last); err != nil {
 		return err
+	}
+	if j.session != nil {
+		// Between the barriers, the address is free before any rank can go on to another job that meets there.
+		j.driver.Unlock()
+		j.session.Leave(context.Background())
+		j.driver.Lock()
 	}
 	for _, op := range j.stack.Job.Drain() {
 		// A peer that goes meanwhile fails the operations concerned, or the endpoint's Close.
@@ -97,8 +110,10 @@ func (j *Job) activity() activity {
 
 // Abort has the launcher kill every rank and exit with code, which Slurm ignores. Only
 // xnic run prints the reason, so log it first. It returns only if this process is still alive
-// some seconds later, or has no launcher. The result, which is never nil, is then the
+// some seconds later, or has no PMI connection. The result, which is never nil, is then the
 // error for the program to end with.
+//
+// With no PMI connection it kills nothing: the other ranks' operations fail with ErrPeerLost and the reason.
 func (j *Job) Abort(code int, reason string) error {
 	err := fmt.Errorf("xnic: rank %d aborted the job with code %d: %s", j.Rank(), code, reason)
 	if j.launcher != nil {
@@ -108,11 +123,20 @@ func (j *Job) Abort(code int, reason string) error {
 			time.Sleep(launcherTimeout) // An exit now would race with the abort to set the job's status.
 		}
 	}
-	j.driver.Lock()
-	if !j.driver.Stopped() {
-		j.messages.Fail(err)
+	if j.session != nil {
+		j.session.Quit(context.Background(), strings.TrimPrefix(err.Error(), "xnic: "))
 	}
-	j.driver.Unlock()
+	j.fail(err)
 	j.endOnce.Do(func() { _ = j.Endpoint.Close() }) // what it has not delivered no longer matters
 	return err
+}
+
+// fail ends all operations of this rank, pending and future.
+func (j *Job) fail(cause error) {
+	j.driver.Lock()
+	defer j.driver.Unlock()
+	if !j.driver.Stopped() {
+		j.messages.Fail(cause)
+		j.driver.Push()
+	}
 }

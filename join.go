@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"strconv"
 	"strings"
 
 	"github.com/xnic-net/xnic/internal/address"
@@ -17,9 +16,12 @@ import (
 	"github.com/xnic-net/xnic/proto/link"
 )
 
-// Join makes the process a rank of the job that its launcher has started: xnic run,
-// or any other that speaks PMI, such as MPICH's mpiexec and srun --mpi=pmi2. With no
-// launcher it is the only rank of a job. A process can join once.
+// Join makes the process a rank of the job that its launcher has started. With no launcher it is
+// the only rank of a job. A process can join once.
+//
+// A launcher that speaks PMI needs no set-up: xnic run, MPICH's mpiexec, or srun --mpi=pmi2. Under
+// plain srun, Open MPI's mpirun, Kubernetes or a script, the ranks meet at XNIC_RENDEZVOUS with the
+// key in XNIC_KEY_FILE. Their ranks and number are the launcher's, or XNIC_RANK and XNIC_SIZE.
 //
 // Join returns when every rank has called it. If one cannot join, all get its reason.
 // Connections are made when they are first used. A job on one host touches no NIC.
@@ -27,28 +29,11 @@ func Join(ctx context.Context, config Config) (*Job, error) {
 	launcher, err := pmi.Connect(ctx)
 	switch {
 	case errors.Is(err, pmi.ErrNoLauncher):
-		if err := checkAlone(); err != nil {
-			return nil, err
-		}
-		return join(ctx, config, bootstrap.Alone())
+		return joinWithoutPMI(ctx, config, os.Getenv)
 	case err != nil:
 		return nil, fmt.Errorf("xnic: join the job: %w", err)
 	}
 	return joinThrough(ctx, config, launcher)
-}
-
-// checkAlone keeps a launcher that speaks no PMI-1 from starting many jobs of one rank.
-func checkAlone() error {
-	for _, launcher := range []struct{ size, remedy string }{
-		{size: "OMPI_COMM_WORLD_SIZE", remedy: "Open MPI's mpirun speaks only PMIx; use xnic run"},
-		{size: "SLURM_STEP_NUM_TASKS", remedy: "give srun --mpi=pmi2"},
-	} {
-		if size, _ := strconv.Atoi(os.Getenv(launcher.size)); size > 1 {
-			return fmt.Errorf("xnic: join the job: %s says that it has %d ranks, but no PMI connection leads to them: "+
-				"%s, or unset that variable for a job of one", launcher.size, size, launcher.remedy)
-		}
-	}
-	return nil
 }
 
 func joinThrough(ctx context.Context, config Config, launcher *pmi.Client) (*Job, error) {

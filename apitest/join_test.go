@@ -47,8 +47,9 @@ func TestFourBarriersLetARankSendAsSoonAsItHasJoined(t *testing.T) {
 
 func TestALauncherWithoutPMIIsNotTakenForNone(t *testing.T) {
 	outsideTable(t, "no endpoint opens", func(t *T) {
-		t.Setenv("SLURM_STEP_NUM_TASKS", "4")
-		wantMention(t, errorOf(joinAlone(t)), "--mpi=pmi2")
+		t.Setenv("OMPI_COMM_WORLD_SIZE", "4")
+		t.Setenv("OMPI_COMM_WORLD_RANK", "1")
+		wantMention(t, errorOf(joinAlone(t)), "4 ranks", "XNIC_RENDEZVOUS")
 	})
 }
 

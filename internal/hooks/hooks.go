@@ -34,6 +34,8 @@ var (
 	Observed func(endpoint any) *observe.Endpoint
 	// Join is xnic.Join with a given connection to a launcher, so that one process can hold several ranks.
 	Join func(ctx context.Context, config any, launcher *pmi.Client) (job any, err error)
+	// JoinWithoutPMI is the same for the rendezvous, with the variables that place a rank in its job.
+	JoinWithoutPMI func(ctx context.Context, config any, getenv func(string) string) (job any, err error)
 	// DisableSharedMemory changes an *xnic.Config so that peers on the same host are reached through the device.
 	DisableSharedMemory func(config any)
 	// EndpointTimeouts returns the limits of an *xnic.Endpoint.

@@ -5,6 +5,8 @@
 //	rank ring [WORD...]   pass a token round, and report in JSON
 //	rank abort            the last rank aborts with status 42, while the others wait
 //	rank wait             rank 0 prints "joined", and all wait to be killed
+//	rank listen           all print "joined", and wait for a message that no rank sends
+//	rank die              the same, but the last rank exits without Close
 package main
 
 import (
@@ -33,6 +35,9 @@ func run(ctx context.Context, mode string, words []string) error {
 	if err != nil {
 		return err
 	}
+	if mode == "listen" || mode == "die" {
+		return listen(ctx, job, mode == "die" && job.Rank() == job.Size()-1)
+	}
 	if err := job.Barrier(ctx); err != nil {
 		return err
 	}
@@ -50,6 +55,16 @@ func run(ctx context.Context, mode string, words []string) error {
 	// No call into xnic can fail here, so only the launcher can end this rank.
 	time.Sleep(time.Hour)
 	return nil
+}
+
+// listen connects to no other rank.
+func listen(ctx context.Context, job *xnic.Job, die bool) error {
+	fmt.Println("joined")
+	if die {
+		return nil
+	}
+	_, err := job.Recv(ctx, xnic.AnyPeer, 0, nil)
+	return err
 }
 
 // ring passes a token that counts its hops.
