@@ -9,7 +9,8 @@
 #include <stdbool.h>
 #include <sys/uio.h>
 
-#define XNIC_INJECT_SIZE 4096
+// The default eager limit. MPICH asks for a confirmation of every send that it cannot inject.
+#define XNIC_INJECT_SIZE 32768
 #define XNIC_IOV_LIMIT 8
 #define XNIC_QUEUE_SIZE 1000000 // below the endpoint's own limit on sends
 #define XNIC_KEY_SIZE 32

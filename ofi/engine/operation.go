@@ -7,10 +7,10 @@ import "C"
 
 import (
 	"errors"
-	"slices"
 	"unsafe"
 
 	"github.com/xnic-net/xnic"
+	"github.com/xnic-net/xnic/internal/container/buffer"
 	"github.com/xnic-net/xnic/internal/container/list"
 	"github.com/xnic-net/xnic/internal/container/slot"
 )
@@ -25,9 +25,6 @@ const (
 	// programs do use, and so becomes one that they have no reason to.
 	tagMask = 0x9e3779b97f4a7c15
 )
-
-// keptCopy is the largest buffer that a recycled operation keeps.
-const keptCopy = 256
 
 type role uint8
 
@@ -49,9 +46,9 @@ type operation struct {
 	peer    int                  // whose backlog counts a send or a remote access
 	node    list.Node[operation] // in endpoint.receives
 	match   xnic.Match
-	buf     []byte   // the program's memory, or copy
-	copy    []byte   // of an injected message, or of one in pieces
-	pieces  [][]byte // where a receive's copy goes
+	buf     []byte         // the program's memory, or copy
+	copy    *buffer.Buffer // of an injected message, or of one in pieces
+	pieces  [][]byte       // where a receive's copy goes
 	multi   multiReceive
 	notice  xnic.Envelope // that follows a write with completion data
 }
@@ -66,10 +63,8 @@ func (e *endpoint) newOperation(r role, t *C.struct_xnic_transfer) *operation {
 
 func (e *endpoint) recycle(op *operation) {
 	op.node.Unlink()
-	*op = operation{copy: op.copy, pieces: op.pieces[:0]}
-	if cap(op.copy) > keptCopy {
-		op.copy = nil
-	}
+	op.copy.Release()
+	*op = operation{pieces: op.pieces[:0]}
 	e.pool.Put(op)
 }
 
@@ -105,8 +100,8 @@ func measure(t *C.struct_xnic_transfer) (size int, ok bool) {
 
 // hold makes op.buf a buffer of the operation's own.
 func (op *operation) hold(size int) {
-	op.copy = slices.Grow(op.copy[:0], size)
-	op.buf = op.copy[:size]
+	op.copy = buffer.Get(size)
+	op.buf = op.copy.Bytes
 }
 
 // gather makes op.buf the bytes that a transfer sends.

@@ -9,14 +9,34 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <ucontext.h>
 #include <unistd.h>
 
 struct start {
 	void *(*function)(void *);
 	void *argument;
+	long timer_slack;
 };
+
+// Go's first thread starts the runtime, and its second is sysmon. That one takes a rank that computes for
+// a goroutine that is stuck in a system call, and so keeps waking every 20 us, on the rank's own core.
+// Go has no setting for it, but with this slack it wakes only when the core takes an interrupt anyway.
+#define SYSMON 1
+#define SYSMON_SLACK 10000000 // nanoseconds
+
+// slack_for_next returns the timer slack of a new thread, which must not inherit that of sysmon.
+static long slack_for_next(void)
+{
+	static atomic_int threads;
+	static long usual;
+	int number = threads++;
+	if (number == 0)
+		usual = prctl(PR_GET_TIMERSLACK);
+	return number == SYSMON ? SYSMON_SLACK : usual;
+}
 
 static void deafen(int number, siginfo_t *info, void *context)
 {
@@ -43,6 +63,7 @@ static void *begin(void *allocated)
 {
 	struct start start = *(struct start *)allocated;
 	free(allocated);
+	prctl(PR_SET_TIMERSLACK, start.timer_slack);
 	if (take_signal())
 		raise(XNIC_THREAD_SIGNAL);
 	return start.function(start.argument);
@@ -57,7 +78,7 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(
 	struct start *start = malloc(sizeof(*start));
 	if (!start)
 		return EAGAIN;
-	*start = (struct start){ function, argument };
+	*start = (struct start){ function, argument, slack_for_next() };
 	int error = __real_pthread_create(thread, attr, begin, start);
 	if (error)
 		free(start);

@@ -232,6 +232,10 @@ TEST(steady_state)
 		post_multi(buf, sizeof(buf), 1);
 		OK(fi_inject(a.ep, "injected", 8, 0));
 		completion(b.rx, 1);
+		static char eager[20000];
+		OK(fi_trecv(b.ep, eager, sizeof(eager), NULL, ANY, 9, 0, CONTEXT(9)));
+		OK(fi_tinject(a.ep, eager, sizeof(eager), 0, 9));
+		completion(b.rx, 9);
 		if (rounds % 4)
 			continue;
 		deliver(&a, 1, "confirmed"); // which sleeps, since only b's own goroutine answers

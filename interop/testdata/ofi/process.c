@@ -5,6 +5,7 @@
 #include <link.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 static struct end a, b;
@@ -255,4 +256,37 @@ TEST(stopped_peers_leave_room_for_injects)
 TEST(stopped_peers_leave_room_for_sends)
 {
 	send_past_stopped_peers(false);
+}
+
+// number_in reads the first word of a thread's file. A thread that is running has no system call's number there.
+static long number_in(const char *thread, const char *file)
+{
+	char path[64];
+	snprintf(path, sizeof(path), "/proc%s/%s", strrchr(thread, '/'), file);
+	FILE *in = fopen(path, "r");
+	TRUE(in);
+	long number = -1;
+	if (fscanf(in, "%ld", &number) != 1)
+		number = -1;
+	fclose(in);
+	return number;
+}
+
+// Of Go's threads, it is sysmon that passes its time in nanosleep while the program makes calls.
+TEST(only_sysmon_has_timer_slack)
+{
+	open_pair(&a, &b);
+	glob_t threads = list_threads();
+	const char *slack = NULL;
+	for (size_t i = 0; i < threads.gl_pathc; i++) {
+		if (number_in(threads.gl_pathv[i], "timerslack_ns") == prctl(PR_GET_TIMERSLACK))
+			continue;
+		TRUE(!slack);
+		slack = threads.gl_pathv[i];
+	}
+	TRUE(slack);
+	for (int tries = 0; number_in(slack, "syscall") != SYS_nanosleep; tries++) {
+		TRUE(tries < 10000);
+		exchange(&a, &b, 8);
+	}
 }
