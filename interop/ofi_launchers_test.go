@@ -37,7 +37,7 @@ func TestOFIManualsLines(t *testing.T) {
 
 	for _, launcher := range []struct{ name, line, setUp, program string }{
 		{"xnic run", "xnic run .*", "", mpich},
-		{"mpirun", "mpirun .*", exports, openMPI},
+		{"mpirun", openMPI4Line, exports, openMPI},
 		{"Hydra", `\S+ mpiexec .*`, exports, mpich},
 		{"srun", `\S+ srun .*`, exports, mpich},
 	} {

@@ -4,6 +4,7 @@ package interop
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -112,12 +113,40 @@ func TestOFIMPICHSendsBeforeItReceives(t *testing.T) {
 	}
 }
 
+// observer returns the setting with which the suite's part "observed" saves what xnic stat shows.
+func (c *cluster) observer() string {
+	return "OBSERVER=" + quote(xnic, "stat") + " >" + quote(c.path("stat"))
+}
+
+// expectRanksInStat checks that xnic stat has shown each endpoint under the rank of its node.
+func (c *cluster) expectRanksInStat(reports []endpointReport) {
+	c.t.Helper()
+	shown := c.read("stat")
+	for _, r := range reports {
+		ip, _, err := net.SplitHostPort(r.Info.Addr)
+		check(c.t, err)
+		if want := fmt.Sprintf("rank %d %s ", slices.Index(c.addrs(), ip), r.Info.Addr); !strings.Contains(shown, want) {
+			c.t.Errorf("xnic stat does not show %q:\n%s", want, shown)
+		}
+	}
+}
+
+func TestOFIStatShowsMPICHsRanks(t *testing.T) {
+	s := newMPISuite(t, 2)
+	s.env = append(s.env, s.observer())
+	s.expectRanksInStat(s.pass(2, 2, "observed"))
+}
+
 // Above the threshold MPICH has protocols of its own. Its pipeline sends with FI_MATCH_COMPLETE.
 func TestOFIMPICHUsesItsOwnRendezvous(t *testing.T) {
 	for _, protocol := range []string{"pipeline", "read", "write", "direct"} {
 		t.Run(protocol, func(t *testing.T) {
 			s := newMPISuite(t, 2, "MPIR_CVAR_CH4_OFI_EAGER_THRESHOLD=16384", "MPIR_CVAR_CH4_OFI_RNDV_PROTOCOL="+protocol)
-			expectXDP(t, s.pass(2, 2, "datatypes"), 100)
+			reports := s.pass(2, 2, "datatypes")
+			expectXDP(t, reports, 100)
+			if m := reports[0].Stats.Messages; (m.Accesses > 0) != (protocol == "read" || protocol == "write") {
+				t.Errorf("MPICH has used another protocol: %+v", m)
+			}
 		})
 	}
 }

@@ -146,6 +146,17 @@ static uint64_t granted_orders(const struct fi_info *hints)
 	return orders;
 }
 
+// MPICH injects whatever fits, even above the eager threshold that a user has given it. Its
+// receiver then expects a rendezvous, and truncates the message.
+static size_t inject_size(const struct fi_info *hints)
+{
+	const char *text = getenv("MPIR_CVAR_CH4_OFI_EAGER_THRESHOLD") ?: getenv("MPICH_CH4_OFI_EAGER_THRESHOLD");
+	long threshold = text ? strtol(text, NULL, 0) : 0;
+	size_t size = threshold > 0 && threshold < XNIC_INJECT_SIZE ? threshold : XNIC_INJECT_SIZE;
+	size_t wanted = hints->tx_attr ? hints->tx_attr->inject_size : 0;
+	return size > wanted ? size : wanted;
+}
+
 static void *duplicate(const void *from, size_t size)
 {
 	void *to = malloc(size);
@@ -233,6 +244,7 @@ int xnic_getinfo(uint32_t version, const char *node, const char *service, uint64
 	info->caps = granted_caps(hints->caps) & ~(needs_basic_regions(hints) ? FI_RMA | ACCESSES : 0);
 	info->tx_attr->caps = info->caps & TX_CAPS;
 	info->rx_attr->caps = info->caps & RX_CAPS;
+	info->tx_attr->inject_size = inject_size(hints);
 	info->tx_attr->msg_order = granted_orders(hints);
 	info->rx_attr->msg_order = info->tx_attr->msg_order;
 	info->domain_attr->mr_mode = FI_VERSION_LT(version, FI_VERSION(1, 5)) ? FI_MR_SCALABLE : 0;

@@ -1,6 +1,8 @@
 package launch
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -9,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/xnic-net/xnic/pmi/hosts"
 )
@@ -37,7 +40,7 @@ func (j *job) mpirunLine(c *Config, sites []site) []string {
 		words = append(words, "--mca", "plm_rsh_agent", shellQuote(strings.Join(j.RemoteShell, " ")))
 	}
 	if c.MPI {
-		words = append(words, strings.Fields(openMPIOverXnic)...)
+		words = append(words, strings.Fields(openMPIOverXnic(words[0]))...)
 	}
 	first := 0
 	for i, given := range c.programs() {
@@ -58,8 +61,19 @@ func (j *job) mpirunLine(c *Config, sites []site) []string {
 	return words
 }
 
-// openMPIOverXnic selects the components that use libfabric.
-const openMPIOverXnic = "--mca pml cm --mca mtl ofi --mca osc sm,pt2pt"
+// openMPIOverXnic selects the components that use libfabric, for the version of an mpirun.
+// Open MPI 5 has no pt2pt component, and carries one-sided traffic on a BTL.
+func openMPIOverXnic(mpirun string) string {
+	ctx, cancel := context.WithTimeout(context.Background(), versionTimeout)
+	defer cancel()
+	version, _ := exec.CommandContext(ctx, mpirun, "--version").Output() // Without an answer, the newer version is assumed.
+	if bytes.Contains(version, []byte(") 4.")) {
+		return "--mca pml cm --mca mtl ofi --mca btl self --mca osc sm,pt2pt"
+	}
+	return "--mca pml cm --mca mtl ofi --mca btl self,sm,ofi --mca osc sm,rdma"
+}
+
+const versionTimeout = 10 * time.Second
 
 // xnicVariables are the prefixes of the settings that the provider needs on every host.
 var xnicVariables = []string{"XNIC_", "FI_XNIC_", "FI_PROVIDER_PATH=", "IPATH_NO_BACKTRACE="}

@@ -58,6 +58,8 @@ static void persistent(int n, typeof(MPI_Send_init) *prepare)
 	MPI_Request_free(&pair[0]), MPI_Request_free(&pair[1]);
 }
 
+// Partitions came with MPI 4. Open MPI 5 has them, though it gives the version as 3.
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
 static void partitioned(int n)
 {
 	MPI_Request pair[2];
@@ -72,6 +74,11 @@ static void partitioned(int n)
 	MPI_Request_free(&pair[0]), MPI_Request_free(&pair[1]);
 	free(out);
 }
+#else
+static void partitioned(int n)
+{
+}
+#endif
 
 void modes(void)
 {

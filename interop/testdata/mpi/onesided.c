@@ -85,6 +85,9 @@ static void accumulated(MPI_Win win)
 		int n = i < 20 ? CELLS : 3000;
 		MPI_Accumulate(terms, n, MPI_INT, next, 3, n, MPI_INT, MPI_SUM, win);
 	}
+#if OMPI_MAJOR_VERSION == 4 // which lets the fetch overtake the sums, over its own TCP too
+	MPI_Win_flush(next, win);
+#endif
 	MPI_Request request;
 	MPI_Rget_accumulate(NULL, 0, MPI_INT, sums, CELLS, MPI_INT, next, 3, CELLS, MPI_INT, MPI_NO_OP, win, &request);
 	MPI_Wait(&request, MPI_STATUS_IGNORE);

@@ -13,7 +13,7 @@ static const struct {
 } parts[] = {
 	PART(matching), PART(modes),   PART(datatypes), PART(flood), PART(collectives),
 	PART(onesided), PART(threads), PART(dynamic),   PART(huge),  PART(killed),
-	PART(unsafe),
+	PART(unsafe),   PART(observed),
 };
 
 void fail(const char *file, int line, const char *condition)
@@ -64,11 +64,14 @@ static void run(const char *name)
 
 int main(int argc, char **argv)
 {
-	int level;
-	MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
+	int level, wanted = MPI_THREAD_SINGLE; // Open MPI 4 has no one-sided operations for threads
+	for (int i = 1; i < argc; i++)
+		if (!strcmp(argv[i], "threads"))
+			wanted = MPI_THREAD_MULTIPLE;
+	MPI_Init_thread(&argc, &argv, wanted, &level);
 	MPI_Comm_rank(WORLD, &rank);
 	MPI_Comm_size(WORLD, &ranks);
-	CHECK(level == MPI_THREAD_MULTIPLE && ranks > 1);
+	CHECK(level >= wanted && ranks > 1);
 	next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;
 	for (int i = 1; i < argc; i++)
 		run(argv[i]);

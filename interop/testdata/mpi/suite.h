@@ -29,4 +29,4 @@ bool is_pattern(const void *bytes, size_t length, int seed);
 bool describes(const MPI_Status *status, int source, int tag, MPI_Count length);
 
 void matching(void), modes(void), datatypes(void), flood(void), collectives(void);
-void onesided(void), threads(void), dynamic(void), huge(void), killed(void), unsafe(void);
+void onesided(void), threads(void), dynamic(void), huge(void), killed(void), unsafe(void), observed(void);
