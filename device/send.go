@@ -12,9 +12,9 @@ type Sender interface {
 	// peer: a device on a wildcard address takes AF_XDP on the interfaces that its paths use.
 	OpenPath(PathOptions) Path
 
-	// OffersGSO reports whether a path with the option GSO is now the faster way to send
-	// a run of datagrams. The answer may change with any Receive or Flush.
-	OffersGSO() bool
+	// GSOThreshold returns from how many datagrams a lone run arrives sooner on a path with the option GSO,
+	// or zero if no run is to take such a path. The answer may change with any Receive or Flush.
+	GSOThreshold() int
 
 	// SendTo sends a copy of payload at once and keeps no state about the destination.
 	// It serves handshakes and answers to strangers. local is as in PathOptions.
@@ -49,7 +49,7 @@ type PathOptions struct {
 	// GSO hands consecutive datagrams of one size to the kernel as one buffer, which it
 	// segments (UDP_SEGMENT). A shorter datagram ends such a batch, and a Commit does not.
 	// The batch may pass the datagrams of other paths, or fall behind them.
-	// Use the path only while the device OffersGSO.
+	// Use the path only while the device's GSOThreshold is above zero.
 	GSO bool
 
 	// ECN has the path's datagrams carry ECT0. Otherwise they carry NotECT, which may be slower.

@@ -32,6 +32,6 @@ func (*nullDevice) Receive(time.Duration) []device.Datagram   { return nil }
 func (*nullDevice) Keep(*device.Datagram) device.Hold         { return nil }
 func (*nullDevice) Spin()                                     {}
 func (*nullDevice) OpenPath(device.PathOptions) device.Path   { return nil }
-func (*nullDevice) OffersGSO() bool                           { return false }
+func (*nullDevice) GSOThreshold() int                         { return 0 }
 func (*nullDevice) SendTo(netip.AddrPort, netip.Addr, []byte) {}
 func (*nullDevice) Flush() bool                               { return false }

@@ -25,7 +25,12 @@ func (n *node) SendTo(to netip.AddrPort, local netip.Addr, payload []byte) {
 	n.outbox = append(n.outbox, packet{from: n.source(local), to: to, data: slices.Clone(payload), kind: kinds[wire.KindOf(payload)]})
 }
 
-func (n *node) OffersGSO() bool { return n.gso }
+func (n *node) GSOThreshold() int {
+	if !n.gso {
+		return 0
+	}
+	return max(n.gsoThreshold, minGSOBatch)
+}
 
 func (n *node) OpenPath(options device.PathOptions) device.Path {
 	if options.ViaKernel || options.SourcePort != 0 {

@@ -45,6 +45,19 @@ func (l *lossTest) deliverLong() bool {
 	return l.a.Stats.InTrains > before
 }
 
+func TestALoneRunKeepsToTheDevicesThreshold(t *testing.T) {
+	const threshold = 2*minGSOBatch + 1
+	withGSO(t, func(l *lossTest) {
+		l.a.gsoThreshold = threshold
+		lone := l.sendLong(threshold - 1)
+		want(l.T, "of a lone run, in batches", l.a.Stats.InTrains, 0)
+		behind := l.sendLong(minGSOBatch + 1)
+		want(l.T, "of a run behind it, in batches", l.a.Stats.InTrains, minGSOBatch+1)
+		l.b.receive(append(lone, behind...)...)
+		l.finish(0, 0)
+	})
+}
+
 func TestOnlyLongMessagesUseGSO(t *testing.T) {
 	for _, count := range []int{minGSOBatch - 1, minGSOBatch + 1, congestion.InitialWindow} {
 		withGSO(t, func(l *lossTest) {

@@ -29,16 +29,17 @@ type network struct {
 // A node is a station, and the device under it.
 type node struct {
 	*Station
-	net      *network
-	addr     netip.AddrPort
-	aliases  []netip.AddrPort // further addresses, which make its device a wildcard
-	peers    []*peer
-	outbox   []packet
-	blocked  bool // the device has no frames
-	gso      bool // it offers GSO
-	suspects int
-	commits  int
-	flushed  []uint64 // how many packets had gone in GSO batches, at each Flush
+	net          *network
+	addr         netip.AddrPort
+	aliases      []netip.AddrPort // further addresses, which make its device a wildcard
+	peers        []*peer
+	outbox       []packet
+	blocked      bool // the device has no frames
+	gso          bool // it offers GSO
+	gsoThreshold int
+	suspects     int
+	commits      int
+	flushed      []uint64 // how many packets had gone in GSO batches, at each Flush
 }
 
 type option = func(*Config)

@@ -142,7 +142,7 @@ func (m *pathManager) useDirect() { m.setFallback(m.direct, false) }
 
 // gsoPath returns the path for GSO batches, or nil if there is none to use now.
 func (m *pathManager) gsoPath(now time.Duration) device.Path {
-	if now < m.gso.resumeAt || !m.env.network.OffersGSO() {
+	if now < m.gso.resumeAt || m.env.network.GSOThreshold() == 0 {
 		return nil
 	}
 	if m.batches == nil {

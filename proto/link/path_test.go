@@ -33,7 +33,7 @@ func (p *pathTest) OpenPath(options device.PathOptions) device.Path {
 	return &fakePath{test: p, options: options}
 }
 
-func (p *pathTest) OffersGSO() bool                          { return true }
+func (p *pathTest) GSOThreshold() int                        { return minGSOBatch }
 func (p *pathTest) ping()                                    {}
 func (p *pathTest) makeReady()                               {}
 func (p *pathTest) wakeBy(time.Duration)                     {}

@@ -17,7 +17,8 @@ const (
 	// how many full packets may wait to share a system call.
 	HoldDelay   = 100 * time.Microsecond
 	holdPackets = 16
-	// minGSOBatch is how many packets a run must have to be faster with GSO.
+	// minGSOBatch is how many packets a run must have to cost less with GSO. On an idle connection
+	// it is the time of arrival that counts, and the device may ask for more.
 	minGSOBatch = 3
 	// minGSORecord is the least mean size of records that go with GSO. For smaller ones the
 	// packets are a small part of the cost, and they keep the shorter way.
@@ -228,7 +229,11 @@ func (c *Conn) bulkReady() bool { return c.bulk.ready(c.out.sent) }
 // wantsGSO reports whether a lane's next run is new data, and long enough for GSO.
 func (c *Conn) wantsGSO(lane wire.Lane) bool {
 	r := &c.recovery
-	least := (minGSOBatch - 1) * c.paths.mtu.maxSegment
+	packets := minGSOBatch
+	if r.inFlight() < minGSOBatch {
+		packets = max(packets, c.paths.env.network.GSOThreshold())
+	}
+	least := (packets - 1) * c.paths.mtu.maxSegment
 	var long bool
 	if lane == wire.Bulk {
 		long = c.bulk.lost.Len() == 0 && c.bulk.Unsent() > least

@@ -62,8 +62,8 @@ func (s *sender) OpenPath(options device.PathOptions) device.Path {
 	return &p
 }
 
-// OffersGSO implements device.Sender.
-func (s *sender) OffersGSO() bool { return false }
+// GSOThreshold implements device.Sender.
+func (s *sender) GSOThreshold() int { return 0 }
 
 // SendTo implements device.Sender.
 func (s *sender) SendTo(to netip.AddrPort, local netip.Addr, payload []byte) {

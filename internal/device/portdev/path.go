@@ -31,8 +31,8 @@ func (d *Device) OpenPath(options device.PathOptions) device.Path {
 	return &path{device: d, from: from, to: options.To, class: d.config.DSCP.OnPath(options)}
 }
 
-// OffersGSO implements device.Sender. A burst already shares the cost of a call.
-func (d *Device) OffersGSO() bool { return false }
+// GSOThreshold implements device.Sender. A burst already shares the cost of a call.
+func (d *Device) GSOThreshold() int { return 0 }
 
 // SendTo implements device.Sender.
 func (d *Device) SendTo(to netip.AddrPort, _ netip.Addr, payload []byte) {

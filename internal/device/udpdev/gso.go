@@ -13,8 +13,16 @@ const (
 	maxGROBytes = 65535
 )
 
-// OffersGSO implements device.Sender.
-func (d *Device) OffersGSO() bool { return !d.noGSO }
+// gsoThreshold is low, since each datagram would otherwise pass the whole network stack.
+const gsoThreshold = 3
+
+// GSOThreshold implements device.Sender.
+func (d *Device) GSOThreshold() int {
+	if d.noGSO {
+		return 0
+	}
+	return gsoThreshold
+}
 
 // extendBatch adds the n bytes that follow the last queued message to it, if that is a GSO
 // batch of this path which can take them. Only a batch's last datagram may be shorter.

@@ -58,8 +58,8 @@ func TestARefusedGSOBatchIsTheLast(t *testing.T) {
 	}
 	a.sendSegments(&a.out.messages[0])
 	wantTexts(t, b, "one", "two", "3")
-	if a.OffersGSO() || a.Stats().KernelSent != 3 {
-		t.Errorf("the device offers GSO: %v, and the counters are %+v", a.OffersGSO(), a.Stats())
+	if a.GSOThreshold() > 0 || a.Stats().KernelSent != 3 {
+		t.Errorf("the device offers GSO: %v, and the counters are %+v", a.GSOThreshold(), a.Stats())
 	}
 }
 

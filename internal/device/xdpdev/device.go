@@ -127,15 +127,22 @@ func (d *Device) Spin() {
 	}
 }
 
-// OffersGSO implements device.Sender. The kernel's one pass for a whole batch beats a copy and
+// gsoThreshold is where a batch makes up for the two system calls that the kernel's socket needs to take and give it.
+const gsoThreshold = 7
+
+// GSOThreshold implements device.Sender. The kernel's one pass for a whole batch beats a copy and
 // a pass for each frame. In zero-copy mode a frame needs neither.
-func (d *Device) OffersGSO() bool {
+func (d *Device) GSOThreshold() int {
 	for _, n := range d.control.nics {
 		if n.zeroCopy {
-			return false
+			return 0
 		}
 	}
-	return d.kernel.socket.OffersGSO()
+	kernel := d.kernel.socket.GSOThreshold()
+	if kernel == 0 || len(d.control.nics) == 0 {
+		return kernel
+	}
+	return gsoThreshold
 }
 
 // SendTo implements device.Sender. The kernel finds the next hop.

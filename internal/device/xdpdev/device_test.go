@@ -277,7 +277,7 @@ func TestTheDoorbellHasTheKernelSocketAsked(t *testing.T) {
 func TestNoGSOInZeroCopyMode(t *testing.T) {
 	a, _ := pair(t)
 	a.nic().zeroCopy = true // which veth does not have
-	if a.OffersGSO() {
+	if a.GSOThreshold() > 0 {
 		t.Error("the device offers GSO")
 	}
 }

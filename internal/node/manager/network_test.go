@@ -37,7 +37,7 @@ func (c *card) Err() error          { return nil }
 func (c *card) Watch(int) error     { return nil }
 func (c *card) Sleep(time.Duration) {}
 func (c *card) Close() error        { return nil }
-func (c *card) OffersGSO() bool     { return false }
+func (c *card) GSOThreshold() int   { return 0 }
 
 func (c *card) OpenPath(options device.PathOptions) device.Path {
 	if options.ViaKernel || options.SourcePort != 0 {

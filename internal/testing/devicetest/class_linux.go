@@ -37,12 +37,12 @@ func checkClassSent(t *testing.T, e *end, w *witness) {
 		ways = append(ways, device.PathOptions{SourcePort: 1})
 	}
 	if e.side.Addr.IsValid() {
-		ways = append(ways, device.PathOptions{Local: e.side.Addr, GSO: e.OffersGSO()})
+		ways = append(ways, device.PathOptions{Local: e.side.Addr, GSO: e.GSOThreshold() > 0})
 	}
 	if e.side.XDP {
 		ways = append(ways, device.PathOptions{ViaKernel: true})
 	}
-	if e.OffersGSO() {
+	if e.GSOThreshold() > 0 {
 		ways = append(ways, device.PathOptions{GSO: true}, device.PathOptions{GSO: true, SourcePort: 1})
 	}
 	// Runs of one size would share a GSO batch, if the device overlooked their codepoints.

@@ -12,10 +12,10 @@ import (
 // canTestGSO checks that a device offers GSO just if it has a kernel that would copy
 // each frame, and reports whether the batches can reach the other end.
 func canTestGSO(t *testing.T, a, b *end) bool {
-	if want := !a.side.DPDK && !a.side.Portable && !a.Info().ZeroCopy; a.OffersGSO() != want {
+	if want := !a.side.DPDK && !a.side.Portable && !a.Info().ZeroCopy; (a.GSOThreshold() > 0) != want {
 		t.Fatalf("%+v offers GSO: %v", a.Info(), !want)
 	}
-	return a.OffersGSO() && !b.side.DPDK // a port on veth would get them unsegmented
+	return a.GSOThreshold() > 0 && !b.side.DPDK // a port on veth would get them unsegmented
 }
 
 // sendGSO queues payloads of these sizes, and returns them.

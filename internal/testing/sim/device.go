@@ -22,8 +22,13 @@ func (p *Node) SendTo(to netip.AddrPort, _ netip.Addr, payload []byte) {
 // Flush implements device.Sender.
 func (p *Node) Flush() bool { return false }
 
-// OffersGSO implements device.Sender. The network tells such packets by their flag.
-func (p *Node) OffersGSO() bool { return p.network.GSO }
+// GSOThreshold implements device.Sender. The network tells such packets by their flag.
+func (p *Node) GSOThreshold() int {
+	if !p.network.GSO {
+		return 0
+	}
+	return 3
+}
 
 // An extraPort is a source port other than the node's own.
 type extraPort struct {

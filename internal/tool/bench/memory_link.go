@@ -76,7 +76,7 @@ func (r *frameRing) OpenPath(options device.PathOptions) device.Path {
 	return r
 }
 
-func (r *frameRing) OffersGSO() bool { return false }
-func (r *frameRing) Flush() bool     { return false }
-func (r *frameRing) Suspect()        {}
-func (r *frameRing) Release()        {}
+func (r *frameRing) GSOThreshold() int { return 0 }
+func (r *frameRing) Flush() bool       { return false }
+func (r *frameRing) Suspect()          {}
+func (r *frameRing) Release()          {}
