@@ -144,8 +144,9 @@ type Config struct {
 	// fails there with ErrLimit. The default is no limit.
 	MaxMessageSize int
 	// MaxUnexpected caps the memory for messages that arrive before their receive, for all
-	// live peers together. Past it, payload waits at the sender. The default is 64 MiB. The
-	// unread messages of departed peers may take four times as much again, and at least 16 MiB.
+	// live peers together. Past it, payload waits at the sender. The default is
+	// XNIC_MAX_UNEXPECTED, or else 64 MiB. The unread messages of departed peers may take four
+	// times as much again, and at least 16 MiB.
 	MaxUnexpected int
 
 	// EagerLimit, or XNIC_EAGER_LIMIT, is the size of the largest message that is copied and sent

@@ -38,6 +38,7 @@ const (
 	captureVariable     = "XNIC_CAPTURE_DIR"
 	peerTimeoutVariable = "XNIC_PEER_TIMEOUT"
 	eagerLimitVariable  = "XNIC_EAGER_LIMIT"
+	unexpectedVariable  = "XNIC_MAX_UNEXPECTED"
 )
 
 const (
@@ -66,7 +67,6 @@ func (c *Config) complete() error {
 	c.Queues = cmp.Or(c.Queues, 1)
 	c.MaxPeers = cmp.Or(c.MaxPeers, defaultMaxPeers)
 	c.MaxMessageSize = cmp.Or(c.MaxMessageSize, msg.DefaultLimits().Message)
-	c.MaxUnexpected = cmp.Or(c.MaxUnexpected, msg.DefaultLimits().Unexpected)
 	var algorithmsErr error
 	c.forced, algorithmsErr = parseAlgorithms(cmp.Or(c.Algorithms, os.Getenv(algorithmsVariable)))
 	return errors.Join(
@@ -82,7 +82,7 @@ func (c *Config) complete() error {
 		c.completeTimeouts(),
 		atLeast("MaxPeers", c.MaxPeers, 1),
 		atLeast("MaxMessageSize", c.MaxMessageSize, 1),
-		atLeast("MaxUnexpected", c.MaxUnexpected, 1),
+		c.completeMaxUnexpected(),
 		c.completeEagerLimit(),
 		checkEngineCPUs(c.EngineCPUs),
 		checkKey(c.Key),
@@ -206,6 +206,19 @@ func (c *Config) limits() msg.Limits {
 	}
 	limits.Eager = cmp.Or(c.EagerLimit, limits.Eager)
 	return limits
+}
+
+func (c *Config) completeMaxUnexpected() error {
+	text := strings.TrimSpace(os.Getenv(unexpectedVariable))
+	if c.MaxUnexpected == 0 && text != "" {
+		var size quantity.Size
+		if err := size.Set(text); err != nil {
+			return fmt.Errorf("%w: %s is %q and must be a size, such as 256MiB", ErrInvalid, unexpectedVariable, text)
+		}
+		c.MaxUnexpected = int(size)
+	}
+	c.MaxUnexpected = cmp.Or(c.MaxUnexpected, msg.DefaultLimits().Unexpected)
+	return atLeast("MaxUnexpected", c.MaxUnexpected, 1)
 }
 
 // completeEagerLimit leaves the limit zero if the user has given none, since a job's profile comes later.

@@ -48,3 +48,12 @@ func TestASendWithinARaisedEagerLimitNeedsNoReceive(t *testing.T) {
 		b.expect(1, string(data))
 	})
 }
+
+func TestABadMaxUnexpectedIsExplained(t *testing.T) {
+	for _, text := range []string{"-1", "0", "much"} {
+		t.Setenv("XNIC_MAX_UNEXPECTED", text)
+		err := openError(xnic.Config{Addr: "127.0.0.1:0", Key: testKey})
+		wantError(t, err, xnic.ErrInvalid)
+		wantMention(t, err, "XNIC_MAX_UNEXPECTED", text, "256MiB")
+	}
+}

@@ -35,7 +35,7 @@ var overUDP = xnic.Config{Device: xnic.DeviceUDP}
 func TestMain(m *testing.M) {
 	for _, name := range []string{
 		"XNIC_KEY_FILE", "XNIC_DEVICE", "XNIC_PROTECTION", "XNIC_IFACE", "XNIC_PEER_TIMEOUT", "XNIC_JOB_NODE_SOCKET",
-		"XNIC_EAGER_LIMIT", "XNIC_DSCP", "XNIC_CORES", "PMI_FD", "PMI_PORT",
+		"XNIC_EAGER_LIMIT", "XNIC_MAX_UNEXPECTED", "XNIC_DSCP", "XNIC_CORES", "PMI_FD", "PMI_PORT",
 		"XNIC_RENDEZVOUS", "XNIC_RANK", "XNIC_SIZE",
 	} {
 		_ = os.Unsetenv(name) // it fails only for a malformed name
