@@ -21,8 +21,8 @@ func runClient(addr, server string, calls int) error {
 	if err != nil {
 		return err
 	}
-	log.Print(ep.Info())
 	err = measure(ctx, rpc.NewClient(ep, server), calls)
+	log.Print(ep.Info()) // On a wildcard address, the device is known only once there has been a peer.
 	return errors.Join(err, ep.Close())
 }
 

@@ -91,8 +91,8 @@ func (p *process) stop(signal os.Signal) {
 func TestServerAndClient(t *testing.T) {
 	s := newSite(t, xnic.NewKey())
 	server := s.start("127.0.0.1:0")
-	out, err := s.command("-n", "200", "127.0.0.1:0", server.await("serving on ")).Output()
-	if err != nil || !strings.HasPrefix(string(out), "200 correct replies\n") {
+	out, err := s.command("-n", "200", "127.0.0.1:0", server.await("serving on ")).CombinedOutput()
+	if err != nil || !strings.HasPrefix(string(out), "200 correct replies\n") || !strings.Contains(string(out), " on 127.0.0.1:") {
 		t.Errorf("the client printed %q: %v", out, err)
 	}
 	server.stop(os.Interrupt)
