@@ -8,7 +8,7 @@
 package main
 
 // #cgo LDFLAGS: -Wl,--wrap=pthread_create
-// #include "../engine.h"
+// #include "engine.h"
 // extern char **environ;
 import "C"
 

@@ -2,7 +2,7 @@
 
 package main
 
-// #include "../engine.h"
+// #include "engine.h"
 import "C"
 
 import (

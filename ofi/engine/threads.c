@@ -5,7 +5,7 @@
 // Go unblocks SIGCHLD, SIGPROF, SIGRTMIN and a few more in each thread that it starts, and has no
 // setting against that. So each thread first sends itself one of those. That is delivered
 // the moment Go unblocks it, and its handler changes the mask to which the thread returns.
-#include "../engine.h"
+#include "engine.h"
 
 #include <pthread.h>
 #include <signal.h>
