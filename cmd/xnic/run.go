@@ -111,6 +111,9 @@ func (o *runOptions) run(cmd *cobra.Command, args []string) error {
 	}
 	// From here on, signals reach the job as what they are and not as a cancellation.
 	report, err := launch.Run(context.WithoutCancel(cmd.Context()), o.Config)
+	if failure, ok := errors.AsType[*launch.Failure](err); ok && failure.TimedOut && !cmd.Flags().Changed("timeout") {
+		failure.Message += ", which MPIEXEC_TIMEOUT sets"
+	}
 	if o.json && report.Ranks > 0 {
 		if report.StdoutMidLine {
 			fmt.Fprintln(cmd.OutOrStdout())

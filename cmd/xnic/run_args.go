@@ -183,9 +183,19 @@ func (p *runParser) readValue(f typedFlag) (string, error) {
 	return p.next(), nil
 }
 
+// readVariable reads a value that begins with the name of a variable. If a script's empty
+// expansion has left that out, the next flag must not be taken for the name.
+func (p *runParser) readVariable(f typedFlag) (string, error) {
+	value, err := p.readValue(f)
+	if strings.HasPrefix(value, "-") {
+		return "", fmt.Errorf("%s needs the name of a variable, not %q", f.spelling, value)
+	}
+	return value, err
+}
+
 // readSetting reads NAME=VALUE, or Hydra's NAME VALUE.
 func (p *runParser) readSetting(f typedFlag) (string, error) {
-	name, err := p.readValue(f)
+	name, err := p.readVariable(f)
 	if err != nil || strings.Contains(name, "=") {
 		return name, err
 	}
@@ -193,13 +203,13 @@ func (p *runParser) readSetting(f typedFlag) (string, error) {
 	return name + "=" + value, err
 }
 
-// noteSingle refuses a second value for a flag that takes one, since either choice would drop the other.
-func (p *runParser) noteSingle(f typedFlag, value string) error {
+// noteSingle warns of a second value for a flag that takes one. The last counts, so that a
+// script can put its defaults before its caller's flags.
+func (p *runParser) noteSingle(f typedFlag, value string) {
 	if earlier, repeated := p.given[f.name]; repeated && earlier != value {
-		return fmt.Errorf("%s is given twice, as %q and as %q: keep one", f.spelling, earlier, value)
+		p.warnings = append(p.warnings, fmt.Sprintf("%s is given twice: %q replaces %q", f.spelling, value, earlier))
 	}
 	p.given[f.name] = value
-	return nil
 }
 
 func (p *runParser) setProgramFlag(program *runProgram, f typedFlag) error {
@@ -218,7 +228,8 @@ func (p *runParser) setProgramFlag(program *runProgram, f typedFlag) error {
 	case "ranks":
 		program.Ranks, err = positive(f, value)
 	}
-	return cmp.Or(err, p.noteSingle(f, value))
+	p.noteSingle(f, value)
+	return err
 }
 
 // positive reads a decimal number. pflag would take 010 for 8.
@@ -232,7 +243,7 @@ func positive(f typedFlag, value string) (int, error) {
 
 // export reads Open MPI's -x. As in Open MPI 5, one before the first program applies to all.
 func (p *runParser) export(program *runProgram, f typedFlag) error {
-	pattern, err := p.readValue(f)
+	pattern, err := p.readVariable(f)
 	if err != nil {
 		return err
 	}
@@ -279,9 +290,7 @@ func (p *runParser) setJobFlag(f typedFlag) error {
 	}
 	f.name = name
 	if name != "env" {
-		if err := p.noteSingle(f, value); err != nil {
-			return err
-		}
+		p.noteSingle(f, value)
 	}
 	if p.flags.Lookup(name).Value.Type() == "int" {
 		n, err := positive(f, value)
@@ -301,6 +310,7 @@ func (p *runParser) translate(f typedFlag) (name, value string, err error) {
 		return "env", value, err
 	case "iface":
 		value, err = p.readValue(f)
+		p.noteSingle(f, value)
 		return "env", "XNIC_IFACE=" + value, err
 	case "map-by":
 		return p.translateMapping(f)

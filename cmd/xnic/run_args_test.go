@@ -38,25 +38,40 @@ func TestFlagsOfTheJob(t *testing.T) {
 	}
 }
 
+func TestARepeatedFlagIsNamed(t *testing.T) {
+	for line, want := range map[string]string{
+		"-n 2 -np 4 a":                      `-np is given twice: "4" replaces "2"`,
+		"-f x -hostfile y a":                `-hostfile is given twice: "y" replaces "x"`,
+		"--map-by node --placement block a": `--placement is given twice: "block" replaces "cyclic"`,
+		"-iface x -iface y a":               `-iface is given twice: "y" replaces "x"`,
+		"-n 2 -n 2 a : -n 3 b":              "",
+	} {
+		p, err := parseRunLine(line)
+		if err != nil || strings.Join(p.warnings, "|") != want {
+			t.Errorf("%s: got %q and %v, want %q", line, p.warnings, err, want)
+		}
+	}
+}
+
 func TestBadCommandLinesOfRun(t *testing.T) {
 	for line, want := range map[string]string{
-		"-n 2 -np 4 a":                      `-np is given twice, as "2" and as "4"`,
-		"-f x -hostfile y a":                "given twice",
-		"--map-by node --placement block a": "given twice",
-		"-np 0x10 a":                        "whole number",
-		"-ppn 0 a":                          "above zero",
-		"-np":                               "-np needs a value",
-		"-env A":                            "-env A needs a value",
-		"-env A ./prog":                     "no program",
-		"-rankmap 0,1 a":                    "unknown flag -rankmap",
-		"-oversubscribe=no a":               "unknown flag",
-		"--mca btl self a":                  "Open MPI",
-		"-genvnone a":                       "env -i",
-		"--map-by socket a":                 "ppr:N:node",
-		"a :":                               "no program",
-		": a":                               "no program",
-		"a : -ppn 2 b":                      "put it before the first program",
-		"cut -d : -s":                       "put -- before the program",
+		"-env -n 2 a":         `-env needs the name of a variable, not "-n"`,
+		"-genv -n 2 a":        "name of a variable",
+		"-x -l a":             "name of a variable",
+		"-np 0x10 a":          "whole number",
+		"-ppn 0 a":            "above zero",
+		"-np":                 "-np needs a value",
+		"-env A":              "-env A needs a value",
+		"-env A ./prog":       "no program",
+		"-rankmap 0,1 a":      "unknown flag -rankmap",
+		"-oversubscribe=no a": "unknown flag",
+		"--mca btl self a":    "Open MPI",
+		"-genvnone a":         "env -i",
+		"--map-by socket a":   "ppr:N:node",
+		"a :":                 "no program",
+		": a":                 "no program",
+		"a : -ppn 2 b":        "put it before the first program",
+		"cut -d : -s":         "put -- before the program",
 	} {
 		if _, err := parseRunLine(line); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", line, err, want)

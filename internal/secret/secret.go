@@ -10,7 +10,7 @@ import (
 
 const (
 	placeholder = "[hidden]"
-	advice      = "; what looks like a key is hidden: keep a key in a file, and give that file's name in XNIC_KEY_FILE"
+	advice      = "what looks like a key is hidden: keep a key in a file, and give that file's name in XNIC_KEY_FILE"
 
 	// maxDigest is the length of a SHA-1 in hexadecimal. Build tools name folders after such digests.
 	maxDigest = 40
@@ -34,7 +34,11 @@ func Hide(err error) error {
 	if text == err.Error() {
 		return err
 	}
-	return &hidden{text: text + advice, cause: err}
+	separator := "; "
+	if strings.Contains(text, "\n") {
+		separator = "\n" // The last line may be a command for the user to copy.
+	}
+	return &hidden{text: text + separator + advice, cause: err}
 }
 
 func hideWord(match string) string {

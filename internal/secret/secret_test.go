@@ -31,9 +31,16 @@ func TestAKeyIsHiddenInEveryForm(t *testing.T) {
 		base64.StdEncoding.EncodeToString([]byte(key + "\n")): "[hidden]",
 	} {
 		err := Hide(refusal(value))
-		if err.Error() != refusal(want).Error()+advice || !errors.Is(err, os.ErrNotExist) || errors.Unwrap(err) != nil {
+		if err.Error() != refusal(want).Error()+"; "+advice || !errors.Is(err, os.ErrNotExist) || errors.Unwrap(err) != nil {
 			t.Errorf("%q gives %v", value, err)
 		}
+	}
+}
+
+func TestTheAdviceStaysOutOfACommand(t *testing.T) {
+	err := Hide(errors.New("run this:\n  prog " + key))
+	if want := "run this:\n  prog [hidden]\n" + advice; err.Error() != want {
+		t.Errorf("got %q, want %q", err, want)
 	}
 }
 

@@ -29,6 +29,9 @@ type Failure struct {
 	// Signal is what interrupted the launcher, if anything did: one of Config.Signals, or
 	// SIGPIPE if the output's reader has gone.
 	Signal syscall.Signal
+
+	// TimedOut says that the job reached Config.Timeout.
+	TimedOut bool
 }
 
 func (f *Failure) Error() string { return f.Message }

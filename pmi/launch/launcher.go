@@ -86,6 +86,7 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 func (l *launcher) watch(caller context.Context, signals <-chan os.Signal, limit time.Duration) {
 	if limit > 0 {
 		timeUp := failuref(statusTimeout, "the job reached its time limit of %v", limit)
+		timeUp.TimedOut = true
 		defer l.after(limit, func() { l.end(timeUp, syscall.SIGTERM) }).Stop()
 	}
 	defer context.AfterFunc(caller, func() {

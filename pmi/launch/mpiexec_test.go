@@ -34,7 +34,8 @@ func TestCommandLinesOfMpiexec(t *testing.T) {
 		"-hosts a -- show : x":                           "0 a work : x",
 
 		"-f nodes -n 1 show x : -n 2 show y":                "0 a work x|1 a work y|2 b work y",
-		"-hosts a,b show x : show y":                        "0 a work x|1 a work x|2 b work y|3 b work y",
+		"-hosts a,b show x : show y":                        "0 a work x|1 b work x|2 a work y|3 b work y",
+		"-hosts a,b,c -n 2 show x : show y":                 "0 a work x|1 b work x|2 c work y|3 a work y|4 b work y",
 		"-host b show : -host a,b -np 3 show":               "0 b work|1 a work|2 a work|3 b work",
 		"-hosts a -env A 1 -wdir sub show : show":           "0 a 1 sub|1 a work",
 		"-hosts a -env A=1 -genv A 2 --dir sub show : show": "0 a 1 sub|1 a 2 sub",
@@ -57,7 +58,7 @@ func TestSettingsOfMpiexecInTheEnvironment(t *testing.T) {
 	mpiexec(t, "show", "HYDRA_HOST_FILE=absent").expect(1, "HYDRA_HOST_FILE: open absent")
 	mpiexec(t, "show", "MPIEXEC_TIMEOUT=1m").expect(1, "MPIEXEC_TIMEOUT")
 	t.Parallel()
-	mpiexec(t, "sleep 100", "MPIEXEC_TIMEOUT=1").expect(124, "time limit of 1s")
+	mpiexec(t, "sleep 100", "MPIEXEC_TIMEOUT=1").expect(124, "time limit of 1s, which MPIEXEC_TIMEOUT sets")
 }
 
 func TestNothingTypedIsDroppedSilently(t *testing.T) {
@@ -72,6 +73,7 @@ func TestNothingTypedIsDroppedSilently(t *testing.T) {
 		}
 	}
 	mpiexec(t, "show : no-such-program").expect(127, "put -- before the program")
+	mpiexec(t, "--hosts a -n 3 --dir absent -n 1 --dir sub show").expect(0, `"1" replaces "3"`).expectLines("0 a sub")
 	mpiexec(t, "-x UNSET show").expect(0, `-x "UNSET" passes nothing`)
 	mpiexec(t, "-genv PMI_RANK 7 show").expect(0, "your value of PMI_RANK is not used")
 	mpiexec(t, "-- show : -n 2 show").expect(0, "a colon is an argument")

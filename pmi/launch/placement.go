@@ -41,6 +41,10 @@ func (c *Config) placeOn(all []hosts.Host, programs ...Program) (hostOfRank []ho
 			return nil, nil, err
 		}
 	}
+	if slices.ContainsFunc(programs, func(p Program) bool { return p.Ranks == 0 }) {
+		// Spreading the job's ranks evenly would leave such a program off some of the hosts.
+		all = withStatedSlots(all)
+	}
 	total := 0
 	for _, p := range programs {
 		alone, err := hosts.Place(all, p.Ranks, c.Placement)
@@ -58,6 +62,17 @@ func (c *Config) placeOn(all []hosts.Host, programs ...Program) (hostOfRank []ho
 		hostOfRank = append(hostOfRank, all[i])
 	}
 	return hostOfRank, counts, nil
+}
+
+// withStatedSlots returns a copy of the hosts in which those that state no slots have one.
+func withStatedSlots(all []hosts.Host) []hosts.Host {
+	all = slices.Clone(all)
+	for i, host := range all {
+		if host.Slots == 0 && host.MaxSlots == 0 {
+			all[i].Slots = 1
+		}
+	}
+	return all
 }
 
 // sitesOf returns the hosts that have ranks, numbered in the order of their first rank,
