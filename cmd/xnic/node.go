@@ -41,7 +41,7 @@ It runs until SIGTERM or SIGINT. If systemd passes it a socket, it uses that.`,
 		RunE: o.run,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.Interface, "iface", "", "serve `IFACE`: a name, a subnet or an address (default: XNIC_IFACE)")
+	flags.StringVar(&o.Interface, "iface", "", "serve `IFACE`: a name, a subnet or an address, or the first of a list that this host has (default: XNIC_IFACE)")
 	flags.TextVar(&o.DPDK.Addr, "dpdk", netip.Addr{}, "serve a DPDK port, and give it the IP address `ADDR`")
 	flags.StringVar(&o.dpdkArgs, "dpdk-args", "", "the `ARGS` of EAL that name the port (default: XNIC_DPDK_ARGS)")
 	flags.StringVar(&o.gateway, "gateway", "", "the port's `ROUTER` and prefix, as in 10.1.0.1/16 (default: XNIC_GATEWAY, or else none)")
