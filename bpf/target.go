@@ -160,6 +160,10 @@ func (p *Program) occupy(queue uint32, owner steerOwner, fd uint32) error {
 	if err := p.objects.Xnic5Owners.Lookup(queue, &previous); err != nil {
 		return err
 	}
+	// The count starts before the socket can get a frame.
+	if err := p.objects.Xnic5Hits.Put(queue, make([]uint64, cpus)); err != nil {
+		return err
+	}
 	// The owner goes in first, or the socket would get the flow of one that has died.
 	if err := p.objects.Xnic5Owners.Put(queue, owner); err != nil {
 		return err
@@ -168,7 +172,7 @@ func (p *Program) occupy(queue uint32, owner steerOwner, fd uint32) error {
 		return errors.Join(err, p.objects.Xnic5Owners.Put(queue, previous))
 	}
 	p.queues[queue] = owner.Flows[0]
-	return p.objects.Xnic5Hits.Put(queue, make([]uint64, cpus))
+	return nil
 }
 
 // Unsteer leaves a queue's frames to the kernel again. Call it before closing the

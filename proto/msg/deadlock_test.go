@@ -2,9 +2,11 @@ package msg
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -158,33 +160,64 @@ func (w *world) state() string {
 	}
 	for _, c := range w.channels {
 		in, out := &c.near.receiver, &c.near.sender
-		b = fmt.Append(b, '|', c.records, len(c.transfers), out.credit, out.unpaid.Len(), out.granted.Len())
-		b = fmt.Append(b, in.partial.message != nil, in.unpaidID)
-		b = appendCredit(b, &in.credit, &c.near.engine.pool)
-		for _, t := range c.transfers {
-			b = fmt.Append(b, t.id)
+		b = appendNumbers(b, len(c.records), len(c.transfers), out.unpaid.Len(), out.granted.Len(), int(in.unpaidID))
+		for _, record := range c.records {
+			b = append(appendNumbers(b, len(record)), record...)
 		}
+		for _, t := range c.transfers {
+			b = appendNumbers(b, int(t.id))
+		}
+		b = appendFlags(b, in.partial.message != nil)
+		b = appendFields(b, reflect.ValueOf(&out.credit).Elem())
+		b = appendCredit(b, &in.credit, &c.near.engine.pool)
 		for op := range out.active.All() {
 			describe(op)
 		}
+		b = append(b, '|')
 		for m := range in.messages.All() {
-			b = fmt.Append(b, m.Tag, m.Value.sendID, in.partial.writer.size, m.Value.state().taker != nil)
+			b = appendNumbers(b, int(m.Tag), int(m.Value.sendID), in.partial.writer.size)
+			b = appendFlags(b, m.Value.state().taker != nil)
 		}
+		b = append(b, '|')
 	}
 	return string(b)
+}
+
+// appendNumbers does without package fmt, which would take half of the search's time.
+func appendNumbers(b []byte, numbers ...int) []byte {
+	for _, number := range numbers {
+		b = binary.AppendVarint(b, int64(number))
+	}
+	return b
+}
+
+func appendFlags(b []byte, flags ...bool) []byte {
+	for _, flag := range flags {
+		b = strconv.AppendBool(b, flag)
+	}
+	return b
+}
+
+// appendFields describes the numbers and flags of a struct.
+func appendFields(b []byte, fields reflect.Value) []byte {
+	for i := range fields.NumField() {
+		field := fields.Field(i)
+		if field.CanInt() {
+			b = appendNumbers(b, int(field.Int()))
+		} else if field.Kind() == reflect.Bool {
+			b = appendFlags(b, field.Bool())
+		}
+	}
+	return b
 }
 
 // appendCredit describes a peer's receive credit, and its places in the pool's lists.
 func appendCredit(b []byte, r *credit.Receiver, pool *credit.Pool) []byte {
 	fields := reflect.ValueOf(r).Elem()
-	for i := range fields.NumField() {
-		if field := fields.Field(i); field.Kind() == reflect.Int || field.Kind() == reflect.Bool {
-			b = fmt.Append(b, field, ' ')
-		}
-	}
+	b = appendFields(b, fields)
 	for _, name := range [][2]string{{"holderNode", "holders"}, {"starvedNode", "starved"}} {
 		node, first := fields.FieldByName(name[0]), reflect.ValueOf(pool).Elem().FieldByName(name[1]).FieldByName("head")
-		b = fmt.Append(b, node.FieldByName("list").IsNil(), first.Pointer() == node.UnsafeAddr())
+		b = appendFlags(b, node.FieldByName("list").IsNil(), first.Pointer() == node.UnsafeAddr())
 	}
 	return b
 }
@@ -275,6 +308,7 @@ func TestNoOrderOfEventsDeadlocks(t *testing.T) {
 			noRoom.Held = 0
 			for room, limits := range map[string]Limits{"one slot": oneSlot(size), "no slot": noRoom} {
 				t.Run(name+"/"+class+"/"+room, func(t *testing.T) {
+					t.Parallel()
 					states, fault := explore(func() *world { return newWorld(parsePrograms(text), size, limits) })
 					t.Logf("%d states", states)
 					if fault != "" {
