@@ -60,6 +60,7 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 		4901:  "a closing peer acknowledged a message that it dropped",
 		5190:  "the scenario ended before the messages of a stalled peer could be received",
 		18237: "the late ICMP error for a hello ended a dial that had been welcomed",
+		27194: "marks under heavy loss held a connection at its least rate for ever",
 		44580: "a dead process's late packet displaced its successor",
 		75612: "path probes filled the peer's backlog ahead of each acknowledgement",
 	} {

@@ -32,6 +32,8 @@ const (
 	minLossWindow = 1.0 / 8
 	// futileDecreases in a row take any window to the least, and keep it there.
 	futileDecreases = 80
+	// futileTime is how long a limit must have lasted before heavy loss at its least shows marks to be futile too.
+	futileTime = 10 * time.Second
 
 	// A limit is stale after staleTime with no signal, if that is also the time of staleRounds.
 	staleTime   = time.Second
@@ -44,6 +46,7 @@ const (
 type aimd struct {
 	packets            float64 // zero while there is no limit
 	meanRTT, latestRTT time.Duration
+	startedAt          time.Duration
 	decreasedAt        time.Duration
 	roundStart         time.Duration
 	rounds             float64 // since the last decrease
@@ -59,6 +62,13 @@ func (a *aimd) active() bool { return a.packets > 0 }
 func (a *aimd) stale(now time.Duration) bool {
 	quiet := now - a.decreasedAt
 	return a.active() && quiet > staleTime && float64(quiet)*min(a.packets, 1) > staleRounds*float64(a.meanRTT)
+}
+
+// exhausted reports whether marks keep the window at its least to no purpose. Under heavy loss some ACKs
+// bring no news of marks, even if every packet had one, so the decreases in a row never add up there.
+func (a *aimd) exhausted(loss lossRate) bool {
+	longAtLeast := a.packets <= minMarkWindow && a.decreasedAt-a.startedAt > futileTime
+	return a.marked && (a.decreases >= futileDecreases || longAtLeast && loss > policedLoss)
 }
 
 func (a *aimd) window(packetSize int) int { return int(math.Ceil(a.packets)) * packetSize }
@@ -98,6 +108,7 @@ func (a *aimd) onLoss(used, floor float64, sentAt, now time.Duration) {
 func (a *aimd) decrease(used, share, floor float64, sentAt, now time.Duration) {
 	if !a.active() {
 		a.packets = max(used, floor)
+		a.startedAt = now
 	} else if sentAt < a.decreasedAt {
 		return
 	}

@@ -91,7 +91,7 @@ func (c *Controller) BytesPerSecond() float64 { return float64(c.pacer.rate) * f
 func (c *Controller) Lossy() bool { return c.losses.packets > rareLoss }
 
 // Exhausted reports whether every packet has been marked, down to the least rate and for long after.
-func (c *Controller) Exhausted() bool { return c.limit.marked && c.limit.decreases >= futileDecreases }
+func (c *Controller) Exhausted() bool { return c.limit.exhausted(c.losses.rate()) }
 
 // OnSent takes packets that leave together, of which the largest has packetSize, and fills in their stamp.
 func (c *Controller) OnSent(stamp *Stamp, size, packetSize int, now time.Duration) {
