@@ -15,7 +15,7 @@ func (c *Conn) onSent(lane wire.Lane, data *span, overhead int, gso, unhurried b
 	if gso {
 		c.station.Stats.InTrains += uint64(run.count)
 	}
-	c.turns.onSent(lane, run.count, c.bulk.Front() != nil || c.bulk.lost.Len() > 0)
+	c.turns.onSent(lane, run.count, c.bulk.hasMore())
 	c.wakeBy(c.recovery.deadline(lane))
 }
 

@@ -43,6 +43,9 @@ func (b *transfers) ready(streamSent uint64) bool {
 	return b.lost.Len() > 0 || t != nil && uint64(t.After) <= streamSent
 }
 
+// hasMore reports whether new or lost bytes wait, even if they may not leave yet.
+func (b *transfers) hasMore() bool { return b.Front() != nil || b.lost.Len() > 0 }
+
 // available returns how many bytes take could give at once.
 func (b *transfers) available() int {
 	if b.lost.Len() > 0 {

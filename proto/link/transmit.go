@@ -299,7 +299,7 @@ func (c *Conn) askForAcks(lane wire.Lane, packets [][]byte, more bool) {
 	if half < 0 || half > last {
 		return
 	}
-	if c.bulk.Front() != nil || c.bulk.lost.Len() > 0 || c.out.unsentLen() >= room*c.paths.mtu.maxSegment {
+	if c.bulk.hasMore() || c.out.unsentLen() >= room*c.paths.mtu.maxSegment {
 		wire.SetAckNow(packets[half])
 	}
 }
