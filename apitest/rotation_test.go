@@ -156,6 +156,21 @@ func TestBothEndsLeaveAConnectionWhoseKeyItsDialerHasDemoted(t *testing.T) {
 	})
 }
 
+func TestAnEndKeepsAConnectionWhoseKeyItWouldDialWith(t *testing.T) {
+	eachTransport(t, func(t *T) {
+		next := xnic.NewKey()
+		a := open(t, xnic.Config{ExtraKeys: [][]byte{next}})
+		b := open(t, xnic.Config{ExtraKeys: [][]byte{next}})
+		b.peer = a.greet(b)
+		a.setKeys(next, testKey)
+		transfer(a, b, 8) // b has heard by now.
+		wantEqual(t, "the peer of the end that has not changed yet", b.connect(a.Addr()), b.peer)
+		a.setKeys(testKey, next)
+		wantEqual(t, "the peer of the end that has changed back", a.connect(b.Addr()), a.peer)
+		transfer(a, b, 8)
+	})
+}
+
 func TestASocketLastsAsLongAsItsKey(t *testing.T) {
 	eachSocketTest(t, func(s *socketTest) {
 		next := xnic.NewKey()

@@ -7,12 +7,13 @@ import (
 )
 
 // SetKeys replaces the keys: the stack dials with the first, and accepts all. It ends the peers and trunks whose
-// key is gone, and supersedes the peers that it has dialed with a key that is no longer the first.
+// key is gone, and demotes the peers that it has dialed with a key that is no longer the first.
 // The owner gives Local and Manager the same keys, before it next calls the stack.
 func (s *Stack) SetKeys(keys []link.Key) error {
 	if err := s.Link.SetKeys(keys); err != nil {
 		return err
 	}
+	s.Messages.DialKey = s.Link.DialKey()
 	for _, p := range s.Messages.LivePeers() {
 		switch {
 		case s.Messages.Gone(p.Number()): // An earlier peer's end has taken it along.
@@ -22,7 +23,7 @@ func (s *Stack) SetKeys(keys []link.Key) error {
 		case !s.Link.HasKey(p.Key):
 			p.EndForKey()
 		case p.Key != s.Link.DialKey() && s.remoteOf(p.Number()).dialed:
-			s.Supersede(p.Number())
+			p.Demote()
 		}
 	}
 	for t := range s.trunks.All() {

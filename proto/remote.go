@@ -106,6 +106,8 @@ func (r *remote) Reroute(cause error) bool {
 	}
 	next, retry := r.route.Next(r.addr, cause)
 	switch {
+	case retry && r.overtaken():
+		r.giveUp(errKnown)
 	case retry:
 		r.dial(next)
 	case r.multiDial != nil:
@@ -114,6 +116,14 @@ func (r *remote) Reroute(cause error) bool {
 		r.giveUp(r.explainShared(r.explain(cause)))
 	}
 	return true
+}
+
+// overtaken reports whether the keys have changed during the dial, and the address has got a peer with the new one.
+// A node manager has one channel for each address and key, so to go on would end that peer's.
+func (r *remote) overtaken() bool {
+	key := r.stack.Link.DialKey()
+	hasKey := func(other *remote) bool { return other.peer.Key == key }
+	return r.peer.Key != key && r.stack.peers.byAddr.Find(r.addr, hasKey) != nil
 }
 
 // explain blames our own address for a dial that got no answer, if that address cannot reach the peer.

@@ -12,7 +12,7 @@ import (
 // that it was referred to had just stopped accepting, or ended.
 const maxReferrals = 16
 
-// errKnown ends a dial to a shared address that has led to a known peer. The address now stands for that peer.
+// errKnown ends a dial that has led to a known peer. The address now stands for that peer.
 var errKnown = errors.New("it leads to a peer that has another number; connect again")
 
 // onSharedDial goes on with a dial that has been referred to one of the endpoints on a shared
@@ -76,14 +76,6 @@ func (s *Stack) Redirect(peer int) bool {
 	}
 	s.peers.unshare(r)
 	return true
-}
-
-// Supersede makes look-ups by address pass over a peer, so that the next dial makes a new connection. The peer itself goes on.
-func (s *Stack) Supersede(peer int) {
-	if r := s.remoteOf(peer); r != nil {
-		s.peers.unshare(r)
-		r.peer.Supersede()
-	}
 }
 
 // remoteOf returns nil for a peer that has gone, and for the endpoint itself.

@@ -99,7 +99,11 @@ func New(addr netip.AddrPort, network device.Sender, config link.Config, limits 
 	config.Moved = s.moved
 	var err error
 	s.Link, err = link.NewStation(config, network)
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	s.Messages.DialKey = s.Link.DialKey()
+	return s, nil
 }
 
 // Addr returns the endpoint's address.

@@ -103,6 +103,8 @@ type Observer interface {
 
 // An Engine is the message layer of one endpoint.
 type Engine struct {
+	// DialKey is the key that a new channel would have.
+	DialKey wire.KeyID
 	// OnNotice, if set, is told of each notice. It must not call the engine.
 	OnNotice func(*Status)
 

@@ -25,6 +25,19 @@ func (e *Engine) LivePeers() (live []*Peer) {
 	return live
 }
 
+// Demote says that the endpoint no longer dials with the peer's key. It tells the
+// peer, which may use the same connection for work of its own.
+func (p *Peer) Demote() {
+	if p.writable && !p.demoted {
+		p.control(wire.RecordSupersede)
+	}
+	p.demoted = true
+}
+
+// Superseded reports whether new work for the peer's address is to go to another connection. It stays while this
+// endpoint dials with the same key: a dial would gain nothing, and through a node manager it would end this connection.
+func (p *Peer) Superseded() bool { return p.demoted && p.Key != p.engine.DialKey }
+
 // EndForKey says goodbye to a peer whose key the endpoint no longer has. Its messages stay, to be received.
 func (p *Peer) EndForKey() {
 	p.goodbye(wire.ReasonKeyRemoved, p.errorf(ErrPeerClosed, p.keyRemoved("this endpoint has")))

@@ -26,7 +26,7 @@ type Peer struct {
 	writable   bool // the channel has opened
 	introduced bool // its open record has come
 	retired    bool // its retire record has come
-	superseded bool
+	demoted    bool // the end that dialed it has stopped dialing with its key
 	maxRecord  int
 
 	sender   sender
@@ -62,18 +62,6 @@ func (p *Peer) IsOpen() bool { return p.writable }
 // Number returns the peer's number.
 func (p *Peer) Number() int { return p.number }
 
-// Supersede says that new work for the peer's address is to go to another connection. It tells
-// the peer, which may use the same connection for work of its own.
-func (p *Peer) Supersede() {
-	if p.writable && !p.superseded {
-		p.control(wire.RecordSupersede)
-	}
-	p.superseded = true
-}
-
-// Superseded reports whether Supersede has been called, at either end.
-func (p *Peer) Superseded() bool { return p.superseded }
-
 // SetAddr records that the peer has moved to another address.
 func (p *Peer) SetAddr(addr string) { p.addr = addr }
 
@@ -87,7 +75,7 @@ func (p *Peer) Opened() {
 	if e.retired {
 		p.control(wire.RecordRetire)
 	}
-	if p.superseded {
+	if p.demoted {
 		p.control(wire.RecordSupersede)
 	}
 	e.onEvent(Event{Peer: p.number, Addr: p.addr})
@@ -154,7 +142,7 @@ func (p *Peer) handle(r *wire.Record) violation {
 	case wire.RecordRetire:
 		p.onRetire()
 	case wire.RecordSupersede:
-		p.superseded = true
+		p.demoted = true
 	case wire.RecordBye:
 		p.requests.takenThere = w[2]
 		p.requests.final = true
