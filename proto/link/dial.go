@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/flynn/noise"
+
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/backoff"
 	"github.com/xnic-net/xnic/proto/wire"
@@ -23,7 +25,7 @@ const resetTime = 10 * time.Second
 // packet arrives, not just a welcome: the peer may have forgotten its half-open connection
 // by the time that we answer, and then makes another.
 type dial struct {
-	ephemeral ephemeral
+	ephemeral noise.DHFunc
 	hello     []byte
 	echo      wire.Token // of the hello
 	welcomed  wire.Token // the start of the welcome that the session came from

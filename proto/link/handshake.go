@@ -51,14 +51,17 @@ type handshaker struct {
 	incarnation uint64
 }
 
-func (h *handshaker) newEphemeral() (ephemeral, error) {
+func (h *handshaker) newEphemeral() (noise.DHFunc, error) {
 	var private secret
 	h.config.Random(private[:])
+	if h.config.FakeKeyExchange != nil {
+		return h.config.FakeKeyExchange(private), nil
+	}
 	key, err := ecdh.X25519().NewPrivateKey(private[:])
 	return ephemeral{key: key}, err
 }
 
-func (h *handshaker) newState(key *stationKey, initiator bool, hello *wire.Hello, e ephemeral) (*noise.HandshakeState, error) {
+func (h *handshaker) newState(key *stationKey, initiator bool, hello *wire.Hello, e noise.DHFunc) (*noise.HandshakeState, error) {
 	return noise.NewHandshakeState(noise.Config{
 		CipherSuite: noise.NewCipherSuite(e, noise.CipherAESGCM, noise.HashSHA256),
 		Pattern:     noise.HandshakeNN, Initiator: initiator,
@@ -78,7 +81,7 @@ func (h *handshaker) params(key *stationKey, id wire.ConnID, trunk bool) []byte 
 
 // writeHello returns a hello, and the state in which to read its welcome. The same
 // arguments give the same hello, so each welcome can be tried on a fresh state.
-func (h *handshaker) writeHello(key *stationKey, id wire.ConnID, trunk bool, e ephemeral) ([]byte, *noise.HandshakeState, error) {
+func (h *handshaker) writeHello(key *stationKey, id wire.ConnID, trunk bool, e noise.DHFunc) ([]byte, *noise.HandshakeState, error) {
 	hello := wire.Hello{Version: wire.Version, Key: key.id, Conn: id}
 	state, err := h.newState(key, true, &hello, e)
 	if err != nil {
@@ -117,7 +120,7 @@ func (h *handshaker) writeWelcome(key *stationKey, state *noise.HandshakeState, 
 }
 
 // readWelcome takes the arguments of writeHello and the answer to it. It returns nil for a forgery.
-func (h *handshaker) readWelcome(key *stationKey, id wire.ConnID, trunk bool, e ephemeral, message []byte) *session {
+func (h *handshaker) readWelcome(key *stationKey, id wire.ConnID, trunk bool, e noise.DHFunc, message []byte) *session {
 	_, state, err := h.writeHello(key, id, trunk, e)
 	if err != nil {
 		return nil

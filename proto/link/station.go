@@ -13,6 +13,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/flynn/noise"
+
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/internal/container/ranges"
 	"github.com/xnic-net/xnic/proto/channel"
@@ -37,6 +39,8 @@ type Config struct {
 	PeerTimeout, DialTimeout time.Duration
 	// Random fills its argument with secret random bytes.
 	Random func([]byte)
+	// FakeKeyExchange is nil outside the simulator, where it takes the place of X25519 to save time.
+	FakeKeyExchange func(private [32]byte) noise.DHFunc
 	// Shard, which may be zero, is put in each connection id that the station picks.
 	Shard wire.Shard
 	// Taken, which may be nil, reports whether another station on the device uses an id.

@@ -49,11 +49,21 @@ func isSpoiled(b []byte) bool { return bytes.Count(b, []byte{spoiled}) == len(b)
 
 // Content returns size bytes that differ for each serial number and place.
 func Content(serial uint64, size int) []byte {
-	b := make([]byte, size+8)
-	for i := 0; i < size; i += 8 {
-		binary.LittleEndian.PutUint64(b[i:], (serial<<32+uint64(i)+1)*0x9e3779b97f4a7c15)
+	b := make([]byte, size)
+	fillContent(b, serial)
+	return b
+}
+
+func fillContent(b []byte, serial uint64) {
+	const golden = 0x9e3779b97f4a7c15
+	next := serial<<32 + 1
+	for ; len(b) >= 8; b = b[8:] {
+		binary.LittleEndian.PutUint64(b, next*golden)
+		next += 8
 	}
-	return b[:size]
+	var last [8]byte
+	binary.LittleEndian.PutUint64(last[:], next*golden)
+	copy(b, last[:])
 }
 
 // drawSize favours the sizes around the boundaries of the classes.
@@ -78,7 +88,7 @@ func (p *process) send(to *host, tag uint64, space uint32) *task {
 	l.envelope.Synchronous = s.asProvider && s.network.chance(0.1)
 	l.envelope.More = serial%3 != 0
 	s.entries = append(s.entries, l)
-	data := Content(serial, l.size)
+	data := s.buffers.content(serial, l.size)
 	p.sending++
 	l.send = p.begin(p.startSend(l.envelope, data), func(_ msg.Status, err error) {
 		p.sending--
@@ -106,8 +116,7 @@ func (p *process) newReceipt(want msg.Match) *receipt {
 }
 
 func (r *receipt) newBuffer(size int) []byte {
-	r.buf = make([]byte, size)
-	spoil(r.buf)
+	r.buf = r.by.scenario.buffers.spoiled(size)
 	return r.buf
 }
 
@@ -242,7 +251,7 @@ func (r *receipt) mayBeReposted() bool { return r.want.Peer == msg.AnyPeer && r.
 func (r *receipt) checkContent(truncated bool) {
 	l, s := r.entry, r.by.scenario
 	n := min(l.size, len(r.buf))
-	if !bytes.Equal(r.buf[:n], Content(l.envelope.Data, n)) || !isSpoiled(r.buf[n:]) && !r.mayBeReposted() &&
+	if !bytes.Equal(r.buf[:n], s.buffers.content(l.envelope.Data, n)) || !isSpoiled(r.buf[n:]) && !r.mayBeReposted() &&
 		(r.want.Peer != msg.AnyPeer || !r.by.hasRepostedAny()) {
 		s.failf("%v: message %d of %d bytes is damaged", r.by.Addr, l.envelope.Data, l.size)
 	}

@@ -41,8 +41,7 @@ func (p *process) access(other *host) {
 		return
 	}
 	serial, size := uint64(s.random.Uint32()), p.drawSize()
-	g := &region{owner: owner, memory: make([]byte, size+2*margin), allowed: true}
-	spoil(g.memory)
+	g := &region{owner: owner, memory: s.buffers.spoiled(size + 2*margin), allowed: true}
 	rights, at := msg.Read|msg.Write, msg.Remote{Peer: p.PeerAt(other.addr), Offset: margin}
 	switch s.random.IntN(10) {
 	case 0:
@@ -60,10 +59,10 @@ func (p *process) access(other *host) {
 	if !g.allowed {
 		g.freeze()
 	}
-	data := Content(serial, size)
+	data := s.buffers.content(serial, size)
 	p.startAccess(g, p.Messages.Put(at, data), data, func(msg.Status) {
 		s.tally["puts"]++
-		if !g.allowed || !bytes.Equal(g.memory[margin:][:size], Content(serial, size)) {
+		if !g.allowed || !bytes.Equal(g.memory[margin:][:size], s.buffers.content(serial, size)) {
 			s.failf("%v: a put of %d bytes has succeeded, and should not have or is not there", p.Addr, size)
 		}
 		g.freeze()

@@ -3,12 +3,12 @@
 package sim
 
 import (
-	"container/heap"
 	"encoding/binary"
 	"math/rand/v2"
 	"net/netip"
-	"slices"
 	"time"
+
+	"github.com/flynn/noise"
 
 	"github.com/xnic-net/xnic/device"
 	"github.com/xnic-net/xnic/proto/wire"
@@ -51,13 +51,15 @@ type Network struct {
 	MaxPayload int
 	Now        time.Duration
 
-	random     *rand.Rand
-	events     eventHeap
-	nodes      map[netip.AddrPort]*Node
-	icmp       icmpLimits
-	firewalls  map[netip.Addr]*firewall
-	extraPorts map[netip.AddrPort]*extraPort
-	vacated    map[netip.AddrPort]bool // by nodes that have moved
+	random          *rand.Rand
+	events          eventHeap
+	buffers         *arena // nil unless a trial has lent one
+	fakeKeyExchange func(private [32]byte) noise.DHFunc
+	nodes           map[netip.AddrPort]*Node
+	icmp            icmpLimits
+	firewalls       map[netip.Addr]*firewall
+	extraPorts      map[netip.AddrPort]*extraPort
+	vacated         map[netip.AddrPort]bool // by nodes that have moved
 }
 
 // NewNetwork returns a network with no hosts.
@@ -82,8 +84,7 @@ func Addr(i int) netip.AddrPort {
 
 // At has f run at a virtual time, after whatever is already due then.
 func (n *Network) At(at time.Duration, f func()) {
-	n.events.added++
-	heap.Push(&n.events, event{at: max(at, n.Now), order: n.events.added, run: f})
+	n.events.push(max(at, n.Now), f)
 }
 
 // RunUntil runs events until done, and reports false if limit comes first.
@@ -93,8 +94,7 @@ func (n *Network) RunUntil(limit time.Duration, done func() bool) bool {
 			n.Now = max(n.Now, limit)
 			return false
 		}
-		next := n.events.due[0]
-		heap.Pop(&n.events)
+		next := n.events.pop()
 		n.Now = next.at
 		next.run()
 	}
@@ -141,7 +141,7 @@ func (n *Network) send(from, to netip.AddrPort, payload []byte, ecn device.ECN) 
 		departure += n.GSODelay
 	}
 	for again := true; again; again = n.chance(n.Faults.Duplication) {
-		d := device.Datagram{Payload: slices.Clone(payload), Peer: from, ECN: ecn}
+		d := device.Datagram{Payload: n.buffers.clone(payload), Peer: from, ECN: ecn}
 		if n.chance(n.Faults.Corruption) {
 			d.Payload = n.corrupt(d.Payload)
 		}
@@ -181,29 +181,4 @@ func (n *Network) arrive(to netip.AddrPort, d device.Datagram) {
 	case n.ICMPErrors && d.ICMP == device.NoICMP && !n.vacated[to]:
 		n.sendPortClosed(to, &d)
 	}
-}
-
-type event struct {
-	at    time.Duration
-	order uint64
-	run   func()
-}
-
-type eventHeap struct {
-	due   []event
-	added uint64
-}
-
-func (h *eventHeap) Len() int      { return len(h.due) }
-func (h *eventHeap) Swap(i, j int) { h.due[i], h.due[j] = h.due[j], h.due[i] }
-func (h *eventHeap) Push(e any)    { h.due = append(h.due, e.(event)) }
-
-func (h *eventHeap) Less(i, j int) bool {
-	a, b := &h.due[i], &h.due[j]
-	return a.at < b.at || a.at == b.at && a.order < b.order
-}
-
-func (h *eventHeap) Pop() any {
-	h.due = h.due[:len(h.due)-1]
-	return nil
 }

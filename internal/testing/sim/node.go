@@ -61,6 +61,7 @@ type Node struct {
 	ports       map[portKey]*extraPort
 	framesLeft  int
 	stepAt      time.Duration
+	stepFunc    func() // step, bound once, since each binding allocates
 	pausedUntil time.Duration
 	spent       time.Duration             // of CPU time, in this step
 	callbacks   []func(msg.Status, error) // by cookie
@@ -74,12 +75,13 @@ func (n *Network) Start(addr netip.AddrPort, config NodeConfig) *Node {
 	var err error
 	node.Stack, err = proto.New(addr, node, link.Config{
 		Trusted: config.Trusted, Name: addr.String(), MaxPayload: config.MaxPayload, Backlog: config.Backlog, Queues: config.Queues,
-		MaxPeers: 1 << 16, PeerTimeout: config.PeerTimeout, Random: node.fillRandom,
+		MaxPeers: 1 << 16, PeerTimeout: config.PeerTimeout, Random: node.fillRandom, FakeKeyExchange: n.fakeKeyExchange,
 	}, config.Limits, func(msg.Event) {})
 	if err != nil {
 		panic(err) // only a host without AES-GCM makes it fail
 	}
 	node.Keep = node.keep
+	node.stepFunc = node.step
 	n.nodes[addr] = node
 	return node
 }
@@ -168,7 +170,7 @@ func (p *Node) stepBy(at time.Duration) {
 	at = max(at, p.pausedUntil, p.network.Now)
 	if at < p.stepAt {
 		p.stepAt = at
-		p.network.At(at, p.step)
+		p.network.At(at, p.stepFunc)
 	}
 }
 

@@ -27,6 +27,7 @@ type scenario struct {
 	trial
 	asProvider bool // the run also uses what the libfabric provider does: offers, orders and synchronous sends
 	trusted    bool
+	buffers    *arena
 	hosts      []*host
 	processes  []*process
 	entries    []*entry // by serial number
@@ -50,6 +51,8 @@ type host struct {
 func Run(seed uint64, tally Tally) error {
 	s := &scenario{trial: trial{random: rand.New(rand.NewPCG(seed, 0)), tally: tally}, numbers: map[numberSpace]uint32{}}
 	s.asProvider = seed%4 == 3
+	s.buffers = newArena()
+	defer s.buffers.release()
 	return s.play(s.draw, s.work, s.drain, s.flush, s.close, s.audit)
 }
 
@@ -67,6 +70,8 @@ func (s *scenario) draw() {
 		Delay: delay, Jitter: delay * pick[time.Duration](s, 1, 10, 300),
 		ECN: pick(s, ECNCarried, ECNCarried, ECNCarried, ECNBleached, ECNAllMarked, ECNDropped),
 	})
+	s.network.buffers = s.buffers
+	s.network.fakeKeyExchange = newFakeKey
 	s.network.Filter = s.carries
 	s.network.ICMPErrors = pick(s, true, false)
 	s.trusted = pick(s, false, false, true)

@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"flag"
+	"runtime/debug"
 	"testing"
 
 	"github.com/xnic-net/xnic/internal/testing/sim"
@@ -12,8 +13,12 @@ var (
 	seeds     = flag.Uint64("seeds", 1000, "how many seeds to run")
 )
 
+const gcPercent = 200
+
 // runSeeds plays count seeds. It returns what they covered, or nil if that cannot be judged.
 func runSeeds(t *testing.T, run func(uint64, sim.Tally) error, count uint64) sim.Tally {
+	// Little outlives a seed, so by default the collector would run several times in each.
+	defer debug.SetGCPercent(debug.SetGCPercent(gcPercent))
 	tally, failures := sim.Tally{}, 0
 	for seed := *firstSeed; seed < *firstSeed+count && failures < 3; seed++ {
 		if err := run(seed, tally); err != nil {
