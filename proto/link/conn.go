@@ -79,6 +79,7 @@ func (c *Conn) Open() {
 func (c *Conn) useSession(session *session, path addrPair, answered *answer) {
 	c.answered = answered
 	c.session = session
+	c.icmp = icmpCheck{} // An earlier error was about an earlier session, whose process may since have been replaced.
 	c.paths.onHandshake(path, answered != nil, min(c.station.config.MaxPayload, int(session.peer.MaxPayload)))
 	c.recovery.peerWindow = newPeerWindow(session.peer.Backlog)
 	c.restartCongestion(c.paths.mtu.payload)

@@ -73,6 +73,24 @@ func TestAPeersLastPacketDoesNotClearAnICMPError(t *testing.T) {
 	a.peer().wantDown(errPortClosed)
 }
 
+func TestAWelcomeFromASuccessorClearsAnICMPError(t *testing.T) {
+	w, a, b := twoNodes(t)
+	a.dial(b.addr)
+	hello := a.sendsOne("dialing", "hello")
+	b.receive(hello)
+	a.receive(b.sendsOne("it has the key", "welcome"))
+	a.icmpError(a.sendsOne("it confirms the welcome", "ping"), device.PortClosed)
+	w.pass(icmpCheckTime-1, a.silently())
+
+	b = w.start(b.addr)
+	b.receive(hello)
+	a.receive(b.sendsOne("it has the key", "welcome"))
+	w.advance(1)
+	a.peer().wantDown(nil)
+	w.settle()
+	wantConnected(t, a, b)
+}
+
 func TestAnICMPErrorForAGSOBatchCountsOnlyIfBatchesHaveJustArrived(t *testing.T) {
 	for name, c := range map[string]struct {
 		earlier, idle bool
