@@ -229,19 +229,27 @@ func (c *Conn) bulkReady() bool { return c.bulk.ready(c.out.sent) }
 // wantsGSO reports whether a lane's next run is new data, and long enough for GSO.
 func (c *Conn) wantsGSO(lane wire.Lane) bool {
 	r := &c.recovery
-	packets := minGSOBatch
-	if r.inFlight() < minGSOBatch {
-		packets = max(packets, c.paths.env.network.GSOThreshold())
+	unsent := c.batchableBytes(lane)
+	fills := func(packets int) bool { return unsent > (packets-1)*c.paths.mtu.maxSegment }
+	if !fills(minGSOBatch) || r.lanes[lane].probeDue || r.allowance(c.station.now) < minGSOBatch {
+		return false
 	}
-	least := (packets - 1) * c.paths.mtu.maxSegment
-	var long bool
+	return r.inFlight() >= minGSOBatch || fills(c.paths.env.network.GSOThreshold())
+}
+
+// batchableBytes returns how much new data a lane has, or zero if its next run must go without GSO.
+func (c *Conn) batchableBytes(lane wire.Lane) int {
 	if lane == wire.Bulk {
-		long = c.bulk.lost.Len() == 0 && c.bulk.Unsent() > least
-	} else {
-		unsent := c.out.unsentLen()
-		long = unsent > least && len(c.out.lost) == 0 && c.out.ready() && unsent >= minGSORecord*c.out.records
+		if c.bulk.lost.Len() > 0 {
+			return 0
+		}
+		return c.bulk.Unsent()
 	}
-	return long && !r.lanes[lane].probeDue && r.allowance(c.station.now) >= minGSOBatch
+	unsent := c.out.unsentLen()
+	if len(c.out.lost) > 0 || !c.out.ready() || unsent < minGSORecord*c.out.records {
+		return 0
+	}
+	return unsent
 }
 
 // bulkStride returns the payload of a full bulk packet. Whole cipher blocks seal faster than the
