@@ -20,6 +20,7 @@ var ecnBackoff = backoff.Policy{First: time.Second, Max: 10 * time.Minute}
 type ecnValidator struct {
 	acked      uint32 // the packets with ECT(0) that are acknowledged, less those that the peer is known to have missed
 	marks      uint32 // as last reported
+	unmarked   uint32 // likewise
 	proven     bool   // one has arrived since ECN was last turned on
 	resumeAt   time.Duration
 	suspension backoff.Delay
@@ -30,11 +31,13 @@ func (v *ecnValidator) onAcked(packets int) {
 	v.proven = true
 }
 
-// takeMarks returns the number of new marks.
-func (v *ecnValidator) takeMarks(f *wire.Feedback) int {
-	marks := int32(f.CE - v.marks)
+// takeCounts returns how many more packets with ECT have arrived, with a mark and without.
+func (v *ecnValidator) takeCounts(f *wire.Feedback) (marks, unmarked int) {
+	marks = int(int32(f.CE - v.marks))
+	unmarked = int(int32(f.ECT - f.CE - v.unmarked))
 	v.marks = f.CE
-	return int(marks)
+	v.unmarked = f.ECT - f.CE
+	return marks, unmarked
 }
 
 // validate takes the peer's count of packets with ECT, and reports false if some have lost it on the way.

@@ -166,7 +166,10 @@ func (c *Conn) receiveFeedback(frame wire.FeedbackFrame) {
 		r.peerEpoch = f.Epoch
 		r.controller.OnEpoch()
 	}
-	marks := c.paths.ecn.takeMarks(&f)
+	marks, unmarked := c.paths.ecn.takeCounts(&f)
+	if unmarked > 0 {
+		r.controller.OnUnmarked()
+	}
 	if marks > 0 && c.paths.options.ECN {
 		c.station.Stats.Marked += uint64(marks)
 		r.controller.OnMarked()

@@ -91,7 +91,7 @@ func (m *pathManager) connect(to addrPair, bind bool, now time.Duration) {
 	m.useOwnPort()
 	m.local = to.local
 	m.options = device.PathOptions{To: to.remote, ECN: true}
-	m.ecn = ecnValidator{acked: m.ecn.acked, marks: m.ecn.marks}
+	m.ecn = ecnValidator{acked: m.ecn.acked, marks: m.ecn.marks, unmarked: m.ecn.unmarked}
 	if bind {
 		m.options.Local = to.local
 	}

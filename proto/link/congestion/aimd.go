@@ -30,10 +30,10 @@ const (
 	// The least windows, in packets, that marks and losses lead to.
 	minMarkWindow = 1.0 / 64
 	minLossWindow = 1.0 / 8
-	// futileDecreases in a row take any window to the least, and keep it there.
+	// A streak of futileDecreases takes any window to the least, and keeps it there. That takes
+	// thousands of round trips, so on a long path futileTime is enough once the window is at its least.
 	futileDecreases = 80
-	// futileTime is how long a limit must have lasted before heavy loss at its least shows marks to be futile too.
-	futileTime = 10 * time.Second
+	futileTime      = 10 * time.Second
 
 	// A limit is stale after staleTime with no signal, if that is also the time of staleRounds.
 	staleTime   = time.Second
@@ -46,14 +46,27 @@ const (
 type aimd struct {
 	packets            float64 // zero while there is no limit
 	meanRTT, latestRTT time.Duration
-	startedAt          time.Duration
 	decreasedAt        time.Duration
 	roundStart         time.Duration
 	rounds             float64 // since the last decrease
-	decreases          int     // since the last packet that brought no signal
-	used               bool    // it has held a packet back in this round
-	wasUsed            bool    // or in the last
-	marked             bool    // a mark has decreased it
+	streak             markStreak
+	used               bool // it has held a packet back in this round
+	wasUsed            bool // or in the last
+	marked             bool // a mark has decreased it
+}
+
+// A markStreak is the decreases that marks have caused since the peer last counted a packet without one.
+// An ACK with no news of marks does not end it: under loss and reordering, the news comes with another ACK.
+type markStreak struct {
+	decreases int
+	start     time.Duration
+}
+
+func (s *markStreak) extend(now time.Duration) {
+	if s.decreases == 0 {
+		s.start = now
+	}
+	s.decreases++
 }
 
 func (a *aimd) active() bool { return a.packets > 0 }
@@ -64,11 +77,10 @@ func (a *aimd) stale(now time.Duration) bool {
 	return a.active() && quiet > staleTime && float64(quiet)*min(a.packets, 1) > staleRounds*float64(a.meanRTT)
 }
 
-// exhausted reports whether marks keep the window at its least to no purpose. Under heavy loss some ACKs
-// bring no news of marks, even if every packet had one, so the decreases in a row never add up there.
-func (a *aimd) exhausted(loss lossRate) bool {
-	longAtLeast := a.packets <= minMarkWindow && a.decreasedAt-a.startedAt > futileTime
-	return a.marked && (a.decreases >= futileDecreases || longAtLeast && loss > policedLoss)
+// exhausted reports whether every packet has been marked for so long that a lower rate would not help.
+func (a *aimd) exhausted() bool {
+	long := a.streak.decreases > 0 && a.decreasedAt-a.streak.start > futileTime
+	return a.streak.decreases >= futileDecreases || long && a.packets <= minMarkWindow
 }
 
 func (a *aimd) window(packetSize int) int { return int(math.Ceil(a.packets)) * packetSize }
@@ -94,9 +106,12 @@ func (a *aimd) onRTT(sample, smoothed time.Duration) {
 func (a *aimd) onMark(used float64, sentAt, now time.Duration) {
 	share := markDecrease
 	if a.active() && a.packets < 1 {
-		share = min(share, fineDecrease*float64(a.decreases+1))
+		share = min(share, fineDecrease*float64(a.streak.decreases+1))
 	}
-	a.decrease(used, share, minMarkWindow, sentAt, now)
+	decreased := a.decrease(used, share, minMarkWindow, sentAt, now)
+	if decreased {
+		a.streak.extend(now)
+	}
 	a.marked = true
 }
 
@@ -104,19 +119,18 @@ func (a *aimd) onLoss(used, floor float64, sentAt, now time.Duration) {
 	a.decrease(used, lossDecrease, floor, sentAt, now)
 }
 
-// decrease counts the signals of one round trip once.
-func (a *aimd) decrease(used, share, floor float64, sentAt, now time.Duration) {
+// decrease counts the signals of one round trip once, and reports whether this one was the first.
+func (a *aimd) decrease(used, share, floor float64, sentAt, now time.Duration) bool {
 	if !a.active() {
 		a.packets = max(used, floor)
-		a.startedAt = now
 	} else if sentAt < a.decreasedAt {
-		return
+		return false
 	}
 	a.packets = max(min(a.packets, 2*used)*(1-share), min(a.packets, floor))
 	a.decreasedAt = now
 	a.roundStart = now
 	a.rounds = 0
-	a.decreases++
+	return true
 }
 
 // onDelivered grows a window that is in use (RFC 9002, section 7.8).
@@ -124,7 +138,6 @@ func (a *aimd) onDelivered(packets float64, sentAt time.Duration, loss lossRate,
 	if sentAt < a.decreasedAt {
 		return
 	}
-	a.decreases = 0
 	if sentAt >= a.roundStart {
 		a.roundStart = now
 		a.rounds++

@@ -91,7 +91,7 @@ func (c *Controller) BytesPerSecond() float64 { return float64(c.pacer.rate) * f
 func (c *Controller) Lossy() bool { return c.losses.packets > rareLoss }
 
 // Exhausted reports whether every packet has been marked, down to the least rate and for long after.
-func (c *Controller) Exhausted() bool { return c.limit.exhausted(c.losses.rate()) }
+func (c *Controller) Exhausted() bool { return c.limit.exhausted() }
 
 // OnSent takes packets that leave together, of which the largest has packetSize, and fills in their stamp.
 func (c *Controller) OnSent(stamp *Stamp, size, packetSize int, now time.Duration) {
@@ -216,6 +216,9 @@ func (c *Controller) OnLateArrival(packets int, lostAt time.Duration) {
 
 // OnMarked says that the peer has counted more ECN marks. It comes before the ACK frames of the same packet.
 func (c *Controller) OnMarked() { c.marked = true }
+
+// OnUnmarked says that the peer has counted more packets that could have been marked, and were not.
+func (c *Controller) OnUnmarked() { c.limit.streak = markStreak{} }
 
 // OnMarksIgnored says that the path's marks have turned out to mean nothing.
 func (c *Controller) OnMarksIgnored() {

@@ -158,6 +158,34 @@ func TestMarksTakeTheRateBelowAPacketARoundTrip(t *testing.T) {
 	}
 }
 
+func TestOnlyAPacketWithoutAMarkEndsAStreakOfMarks(t *testing.T) {
+	for _, unmarked := range []bool{false, true} {
+		p := newPath(ms, 10)
+		for range futileDecreases {
+			if unmarked {
+				p.OnUnmarked()
+			}
+			p.round(0) // Its ACK brings no news of marks.
+			p.OnMarked()
+			p.round(0)
+		}
+		if p.Exhausted() == unmarked {
+			t.Errorf("with unmarked packets: %v; the limit is %+v", unmarked, p.limit)
+		}
+	}
+}
+
+func TestALongPathGivesMarksUpAtTheLeastRate(t *testing.T) {
+	p := newPath(time.Second/2, 10)
+	for !p.Exhausted() {
+		p.OnMarked()
+		p.round(0)
+	}
+	if p.limit.packets > minMarkWindow || p.limit.streak.decreases >= futileDecreases {
+		t.Errorf("the limit is %+v", p.limit)
+	}
+}
+
 func TestAGSOBatchLostWholeIsOneLoss(t *testing.T) {
 	for withFirst, heavy := range map[bool]bool{true: false, false: true} {
 		var f lossFilter
