@@ -12,7 +12,7 @@ import (
 const (
 	initialPTO = 10 * time.Millisecond
 	// maxPTO bounds the back-off, and so how late a link's return is noticed.
-	maxPTO = 200 * time.Millisecond
+	maxPTO = congestion.MaxPacketGap
 	// minRTTSlack keeps a peer's ordinary scheduling jitter from causing a PTO.
 	minRTTSlack = 250 * time.Microsecond
 	// lossyRTTSlack takes its place on a path that loses packets, where silence more likely means a loss.

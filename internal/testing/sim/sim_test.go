@@ -70,6 +70,7 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 		44580: "a dead process's late packet displaced its successor",
 		58842: "reordered ACKs hid that a path marks every packet",
 		75612: "path probes filled the peer's backlog ahead of each acknowledgement",
+		77031: "heavy loss on a long path left nearly a second between packets",
 	} {
 		if err := sim.Run(seed, sim.Tally{}); err != nil {
 			t.Errorf("%s: %v", fault, err)

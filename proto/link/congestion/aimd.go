@@ -30,10 +30,8 @@ const (
 	// The least windows, in packets, that marks and losses lead to.
 	minMarkWindow = 1.0 / 64
 	minLossWindow = 1.0 / 8
-	// A streak of futileDecreases takes any window to the least, and keeps it there. That takes
-	// thousands of round trips, so on a long path futileTime is enough once the window is at its least.
+	// futileDecreases in a row take any window to the least, and keep it there.
 	futileDecreases = 80
-	futileTime      = 10 * time.Second
 
 	// A limit is stale after staleTime with no signal, if that is also the time of staleRounds.
 	staleTime   = time.Second
@@ -49,24 +47,12 @@ type aimd struct {
 	decreasedAt        time.Duration
 	roundStart         time.Duration
 	rounds             float64 // since the last decrease
-	streak             markStreak
-	used               bool // it has held a packet back in this round
-	wasUsed            bool // or in the last
-	marked             bool // a mark has decreased it
-}
-
-// A markStreak is the decreases that marks have caused since the peer last counted a packet without one.
-// An ACK with no news of marks does not end it: under loss and reordering, the news comes with another ACK.
-type markStreak struct {
-	decreases int
-	start     time.Duration
-}
-
-func (s *markStreak) extend(now time.Duration) {
-	if s.decreases == 0 {
-		s.start = now
-	}
-	s.decreases++
+	// markStreak counts the decreases for marks since the peer last counted a packet without one. An ACK
+	// with no news of marks does not end it: under loss and reordering, the news comes with another ACK.
+	markStreak int
+	used       bool // it has held a packet back in this round
+	wasUsed    bool // or in the last
+	marked     bool // a mark has decreased it
 }
 
 func (a *aimd) active() bool { return a.packets > 0 }
@@ -78,17 +64,15 @@ func (a *aimd) stale(now time.Duration) bool {
 }
 
 // exhausted reports whether every packet has been marked for so long that a lower rate would not help.
-func (a *aimd) exhausted() bool {
-	long := a.streak.decreases > 0 && a.decreasedAt-a.streak.start > futileTime
-	return a.streak.decreases >= futileDecreases || long && a.packets <= minMarkWindow
-}
+func (a *aimd) exhausted() bool { return a.markStreak >= futileDecreases }
 
 func (a *aimd) window(packetSize int) int { return int(math.Ceil(a.packets)) * packetSize }
 
 // rate follows the latest round trip a little, which damps the queue's swings. If it followed it
 // closely, a sender that had found the queue empty would come back first, and keep the others out.
 func (a *aimd) rate(packetSize int) rate {
-	return rate(a.packets) * rateOf(packetSize, a.meanRTT+(a.latestRTT-a.meanRTT)/8)
+	byWindow := rate(a.packets) * rateOf(packetSize, a.meanRTT+(a.latestRTT-a.meanRTT)/8)
+	return max(byWindow, rateOf(packetSize, MaxPacketGap))
 }
 
 // onRTT averages over many more samples while each stands for several round trips. A process that was
@@ -106,11 +90,11 @@ func (a *aimd) onRTT(sample, smoothed time.Duration) {
 func (a *aimd) onMark(used float64, sentAt, now time.Duration) {
 	share := markDecrease
 	if a.active() && a.packets < 1 {
-		share = min(share, fineDecrease*float64(a.streak.decreases+1))
+		share = min(share, fineDecrease*float64(a.markStreak+1))
 	}
 	decreased := a.decrease(used, share, minMarkWindow, sentAt, now)
 	if decreased {
-		a.streak.extend(now)
+		a.markStreak++
 	}
 	a.marked = true
 }

@@ -25,6 +25,10 @@ const (
 // AckDelay goes with AckEvery.
 const AckDelay = 100 * time.Microsecond
 
+// MaxPacketGap is the longest pause that the AIMD limit puts between two packets. A path that answers
+// nothing is probed as often, so one that does answer has no reason to get less.
+const MaxPacketGap = 200 * time.Millisecond
+
 // MaxRTTGrowth is how many times the smoothed RTT one sample may count for.
 const MaxRTTGrowth = 4
 
@@ -218,7 +222,7 @@ func (c *Controller) OnLateArrival(packets int, lostAt time.Duration) {
 func (c *Controller) OnMarked() { c.marked = true }
 
 // OnUnmarked says that the peer has counted more packets that could have been marked, and were not.
-func (c *Controller) OnUnmarked() { c.limit.streak = markStreak{} }
+func (c *Controller) OnUnmarked() { c.limit.markStreak = 0 }
 
 // OnMarksIgnored says that the path's marks have turned out to mean nothing.
 func (c *Controller) OnMarksIgnored() {

@@ -175,14 +175,14 @@ func TestOnlyAPacketWithoutAMarkEndsAStreakOfMarks(t *testing.T) {
 	}
 }
 
-func TestALongPathGivesMarksUpAtTheLeastRate(t *testing.T) {
-	p := newPath(time.Second/2, 10)
-	for !p.Exhausted() {
+func TestALongPathKeepsALeastRate(t *testing.T) {
+	p := newPath(100*ms, 10)
+	for range futileDecreases {
 		p.OnMarked()
 		p.round(0)
 	}
-	if p.limit.packets > minMarkWindow || p.limit.streak.decreases >= futileDecreases {
-		t.Errorf("the limit is %+v", p.limit)
+	if p.limit.packets > minMarkWindow || p.pacer.rate != rateOf(packetSize, MaxPacketGap) {
+		t.Errorf("the rate is %v, and the limit %+v", p.pacer.rate, p.limit)
 	}
 }
 
