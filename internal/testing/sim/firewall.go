@@ -37,7 +37,7 @@ func (n *Network) sendPortClosed(at netip.AddrPort, d *device.Datagram) {
 	}
 	sender := d.Peer
 	icmp := device.Datagram{Payload: d.Payload, Peer: at, ICMP: device.PortClosed}
-	n.At(n.Now+n.delay(), func() { n.arrive(sender, icmp) })
+	n.At(n.Now+n.delay(), func() { n.arrive(sender, icmp, false) })
 }
 
 // A firewall is that of a host on AF_XDP, which only GSO batches meet. It tracks their flows
@@ -58,12 +58,9 @@ func (n *Network) firewallOf(host netip.Addr) *firewall {
 // but for flows that are under way.
 func (n *Network) RejectGSO(host netip.Addr) { n.firewallOf(host).strict = true }
 
-// rejects reports whether the firewall of the host at an address stops a datagram.
-func (n *Network) rejects(at netip.AddrPort, d *device.Datagram) bool {
-	if d.ICMP != device.NoICMP || !inGSOBatch(d.Payload) {
-		return false
-	}
-	f, source := n.firewallOf(at.Addr()), d.Peer.Addr()
+// rejects reports whether the firewall of a host stops a datagram of a GSO batch.
+func (n *Network) rejects(host, source netip.Addr) bool {
+	f := n.firewallOf(host)
 	if f.strict && n.Now >= f.flows[source] {
 		return true
 	}

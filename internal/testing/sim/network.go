@@ -137,7 +137,8 @@ func (n *Network) send(from, to netip.AddrPort, payload []byte, ecn device.ECN) 
 			b.Marked++
 		}
 	}
-	if inGSOBatch(payload) {
+	batched := inGSOBatch(payload) // A flipped bit must not make a datagram part of a batch.
+	if batched {
 		departure += n.GSODelay
 	}
 	for again := true; again; again = n.chance(n.Faults.Duplication) {
@@ -145,7 +146,7 @@ func (n *Network) send(from, to netip.AddrPort, payload []byte, ecn device.ECN) 
 		if n.chance(n.Faults.Corruption) {
 			d.Payload = n.corrupt(d.Payload)
 		}
-		n.At(departure+n.delay(), func() { n.arrive(to, d) })
+		n.At(departure+n.delay(), func() { n.arrive(to, d, batched) })
 	}
 }
 
@@ -169,10 +170,10 @@ func (n *Network) corrupt(b []byte) []byte {
 	return b
 }
 
-func (n *Network) arrive(to netip.AddrPort, d device.Datagram) {
+func (n *Network) arrive(to netip.AddrPort, d device.Datagram, batched bool) {
 	node := n.nodes[to]
 	switch {
-	case n.rejects(to, &d):
+	case batched && n.rejects(to.Addr(), d.Peer.Addr()):
 		n.sendPortClosed(to, &d)
 	case d.ICMP != device.NoICMP && n.extraPorts[to] != nil:
 		n.extraPorts[to].icmp = append(n.extraPorts[to].icmp, d)
