@@ -148,15 +148,18 @@ func (t *stallTracker) markOvertaken(by *Op, forGood bool) {
 	taken := match.Key{Peer: by.status.Peer, Tag: by.status.Tag, Space: by.status.Space}
 	pattern, peerOvertaken := by.want.pattern(), false
 	for op != nil {
-		earlier := op.turn.Prev()
 		samePeer := op.peer.number == taken.Peer
 		peerOvertaken = peerOvertaken || forGood && samePeer && pattern.Fits(op.message.Key())
 		wanted := op.want.pattern()
-		if samePeer && peerOvertaken || !op.blocking && op.sequence < by.sequence && wanted.Fits(taken) {
+		overtaken := samePeer && peerOvertaken || !op.blocking && op.sequence < by.sequence && wanted.Fits(taken)
+		if overtaken && !op.overtaken {
+			// It now has its message for good, so the peer's earlier messages must stay matched too.
 			op.overtaken = true
-			if !op.expired {
-				t.unwatch(op)
-			}
+			t.markOvertaken(op, true)
+		}
+		earlier := op.turn.Prev()
+		if overtaken && !op.expired {
+			t.unwatch(op)
 		}
 		op = earlier
 	}

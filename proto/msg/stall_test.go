@@ -64,6 +64,25 @@ func TestAMatchThatWasOvertakenIsKept(t *testing.T) {
 	}
 }
 
+func TestAMatchIsKeptOnceALaterOneOfItsPeerIsFinal(t *testing.T) {
+	w, server, stalled, healthy := stalledServer()
+	first := server.Recv(Match{Peer: AnyPeer, Tag: 1}, make([]byte, bulkSize))
+	server.Recv(Match{Peer: AnyPeer, Tag: AnyTag}, make([]byte, bulkSize))
+	stalled.Send(Envelope{Tag: 1}, pattern(1, bulkSize))
+	stalled.Send(Envelope{Tag: 2}, pattern(2, bulkSize))
+	w.deliverRecords()
+	// This message would fit the second receive, which can therefore no longer be posted afresh.
+	third := server.Recv(Match{Peer: 1, Tag: 3}, nil)
+	healthy.Send(Envelope{Tag: 3}, nil)
+	healthy.Send(Envelope{Tag: 1}, nil)
+	w.deliverRecords()
+	wantResult(t, third, nil)
+	checkStalls(server, 2*stallChecks)
+	if first.Done() {
+		t.Errorf("the receive has turned to %+v, so that the second has passed over its message", first.status)
+	}
+}
+
 func TestAPeerThatAnswersLateIsWaitedForEverLonger(t *testing.T) {
 	w, server, slow, _ := stalledServer()
 	slow.Send(Envelope{}, pattern(1, bulkSize))

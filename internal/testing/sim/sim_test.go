@@ -71,6 +71,8 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 		58842: "reordered ACKs hid that a path marks every packet",
 		75612: "path probes filled the peer's backlog ahead of each acknowledgement",
 		77031: "heavy loss on a long path left nearly a second between packets",
+		82648: "a match was undone behind a later one that had become final",
+		86833: "the simulator's firewall took a damaged hello for a GSO batch",
 	} {
 		if err := sim.Run(seed, sim.Tally{}); err != nil {
 			t.Errorf("%s: %v", fault, err)
