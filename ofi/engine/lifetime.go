@@ -7,7 +7,6 @@ import "C"
 
 import (
 	"cmp"
-	"context"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -131,12 +130,7 @@ func (e *endpoint) drain() error {
 	deadline := time.Now().Add(closeTimeout)
 	for e.backlogs.total.copied > 0 && time.Now().Before(deadline) {
 		copied := e.backlogs.total.copied
-		e.domain.Unlock()
-		ctx, cancel := context.WithTimeout(context.Background(), drainInterval)
-		_ = e.xnic.WaitCompletion(ctx) // the count tells whether it was in vain
-		cancel()
-		e.domain.Lock()
-		e.progress()
+		e.awaitProgress()
 		if e.backlogs.total.copied < copied {
 			deadline = time.Now().Add(closeTimeout)
 		}
@@ -148,11 +142,8 @@ func (e *endpoint) drain() error {
 	return e.unsent
 }
 
-const (
-	// closeTimeout is how long a close waits for the next injected message to leave.
-	closeTimeout  = 30 * time.Second
-	drainInterval = 10 * time.Millisecond
-)
+// closeTimeout is how long a close waits for the next injected message to leave.
+const closeTimeout = 30 * time.Second
 
 var errUnsent = errors.New("xnic: injected messages were not delivered: their peer has had no room for them, and received nothing")
 

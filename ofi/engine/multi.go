@@ -119,8 +119,9 @@ func (e *endpoint) releaseIfFinished(op *operation) {
 	e.recycle(op)
 }
 
-func (e *endpoint) cancel(op *operation) {
-	if !op.multi.node.Linked() || op.multi.started {
+// cancelUntagged cancels a receive in endpoint.untagged.
+func (e *endpoint) cancelUntagged(op *operation) {
+	if op.multi.started {
 		op.multi.canceled = true
 		op.request.Retract()
 		return

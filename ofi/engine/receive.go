@@ -119,18 +119,3 @@ func (e *endpoint) receiveClaimed(t *C.struct_xnic_transfer) result {
 	delete(e.claims, uintptr(t.context))
 	return 0
 }
-
-// xnicCancel cancels a receive that no message has matched. Anything else runs to its end.
-//
-//export xnicCancel
-func xnicCancel(handle C.xnic_handle, context C.uintptr_t) result {
-	e := lock[*endpoint](handle)
-	defer e.unlock()
-	for op := e.receives.Front(); op != nil; op = op.node.Next() {
-		if op.context == uintptr(context) && context != 0 {
-			e.cancel(op)
-			break
-		}
-	}
-	return 0
-}

@@ -9,6 +9,7 @@ import (
 	"context"
 	"slices"
 	"syscall"
+	"time"
 )
 
 // A doorbell wakes the threads that sleep on a queue or a counter.
@@ -94,6 +95,19 @@ func (e *endpoint) poller(wakePoller <-chan struct{}) {
 			e.unlock()
 		}
 	}
+}
+
+// progressInterval bounds a wait for a completion, which another thread may take first.
+const progressInterval = 10 * time.Millisecond
+
+// awaitProgress gives up the domain's lock until an operation may have finished, and then reports those that have.
+func (e *endpoint) awaitProgress() {
+	e.domain.Unlock()
+	ctx, cancel := context.WithTimeout(context.Background(), progressInterval)
+	_ = e.xnic.WaitCompletion(ctx) // The caller's own state tells whether the wait was in vain.
+	cancel()
+	e.domain.Lock()
+	e.progress()
 }
 
 // disable ends all use of the endpoint, and ends its poller goroutine.

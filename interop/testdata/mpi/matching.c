@@ -97,6 +97,25 @@ static void cancellation(int n)
 	free(out);
 }
 
+// A receive from any source that has matched cannot be canceled, however many others finish before it.
+static void late_cancellation(int n)
+{
+	enum { OTHERS = 40 };
+	MPI_Request receive, others[OTHERS], sends[OTHERS + 1];
+	uint8_t *out = pattern(n, 4);
+	for (int i = 0; i < OTHERS; i++)
+		MPI_Isend(NULL, 0, MPI_BYTE, next, 17, WORLD, &sends[i]);
+	MPI_Isend(out, n, MPI_BYTE, next, 18, WORLD, &sends[OTHERS]);
+	MPI_Probe(previous, 18, WORLD, MPI_STATUS_IGNORE);
+	for (int i = 0; i < OTHERS; i++)
+		MPI_Irecv(NULL, 0, MPI_BYTE, previous, 17, WORLD, &others[i]);
+	MPI_Irecv(in, n, MPI_BYTE, MPI_ANY_SOURCE, 18, WORLD, &receive);
+	CHECK(!cancel(&receive) && is_pattern(in, n, 4));
+	MPI_Waitall(OTHERS, others, MPI_STATUSES_IGNORE);
+	MPI_Waitall(OTHERS + 1, sends, MPI_STATUSES_IGNORE);
+	free(out);
+}
+
 static void truncation(int n, bool unexpected)
 {
 	MPI_Request receive, send;
@@ -131,6 +150,7 @@ void matching(void)
 		probes(n);
 		MPI_Barrier(WORLD);
 		cancellation(n);
+		late_cancellation(n);
 		truncation(n, false);
 		truncation(n, true);
 	}
