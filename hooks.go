@@ -13,6 +13,12 @@ import (
 func init() {
 	hooks.ForProvider = func(config any, provider hooks.Provider) { config.(*Config).provider = &provider }
 	hooks.AtomicStarter = func(endpoint any) any { return endpoint.(*Endpoint).startAtomic }
+	hooks.LacksRoom = func(endpoint any) bool {
+		e := endpoint.(*Endpoint)
+		e.driver.Lock()
+		defer e.driver.Unlock()
+		return e.messages.LacksRoom()
+	}
 	hooks.Driver = func(endpoint any) *progress.Driver { return &endpoint.(*Endpoint).driver }
 	hooks.Observed = func(endpoint any) *observe.Endpoint { return &endpoint.(*Endpoint).observed }
 	hooks.Join = func(ctx context.Context, config any, launcher *pmi.Client) (any, error) {

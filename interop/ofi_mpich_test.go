@@ -114,13 +114,15 @@ func TestOFIMPICHSendsBeforeItReceives(t *testing.T) {
 	}
 }
 
-// The same sends cannot finish in a pool that holds only two of the three messages. Rank 0 then says what it waits for.
+// The same sends cannot finish in a pool that holds only two of the three messages. Rank 0 then says what it waits for, and the remedy.
 func TestOFIMPICHBuffersOnlyWithinTheCap(t *testing.T) {
 	s := newMPISuite(t, 2, "XNIC_MAX_UNEXPECTED=3MiB")
 	s.start("job.log", head, s.xnicRun(2, "--mpi", s.program, "unsafe")...)
 	full := regexp.MustCompile(`(?m)^rank 0 ` + regexp.QuoteMeta(s.addrs()[0]) + `:.*\(mpi-suite\).*\n(  .*\n)*` +
 		`  flow .* 2\d{6} unexpected bytes, 3 messages without a receive\n(  .*\n)*  .* waits for the peer's receive`)
 	eventually(t, "two buffered messages and a send that waits", func() bool { return full.MatchString(s.run(xnic, "stat")) })
+	s.awaitLog("job.log", "xnic: warning: rank 0 has no room")
+	s.awaitLog("job.log", "raise XNIC_MAX_UNEXPECTED")
 }
 
 // observer returns the setting with which the suite's part "observed" saves what xnic stat shows.

@@ -167,6 +167,11 @@ int xnic_wait_pause(const struct xnic_wait *wait, struct xnic_doorbell *doorbell
 void xnic_polled(bool found);
 int64_t xnic_now(void); // in nanoseconds
 
+// deadlock.c
+
+// A thread calls it now and then while its polls find nothing, and zeroes idle_since when one finds something.
+void xnic_watch_for_deadlock(int64_t *idle_since);
+
 // reply.c
 
 void xnic_expect_reply(void);
@@ -180,7 +185,8 @@ ssize_t xnic_poll_for_reply(ssize_t (*poll)(void *), void *argument);
 	X(xnicRemove) X(xnicLookUp) X(xnicOpenQueue) X(xnicRead) X(xnicReadError)              \
 	X(xnicOpenCounter) X(xnicCount) X(xnicAdjust) X(xnicNewEndpoint) X(xnicBind)           \
 	X(xnicOpenEndpoint) X(xnicEnable) X(xnicReport) X(xnicSend) X(xnicReceive) X(xnicCancel) \
-	X(xnicKeepPolling) X(xnicArm) X(xnicRegister) X(xnicAccess) X(xnicAtomic) X(xnicAtomicLimits)
+	X(xnicKeepPolling) X(xnicArm) X(xnicRegister) X(xnicAccess) X(xnicAtomic) X(xnicAtomicLimits) \
+	X(xnicDiagnose)
 
 #define ENGINE_SLOT(name) typeof(name) *name;
 extern struct xnic_engine { ENGINE_CALLS(ENGINE_SLOT) } xnic_engine;

@@ -147,9 +147,15 @@ static bool core_is_wanted(void)
 void xnic_polled(bool found)
 {
 	static __thread int empty_polls;
-	empty_polls = found ? 0 : empty_polls + 1;
-	if (empty_polls < POLLS_BEFORE_YIELD)
+	static __thread int64_t idle_since;
+	if (found) {
+		empty_polls = 0;
+		idle_since = 0;
 		return;
+	}
+	if (++empty_polls < POLLS_BEFORE_YIELD)
+		return;
+	xnic_watch_for_deadlock(&idle_since);
 	sched_yield();
 	empty_polls = core_is_wanted() ? POLLS_BEFORE_YIELD : 0;
 }

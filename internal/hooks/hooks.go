@@ -28,6 +28,8 @@ var (
 	ForProvider func(config any, provider Provider)
 	// AtomicStarter returns the method of an *xnic.Endpoint that starts msg.Engine.Atomic.
 	AtomicStarter func(endpoint any) (method any)
+	// LacksRoom is msg.Engine.LacksRoom for an *xnic.Endpoint.
+	LacksRoom func(endpoint any) bool
 	// Driver returns that of an *xnic.Endpoint. The provider sets its corking, and xnet and rpc wait in it.
 	Driver func(endpoint any) *progress.Driver
 	// Observed returns where rpc counts the calls of an *xnic.Endpoint.

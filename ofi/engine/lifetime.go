@@ -39,6 +39,12 @@ var open = struct {
 	endpoints map[*endpoint]bool
 }{endpoints: map[*endpoint]bool{}}
 
+func openEndpoints() []*endpoint {
+	open.Lock()
+	defer open.Unlock()
+	return slices.Collect(maps.Keys(open.endpoints))
+}
+
 // xnicOpenEndpoint takes a nil key for that of the job, and fills in the port.
 //
 //export xnicOpenEndpoint
@@ -151,9 +157,7 @@ var errUnsent = errors.New("xnic: injected messages were not delivered: their pe
 //
 //export xnicLeave
 func xnicLeave(cause *C.struct_xnic_text) result {
-	open.Lock()
-	endpoints := slices.Collect(maps.Keys(open.endpoints))
-	open.Unlock()
+	endpoints := openEndpoints()
 	errs := make([]error, len(endpoints))
 	var closing sync.WaitGroup
 	for i, e := range endpoints {

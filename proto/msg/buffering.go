@@ -45,7 +45,7 @@ func (in *receiver) onOffer(sendID uint64) {
 		in.sendsAhead = false
 		return
 	}
-	if m.Value.size == 0 || m.Value.size > e.limits.Unexpected {
+	if m.Value.size == 0 {
 		return
 	}
 	o := e.store.offers.Get()
@@ -86,7 +86,8 @@ func (f *offers) retry() {
 // buffer starts to fetch a payload, if the pool has room for it.
 func (f *offers) buffer(o *offer) {
 	e, p, size := f.engine, o.message.Sender(), o.message.Value.size
-	if credit.Charge(size) > p.receiver.credit.Share() {
+	// The size is the peer's word, and the charge of a huge one would overflow.
+	if size > e.limits.Unexpected || credit.Charge(size) > p.receiver.credit.Share() {
 		f.crowdedOut.PushBack(&o.node, o)
 		return
 	}

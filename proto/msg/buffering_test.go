@@ -88,6 +88,21 @@ func TestAnOfferWaitsForRoom(t *testing.T) {
 	wantNothingStored(t, b)
 }
 
+func TestAnOfferAboveThePoolLacksRoomUntilItIsReceived(t *testing.T) {
+	const pool = 1 << 18
+	w, a, b := offeringRanks(pool)
+	send := a.Send(Envelope{Tag: 1}, pattern(1, 2*pool))
+	w.playUntil(send)
+	outwaitOffers(b)
+	b.CheckStalls()
+	w.playUntil(send)
+	if send.Done() || !b.LacksRoom() {
+		t.Fatalf("the message does not wait for room: %+v", b.Stats())
+	}
+	wantMessage(t, w, b, 1, 2*pool)
+	wantNothingStored(t, b)
+}
+
 func TestBufferingThatIsCutShort(t *testing.T) {
 	for name, end := range map[string]func(t *testing.T, w *world, a, b *Engine, send *Op){
 		"by a receive": func(t *testing.T, w *world, _, b *Engine, send *Op) {

@@ -162,9 +162,10 @@ func (e *Engine) SetClock(now time.Duration) { e.clock = now }
 
 // NeedsStallChecks reports whether CheckStalls should be called now and then, because a peer waits for
 // credit, an offer for room, or a receive for a peer that may stall.
-func (e *Engine) NeedsStallChecks() bool {
-	return e.pool.AnyStarved() || e.stalls.needsChecks() || e.offers.crowdedOut.Len() > 0
-}
+func (e *Engine) NeedsStallChecks() bool { return e.LacksRoom() || e.stalls.needsChecks() }
+
+// LacksRoom reports whether a peer's send waits that a larger pool would let complete.
+func (e *Engine) LacksRoom() bool { return e.pool.AnyStarved() || e.offers.crowdedOut.Len() > 0 }
 
 // CheckStalls does what no record will prompt, because peers have fallen silent.
 func (e *Engine) CheckStalls() {
