@@ -108,10 +108,11 @@ func TestOFIOpenMPI5PassesTheSuite(t *testing.T) {
 	}
 	expectBuffered(t, forMessages)
 
-	s.env = append(s.env, "PATH="+root+"/bin:"+os.Getenv("PATH"))
-	if line := s.refusedWith(s.path("prog")); !strings.Contains(line, " sm,rdma ") {
-		t.Errorf("xnic run suggests a line for another version: %s", line)
-	}
+	// The line that xnic run suggests must suit this version, and give each host its rank.
+	s.env = append(s.env, "TMPDIR="+s.home, "PATH="+root+"/bin:"+os.Getenv("PATH"))
+	s.listHostsWithLogins()
+	line := s.refusedWith("--bind", "core", "-x", "OBSERVER", s.path("prog"), "observed")
+	s.expectRanksInStat(s.runSuggestion(line, "observed\n", 4))
 }
 
 func TestOFIOpenMPIPassesHPCC(t *testing.T) {

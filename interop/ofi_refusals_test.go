@@ -8,10 +8,31 @@ import (
 	"testing"
 )
 
+// listHostsWithLogins writes the hostfile for refusedWith, in which n1 has a user and n2 a port. It follows startSSH.
+func (c *cluster) listHostsWithLogins() {
+	c.start(portLog, 2, need(c.t, "sshd"), "-D", "-e", "-f", c.path("sshd_config"), "-p", "2222",
+		"-o", "AuthorizedKeysFile="+c.path(".ssh/id_ed25519.pub"))
+	c.awaitLog(portLog, "Server listening on 0.0.0.0")
+	c.write("hostfile", "n1 user=root\nn2 port=2222\n")
+}
+
+const portLog = "sshd-port.log"
+
+// runSuggestion runs what refusedWith has returned, which must print stdout and log in to n2 at its port.
+func (c *cluster) runSuggestion(commands, stdout string, endpoints int) []endpointReport {
+	c.t.Helper()
+	logins := strings.Count(c.read(portLog), "Accepted")
+	o := c.try("sh", "-ec", commands)
+	if o.status != 0 || o.stdout != stdout || strings.Count(c.read(portLog), "Accepted") == logins {
+		c.t.Fatalf("%s: %v", commands, o)
+	}
+	return endpointReports(c.t, o.stderr, endpoints)
+}
+
 // refusedWith runs a job that xnic run must refuse, and returns the commands that it suggests.
 func (c *cluster) refusedWith(argv ...string) (commands string) {
 	c.t.Helper()
-	o := c.try(append([]string{xnic, "run", "--mpi", "--hosts", strings.Join(c.names(), ",")}, argv...)...)
+	o := c.try(append([]string{xnic, "run", "--mpi", "--hostfile", c.path("hostfile")}, argv...)...)
 	_, commands, found := strings.Cut(o.stderr, "Start it with Open MPI's mpirun:\n")
 	if o.status != 1 || o.stdout != "" || !found || strings.Contains(commands, "XNIC_JOB_KEY") {
 		c.t.Fatal(o)
@@ -21,9 +42,10 @@ func (c *cluster) refusedWith(argv ...string) (commands string) {
 
 func TestOFIOpenMPIIsRefusedWithALineThatWorks(t *testing.T) {
 	c := newOFICluster(t, 2)
-	c.env = append(c.env, "PATH="+filepath.Dir(xnic)+":"+strings.TrimPrefix(c.env[0], "PATH="))
+	c.env = append(c.env, "TMPDIR="+c.home, "PATH="+filepath.Dir(xnic)+":"+strings.TrimPrefix(c.env[0], "PATH="))
 	c.startSSH()
 	c.prepareOpenMPI()
+	c.listHostsWithLogins()
 
 	// The file of NetPIPE shows the library, but that of Python does not.
 	c.refusedWith(need(t, "NPopenmpi"))
@@ -31,12 +53,7 @@ func TestOFIOpenMPIIsRefusedWithALineThatWorks(t *testing.T) {
 	check(t, err)
 	python := []string{"-n", "1", need(t, "/usr/bin/python3"), "-m", "mpi4py", script}
 	commands := c.refusedWith(append(append(python, ":"), python...)...)
-
-	o := c.try("sh", "-ec", commands)
-	if o.status != 0 || o.stdout != "checked [0, 1]\n" {
-		t.Fatalf("%s: %v", commands, o)
-	}
-	expectXDP(t, endpointReports(t, o.stderr, 2), 200)
+	expectXDP(t, c.runSuggestion(commands, "checked [0, 1]\n", 2), 200)
 }
 
 func TestOpenMPISingletonsRunWhereTheyAreMeant(t *testing.T) {

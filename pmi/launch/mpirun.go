@@ -32,13 +32,13 @@ func (j *job) mpirunLine(c *Config, sites []site) []string {
 	if c.BindCores {
 		binding = "core:overload-allowed"
 	}
-	words = append(words, "--oversubscribe", "--bind-to", binding)
+	// Open MPI 5 maps bound ranks by core unless told otherwise, and then oversubscribes the first host with all of them.
+	mapping := "slot"
 	if c.Placement == hosts.Cyclic {
-		words = append(words, "--map-by", "node")
+		mapping = "node"
 	}
-	if len(c.RemoteShell) > 0 {
-		words = append(words, "--mca", "plm_rsh_agent", shellQuote(strings.Join(j.RemoteShell, " ")))
-	}
+	words = append(words, "--oversubscribe", "--bind-to", binding, "--map-by", mapping)
+	words = append(words, j.mpirunLoginFlags(c, sites)...)
 	if c.MPI {
 		words = append(words, strings.Fields(openMPIOverXnic(words[0]))...)
 	}
@@ -129,12 +129,7 @@ func slotList(sites []site, nodeOfRank []int) string {
 		if count == 0 {
 			continue
 		}
-		host := sites[node].Host
-		entry := fmt.Sprintf("%s:%d", host.Name, count)
-		if host.User != "" {
-			entry = host.User + "@" + entry
-		}
-		entries = append(entries, entry)
+		entries = append(entries, fmt.Sprintf("%s:%d", sites[node].Host.Name, count))
 	}
 	return strings.Join(entries, ",")
 }

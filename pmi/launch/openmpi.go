@@ -59,6 +59,9 @@ func (j *job) openMPIFailure(subject string, c *Config, sites []site) *Failure {
 	if c.MPI && j.getenv(&j.Programs[0], keyFileVariable) == "" {
 		commands = append(commands, "test -e "+defaultKeyFile+" || xnic keygen -o "+defaultKeyFile+"    # every host needs this file")
 	}
+	if needsLoginScript(sites) {
+		commands = append(commands, j.loginScriptCommand(sites))
+	}
 	commands = append(commands, strings.Join(j.mpirunLine(c, sites), " "))
 	return failuref(statusFailed, "%s uses Open MPI, whose ranks would each run alone under xnic run "+
 		"(--open-mpi-singletons allows that). Start it with Open MPI's mpirun:\n  %s", subject, strings.Join(commands, "\n  "))

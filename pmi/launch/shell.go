@@ -40,14 +40,19 @@ func (j *job) loginArgs(s site) ([]string, error) {
 		self, err := os.Executable()
 		return []string{self, AgentCommand}, err
 	}
-	args := slices.Clone(j.RemoteShell)
+	args := slices.Concat(j.RemoteShell, s.loginFlags())
+	return append(args, s.Host.Name, singleQuote(j.Agent)+" "+AgentCommand), nil
+}
+
+// loginFlags returns the remote shell's flags for the site's user and port.
+func (s site) loginFlags() (flags []string) {
 	if s.Host.User != "" {
-		args = append(args, "-l", s.Host.User)
+		flags = append(flags, "-l", s.Host.User)
 	}
 	if s.Host.Port != 0 {
-		args = append(args, "-p", strconv.Itoa(s.Host.Port))
+		flags = append(flags, "-p", strconv.Itoa(s.Host.Port))
 	}
-	return append(args, s.Host.Name, singleQuote(j.Agent)+" "+AgentCommand), nil
+	return flags
 }
 
 func singleQuote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
