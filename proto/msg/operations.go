@@ -55,6 +55,9 @@ func (o *operations) finish(op *Op, err error) *Op {
 		e.matcher.unpost(op)
 	}
 	if op.name != 0 {
+		if op.message != nil && op.kind.isReceive() {
+			e.stalls.onTaken(op.peer, op) // The message ends with it, even if it was aborted.
+		}
 		o.unname(op)
 	}
 	if op.buffer != nil {

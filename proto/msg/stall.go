@@ -104,10 +104,7 @@ func (t *stallTracker) onGrant(op *Op) {
 }
 
 // onLanded is told of a receive that has all its payload.
-func (t *stallTracker) onLanded(op *Op) {
-	op.peer.stall.leniency = 0
-	t.onTaken(op.peer, op)
-}
+func (t *stallTracker) onLanded(op *Op) { op.peer.stall.leniency = 0 }
 
 func (t *stallTracker) watch(op *Op) {
 	if !op.turn.Linked() {

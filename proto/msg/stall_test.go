@@ -83,6 +83,23 @@ func TestAMatchIsKeptOnceALaterOneOfItsPeerIsFinal(t *testing.T) {
 	}
 }
 
+func TestAMatchIsKeptOnceALaterOneOfItsPeerIsAborted(t *testing.T) {
+	w, server, stalled, healthy := stalledServer()
+	first := server.BlockingRecv(Match{Peer: AnyPeer}, make([]byte, bulkSize))
+	second := server.BlockingRecv(Match{Peer: AnyPeer}, make([]byte, bulkSize))
+	stalled.Send(Envelope{}, pattern(1, bulkSize))
+	later := stalled.Send(Envelope{}, pattern(2, bulkSize))
+	w.deliverRecords()
+	stalled.Cancel(later)
+	healthy.Send(Envelope{}, nil)
+	w.deliverRecords()
+	wantResult(t, second, ErrAborted)
+	checkStalls(server, 2*stallChecks)
+	if first.Done() {
+		t.Errorf("the receive has turned to %+v, so that the second has passed over its message", first.status)
+	}
+}
+
 func TestAPeerThatAnswersLateIsWaitedForEverLonger(t *testing.T) {
 	w, server, slow, _ := stalledServer()
 	slow.Send(Envelope{}, pattern(1, bulkSize))

@@ -62,17 +62,18 @@ func TestSeeds(t *testing.T) {
 // These seeds each found a fault that the first thousand do not reach.
 func TestSeedsThatOnceFailed(t *testing.T) {
 	for seed, fault := range map[uint64]string{
-		4901:  "a closing peer acknowledged a message that it dropped",
-		5190:  "the scenario ended before the messages of a stalled peer could be received",
-		17161: "the ICMP error for a dead process ended a dial that its successor had welcomed",
-		18237: "the late ICMP error for a hello ended a dial that had been welcomed",
-		27194: "marks under heavy loss held a connection at its least rate for ever",
-		44580: "a dead process's late packet displaced its successor",
-		58842: "reordered ACKs hid that a path marks every packet",
-		75612: "path probes filled the peer's backlog ahead of each acknowledgement",
-		77031: "heavy loss on a long path left nearly a second between packets",
-		82648: "a match was undone behind a later one that had become final",
-		86833: "the simulator's firewall took a damaged hello for a GSO batch",
+		4901:   "a closing peer acknowledged a message that it dropped",
+		5190:   "the scenario ended before the messages of a stalled peer could be received",
+		17161:  "the ICMP error for a dead process ended a dial that its successor had welcomed",
+		18237:  "the late ICMP error for a hello ended a dial that had been welcomed",
+		27194:  "marks under heavy loss held a connection at its least rate for ever",
+		44580:  "a dead process's late packet displaced its successor",
+		58842:  "reordered ACKs hid that a path marks every packet",
+		75612:  "path probes filled the peer's backlog ahead of each acknowledgement",
+		77031:  "heavy loss on a long path left nearly a second between packets",
+		82648:  "a match was undone behind a later one that had become final",
+		86833:  "the simulator's firewall took a damaged hello for a GSO batch",
+		403452: "a match was undone behind a later one that its sender had aborted",
 	} {
 		if err := sim.Run(seed, sim.Tally{}); err != nil {
 			t.Errorf("%s: %v", fault, err)
