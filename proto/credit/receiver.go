@@ -130,6 +130,14 @@ func (r *Receiver) Replenish() {
 	}
 }
 
+// ReplenishAhead is Replenish from a quarter of the window on, for when a message to the peer can carry the record.
+// An exchange of long messages then needs no packets for credit alone.
+func (r *Receiver) ReplenishAhead() {
+	if !r.departed && r.window-r.promised >= r.window/4 {
+		r.topUp()
+	}
+}
+
 func (r *Receiver) topUp() {
 	if r.departed {
 		r.exclude()

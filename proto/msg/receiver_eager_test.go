@@ -60,3 +60,18 @@ func halfLanded(t *testing.T) (w *world, b *Engine, recv *Op, got []byte) {
 	}
 	return w, b, recv, got
 }
+
+func TestCreditRidesOnALongMessage(t *testing.T) {
+	w, a, b := connectedRanks()
+	full := b.Stats().PromisedBytes
+	for b.Stats().PromisedBytes > full*3/4 {
+		b.Recv(Match{}, make([]byte, 1))
+		a.Send(Envelope{}, []byte{1})
+		w.deliverAll()
+	}
+	b.Send(Envelope{}, pattern(1, testEager))
+	w.deliverAll()
+	if got := a.Stats().CreditBytes; got != full {
+		t.Errorf("the peer has %d bytes of credit, want %d", got, full)
+	}
+}

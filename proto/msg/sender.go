@@ -221,6 +221,7 @@ func (s *sender) writeLoan(to *Envelope, b *buffer, size int) {
 // writeEager fills packets with data, in an eager record and then in more records.
 func (s *sender) writeEager(to *Envelope, data []byte) {
 	p := s.peer
+	p.receiver.credit.ReplenishAhead()
 	first := wire.Record{Kind: wire.RecordEager, Space: to.Space, Data: to.Data, Words: words{to.Tag, uint64(len(data))}}
 	s.delivery.add(p.WriteParts(&first, &wire.Record{Kind: wire.RecordMore}, "", data, to.More))
 	p.engine.stats.EagerSent++
