@@ -37,12 +37,14 @@ type background struct {
 	loop     *Loop
 	alarm    alarm
 	armed    bool
+	long     bool          // the alarm was last set for more than absence
 	renewAt  time.Duration // when callers next set the alarm
 	steady   int           // how many alarms in a row were renewed on time
 	hurried  int           // how many more alarms are short
 	waiter   *Waiter       // set while it waits in the loop
 	calls    uint64        // Loop.calls when it last fell asleep
 	handOffs int           // how many of its sleeps in a row have ended with a caller parked
+	patience patience
 	closely  bool
 	running  bool
 }
@@ -87,20 +89,24 @@ func (b *background) setAlarm() {
 		after = shortAbsence
 	case b.closely:
 		after = closeAbsence
+	case b.patience.holds(now):
+		after = patientAbsence
 	case b.steady > steadyAlarms:
 		after = longAbsence
 	}
 	b.alarm.set(after)
 	b.armed = true
+	b.long = after > absence
 	b.renewAt = now + after/2
 }
 
 // onHold notes that a send is held, which must not wait for a long alarm.
 func (b *background) onHold() {
-	if b.steady > steadyAlarms {
+	if b.long {
 		b.renewNow()
 	}
 	b.steady = 0
+	b.patience.end()
 }
 
 func (b *background) renewNow() {
@@ -155,6 +161,7 @@ func (b *background) takeOver(displaced func() bool) {
 	l := b.loop
 	b.calls = l.calls
 	b.handOffs = 0
+	b.patience.onTakeover()
 	b.waiter = l.NewWaiter(context.Background(), Never)
 	b.waiter.until = displaced
 	l.wait(b.waiter)

@@ -60,7 +60,17 @@ func (d *Driver) Step(now time.Duration) Outcome {
 	}
 	d.uncork()
 	d.stack.Link.Unhurried = d.policy.sleepsOften
+	if d.background.patience.judging {
+		return d.judgedStep(now)
+	}
 	return d.step(now)
+}
+
+func (d *Driver) judgedStep(now time.Duration) Outcome {
+	before := d.stack.Link.Stats
+	outcome := d.step(now)
+	d.background.patience.onStep(now, outcome, &before, &d.stack.Link.Stats)
+	return outcome
 }
 
 // Settle implements Task.
@@ -154,6 +164,7 @@ func (d *Driver) pollOnce() {
 		d.Push()
 	} else if !d.stopped {
 		now := d.Now()
+		d.background.patience.onPoll(now)
 		outcome := d.stepOutside(now)
 		if outcome == Moved {
 			d.policy.onMoved(now)

@@ -251,8 +251,10 @@ func TestEveryHeldSendEndsTheLongAlarm(t *testing.T) {
 		d := &Driver{}
 		d.Init(d, Config{Epoch: time.Now()})
 		d.background.steady = steadyAlarms + 1
+		d.background.long = true
+		d.background.patience.until = Never
 		d.background.renewAt = longAbsence
-		if !hold(d) || d.background.renewAt != 0 || d.background.steady != 0 {
+		if !hold(d) || d.background.renewAt != 0 || d.background.steady != 0 || d.background.patience.holds(0) {
 			t.Errorf("%s: a held send is left to the long alarm", name)
 		}
 	}

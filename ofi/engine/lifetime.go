@@ -60,6 +60,9 @@ func xnicOpenEndpoint(handle C.xnic_handle, address *C.struct_xnic_address, key 
 	}
 	e.xnic = opened
 	e.driver = hooks.Driver(opened)
+	if !e.domain.automatic {
+		e.driver.AllowPatience()
+	}
 	e.startAtomic = hooks.AtomicStarter(opened).(atomicStarter)
 	open.endpoints[e] = true
 	toC(netip.MustParseAddrPort(opened.Addr()), address)
