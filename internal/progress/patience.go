@@ -10,7 +10,7 @@ const (
 	// patientAbsence takes the place of absence for a program that does not need the background goroutine.
 	patientAbsence = 32 * time.Millisecond
 	// A program has shown that after so many takeovers in a row that it did not need.
-	needlessTakeovers = 3
+	needlessTakeovers = 8
 	// The usual alarm returns after patienceLasts, since only a takeover shows whether the program needs one now.
 	patienceLasts = 500 * time.Millisecond
 )

@@ -1,10 +1,14 @@
 package progress
 
 import (
+	"net/netip"
 	"testing"
 	"time"
 
+	"github.com/xnic-net/xnic/proto"
+	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/link"
+	"github.com/xnic-net/xnic/proto/msg"
 )
 
 func TestPatienceFollowsTakeoversThatWereNotNeeded(t *testing.T) {
@@ -56,4 +60,25 @@ func TestAPatientGoroutineStillTakesOver(t *testing.T) {
 		time.Sleep(time.Microsecond)
 		l.want("it has taken over", l.backgroundSleeps)
 	})
+}
+
+func TestASendThatQueuesEndsPatience(t *testing.T) {
+	config := link.Config{MaxPayload: 1472, Backlog: 1, MaxPeers: 1, PeerTimeout: time.Second, Random: func([]byte) {}}
+	stack, err := proto.New(netip.MustParseAddrPort("192.0.2.1:1"), nil, config, msg.DefaultLimits(), func(msg.Event) {})
+	if err != nil {
+		t.Fatal(err)
+	}
+	unopened := stack.Messages.AddPeer(&channel.Pipe{}, "192.0.2.2:1").Number()
+	d := &Driver{stack: stack}
+	d.Init(d, Config{Epoch: time.Now()})
+	d.background.patience.until = Never
+	d.Sent(unopened)
+	if !d.background.patience.holds(0) {
+		t.Fatal("patience has ended with nothing queued")
+	}
+	stack.Messages.Send(msg.Envelope{Peer: unopened}, nil)
+	d.Sent(unopened)
+	if d.background.patience.holds(0) {
+		t.Error("a queued send is left to the patient alarm")
+	}
 }

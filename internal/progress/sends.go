@@ -37,6 +37,14 @@ func (d *Driver) Sent(peer int) {
 	if d.stack.Pending() {
 		d.push()
 	}
+	if d.background.patience.holds(d.poller.polledAt) && d.leavesBacklog(peer) {
+		d.background.onHold()
+	}
+}
+
+// leavesBacklog reports whether messages for a peer wait for an answer that only a poll can see.
+func (d *Driver) leavesBacklog(peer int) bool {
+	return d.stack.Link.Blocked() || d.stack.Messages.Queues(peer)
 }
 
 // Promise says whether another send will follow the next one, as FI_MORE does. It needs no

@@ -92,6 +92,12 @@ func (e *Engine) Backlog(peer int) Backlog {
 	return Backlog{}
 }
 
+// Queues reports whether anything for a peer waits for credit or for room in its channel.
+func (e *Engine) Queues(peer int) bool {
+	p := e.peers.byNumber[peer]
+	return p != nil && p.sender.queue.Len() > 0
+}
+
 // leaveBacklog stops counting a send, an access or a copy.
 func (e *Engine) leaveBacklog(op *Op) {
 	if op.kind == kindCopy {
