@@ -67,7 +67,7 @@ and runs xnic in turn with MPICH over TCP. Without mpicc.mpich, MPICH's figures 
   xnic run --hosts 'n[01-16]' xnic bench collectives --operations allgather --algorithms all`,
 	run:    bench.Collectives,
 	sizes:  "block sizes, in bytes or with K or M: multiples of 8",
-	config: bench.Config{Rounds: 5, Duration: 75 * time.Millisecond, Sizes: bench.Sizes{8, 1 << 10, 64 << 10}},
+	config: bench.Config{Rounds: 5, Duration: 75 * time.Millisecond, Sizes: bench.Sizes{8, 1 << 10, 64 << 10, 1 << 20}},
 	flags: func(f *pflag.FlagSet, c *bench.Config) {
 		f.StringSliceVar(&c.Operations, "operations", []string{"barrier", "allreduce", "allgather", "alltoall"},
 			"names of collectives, or all")
@@ -167,7 +167,7 @@ beside this command or in FI_PROVIDER_PATH. make test-ofi puts all of that in bu
   sudo xnic bench mpi --mpicc /opt/mpich/bin/mpicc --sizes 8 --hpcc-rounds 0 --app-rounds 0`,
 	run:    bench.MPI,
 	sizes:  sizesHelp,
-	config: bench.Config{Rounds: 5, Duration: 75 * time.Millisecond, Sizes: bench.Sizes{8, 1 << 10, 64 << 10, 1 << 20}},
+	config: bench.Config{Rounds: 5, Duration: 75 * time.Millisecond, Sizes: bench.Sizes{8, 1 << 10, 4 << 10, 16 << 10, 64 << 10, 1 << 20, 4 << 20}},
 	flags: func(f *pflag.FlagSet, c *bench.Config) {
 		f.StringVar(&c.Compiler, "mpicc", "", mpiccHelp)
 		f.IntVar(&c.HPCCRounds, "hpcc-rounds", 1, "how many rounds of hpcc to take the medians of")
