@@ -4,28 +4,14 @@ import (
 	"errors"
 	"net/netip"
 	"testing"
-	"time"
 
-	"github.com/xnic-net/xnic/proto/channel"
 	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/msg"
 	"github.com/xnic-net/xnic/proto/stream"
 )
 
-// A heldDialer starts dials that end only when the test says so.
-type heldDialer struct{ dials []channel.Handler }
-
-func (d *heldDialer) Dial(_ netip.AddrPort, handler channel.Handler) channel.Channel {
-	d.dials = append(d.dials, handler)
-	return &channel.Pipe{}
-}
-
 func TestADialThatANewKeyHasOvertakenLeavesTheNewChannelAlone(t *testing.T) {
-	config := link.Config{MaxPayload: 1472, Backlog: 1, MaxPeers: 2, PeerTimeout: time.Second, Random: func([]byte) {}}
-	stack, err := New(netip.MustParseAddrPort("192.0.2.1:1"), nil, config, msg.DefaultLimits(), func(msg.Event) {})
-	if err != nil {
-		t.Fatal(err)
-	}
+	stack := newStack(t)
 	var local, manager heldDialer
 	stack.Local = &local
 	stack.Manager = &manager
@@ -35,7 +21,7 @@ func TestADialThatANewKeyHasOvertakenLeavesTheNewChannelAlone(t *testing.T) {
 	}
 
 	early := connect()
-	if err := stack.SetKeys([]link.Key{{1}, config.Key}); err != nil {
+	if err := stack.SetKeys([]link.Key{{1}, {}}); err != nil {
 		t.Fatal(err)
 	}
 	late := connect()

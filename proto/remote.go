@@ -30,8 +30,9 @@ type remote struct {
 	conn      *link.Conn // the peer's channel, if that is a connection of its own
 	route     stream.Route
 	multiDial *multiDial // nil unless the peer has several addresses, and none has answered
-	dialed    bool       // this end has asked for the channel, whether or not the peer has too
-	failed    bool       // nothing is left to try
+	timed     timedDial
+	dialed    bool // this end has asked for the channel, whether or not the peer has too
+	failed    bool // nothing is left to try
 }
 
 func (s *Stack) newRemote(addr netip.AddrPort) *remote {
@@ -65,8 +66,8 @@ func (r *remote) Open() {
 	s := r.stack
 	r.dialed = true
 	r.peer.Key = s.Link.DialKey()
-	if r.multiDial != nil {
-		s.multiDials.start(r.multiDial)
+	if r.multiDial != nil || r.shared.IsValid() {
+		s.dials.start(r)
 	}
 	if s.Local != nil {
 		if ch := s.Local.Dial(r.addr, r.peer); ch != nil {
@@ -143,14 +144,18 @@ func (r *remote) giveUp(cause error) {
 }
 
 func (r *remote) Forget() {
-	r.endMultiDial()
+	r.stopTiming()
 	r.stack.peers.unshare(r)
 	r.stack.peers.remove(r)
 }
 
 func (r *remote) endMultiDial() {
 	if r.multiDial != nil {
-		r.multiDial.node.Unlink()
-		r.multiDial = nil
+		r.stopTiming()
 	}
+}
+
+func (r *remote) stopTiming() {
+	r.timed.node.Unlink()
+	r.multiDial = nil
 }

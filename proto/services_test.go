@@ -1,14 +1,12 @@
 package proto
 
 import (
-	"net/netip"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/xnic-net/xnic/proto/call"
 	"github.com/xnic-net/xnic/proto/channel"
-	"github.com/xnic-net/xnic/proto/link"
 	"github.com/xnic-net/xnic/proto/msg"
 	"github.com/xnic-net/xnic/proto/socket"
 	"github.com/xnic-net/xnic/proto/wire"
@@ -38,11 +36,7 @@ type victim struct {
 }
 
 func newVictim(t *testing.T) *victim {
-	config := link.Config{MaxPayload: 1472, Backlog: 1, MaxPeers: 1, PeerTimeout: time.Second, Random: func([]byte) {}}
-	stack, err := New(netip.MustParseAddrPort("192.0.2.1:1"), nil, config, msg.DefaultLimits(), func(msg.Event) {})
-	if err != nil {
-		t.Fatal(err)
-	}
+	stack := newStack(t)
 	v := &victim{Stack: stack}
 	v.peer = stack.Messages.AddPeer(&channel.Pipe{Record: stack.MaxRecord(), Room: 100_000}, "192.0.2.2:1")
 	v.peer.Opened()

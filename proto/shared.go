@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"time"
 
+	"github.com/xnic-net/xnic/internal/backoff"
 	"github.com/xnic-net/xnic/proto/link"
 )
 
@@ -19,7 +21,7 @@ var errKnown = errors.New("it leads to a peer that has another number; connect a
 // address, or has failed at that endpoint. It reports false if the cause is neither's concern.
 func (r *remote) onSharedDial(cause error) (handled bool) {
 	member, referred := errors.AsType[link.Member](cause)
-	atMember := r.shared.IsValid() && r.shared != r.addr
+	atMember := r.atMember()
 	switch {
 	case referred && !atMember:
 		r.followReferral(netip.AddrPortFrom(r.addr.Addr(), member.Port))
@@ -30,6 +32,24 @@ func (r *remote) onSharedDial(cause error) (handled bool) {
 		return false
 	}
 	return true
+}
+
+func (r *remote) atMember() bool { return r.shared.IsValid() && r.shared != r.addr }
+
+// tickReferred sends a dial back to its shared address if the endpoint that it was referred to is silent. That
+// one may just have closed, and the ICMP error that would say so is rate-limited, filtered or not seen by the device.
+func (r *remote) tickReferred(timeout time.Duration) {
+	delay := backoff.Policy{First: attemptDelay, Max: timeout}
+	switch {
+	case r.timed.total >= timeout:
+		r.bind(r).Close(false)
+		r.giveUp(r.explainShared(fmt.Errorf("no answer for %v: check that no firewall drops UDP to or from it", timeout)))
+	case r.atMember() && r.timed.waited >= delay.After(r.timed.silences):
+		r.bind(r).Close(false)
+		r.timed.silences++
+		r.moveTo(r.shared)
+		r.Open()
+	}
 }
 
 func (r *remote) followReferral(member netip.AddrPort) {
@@ -49,7 +69,7 @@ func (r *remote) followReferral(member netip.AddrPort) {
 
 // explainShared names the port of an endpoint that has not answered, although its shared address has.
 func (r *remote) explainShared(cause error) error {
-	if !r.shared.IsValid() || r.shared == r.addr {
+	if !r.atMember() {
 		return cause
 	}
 	return fmt.Errorf("that address is shared, and has referred us to port %d, which must be reachable too: %w", r.addr.Port(), cause)

@@ -43,17 +43,17 @@ type Stack struct {
 	// Keep is the device's, if it has frames to lend.
 	Keep func(*device.Datagram) device.Hold
 
-	addr       netip.AddrPort
-	shared     netip.AddrPort // zero unless the endpoint is one of several on an address
-	refusing   bool           // new peers
-	maxRecord  int
-	peers      peerTable
-	trunks     *stream.TrunkTable
-	multiDials multiDialTimer
-	self       *msg.Peer
-	selfPipe   channel.Pipe
-	noChannel  channel.Pipe     // a placeholder for the peers that have not been dialed yet
-	lendable   *device.Datagram // the datagram being received, if a receive may borrow it
+	addr      netip.AddrPort
+	shared    netip.AddrPort // zero unless the endpoint is one of several on an address
+	refusing  bool           // new peers
+	maxRecord int
+	peers     peerTable
+	trunks    *stream.TrunkTable
+	dials     dialTimer
+	self      *msg.Peer
+	selfPipe  channel.Pipe
+	noChannel channel.Pipe     // a placeholder for the peers that have not been dialed yet
+	lendable  *device.Datagram // the datagram being received, if a receive may borrow it
 
 	carried            uint64 // counts the Transmits that had work besides the link's
 	closing            bool
@@ -76,7 +76,7 @@ func New(addr netip.AddrPort, network device.Sender, config link.Config, limits 
 		addr:               addr,
 		maxRecord:          link.MaxRecord(config.MaxPayload),
 		peers:              newPeerTable(config.MaxPeers),
-		multiDials:         multiDialTimer{timeout: config.DialTimeout},
+		dials:              dialTimer{timeout: config.DialTimeout},
 		progressCheckAt:    link.Never,
 		progressCheckEvery: config.DialTimeout / msg.ShutdownChecks,
 	}
@@ -187,8 +187,8 @@ func (s *Stack) Tick(now time.Duration) {
 		s.Channels.Tick(now)
 		s.Mux.Tick(now)
 	}
-	if now >= s.multiDials.deadline() {
-		s.multiDials.tick(now)
+	if now >= s.dials.deadline() {
+		s.dials.tick(now)
 	}
 	if s.closing && s.Mux.Len() == 0 {
 		for t := range s.trunks.All() {
@@ -209,7 +209,7 @@ func (s *Stack) Tick(now time.Duration) {
 
 // Deadline returns when Tick must next be called.
 func (s *Stack) Deadline() time.Duration {
-	deadline := min(s.Link.Deadline(), s.progressCheckAt, s.stallCheckAt(), s.Messages.OffersDueAt(), s.multiDials.deadline())
+	deadline := min(s.Link.Deadline(), s.progressCheckAt, s.stallCheckAt(), s.Messages.OffersDueAt(), s.dials.deadline())
 	if s.Channels.Len() > 0 {
 		return min(deadline, s.Channels.Deadline(), s.Mux.Deadline())
 	}
