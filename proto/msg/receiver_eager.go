@@ -48,7 +48,8 @@ func (in *receiver) onEager(r *wire.Record) violation {
 	m := in.newMessage(r, int(size))
 	in.partial = partialMessage{message: m, writer: in.store(m, nil)}
 	op, _ := e.matcher.directReceive(in.peer, m.Key())
-	if op != nil && op.kind == kindRecv && op.peer == in.peer && len(op.buf) >= int(size) {
+	// An earlier announced message could be put back and take the receive, whose buffer would then hold stray bytes.
+	if op != nil && op.kind == kindRecv && op.peer == in.peer && len(op.buf) >= int(size) && len(in.announcements) == 0 {
 		in.partial.receive = op
 	}
 	return in.onMore(r.Payload)

@@ -48,6 +48,27 @@ func TestAReceiveAbandonedInMidMessageLeavesItsBufferAlone(t *testing.T) {
 	}
 }
 
+func TestAMessageThatIsPutBackFindsItsNewBufferUntouched(t *testing.T) {
+	w, a, b := connectedRanks()
+	first := b.Recv(Match{}, make([]byte, 8))
+	got := make([]byte, testEager)
+	second := b.Recv(Match{}, got)
+	a.Send(Envelope{Synchronous: true}, pattern(1, 8))
+	a.Send(Envelope{}, pattern(2, testEager))
+	for b.peers.byNumber[0].receiver.partial.message == nil {
+		w.moves()[0]()
+	}
+	b.Expire(first)
+	for !first.Done() {
+		b.CheckStalls()
+	}
+	w.deliverAll()
+	wantResult(t, second, nil)
+	if want := append(pattern(1, 8), make([]byte, testEager-8)...); !bytes.Equal(got, want) {
+		t.Errorf("the buffer holds %v", got)
+	}
+}
+
 // halfLanded returns a receive whose buffer has the first part of an eager message.
 func halfLanded(t *testing.T) (w *world, b *Engine, recv *Op, got []byte) {
 	w, a, b := connectedRanks()
