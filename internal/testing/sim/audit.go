@@ -16,6 +16,9 @@ func (p *process) checkFlushed(peer, before int) {
 	}
 }
 
+// resends reports whether a process has bytes that a living peer has yet to acknowledge.
+func (p *process) resends() bool { return !p.Ended() && !p.knowsUnreliable() && p.Link.Buffers() > 0 }
+
 // auditAtRest checks, when all has been sent and received, that nothing is held.
 func (s *scenario) auditAtRest() {
 	promised, held, reliable := 0, 0, true

@@ -3,6 +3,7 @@ package sim
 import (
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/xnic-net/xnic/proto/msg"
@@ -234,6 +235,8 @@ func (s *scenario) flush() {
 	s.await("its flushes", func(p *process) bool { return p.sending == 0 && !p.closing })
 	s.network.Faults = Faults{Delay: s.network.Faults.Delay}
 	s.network.RunUntil(s.network.Now+2*time.Second, s.failed)
+	// A device that loses frames is not mended, and the fallback to the kernel can itself take that long.
+	s.network.RunUntil(s.network.Now+2*time.Second, func() bool { return s.failed() || !slices.ContainsFunc(s.processes, (*process).resends) })
 	s.auditAtRest()
 	s.auditInFlight()
 	// A receive from AnyPeer passes over the messages of a stalled peer until that has been given up.

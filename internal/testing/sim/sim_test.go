@@ -73,6 +73,8 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 		77031:  "heavy loss on a long path left nearly a second between packets",
 		82648:  "a match was undone behind a later one that had become final",
 		86833:  "the simulator's firewall took a damaged hello for a GSO batch",
+		211367: "the audit came while a connection was still falling back to the kernel",
+		310299: "a receive that had a part of an eager message took an earlier one that was put back",
 		403452: "a match was undone behind a later one that its sender had aborted",
 	} {
 		if err := sim.Run(seed, sim.Tally{}); err != nil {
